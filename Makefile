@@ -1,0 +1,18 @@
+PYTHON ?= python3
+# auto, gpu, cpu or transformers
+ENGINE ?= auto
+BIN := .venv/bin
+
+.PHONY: setup demo test
+
+setup:
+	@$(PYTHON) scripts/install.py $(ENGINE)
+
+demo: setup
+	$(BIN)/evaluator run --contract contracts/quickstart.toml $$(cat .venv/demo-flags)
+
+test: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest

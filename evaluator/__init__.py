@@ -1,0 +1,49 @@
+"""A batch evaluator for maths reasoning. The names here are the whole Python interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from evaluator.errors import EngineError, EvaluatorError, InputError
+from evaluator.version import __version__
+
+if TYPE_CHECKING:
+    from evaluator.api import Run, run
+    from evaluator.scoring.score import Score, score_output
+    from evaluator.scoring.verifier import Verdict, verify
+    from evaluator.store.results import load_results
+
+__all__ = [
+    "EngineError",
+    "EvaluatorError",
+    "InputError",
+    "Run",
+    "Score",
+    "Verdict",
+    "__version__",
+    "load_results",
+    "run",
+    "score_output",
+    "verify",
+]
+
+# Imported on first use, so that `evaluator --help` and a reward function do not wait for polars.
+_MODULES = {
+    "Run": "api",
+    "run": "api",
+    "Score": "scoring.score",
+    "score_output": "scoring.score",
+    "Verdict": "scoring.verifier",
+    "verify": "scoring.verifier",
+    "load_results": "store.results",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

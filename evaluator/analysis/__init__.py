@@ -1,0 +1,1 @@
+"""Figures, each a polars query over stored rows."""

@@ -1,0 +1,75 @@
+"""The summary of one run."""
+
+from typing import Any
+
+import polars as pl
+
+from evaluator.analysis.intervals import wilson_interval
+from evaluator.scoring.categories import ERROR_CATEGORIES, EXTRACTION_METHODS, FORMAT_STATUSES
+from evaluator.store.folder import RunFolder
+
+_SELECTED = pl.col("selected")
+
+
+def summarise_run(folder: RunFolder) -> dict[str, Any]:
+    record = folder.read_record()
+    figures = summarise(folder.scan())
+    seconds = record["timings"].get("generate_seconds")
+    return {
+        "run": str(folder.path),
+        **{key: record[key] for key in ("contract", "origin", "model_id", "model_revision", "split")},
+        **figures,
+        "generate_seconds": seconds,
+        "output_tokens_per_second": figures["output_tokens"] / seconds if seconds else None,
+        **{key: record[key] for key in ("generation_hash", "data_hash", "scoring_hash", "outputs_digest")},
+    }
+
+
+def summarise(rows: pl.LazyFrame) -> dict[str, Any]:
+    """Token totals count every row. All other figures count each problem's selected row."""
+    correct, method = pl.col("correct"), pl.col("extraction_method")
+    lengths = pl.col("output_tokens").filter(_SELECTED)
+    figures = (
+        rows.select(
+            problems=_SELECTED.sum(),
+            correct=_count(correct),
+            strict_format_valid=_count(pl.col("strict_format_valid")),
+            last_boxed_extractions=_count(method == "last_boxed"),
+            truncated=_if_known(
+                pl.col("finish_reason").filter(_SELECTED), _count(pl.col("finish_reason") == "length")
+            ),
+            error_categories=_counts("error_category", ERROR_CATEGORIES),
+            format_statuses=_counts("format_status", FORMAT_STATUSES),
+            extraction_methods=_counts("extraction_method", EXTRACTION_METHODS),
+            correct_by_extraction=pl.struct(
+                _count(correct & (method == name)).alias(name) for name in EXTRACTION_METHODS
+            ),
+            input_tokens=_if_known(pl.col("input_tokens"), pl.col("input_tokens").sum()),
+            output_tokens=_if_known(pl.col("output_tokens"), pl.col("output_tokens").sum()),
+            output_tokens_mean=_if_known(lengths, lengths.mean()),
+            output_tokens_median=_if_known(lengths, lengths.median()),
+        )
+        .collect()
+        .row(0, named=True)
+    )
+    problems, right = figures.pop("problems"), figures.pop("correct")
+    return {
+        "problems": problems,
+        "correct": right,
+        "accuracy": right / problems,
+        "accuracy_ci95": list(wilson_interval(right, problems)),
+        **figures,
+    }
+
+
+def _count(condition: pl.Expr) -> pl.Expr:
+    return (condition & _SELECTED).sum()
+
+
+def _counts(column: str, values: tuple[str, ...]) -> pl.Expr:
+    return pl.struct(_count(pl.col(column) == value).alias(value) for value in values)
+
+
+def _if_known(values: pl.Expr, figure: pl.Expr) -> pl.Expr:
+    """polars skips nulls, which would pass off a part as the whole."""
+    return pl.when(values.null_count() == 0).then(figure)

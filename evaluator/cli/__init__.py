@@ -1,0 +1,19 @@
+"""The `evaluator` command. Each command imports what it needs when it runs, to keep `--help` quick."""
+
+import click
+
+from evaluator.cli.contracts import check, init, run
+from evaluator.cli.shell import Shell
+from evaluator.cli.splits import splits
+from evaluator.version import __version__
+
+
+@click.group(
+    cls=Shell, commands=[run, check, init, splits], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(__version__)
+@click.option(
+    "--traceback", is_flag=True, envvar="EVALUATOR_TRACEBACK", help="Show the traceback of an error."
+)
+def main(traceback: bool) -> None:
+    """Evaluate language models on maths problems, under rules fixed beforehand."""

@@ -1,0 +1,1 @@
+"""The contract: one TOML file that fixes every rule of an evaluation."""

@@ -1,0 +1,68 @@
+"""Reading and writing contract files."""
+
+import codecs
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from evaluator.contract.keys import validate
+from evaluator.contract.model_pin import pin_model
+from evaluator.contract.overrides import apply_overrides
+from evaluator.contract.schema import Contract, Rules
+from evaluator.errors import InputError, first_line
+
+
+def load_contract(path: Path, overrides: Mapping[str, object] | None = None) -> Contract:
+    """The resolved contract: overridden, validated, with absolute paths and a pinned model."""
+    overrides = overrides or {}
+    values = read_toml(path)
+    apply_overrides(values, overrides)
+    where = f"{path} with --set" if overrides else str(path)
+    contract = validate(Contract, values, where)
+
+    def base_of(key: str) -> Path:
+        return Path.cwd() if key in overrides else path.parent
+
+    model = contract.model
+    if "model.id" in overrides and "model.revision" not in overrides and _is_folder(model.id):
+        model = model.model_copy(update={"revision": None})  # The file's pin was another model's.
+    key = "split" if contract.data.split else "file"
+    source = base_of(f"data.{key}") / Path(getattr(contract.data, key)).expanduser()
+    return contract.model_copy(
+        update={
+            "model": pin_model(model, base_of("model.id"), where),
+            "data": contract.data.model_copy(update={key: str(source.resolve())}),
+        }
+    )
+
+
+def _is_folder(model_id: str) -> bool:
+    return Path(model_id).expanduser().is_dir()
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise InputError(
+            f"cannot read {path}: {error.strerror}. Check the path; `evaluator init` writes the shipped contracts."
+        ) from error
+    is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        # tomllib reads CRLF as LF, inside strings too.
+        return tomllib.loads(raw.decode("utf-16" if is_utf16 else "utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from error
+    except (ValueError, RecursionError) as error:
+        hint = "Put text that has backslashes in single quotes." if "\\" in str(error) else "Correct it."
+        raise InputError(f"{path} is not valid TOML: {first_line(error)}. {hint}") from error
+
+
+def to_toml(contract: Rules) -> str:
+    values = contract.model_dump(exclude_none=True)
+    values["scoring"] = values.pop("scoring")  # Last, in the order of the work.
+    # A multi-line string would turn a CRLF in the template into LF.
+    return tomli_w.dumps(values, multiline_strings="\\r" not in repr(values))

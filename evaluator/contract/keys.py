@@ -1,0 +1,69 @@
+"""The schema's keys by their dotted names, and its complaints in a user's words."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar, get_args, get_origin
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from evaluator.contract.schema import Contract, Table
+from evaluator.errors import InputError, nearest, shorten
+
+TableT = TypeVar("TableT", bound=Table)
+
+
+def _annotations(table: type[Table], prefix: str = "") -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, field in table.model_fields.items():
+        found[prefix + name] = field.annotation
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Table):
+            found |= _annotations(field.annotation, f"{prefix}{name}.")
+    return found
+
+
+KEYS = _annotations(Contract)
+
+
+def takes_text(key: str) -> bool:
+    def is_text(annotation: object) -> bool:
+        if get_origin(annotation) is list:
+            return False
+        return annotation is str or isinstance(annotation, str) or any(map(is_text, get_args(annotation)))
+
+    return is_text(KEYS[key])
+
+
+def unknown_key(key: str) -> str:
+    table, _, leaf = key.rpartition(".")
+    by_leaf = {known.rpartition(".")[2]: known for known in KEYS}
+    siblings = [name for name, known in by_leaf.items() if known.rpartition(".")[0] == table]
+    guess = leaf if leaf in by_leaf else nearest(leaf, siblings) or nearest(leaf, by_leaf)
+    if guess:
+        return f"unknown key {key}. Did you mean {by_leaf[guess]}?"
+    return f"unknown key {key}. The keys there are: {', '.join(siblings or Contract.model_fields)}."
+
+
+def validate(table: type[TableT], values: Mapping[str, Any], where: str) -> TableT:
+    try:
+        return table.model_validate(values)
+    except ValidationError as error:
+        # A newer format explains every other complaint, and a misspelt key explains a missing one.
+        first = min(
+            error.errors(), key=lambda e: (e["loc"] != ("format_version",), e["type"] != "extra_forbidden")
+        )
+        raise InputError(f"{where}: {_describe(first)}") from None
+
+
+def _describe(error: ErrorDetails) -> str:
+    key = ".".join(str(part) for part in error["loc"] if not isinstance(part, int))
+    match error["type"]:
+        case "extra_forbidden":
+            return unknown_key(key)
+        case "missing":
+            return f"{key} is missing. Add it."
+        case "value_error":
+            return f"{key}: {error['ctx']['error']}."
+        case "model_type":
+            return f"{key} should be a table, written [{key}]."
+    wanted = error["msg"].partition(" ")[2].replace("a valid ", "of type ")
+    return f"{key} {wanted}, not {shorten(repr(error['input']))}."

@@ -1,0 +1,102 @@
+"""A split manifest: which rows of which source, with hashes, and none of their text."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from evaluator.data.problem_file import read_problems
+from evaluator.data.problems import Problem, data_hash
+from evaluator.data.sources import Source, fetch
+from evaluator.errors import InputError
+
+_REBUILD = "Restore it from version control, or write it again with `evaluator splits build`."
+_ROW_HASH_LENGTH = 12
+
+Role = Literal["train", "validation", "test"]
+
+
+class Manifest(BaseModel, frozen=True):
+    format_version: Literal[1]
+    name: str
+    role: Role
+    sealed: bool
+    source: Source
+    recipe: dict[str, Any]
+    content_sha256: str
+    row_ids: list[str]
+    row_hashes: list[str]
+
+    @property
+    def is_sealed(self) -> bool:
+        return self.sealed or self.role == "test"
+
+
+def make_manifest(
+    role: Role, source: Source, recipe: dict[str, Any], problems: Sequence[Problem]
+) -> Manifest:
+    return Manifest(
+        format_version=1,
+        name=role,
+        role=role,
+        sealed=role == "test",
+        source=source,
+        recipe=recipe,
+        content_sha256=data_hash(problems),
+        row_ids=[problem.row_id for problem in problems],
+        row_hashes=[_row_hash(problem) for problem in problems],
+    )
+
+
+def to_json(document: Mapping[str, Any]) -> str:
+    """One list item a line, so that a change to a split reads well in a diff."""
+
+    def spell(value: Any) -> str:
+        if isinstance(value, list):
+            return "[\n" + ",\n".join(map(json.dumps, value)) + "\n]"
+        return json.dumps(value, indent=2)
+
+    return (
+        "{\n" + ",\n".join(f"{json.dumps(key)}: {spell(value)}" for key, value in document.items()) + "\n}\n"
+    )
+
+
+def read_manifest(path: Path) -> Manifest:
+    try:
+        return Manifest.model_validate(json.loads(path.read_bytes()))
+    except OSError as error:
+        raise InputError(
+            f"data.split: cannot read {path}: {error.strerror}. "
+            "Check the path; `evaluator init` writes the shipped splits."
+        ) from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        if first["loc"] == ("format_version",) and first["type"] == "literal_error":
+            raise InputError(f"{path} has manifest format {first['input']}. Upgrade evaluator.") from error
+        fault = f"{'.'.join(map(str, first['loc'])) or 'top level'}: {first['msg']}"
+    except (ValueError, RecursionError):
+        fault = "not valid JSON"
+    raise InputError(f"data.split: {path} is not a split manifest ({fault}). For problems, use data.file.")
+
+
+def load_split(manifest: Manifest, path: Path) -> list[Problem]:
+    by_id = {p.row_id: p for p in read_problems(fetch(manifest.source), keep_unanswered=True)}
+    problems = []
+    for row_id, row_hash in zip(manifest.row_ids, manifest.row_hashes, strict=False):
+        problem = by_id.pop(row_id, None)
+        if problem is None or _row_hash(problem) != row_hash:
+            raise InputError(f"{path} has been altered: row {row_id} does not match its source. {_REBUILD}")
+        problems.append(problem)
+    if (
+        not problems
+        or len(problems) != len(manifest.row_ids)
+        or data_hash(problems) != manifest.content_sha256
+    ):
+        raise InputError(f"{path} has been altered: its rows do not match content_sha256. {_REBUILD}")
+    return problems
+
+
+def _row_hash(problem: Problem) -> str:
+    return data_hash([problem])[:_ROW_HASH_LENGTH]

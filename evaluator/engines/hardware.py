@@ -1,0 +1,75 @@
+"""The device that a run gets, and the memory that is free on it."""
+
+import platform
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from evaluator.errors import EngineError, InputError
+
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+@dataclass(frozen=True)
+class DeviceRequest:
+    device: str = "auto"
+    gpu_memory: float | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,3})?", self.device):
+            raise InputError(f"--device is {self.device!r}. Give auto, cpu, cuda or cuda:N.")
+        if self.gpu_memory is not None and not 0 < self.gpu_memory <= 1:
+            raise InputError(f"--gpu-memory is {self.gpu_memory}. Give a share of the card, such as 0.3.")
+
+
+def choose_device(request: DeviceRequest) -> str:
+    import torch
+
+    cards = 0 if request.device == "cpu" else torch.cuda.device_count()
+    if request.device in ("auto", "cpu"):
+        return "cuda:0" if cards else "cpu"
+    index = int(request.device.partition(":")[2] or 0)
+    if index >= cards:
+        raise EngineError(
+            f"--device {request.device}: torch {torch.__version__} sees {cards} GPUs. "
+            "Check the driver and the torch build, or pass --device cpu."
+        )
+    return f"cuda:{index}"
+
+
+def device_name(device: str) -> str:
+    import torch
+
+    if device != "cpu":
+        return str(torch.cuda.get_device_name(device))
+    name = re.search(r"^model name\s*: (.*)", _cpu_info(), re.MULTILINE)
+    model = name[1] if name else platform.processor() or platform.machine()
+    return f"{model} ({torch.backends.cpu.get_cpu_capability()})"
+
+
+def cpu_lacks(dtype: str) -> bool:
+    """Whether this CPU would have to emulate the dtype. False where that cannot be told."""
+    flags = set(_cpu_info().split())
+    native = {"bfloat16": {"avx512_bf16", "amx_bf16", "bf16"}, "float16": {"avx512_fp16", "amx_fp16", "fphp"}}
+    return bool(flags) and dtype in native and not flags & native[dtype]
+
+
+def free_and_total_memory(device: str) -> tuple[int, int]:
+    if device != "cpu":
+        import torch
+
+        free, total = torch.cuda.mem_get_info(device)
+        return free, total
+    import psutil
+
+    memory = psutil.virtual_memory()
+    # A container is killed at its own limit, whatever the host has free.
+    for limit_file in (_CGROUP / "memory.max", _CGROUP / "memory/memory.limit_in_bytes"):
+        if limit_file.is_file() and (limit := limit_file.read_text().strip()).isdigit():
+            return min(memory.available, int(limit) - psutil.Process().memory_info().rss), memory.total
+    return memory.available, memory.total
+
+
+def _cpu_info() -> str:
+    path = Path("/proc/cpuinfo")
+    return path.read_text() if path.exists() else ""

@@ -1,0 +1,61 @@
+"""What a model's config and weight headers say, read without loading either."""
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evaluator.errors import InputError, first_line
+
+_MAX_HEADER_BYTES = 100 << 20  # the safetensors format's own limit
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    context_length: int | None
+    end_token_ids: frozenset[int]
+    cache_values_per_token: int
+    vocabulary_size: int
+
+
+def read_facts(folder: Path) -> ModelFacts:
+    from transformers import AutoConfig
+
+    try:
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
+        heads = config.num_attention_heads
+        head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
+        cache_heads = getattr(config, "num_key_value_heads", None) or heads
+        generation_file = folder / "generation_config.json"
+        generation = json.loads(generation_file.read_bytes()) if generation_file.exists() else {}
+        return ModelFacts(
+            context_length=getattr(config, "max_position_embeddings", None),
+            end_token_ids=_ids(getattr(config, "eos_token_id", None)) | _ids(generation.get("eos_token_id")),
+            cache_values_per_token=2 * config.num_hidden_layers * cache_heads * head_size,
+            vocabulary_size=config.vocab_size,
+        )
+    except Exception as error:  # Each model's config class has errors of its own.
+        raise InputError(
+            f"model.id: cannot read the config in {folder} ({first_line(error)}). "
+            "Give a causal language model that transformers knows."
+        ) from error
+
+
+def count_parameters(folder: Path) -> int:
+    total = 0
+    for path in folder.glob("*.safetensors"):
+        try:
+            with path.open("rb") as file:
+                size = int.from_bytes(file.read(8), "little")
+                header = json.loads(file.read(min(size, _MAX_HEADER_BYTES)))
+            total += sum(
+                math.prod(tensor["shape"]) for name, tensor in header.items() if name != "__metadata__"
+            )
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"model.id: {path} is damaged. Save or download it again.") from error
+    return total
+
+
+def _ids(value: Any) -> frozenset[int]:
+    return frozenset([value] if isinstance(value, int) else value or ())

@@ -1,0 +1,47 @@
+"""Getting a model's files: the small ones first, so that bad input is refused before the weights come."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from evaluator.contract.model_pin import DESCRIPTION_FILES, WEIGHT_FILES, is_local
+from evaluator.contract.schema import Model
+from evaluator.errors import EngineError, first_line
+
+
+def fetch_description(model: Model) -> Path:
+    """The folder with the model's config and tokenizer, at the same revision as its weights."""
+    return _fetch(model, DESCRIPTION_FILES, "config.json")
+
+
+def fetch_weights(model: Model) -> Path:
+    return _fetch(model, WEIGHT_FILES, "*.safetensors")
+
+
+def _fetch(model: Model, patterns: Sequence[str], needed: str) -> Path:
+    if is_local(model):
+        return Path(model.id)
+    if find_spec("huggingface_hub") is None:
+        raise EngineError("huggingface_hub is not installed. Install the transformers or vllm extra.")
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    disable_progress_bars()
+    try:
+        folder = Path(
+            snapshot_download(
+                model.id, revision=model.revision, allow_patterns=list(patterns), ignore_patterns=["*/*"]
+            )
+        )
+    except Exception as error:  # The hub client lets its HTTP library's errors through.
+        raise EngineError(
+            f"cannot download {model.id} at revision {model.revision} ({first_line(error)}). "
+            "Check model.id, model.revision and the network (a gated model needs HF_TOKEN), "
+            "or set model.id to a local folder."
+        ) from error
+    if not any(folder.glob(needed)):
+        raise EngineError(
+            f"cannot download {needed} of {model.id} at revision {model.revision}. "
+            "Check that it has one, and the network, or set model.id to a local folder."
+        )
+    return folder

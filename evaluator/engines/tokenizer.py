@@ -1,0 +1,60 @@
+"""The one tokenizer of a run. Engines get token ids, so neither can add a token of its own."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from importlib.util import find_spec
+from pathlib import Path
+
+from evaluator.errors import EngineError, InputError, first_line
+
+# Some chat templates print today's date, which would make one contract a new prompt every day.
+_TEMPLATE_DATE = datetime(2025, 1, 1)
+
+
+class Tokenizer:
+    def __init__(self, folder: Path) -> None:
+        if find_spec("transformers") is None:
+            raise EngineError("transformers is not installed. Install the transformers or vllm extra.")
+        from transformers import AutoTokenizer
+
+        remedy = "Save the tokenizer beside the model."
+        # Given a config alone, transformers would make up a tokenizer with no vocabulary.
+        if not any(folder.glob("tokenizer.*")) and not any(folder.glob("vocab.*")):
+            raise InputError(f"model.id: {folder} has no tokenizer. {remedy}")
+        try:
+            self._tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            self._backend = self._tokenizer.backend_tokenizer
+        except Exception as error:  # The tokenizers library raises bare Exceptions.
+            raise InputError(
+                f"model.id: cannot load the tokenizer in {folder} ({first_line(error)}). {remedy}"
+            ) from error
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        self._anchor = self.encode(["a"], special_tokens=False)[0]
+        self._anchor_length = len(self._backend.decode(self._anchor, skip_special_tokens=False))
+
+    @property
+    def end_token_ids(self) -> frozenset[int]:
+        return frozenset({self._tokenizer.eos_token_id} - {None})
+
+    def as_chat(self, message: str) -> str:
+        if not self._tokenizer.chat_template:
+            raise InputError(
+                "prompt.chat_template is true, but the model has no chat template. Set it to false."
+            )
+        text: str = self._tokenizer.apply_chat_template(
+            [{"role": "user", "content": message}],
+            tokenize=False,
+            add_generation_prompt=True,
+            strftime_now=_TEMPLATE_DATE.strftime,
+        )
+        return text
+
+    def encode(self, texts: Sequence[str], *, special_tokens: bool) -> list[list[int]]:
+        encodings = self._backend.encode_batch_fast(list(texts), add_special_tokens=special_tokens)
+        return [encoding.ids for encoding in encodings]
+
+    def decode(self, token_ids: Sequence[int]) -> str:
+        """The tokens as a continuation: at the start of a text, SentencePiece would drop a space."""
+        text: str = self._backend.decode([*self._anchor, *token_ids], skip_special_tokens=False)
+        return text[self._anchor_length :]

@@ -1,0 +1,147 @@
+"""vLLM's offline engine, in this process, one fixed batch at a time."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from evaluator.engines.hardware import free_and_total_memory
+from evaluator.engines.protocol import Decoding, EngineSettings
+from evaluator.errors import EngineError
+
+
+class VllmEngine:
+    def __init__(self, settings: EngineSettings) -> None:
+        _set_environment()
+        import vllm
+        from vllm.platforms import current_platform
+
+        device_type = settings.device.partition(":")[0]
+        if current_platform.device_type != device_type:
+            raise EngineError(
+                f"the installed vLLM cannot run on {device_type}: its GPU and CPU builds are separate packages. "
+                "Install the other (see the README), or pass --set generation.engine=transformers."
+            )
+        # Without a tokenizer, vLLM logs a traceback about a chat warm-up that nothing needs.
+        logging.getLogger("vllm.renderers.base").setLevel(logging.ERROR)
+        self._engine = vllm.LLMEngine.from_engine_args(vllm.EngineArgs(**engine_arguments(settings)))
+        self._requests_made = 0
+        cache = self._engine.vllm_config.cache_config
+        if (
+            cache.num_gpu_blocks * cache.block_size
+            < settings.capacity.kv_cache_blocks * settings.capacity.block_size
+        ):
+            self.close()
+            raise EngineError(
+                "too little memory: vLLM's KV cache cannot hold a whole batch. Raise --gpu-memory "
+                "(on a CPU, unset VLLM_CPU_KVCACHE_SPACE), or lower generation.batch_size."
+            )
+
+    def generate(self, prompts: Sequence[Sequence[int]], decoding: Decoding) -> list[list[int]]:
+        parameters = _sampling_parameters(decoding)
+        names = [str(self._requests_made + index) for index in range(len(prompts))]
+        self._requests_made += len(prompts)
+        # Nothing runs until step(), so the scheduler always meets the whole batch, in order.
+        for name, prompt in zip(names, prompts, strict=True):
+            self._engine.add_request(name, {"prompt_token_ids": list(prompt)}, parameters)
+        generated: dict[str, list[int]] = {}
+        while self._engine.has_unfinished_requests():
+            for output in self._engine.step():
+                result = output.outputs[0]
+                if output.finished:
+                    if result.finish_reason not in ("stop", "length"):
+                        raise RuntimeError(f"a request ended as {result.finish_reason!r}")
+                elif decoding.should_stop and decoding.should_stop(result.token_ids):
+                    self._engine.abort_request([output.request_id])
+                else:
+                    continue
+                generated[output.request_id] = list(result.token_ids)
+        return [generated[name] for name in names]
+
+    def effective_settings(self) -> dict[str, object]:
+        import vllm.envs
+
+        config = self._engine.vllm_config
+        return {
+            "engine": "vllm",
+            "dtype": str(config.model_config.dtype).removeprefix("torch."),
+            "seed": config.model_config.seed,
+            "max_model_len": config.model_config.max_model_len,
+            "max_num_seqs": config.scheduler_config.max_num_seqs,
+            "max_num_batched_tokens": config.scheduler_config.max_num_batched_tokens,
+            "block_size": config.cache_config.block_size,
+            "kv_cache_memory_bytes": config.cache_config.kv_cache_memory_bytes,
+            "enable_prefix_caching": config.cache_config.enable_prefix_caching,
+            "enable_chunked_prefill": config.scheduler_config.enable_chunked_prefill,
+            "async_scheduling": config.scheduler_config.async_scheduling,
+            "enforce_eager": config.model_config.enforce_eager,
+            "tensor_parallel_size": config.parallel_config.tensor_parallel_size,
+            "batch_invariant": bool(vllm.envs.VLLM_BATCH_INVARIANT),
+        }
+
+    def close(self) -> None:
+        self._engine.engine_core.shutdown()
+        del self._engine
+
+
+def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
+    capacity = settings.capacity
+    arguments: dict[str, Any] = {
+        "model": str(settings.model_folder),
+        "dtype": settings.dtype,
+        "seed": settings.seed,
+        "skip_tokenizer_init": True,
+        "trust_remote_code": False,
+        "load_format": "safetensors",
+        "generation_config": "vllm",  # not the model's, whose sampling settings would apply
+        "max_model_len": capacity.max_model_len,
+        "max_num_seqs": capacity.max_num_seqs,
+        "max_num_batched_tokens": capacity.max_num_batched_tokens,
+        "block_size": capacity.block_size,
+        "enable_chunked_prefill": True,
+        "enable_prefix_caching": False,  # a warm cache can change greedy output
+        "async_scheduling": False,
+        "distributed_executor_backend": "uni",
+        "enforce_eager": settings.device == "cpu",  # compiling for a CPU takes minutes
+        "disable_log_stats": True,
+        "use_tqdm_on_load": False,
+    }
+    if settings.gpu_memory is None:
+        arguments["kv_cache_memory_bytes"] = capacity.kv_cache_bytes
+    if settings.device != "cpu":
+        # Even with the cache's size given, vLLM refuses to start unless this share is free.
+        _, total = free_and_total_memory(settings.device)
+        arguments["gpu_memory_utilization"] = settings.gpu_memory or settings.needed_bytes / total
+        if index := int(settings.device.partition(":")[2]):
+            arguments["device_ids"] = [index]
+    return arguments
+
+
+def _set_environment() -> None:
+    os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"  # an engine in another process batches by arrival time
+    os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
+    os.environ.setdefault("VLLM_HOST_IP", "127.0.0.1")
+    if sys.platform == "linux":
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+
+
+def _sampling_parameters(decoding: Decoding) -> Any:
+    from vllm.sampling_params import RequestOutputKind, SamplingParams
+
+    return SamplingParams(
+        n=1,
+        temperature=0.0,
+        top_p=1.0,
+        top_k=0,
+        min_p=0.0,
+        presence_penalty=0.0,
+        frequency_penalty=0.0,
+        repetition_penalty=1.0,
+        min_tokens=0,
+        max_tokens=decoding.max_new_tokens,
+        ignore_eos=True,  # vLLM's own idea of the end token; ours are the next line
+        stop_token_ids=list(decoding.end_token_ids),
+        detokenize=False,
+        output_kind=RequestOutputKind.CUMULATIVE if decoding.should_stop else RequestOutputKind.FINAL_ONLY,
+    )

@@ -1,0 +1,33 @@
+"""The failures that a user can act on. Each message names the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class EvaluatorError(Exception):
+    exit_status = 3
+
+
+class InputError(EvaluatorError):
+    """A contract, flag or data file is wrong."""
+
+    exit_status = 2
+
+
+class EngineError(EvaluatorError):
+    """The engine or the machine failed: a download, a library, memory, the disk."""
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    matches = get_close_matches(word.lower(), list(known), n=1, cutoff=0.6)
+    return matches[0] if matches else None
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's error, short enough to quote."""
+    lines = str(error).strip().splitlines()
+    return shorten(lines[0].rstrip(". "), 240) if lines else type(error).__name__
+
+
+def shorten(text: str, limit: int = 60) -> str:
+    return text if len(text) <= limit else text[: limit - 3] + "..."

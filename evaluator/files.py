@@ -1,0 +1,36 @@
+"""Writing files so that a reader sees all of one or none of it."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from evaluator.errors import InputError
+
+
+@contextmanager
+def atomic_path(target: Path) -> Iterator[Path]:
+    """Yields a scratch path, which becomes `target` once it is whole and on disk."""
+    scratch = target.with_name(f".{target.name}.tmp")
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_atomically(target: Path, text: str) -> None:
+    with atomic_path(target) as scratch:
+        scratch.write_bytes(text.encode())
+
+
+def require_writable(folder: Path) -> None:
+    """Tries a real write in the folder, or in the nearest parent that exists, and leaves nothing."""
+    try:
+        existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+        Path(tempfile.mkdtemp(prefix=".probe-", dir=existing)).rmdir()
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}. Choose another folder.") from error

@@ -1,0 +1,1 @@
+"""Showing figures to a person."""

@@ -1,0 +1,42 @@
+"""Plain-text pieces that the terminal reports share. All fit 80 columns."""
+
+import textwrap
+from collections.abc import Iterable
+
+WIDTH = 80
+_LABEL = 26
+
+
+def labelled(rows: Iterable[tuple[str, str]], label_width: int = _LABEL) -> list[str]:
+    return [
+        textwrap.fill(
+            value,
+            WIDTH,
+            initial_indent=f"{label:<{label_width - 1}} ",
+            subsequent_indent=" " * label_width,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        or label
+        for label, value in rows
+    ]
+
+
+def number(value: float | None, decimals: int = 0) -> str:
+    return "unknown" if value is None else f"{value:,.{decimals}f}"
+
+
+def share(count: int | None, total: int) -> str:
+    if count is None:
+        return "unknown"
+    return f"{count:>{len(f'{total:,}')},} ({count / total:.1%})"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def model_name(model_id: str | None, revision: str | None) -> str:
+    if model_id is None:
+        return "unknown"
+    return f"{model_id} @ {revision.removeprefix('sha256:')[:12]}" if revision else model_id

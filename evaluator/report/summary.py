@@ -1,0 +1,69 @@
+"""A run's summary as text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from evaluator.report.layout import counted, labelled, model_name, number, share
+
+
+def summary_text(summary: Mapping[str, Any]) -> str:
+    problems = summary["problems"]
+    low, high = summary["accuracy_ci95"]
+    extracted, right = summary["extraction_methods"], summary["correct_by_extraction"]
+    categories = summary["error_categories"]
+    speed = summary["output_tokens_per_second"]
+    sections = [
+        [
+            (
+                "pass@1",
+                f"{summary['correct']:,}/{problems:,} = {summary['accuracy']:.2%} (Wilson 95%: {low:.2%}-{high:.2%})",
+            ),
+            ("  right, from a box", f"{right['last_boxed']:,} of {extracted['last_boxed']:,}"),
+            ("  right, by last number", f"{right['last_number']:,} of {extracted['last_number']:,}"),
+            ("boxes found", share(summary["last_boxed_extractions"], problems)),
+            ("strict format", share(summary["strict_format_valid"], problems)),
+            ("  missed by $...$ or '.'", share(summary["format_statuses"]["wrapped_box"], problems)),
+        ],
+        [(category, share(count, problems)) for category, count in categories.items()],
+        [
+            ("output length", _lengths(summary)),
+            ("cut off by token limit", share(summary["truncated"], problems)),
+            ("input tokens", number(summary["input_tokens"])),
+            ("output tokens", number(summary["output_tokens"])),
+            *(
+                [("output tokens a second", f"{speed:,.1f} ({summary['generate_seconds']:,.1f} s)")]
+                if speed
+                else []
+            ),
+        ],
+    ]
+    heading = [
+        f"{summary['contract']}: {counted(problems, 'problem')} of {summary['split']}",
+        *labelled(
+            [("model", model_name(summary["model_id"], summary["model_revision"])), ("run", summary["run"])],
+            7,
+        ),
+    ]
+    blocks = [heading, *map(labelled, sections), labelled((("Note:", note) for note in _notes(summary)), 6)]
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _lengths(summary: Mapping[str, Any]) -> str:
+    if summary["output_tokens_mean"] is None:
+        return "unknown"
+    return f"mean {summary['output_tokens_mean']:,.1f}, median {summary['output_tokens_median']:,.1f} tokens"
+
+
+def _notes(summary: Mapping[str, Any]) -> list[str]:
+    """What a reader of the headline figure alone would get wrong."""
+    notes = []
+    guessed, correct = summary["correct_by_extraction"]["last_number"], summary["correct"]
+    if guessed * 2 > correct:
+        notes.append(
+            f"{guessed:,} of {counted(correct, 'right answer')} came by the last-number fallback, not from a box."
+        )
+    if summary["strict_format_valid"] and not summary["error_categories"]["correct_compliant"]:
+        notes.append("no answer in strict format was right.")
+    if (summary["truncated"] or 0) * 2 > summary["problems"]:
+        notes.append("most outputs hit the token limit, so the score depends on that budget.")
+    return notes

@@ -1,0 +1,1 @@
+"""Joins contract, data, engine, scoring and store."""

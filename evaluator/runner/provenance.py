@@ -1,0 +1,33 @@
+"""Facts that a run records although they cannot change an output."""
+
+import platform
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from evaluator.engines.environment import installed_versions
+from evaluator.scoring.version import SCORING_VERSION
+from evaluator.version import __version__
+
+
+def provenance() -> dict[str, Any]:
+    return {
+        "scoring_version": SCORING_VERSION,
+        "versions": {
+            "evaluator": __version__,
+            **installed_versions("polars", "pyarrow", "python-flint", "sympy"),
+        },
+        "host": platform.node(),
+        "git_commit": _git_commit(),
+    }
+
+
+def _git_commit() -> str | None:
+    """The commit of the working folder, which is where a user keeps their contracts."""
+    try:
+        result = subprocess.run(
+            ["git", "rev-parse", "HEAD"], cwd=Path.cwd(), capture_output=True, text=True, check=True
+        )
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return result.stdout.strip()

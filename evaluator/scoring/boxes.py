@@ -1,0 +1,67 @@
+r"""Finding `\boxed{...}` in an output, in one pass."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_OPENING = r"\\(?:boxed|fbox)(?![a-zA-Z])(?:\s{0,20}+(?P<brace>\{)|[ ]{0,20}+)"
+_OUTSIDE_A_BOX = re.compile(f"(?P<box>{_OPENING})")
+_INSIDE_A_BOX = re.compile(rf"(?P<box>{_OPENING})|(?P<open>\{{+)|(?P<close>\}}+)|\\[{{}}]|\\\\(?=[{{}}\\])")
+# Without braces, a box holds a whole number, one letter, or one command with its arguments.
+_BARE = re.compile(
+    r"-?[0-9]++(?:[.,/][0-9]++){0,9}"
+    r"|(?![aI] [a-z])[a-zA-Z](?![a-zA-Z'])"
+    r"|-?\\(?:pi|infty)(?![a-zA-Z])"
+    r"|-?\\[dt]?frac(?:\{[^{}]{1,50}\}|[0-9]){2}"
+    r"|-?\\sqrt(?:\{[^{}]{1,50}\}|[0-9]++)"
+)
+_STYLE = r"q?quad|text(?:bf|rm|it)?|math(?:bf|rm|it)|displaystyle|boxed"
+_SPACING = rf"(?:[\s{{}}$~]|\\[,;:! ]|\\(?:{_STYLE})(?![a-zA-Z])){{0,200}}+"
+# Nothing, or the placeholder that a prompt showed.
+_EMPTY = re.compile(rf"{_SPACING}(?:(?i:<?answer>?)|\\phantom\{{[^{{}}]{{0,50}}\}})?{_SPACING}")
+
+
+class Box(NamedTuple):
+    start: int
+    end: int
+    content_start: int
+    content_end: int
+    is_closed: bool = True
+
+    def is_usable(self, output: str) -> bool:
+        return self.is_closed and not _EMPTY.fullmatch(output, self.content_start, self.content_end)
+
+    def content(self, output: str) -> str:
+        return output[self.content_start : self.content_end].strip()
+
+
+def find_boxes(output: str) -> Iterator[Box]:
+    """Boxes in the order in which they close, and then the last one opened, if it never does."""
+    unclosed: list[tuple[int, int, int]] = []  # start, content start, and the brace depth around it
+    depth = position = last_end = 0
+    last_brace = output.rfind("}")
+    while found := (_INSIDE_A_BOX if unclosed else _OUTSIDE_A_BOX).search(output, position):
+        position = found.end()
+        if found["brace"]:
+            if position > last_brace:  # Nothing from here on can close, so only the last opening matters.
+                start = max(found.start(), output.rfind("\\boxed{"))
+                unclosed.append((start, output.index("{", start) + 1, depth))
+                break
+            unclosed.append((found.start(), position, depth))
+            depth += 1
+        elif found["box"]:
+            if bare := _BARE.match(output, position):
+                position = last_end = bare.end()
+                yield Box(found.start(), position, bare.start(), position)
+            elif position == len(output):
+                unclosed.append((found.start(), position, depth))
+        elif found["open"]:
+            depth += len(found[0])
+        elif found["close"]:
+            depth_before, depth = depth, max(0, depth - len(found[0]))
+            while unclosed and unclosed[-1][2] >= depth:
+                start, content_start, around = unclosed.pop()
+                last_end = found.start() + depth_before - around
+                yield Box(start, last_end, content_start, last_end - 1)
+    if unclosed and unclosed[-1][0] >= last_end:
+        yield Box(unclosed[-1][0], len(output), unclosed[-1][1], len(output), is_closed=False)

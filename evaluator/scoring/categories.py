@@ -1,0 +1,15 @@
+"""The values of the scoring columns."""
+
+from typing import Literal, get_args
+
+ExtractionMethod = Literal["last_boxed", "last_number", "none"]
+FormatStatus = Literal[
+    "valid", "wrapped_box", "text_before_box", "text_after_box", "unclosed_box", "empty_box", "no_box"
+]
+ErrorCategory = Literal[
+    "correct_compliant", "correct_noncompliant", "wrong_answer", "unsupported_expression", "no_answer"
+]
+
+EXTRACTION_METHODS: tuple[str, ...] = get_args(ExtractionMethod)
+FORMAT_STATUSES: tuple[str, ...] = get_args(FormatStatus)
+ERROR_CATEGORIES: tuple[str, ...] = get_args(ErrorCategory)

@@ -1,0 +1,39 @@
+"""The fallback: the last number in an output, taken whole."""
+
+import re
+
+_REACH = 2000  # how far before the last digit a number may start, and after it end
+_GROUP = r"\{(?:[^{}\n]|\{[^{}\n]{0,50}\}){1,100}+\}"
+_DECIMAL = (
+    r"(?:(?<![0-9],)[1-9][0-9]{0,2}(?:(?:,(?:\\!)?|\{,\}|\\,)[0-9]{3})++(?![0-9]|,[0-9])"
+    r"|[0-9]++|(?<![\w.])(?=\.[0-9]))"
+    r"(?:\.[0-9]*+\\overline\{[0-9]++\}|\.[0-9]++)?(?:[eE][-+]?[0-9]++)?"
+)
+_POWER = r"\^(?:-?[0-9]++|\{-?[0-9]++\})"
+_FRACTION = rf"\\[dt]?frac ?(?:{_GROUP}|[0-9]) ?(?:{_GROUP}|[0-9])"
+_IRRATIONAL = rf"\\sqrt ?(?:\[[0-9]\])?(?:{_GROUP}|[0-9]++)|(?:√|sqrt)(?:[0-9]++|\([0-9]++\))"
+_TERM = (
+    rf"(?:{_DECIMAL}(?:{_POWER})?(?: ?(?:\\times|\\cdot|×) ?10{_POWER})?(?: ?(?:{_FRACTION}))?|{_FRACTION}|{_IRRATIONAL})"
+    rf"(?: ?(?:{_IRRATIONAL}|\\pi(?![a-zA-Z])|π))?"
+)
+# An exponent or an index is part of something else, so the first alternative steps over it.
+_NUMBER = re.compile(
+    rf"(?<=[\w}})])[_^](?:[0-9]++|{_GROUP})|(?P<number>[0-9]++(?::[0-9]{{2}})++(?![0-9])|{_TERM}(?:/{_TERM})?)"
+)
+# A minus is a sign unless an operand stands before it. With a space after it, it is one only after "=".
+_SIGN = re.compile(r"(?:(?<![\w)\]}%-])(?<![0-9)] )[-−]|= ?[-−] )(?:\\?\$)?\Z")
+
+
+def last_number(output: str) -> str | None:
+    last_digit = max(map(output.rfind, "0123456789"))
+    if last_digit < 0:
+        return None
+    start = len(output[: max(0, last_digit - _REACH)].rstrip("0123456789"))
+    last = None
+    for found in _NUMBER.finditer(output, start, last_digit + _REACH):
+        if found["number"] and any(map(str.isdigit, found["number"])):
+            last = found
+    if last is None:
+        return None
+    is_negative = _SIGN.search(output, max(0, last.start() - 8), last.start())
+    return f"-{last[0]}" if is_negative else last[0]

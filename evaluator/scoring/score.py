@@ -1,0 +1,65 @@
+"""Scoring one output."""
+
+from dataclasses import dataclass
+
+from evaluator.scoring.boxes import find_boxes
+from evaluator.scoring.categories import ErrorCategory, ExtractionMethod, FormatStatus
+from evaluator.scoring.format import format_status, has_text_after
+from evaluator.scoring.last_number import last_number
+from evaluator.scoring.verifier import Answer, Verdict, verify
+
+
+@dataclass(frozen=True)
+class Score:
+    """The scoring columns of a row. With no answer to verify, the three verifier columns are None."""
+
+    extracted_answer: str | None
+    extraction_method: ExtractionMethod
+    strict_format_valid: bool
+    format_status: FormatStatus
+    has_box: bool
+    text_after_box: bool
+    correct: bool
+    verifier_supported: bool | None
+    verify_method: str | None
+    verify_detail: str | None
+    error_category: ErrorCategory
+
+
+def score_output(output: str, reference: Answer, *, fallback: bool = True) -> Score:
+    """Extracts the answer, judges the format and verifies. `fallback` allows the last number."""
+    last_box = answer_box = None
+    for last_box in find_boxes(output):
+        if last_box.is_usable(output):
+            answer_box = last_box
+    status = format_status(output, last_box)
+
+    method: ExtractionMethod
+    answer: str | None
+    if answer_box is not None:
+        answer, method = answer_box.content(output), "last_boxed"
+    else:
+        answer = last_number(output) if fallback else None
+        method = "none" if answer is None else "last_number"
+    verdict = None if answer is None else verify(reference, answer)
+    return Score(
+        extracted_answer=answer,
+        extraction_method=method,
+        strict_format_valid=status == "valid",
+        format_status=status,
+        has_box=answer_box is not None,
+        text_after_box=answer_box is not None and has_text_after(output, answer_box),
+        correct=verdict is not None and verdict.status == "equivalent",
+        verifier_supported=None if verdict is None else verdict.status != "unsupported",
+        verify_method=None if verdict is None else verdict.method,
+        verify_detail=None if verdict is None else verdict.detail,
+        error_category=_category(verdict, status),
+    )
+
+
+def _category(verdict: Verdict | None, status: FormatStatus) -> ErrorCategory:
+    if verdict is None:
+        return "no_answer"
+    if verdict.status == "equivalent":
+        return "correct_compliant" if status == "valid" else "correct_noncompliant"
+    return "wrong_answer" if verdict.status == "different" else "unsupported_expression"

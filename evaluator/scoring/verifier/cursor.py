@@ -1,0 +1,60 @@
+"""A position in a list of tokens, for the parsers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from evaluator.errors import shorten
+from evaluator.scoring.verifier.limits import MAX_DEPTH, OverLimit, Unsupported
+from evaluator.scoring.verifier.tokens import Token
+
+_END = Token("end", "")
+
+
+class Cursor:
+    def __init__(self, tokens: list[Token]) -> None:
+        self.tokens = tokens
+        self.position = 0
+        self._depth = 0
+
+    def peek(self, ahead: int = 0) -> Token:
+        index = self.position + ahead
+        return self.tokens[index] if index < len(self.tokens) else _END
+
+    def op(self, ahead: int = 0) -> str:
+        """The operator there, or "" if the token is of another kind."""
+        token = self.peek(ahead)
+        return token.text if token.kind == "op" else ""
+
+    def take(self) -> Token:
+        token = self.peek()
+        self.position += 1
+        return token
+
+    def accept(self, *ops: str) -> str:
+        op = self.op()
+        if op not in ops:
+            return ""
+        self.position += 1
+        return op
+
+    def expect(self, *ops: str) -> str:
+        if op := self.accept(*ops):
+            return op
+        raise self.unexpected()
+
+    def unexpected(self) -> Unsupported:
+        token = self.peek()
+        if token.kind == "end":
+            return Unsupported("it ends too early")
+        is_command = token.kind == "op" and token.text.isalpha() and token.text not in ("or", "and")
+        return Unsupported(
+            f"unexpected {chr(92) + shorten(token.text) if is_command else repr(shorten(token.text))}"
+        )
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise OverLimit(f"more than {MAX_DEPTH} levels of nesting")
+        yield
+        self._depth -= 1

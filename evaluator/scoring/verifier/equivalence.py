@@ -1,0 +1,358 @@
+"""Comparing two typed values."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from evaluator.scoring.verifier.equations import same_condition
+from evaluator.scoring.verifier.evaluation import Undefined, is_exact
+from evaluator.scoring.verifier.identity import agree
+from evaluator.scoring.verifier.limits import Budget, OutOfWork, OverLimit, Unsupported
+from evaluator.scoring.verifier.numeric import is_zero, value_of
+from evaluator.scoring.verifier.real_sets import as_real_set, same_set
+from evaluator.scoring.verifier.tree import (
+    INFINITY,
+    MINUS_INFINITY,
+    Node,
+    minus,
+    node,
+    number,
+    over,
+    symbol,
+    variables,
+    walk,
+)
+from evaluator.scoring.verifier.units import PERCENT, known_unit, units_agree
+from evaluator.scoring.verifier.values import (
+    Choice,
+    Collection,
+    Condition,
+    Matrix,
+    Named,
+    Numeral,
+    Ratio,
+    RealSet,
+    Scalar,
+    Time,
+    Tuple,
+    Value,
+    Words,
+)
+
+# A match by one of these names it even inside a list or a tuple, so that a query can leave it out.
+LENIENT_METHODS = ("percent_as_number", "percent_as_fraction", "base_omitted")
+# Each rule below is written once, for the earlier type on the left.
+_ORDER = (Choice, Named, Condition, RealSet, Collection, Matrix, Tuple, Time, Ratio, Numeral, Words, Scalar)
+_RATIONAL_OPS = frozenset({"number", "add", "multiply", "negate", "invert"})
+_INFINITE = (INFINITY, MINUS_INFINITY)
+
+
+class Outcome(NamedTuple):
+    is_same: bool
+    method: str
+
+
+_UNLIKE = Outcome(False, "kind")
+
+
+class Comparison:
+    def __init__(self) -> None:
+        self._budget = Budget()
+
+    def answers(self, left: Value, right: Value) -> Outcome:
+        """As `values`, but a lone value is also a list of one."""
+        if isinstance(right, Collection) and not isinstance(left, Collection):
+            left, right = right, left
+        if isinstance(left, Collection) and not isinstance(right, Collection | RealSet | Named | Choice):
+            right = Collection((right,), counts_repeats=True)
+        return self.values(left, right)
+
+    def values(self, left: Value, right: Value) -> Outcome:
+        self._budget.spend()
+        if _ORDER.index(type(left)) > _ORDER.index(type(right)):
+            left, right = right, left
+        match left, right:
+            case Scalar(), Scalar():
+                return self._scalars(left, right)
+            case Choice(), _:
+                return self._choice(left, right)
+            case Named(), _:
+                return self._named(left, right)
+            case Condition(), Condition():
+                return self._conditions(left, right)
+            case Condition(), RealSet() if left.relation != "=":
+                raise Unsupported("an inequality that cannot be solved")
+            case RealSet(), _:
+                other = as_real_set(right, self._budget)
+                return _UNLIKE if other is None else Outcome(same_set(left, other, self._budget), "real_set")
+            case Collection(), Collection():
+                return self._unordered(left, right)
+            case Matrix(), Matrix():
+                if [len(row) for row in left.rows] != [len(row) for row in right.rows]:
+                    return Outcome(False, "matrix")
+                return self._ordered(_cells(left), _cells(right), "matrix")
+            case Matrix(), Tuple() if 1 in (len(left.rows), len(left.rows[0])) and right.brackets not in (
+                "(]",
+                "[)",
+            ):
+                return self._ordered(_cells(left), right.items, "vector")
+            case Tuple(), Tuple():
+                # With two entries the brackets may be an interval's ends.
+                kinds = {side.brackets.replace("<>", "()") for side in (left, right)}
+                if len(left.items) == 2 and len(kinds) > 1:
+                    return Outcome(False, "tuple")
+                return self._ordered(left.items, right.items, "tuple")
+            case Time(), Time():
+                return Outcome(_same_time(left, right), "time")
+            case Time(), Ratio(as_time=Time() as time):
+                return Outcome(_same_time(left, time), "time")
+            case Time(), Scalar():
+                return Outcome(
+                    not left.minute and not left.second and _spelling(right) == str(left.hour), "time"
+                )
+            case Ratio(), Ratio():
+                return self._ratios(left, right)
+            case Numeral(), Numeral() if left.base and right.base:
+                return Outcome(
+                    (_trimmed(left.digits), left.base) == (_trimmed(right.digits), right.base), "base"
+                )
+            case Numeral(), Numeral() | Scalar() | Words():
+                digits = right.digits if isinstance(right, Numeral) else _spelling(right).upper()
+                has_base = left.base or (isinstance(right, Numeral) and right.base)
+                return Outcome(
+                    _trimmed(left.digits) == _trimmed(digits), "base_omitted" if has_base else "word"
+                )
+            case Words(), Words():
+                return Outcome(left == right, "word")
+            case Words(), Scalar():
+                if _spelling(left) == _spelling(right).casefold():
+                    return Outcome(True, "word")
+                if len(left.words) > 1 and any(
+                    character.isdigit() for word in left.words for character in word
+                ):
+                    raise Unsupported("a number inside a sentence")
+        return _UNLIKE
+
+    def _scalars(self, left: Scalar, right: Scalar) -> Outcome:
+        if right.unit and not left.unit:
+            left, right = right, left
+        if not units_agree(left.unit, right.unit):
+            return Outcome(False, "unit")
+        if left.unit and not right.unit and right.tree.op == "multiply":
+            right = _letter_as_unit(right, left)
+        outcome = self._trees(left.tree, right.tree)
+        if left.unit != PERCENT or right.unit or left.tree in _INFINITE:
+            return outcome
+        if outcome.is_same:
+            return Outcome(True, "percent_as_number")
+        as_fraction = self._trees(over(left.tree, number(100)), right.tree)
+        return Outcome(True, "percent_as_fraction") if as_fraction.is_same else outcome
+
+    def _trees(self, left: Node, right: Node) -> Outcome:
+        if left in _INFINITE or right in _INFINITE:
+            return Outcome(left == right, "exact")
+        difference = minus(left, right)
+        if variables(difference):
+            return Outcome(left == right or agree(left, right, self._budget), "expression")
+        if left == right:
+            try:
+                value_of(left, self._budget)  # Not even 1/0 equals 1/0.
+            except OverLimit:
+                return Outcome(True, "same_text")
+            return Outcome(True, "exact")
+        is_same = is_zero(difference, self._budget)
+        is_rational = all(part.op in _RATIONAL_OPS for part in walk(difference)) or all(
+            map(self._is_rational, (left, right))
+        )
+        return Outcome(is_same, "exact" if is_rational else "numeric")
+
+    def _is_rational(self, tree: Node) -> bool:
+        has_only_powers = all(
+            part.op in (*_RATIONAL_OPS, "power", "factorial", "binomial", "abs") for part in walk(tree)
+        )
+        try:
+            return has_only_powers and is_exact(value_of(tree, Budget()))
+        except (OverLimit, Undefined):
+            return False
+
+    def _choice(self, left: Choice, right: Value) -> Outcome:
+        letter = right.letter if isinstance(right, Choice) else _spelling(right).upper()
+        if len(letter) == 1 and letter.isalpha():
+            return Outcome(left.letter == letter, "choice")
+        return _UNLIKE if left.content is None else self.answers(left.content, right)
+
+    def _named(self, left: Named, right: Value) -> Outcome:
+        if isinstance(right, Collection) and (assigned := _as_assignment(right)):
+            if isinstance(left.value, Collection) and len(left.names) == 1 and _are_indexed(assigned.names):
+                return self.answers(left.value, Collection(tuple(_entries(assigned)), counts_repeats=True))
+            right = assigned
+        if isinstance(right, Named):
+            if left.names == right.names:
+                return self.answers(left.value, right.value)
+            if sorted(left.names) == sorted(right.names) and len(_entries(left)) == len(
+                _entries(right)
+            ) == len(left.names):
+                by_name = dict(zip(right.names, _entries(right), strict=True))
+                return self._ordered(_entries(left), [by_name[name] for name in left.names], "tuple")
+        if not isinstance(right, Named | Condition):
+            return self.answers(left.value, right)
+        first, second = _as_condition(left), right if isinstance(right, Condition) else _as_condition(right)
+        if first and second:
+            return self._conditions(first, second)
+        return self.values(left.value, right) if isinstance(right, Condition) else Outcome(False, "equation")
+
+    def _conditions(self, left: Condition, right: Condition) -> Outcome:
+        return Outcome(
+            same_condition(left, right, self._budget), "equation" if left.relation == "=" else "inequality"
+        )
+
+    def _ratios(self, left: Ratio, right: Ratio) -> Outcome:
+        if len(left.terms) != len(right.terms):
+            return Outcome(False, "ratio")
+        if left.terms == right.terms:
+            return Outcome(True, "ratio")
+        zeros = [[agree(term, number(0), self._budget) for term in side.terms] for side in (left, right)]
+        if zeros[0] != zeros[1] or all(zeros[0]):
+            return Outcome(False, "ratio")
+        pivot = zeros[0].index(False)
+        is_same = all(
+            agree(
+                node("multiply", a, right.terms[pivot]), node("multiply", b, left.terms[pivot]), self._budget
+            )
+            for a, b in zip(left.terms, right.terms, strict=True)
+        )
+        if is_same and left.as_time and right.as_time:
+            raise Unsupported("values that are equal as ratios but not as times")
+        return Outcome(is_same, "ratio")
+
+    def _ordered(self, left: Sequence[Value], right: Sequence[Value], method: str) -> Outcome:
+        if len(left) != len(right):
+            return Outcome(False, method)
+        return _all_of((self._attempt(a, b) for a, b in zip(left, right, strict=True)), method)
+
+    def _unordered(self, left: Collection, right: Collection) -> Outcome:
+        for one, other in ((left, right), (right, left)):
+            # x = 1, y = 2 against (1, 2)
+            is_one_tuple = len(other.items) == 1 and isinstance(other.items[0], Tuple)
+            if is_one_tuple and (assigned := _as_assignment(one)):
+                return self.values(assigned.value, other.items[0])
+        if not (left.counts_repeats and right.counts_repeats):
+            pairs = ((left, right), (right, left))
+            return _all_of(
+                (self._find(item, list(other.items)) for one, other in pairs for item in one.items), "set"
+            )
+        if len(left.items) != len(right.items):
+            return Outcome(False, "set")
+        unmatched = list(right.items)
+        return _all_of((self._find(item, unmatched) for item in left.items), "set")
+
+    def _find(self, item: Value, candidates: list[Value]) -> Outcome | Unsupported:
+        """Takes the item's match out of the candidates. One spelt alike is tried first."""
+        self._budget.spend(len(candidates) // 4)
+        result: Outcome | Unsupported = _UNLIKE
+        for candidate in sorted(candidates, key=lambda candidate: candidate != item):
+            attempt = self._attempt(item, candidate)
+            if isinstance(attempt, Unsupported):
+                result = attempt
+            elif attempt.is_same:
+                candidates.remove(candidate)
+                return attempt
+        return result
+
+    def _attempt(self, left: Value, right: Value) -> Outcome | Unsupported:
+        try:
+            return self.values(left, right)
+        except OutOfWork:
+            raise
+        except Unsupported as error:
+            return error
+
+
+def _all_of(attempts: Iterable[Outcome | Unsupported], method: str) -> Outcome:
+    """One entry that differs decides, even if another cannot be settled."""
+    unsettled, reported = None, method
+    for attempt in attempts:
+        if isinstance(attempt, Unsupported):
+            unsettled = attempt
+        elif not attempt.is_same:
+            return Outcome(False, method)
+        elif attempt.method in LENIENT_METHODS:
+            reported = attempt.method
+    if unsettled is not None:
+        raise unsettled
+    return Outcome(True, reported)
+
+
+def _cells(matrix: Matrix) -> list[Value]:
+    return [cell for row in matrix.rows for cell in row]
+
+
+def _entries(named: Named) -> Sequence[Value]:
+    return named.value.items if isinstance(named.value, Tuple) else (named.value,)
+
+
+def _as_assignment(collection: Collection) -> Named | None:
+    """`y = 2, x = 1` as `(x, y) = (1, 2)`. Only coordinates have an order other than the written one."""
+    named = [item for item in collection.items if isinstance(item, Named) and len(item.names) == 1]
+    names = {item.names[0] for item in named}
+    if not collection.counts_repeats or len(names) != len(collection.items):
+        return None
+    if names <= set("xyz") or names <= set("abcdef") or _are_indexed(names):
+        named.sort(key=lambda item: item.names)
+    return Named(tuple(item.names[0] for item in named), Tuple(tuple(item.value for item in named), "()"))
+
+
+def _are_indexed(names: Iterable[str]) -> bool:
+    stems = {name.partition("_")[:2] for name in names}
+    return len(stems) == 1 and stems.pop()[1] == "_"
+
+
+def _as_condition(named: Named) -> Condition | None:
+    if len(named.names) == 1 and isinstance(named.value, Scalar) and named.value.tree not in _INFINITE:
+        return Condition(minus(symbol(named.names[0]), named.value.tree), "=")
+    return None
+
+
+def _letter_as_unit(bare: Scalar, other: Scalar) -> Scalar:
+    r"""The m of `5 m` is a variable, until `5 \text{ m}` on the other side shows that it is a unit."""
+    *size, last = bare.tree.args
+    letter, power = (last.args[0], last.args[1].text) if last.op == "power" else (last, "1")
+    is_unit = letter.op == "symbol" and [(name, str(count)) for name, count in other.unit] == [
+        (known_unit(letter.text), power)
+    ]
+    return Scalar(node("multiply", *size), other.unit) if is_unit and not variables(other.tree) else bare
+
+
+def _spelling(value: Value) -> str:
+    """The characters of a value that is only letters and digits side by side, and else ""."""
+
+    def spell(tree: Node) -> str:
+        if tree.op == "negate":
+            return "-" + spell(tree.args[0])
+        if tree.op == "multiply" and not any(part.op == "number" for part in tree.args[1:]):
+            return "".join(map(spell, tree.args))
+        return tree.text or "?"
+
+    text = (
+        "".join(value.words)
+        if isinstance(value, Words)
+        else spell(value.tree)
+        if isinstance(value, Scalar)
+        else ""
+    )
+    return "" if "?" in text else text
+
+
+def _trimmed(digits: str) -> str:
+    return re.sub(r"^(-?)0+(?=.)", r"\1", digits.rstrip("0").rstrip(".") if "." in digits else digits)
+
+
+def _same_time(left: Time, right: Time) -> bool:
+    def hour(time: Time) -> int:
+        return (
+            time.hour % 12 + 12 * (time.meridiem == "pm") if time.meridiem in ("am", "pm") else time.hour % 24
+        )
+
+    # With no a.m. or p.m. on one side, it is left out of the question, as a unit is.
+    hours = (hour(left), hour(right)) if left.meridiem and right.meridiem else (left.hour, right.hour)
+    return hours[0] == hours[1] and (left.minute, left.second) == (right.minute, right.second)

@@ -1,0 +1,252 @@
+"""Parsing arithmetic, by recursive descent."""
+
+from abc import ABC, abstractmethod
+
+from evaluator.scoring.verifier.cursor import Cursor
+from evaluator.scoring.verifier.limits import Unsupported
+from evaluator.scoring.verifier.literals import parse_number, take_digit
+from evaluator.scoring.verifier.tree import INFINITY, ONE, PI, Node, node, number, over, symbol
+from evaluator.scoring.verifier.vocabulary import CURRENCIES, TRIGONOMETRIC
+
+_SIGNS = {"+": "", "-": "negate", "pm": "plus_minus", "mp": "minus_plus"}
+_FENCES = {"lvert": ("rvert", "abs"), "lfloor": ("rfloor", "floor"), "lceil": ("rceil", "ceil")}
+_DECORATIONS = ("overline", "vec", "hat", "angle", "triangle")
+_STARTS_FACTOR = frozenset({"(", "[", "{", "frac", "binom", "pi", *_FENCES, *_DECORATIONS})
+_LOGARITHM_BASES = {
+    "ln": Node("constant", text="e"),
+    "log": number(10),
+    "log10": number(10),
+    "log2": number(2),
+}
+
+
+class ExpressionParser(Cursor, ABC):
+    _open_bars = 0
+
+    @abstractmethod
+    def enclosed(self) -> Node:
+        """Whatever starts with a bracket or a brace, which may hold more than arithmetic."""
+
+    def sum(self) -> Node:
+        terms = [self._signed_term()]
+        while self.op() in _SIGNS:
+            terms.append(self._signed_term())
+        return terms[0] if len(terms) == 1 else node("add", *terms)
+
+    def _signed_term(self) -> Node:
+        if sign := self.accept(*_SIGNS):
+            with self.nested():
+                term = self._signed_term()
+            return node(_SIGNS[sign], term) if _SIGNS[sign] else term
+        factors = [self._factor()]
+        while True:
+            if op := self.accept("*", "/"):
+                factor = self._signed_factor()
+                factors.append(factor if op == "*" else node("invert", factor))
+            elif self._starts_factor():
+                factors.append(self._factor())
+            else:
+                return factors[0] if len(factors) == 1 else node("multiply", *factors)
+
+    def _signed_factor(self) -> Node:
+        sign = _SIGNS.get(self.accept(*_SIGNS))
+        return node(sign, self._factor()) if sign else self._factor()
+
+    def _starts_factor(self) -> bool:
+        token = self.peek()
+        if token.kind == "op":
+            return (
+                token.text in _STARTS_FACTOR
+                or token.text.startswith("begin")
+                or (token.text == "|" and not self._open_bars)
+            )
+        if token.kind == "number":  # Two numbers side by side are not a product.
+            return self.tokens[self.position - 1].text in (")", "!", "pi") or (
+                self.op(1) == "^" and self.tokens[self.position - 1].kind != "number"
+            )
+        return token.kind in ("symbol", "function")
+
+    def _factor(self) -> Node:
+        with self.nested():
+            return self._postfix(self._atom())
+
+    def _postfix(self, base: Node) -> Node:
+        if self._accept_degree():
+            result = node("degrees", base)
+        elif self.accept("^"):
+            return node("power", base, self._exponent())
+        elif self.accept("!"):
+            result = node("double_factorial" if self.accept("!") else "factorial", base)
+        elif self.accept("%"):
+            result = node("percent", base)
+        elif self.op() in CURRENCIES:
+            result = Node("currency", (base,), CURRENCIES[self.take().text])
+        else:
+            return base
+        with self.nested():
+            return self._postfix(result)
+
+    def _accept_degree(self) -> bool:
+        if self.op() not in ("degree", "^", "{"):
+            return False
+        ahead = [self.op(offset).replace("degree", "circ") for offset in range(6)]
+        for lead in ([], ["{", "}"]):
+            for form in (["circ"], ["^", "circ"], ["^", "{", "circ", "}"]):
+                if ahead[: len(lead + form)] == lead + form:
+                    self.position += len(lead + form)
+                    return True
+        return False
+
+    def _exponent(self) -> Node:
+        """Without braces it is a whole number, as `2^10` is meant, and towers rise to the right."""
+        with self.nested():
+            sign = _SIGNS.get(self.accept("+", "-"))
+            exponent = self._plain_number() if self.peek().kind == "number" else self._atom()
+            if self.op() == "^" and self.op(1) != "circ":
+                exponent = self._postfix(exponent)
+        return node(sign, exponent) if sign else exponent
+
+    def _plain_number(self) -> Node:
+        if "e" in self.peek().text or self.peek().text.endswith("."):
+            raise self.unexpected()
+        return number(self.take().text)
+
+    def _atom(self) -> Node:
+        token = self.peek()
+        if token.kind == "number":
+            return parse_number(self)
+        if token.kind == "symbol":
+            return self._symbol()
+        if token.kind == "function":
+            return self._function()
+        if op := self.accept("frac", "binom"):
+            top, bottom = self._argument(), self._argument()
+            return over(top, bottom) if op == "frac" else node("binomial", top, bottom)
+        if op := self.accept("pi", "infty"):
+            return PI if op == "pi" else INFINITY
+        if op := self.accept(*CURRENCIES):
+            return Node("currency", (self._signed_factor(),), CURRENCIES[op])
+        if op := self.accept("|", *_FENCES):
+            closing, name = _FENCES.get(op, ("|", "abs"))
+            outer, self._open_bars = self._open_bars, int(op == "|")
+            inside = self.sum()
+            self._open_bars = outer
+            self.expect(closing)
+            return node(name, inside)
+        if op := self.accept(*_DECORATIONS):
+            marked = self._argument()
+            if marked.op not in ("symbol", "constant"):
+                raise Unsupported(f"\\{op} on more than a name")
+            is_segment = op == "overline" and len(marked.text) > 1
+            return marked if is_segment or op in ("vec", "hat") else symbol(f"{op} {marked.text}")
+        outer, self._open_bars = self._open_bars, 0
+        inside = self.enclosed()
+        self._open_bars = outer
+        return inside
+
+    def _argument(self) -> Node:
+        with self.nested():
+            return take_digit(self) if self.peek().kind == "number" else self._atom()
+
+    def _symbol(self) -> Node:
+        starts_item = self.position == 0 or self.tokens[self.position - 1].text in (",", ";", "and", "or")
+        name = self.take().text
+        if self.accept("_"):
+            name += "_" + self._subscript()
+        while self.accept("'"):
+            name += "'"
+        if name == "C" and self.op() == "(" and self.op(2) == "," and self.op(4) == ")":
+            return self._call("binomial", self.enclosed())
+        if name == "f" and [self.op(0), self.op(1), self.op(2), self.peek(3).text, self.op(4)] == [
+            "^",
+            "{",
+            "-",
+            "1",
+            "}",
+        ]:
+            name, self.position = "f^-1", self.position + 5
+        length = self._simple_arguments()
+        # f(2) and a leading P(x) = are names, where x(2) is a product.
+        if length and (name[0] in "fg" or (starts_item and self.op(length) == "=")):
+            return symbol(name + "".join(self.take().text for _ in range(length)))
+        return Node("constant", text=name) if name in ("e", "i") else symbol(name)
+
+    def _simple_arguments(self) -> int:
+        """The number of tokens in a following `(x)` or `(x, 2)`, or 0."""
+        length = 0
+        while self.op(length) == ("," if length else "(") and self.peek(length + 1).kind in (
+            "symbol",
+            "number",
+        ):
+            length += 2
+        return length + 1 if length and self.op(length) == ")" else 0
+
+    def _subscript(self) -> str:
+        if not self.accept("{"):
+            if self.peek().kind not in ("number", "symbol", "word"):
+                raise self.unexpected()
+            return self.take().text
+        parts = []
+        while not self.accept("}"):
+            if self.peek().kind == "end" or self.op() == "{":
+                raise self.unexpected()
+            parts.append(self.take().text)
+        return "".join(parts)
+
+    def _function(self) -> Node:
+        name = self.take().text
+        if name in ("sqrt", "cbrt"):
+            return self._root(number(2 if name == "sqrt" else 3))
+        base = _LOGARITHM_BASES.get(name)
+        power = None
+        for _ in range(2):
+            if name == "log" and self.accept("_"):
+                is_whole = self.peek().kind == "number" and (
+                    self.peek(1).kind in ("number", "symbol") or self.op(1) in _STARTS_FACTOR
+                )
+                base = self._plain_number() if is_whole else self._argument()
+            elif power is None and self.accept("^"):
+                power = node("negate", self._argument()) if self.accept("-") else self._argument()
+        if power == node("negate", ONE):
+            if name not in TRIGONOMETRIC:
+                raise Unsupported(f"the inverse of {name}")
+            name, power = f"arc{name}", None
+        argument = self._function_argument(name)
+        result = self._call(name, argument) if base is None else over(node("ln", argument), node("ln", base))
+        return result if power is None else node("power", result, power)
+
+    def _root(self, index: Node) -> Node:
+        with self.nested():
+            if self.accept("["):
+                index = self.sum()
+                self.expect("]")
+            return node(
+                "power",
+                self._plain_number() if self.peek().kind == "number" else self._atom(),
+                node("invert", index),
+            )
+
+    def _function_argument(self, name: str) -> Node:
+        r"""Without brackets it runs to the next operator or function, as in `\sin 2x \cos x`."""
+        if self.op() in ("(", "["):
+            return self._atom()
+        if self.op() == "{":
+            return self._factor()
+        factors = [self._signed_factor()]
+        while (
+            self._starts_factor()
+            and self.op() != "("
+            and (self.peek().kind != "function" or self.peek().text == "sqrt")
+        ):
+            factors.append(self._factor())
+        if self.op() == "/" and self.peek(1).kind != "function":
+            raise Unsupported(f"a division after {name} with no brackets, which can be read in two ways")
+        return factors[0] if len(factors) == 1 else node("multiply", *factors)
+
+    @staticmethod
+    def _call(name: str, argument: Node) -> Node:
+        if name != "binomial":
+            return node(name, argument)
+        if argument.op != "tuple" or len(argument.args) != 2:
+            raise Unsupported("a binomial without two arguments")
+        return node(name, *argument.args)

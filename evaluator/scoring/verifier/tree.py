@@ -1,0 +1,66 @@
+"""The syntax tree of an answer."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+
+class Node(NamedTuple):
+    op: str
+    args: tuple["Node", ...] = ()
+    text: str = ""
+
+
+def node(op: str, *args: Node) -> Node:
+    return Node(op, args)
+
+
+def number(value: object) -> Node:
+    """An unsigned integer or decimal, kept as it was spelt."""
+    return Node("number", text=str(value))
+
+
+def symbol(name: str) -> Node:
+    return Node("symbol", text=name)
+
+
+def minus(left: Node, right: Node) -> Node:
+    return node("add", left, node("negate", right))
+
+
+def over(numerator: Node, denominator: Node) -> Node:
+    return node("multiply", numerator, node("invert", denominator))
+
+
+def rational(numerator: object, denominator: object = 1) -> Node:
+    size = over(number(str(numerator).lstrip("-")), number(denominator))
+    return node("negate", size) if str(numerator).startswith("-") else size
+
+
+ZERO, ONE = number(0), number(1)
+PI = Node("constant", text="pi")
+INFINITY = Node("infinity")
+MINUS_INFINITY = node("negate", INFINITY)
+
+
+def walk(tree: Node) -> Iterator[Node]:
+    pending = [tree]
+    while pending:
+        current = pending.pop()
+        yield current
+        pending.extend(current.args)
+
+
+def variables(tree: Node) -> set[str]:
+    return {part.text for part in walk(tree) if part.op == "symbol"}
+
+
+def rewrite(tree: Node, change: Callable[[Node], Node]) -> Node:
+    """Applies `change` to every node, from the leaves up."""
+    if not tree.args:
+        return change(tree)
+    return change(Node(tree.op, tuple(rewrite(arg, change) for arg in tree.args), tree.text))
+
+
+def substitute(tree: Node, name: str, value: Node) -> Node:
+    target = symbol(name)
+    return rewrite(tree, lambda part: value if part == target else part)

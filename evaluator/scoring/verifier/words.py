@@ -1,0 +1,134 @@
+"""Telling what a run of letters is: a word, a function, a unit, or a product of variables."""
+
+import re
+from collections.abc import Iterator
+
+from evaluator.scoring.verifier import vocabulary
+from evaluator.scoring.verifier.tokens import Token
+from evaluator.scoring.verifier.units import known_unit
+
+_PLAIN_OPERATORS = {
+    "or": "or",
+    "and": "and",
+    "inf": "infty",
+    "infty": "infty",
+    "infinity": "infty",
+    "oo": "infty",
+}
+# Written without backslashes or spaces, as in 2pir or isqrt(3).
+_RUN_TOGETHER = re.compile(r"([abinrxy]?)(pi|sqrt|sin|cos|tan|ln|log)([xyzri]?)")
+_ENDS_OPERAND = (")", "}", "]", "pi", "degree", "circ", "%")
+_STARTS_ITEM = (",", ";", "or", "and", "=", "approx", "\\{", "quad")
+_END = Token("end", "")
+
+
+def classify(tokens: list[Token]) -> list[Token]:
+    done: list[Token] = []
+    has_variable = False
+    for index, token in enumerate(tokens):
+        previous = done[-1] if done else _END
+        following = [*tokens[index + 1 : index + 3], _END, _END]
+        if token.kind == "letters":
+            pieces = list(_pieces(token, previous, following, has_variable))
+        elif token[:2] == ("op", "quad"):
+            # Between two answers it separates them. Elsewhere it is only space.
+            separates = following[0].kind == "number" or following[1].text == "="
+            pieces = (
+                [Token("op", ",")] if separates and _ends_operand(previous) and previous.text != ")" else []
+            )
+        else:
+            pieces = [token]
+        for piece in pieces:
+            has_variable = piece.kind == "symbol" or (has_variable and piece.text not in _STARTS_ITEM)
+        done += pieces
+    return done
+
+
+def _ends_operand(token: Token) -> bool:
+    return token.kind == "number" or (token.kind == "op" and token.text in _ENDS_OPERAND)
+
+
+def _pieces(token: Token, previous: Token, following: list[Token], has_variable: bool) -> Iterator[Token]:
+    run, lower = token.text, token.text.lower()
+    is_last = following[0].kind == "end" or following[0].text in (*_STARTS_ITEM, ".", ")")
+    if lower in _PLAIN_OPERATORS:
+        yield token._replace(kind="op", text=_PLAIN_OPERATORS[lower])
+    elif run == "U" and previous.text in (")", "]", "\\}") and following[0].text in ("(", "[", "\\{"):
+        yield token._replace(kind="op", text="cup")
+    elif run == "in" and previous.kind == "symbol" and following[0].text in ("(", "[", "{", "\\{"):
+        yield token._replace(kind="op")
+    elif lower in vocabulary.FUNCTIONS and not is_last:
+        yield token._replace(kind="function", text=vocabulary.FUNCTIONS[lower])
+    elif lower == "pi":
+        yield token._replace(kind="op", text="pi")
+    elif run in vocabulary.GREEK:
+        yield token._replace(kind="symbol")
+    elif together := _RUN_TOGETHER.fullmatch(run):
+        before, name, after = together.groups()
+        yield from (token._replace(kind="symbol", text=letter) for letter in before)
+        yield Token("op" if name == "pi" else "function", name)
+        yield from (Token("symbol", letter) for letter in after)
+    elif _is_unit(token, previous, following, has_variable) or _is_word(token, previous, following):
+        yield token._replace(kind="word")
+    elif run.isupper():  # AB is a segment, not a product.
+        yield token._replace(kind="symbol")
+    else:
+        yield token._replace(kind="symbol", text=run[0])
+        yield from (Token("symbol", letter) for letter in run[1:])
+
+
+def _is_unit(token: Token, previous: Token, following: list[Token], has_variable: bool) -> bool:
+    run = token.text
+    if not (known_unit(run) or run.lower() in ("am", "pm", *vocabulary.UNIT_POWERS)):
+        return False
+    if previous.kind == "word" or previous.text in ("degree", "circ"):
+        return True
+    if token.in_text:
+        return (
+            _ends_operand(previous)
+            or previous.text in ("/", "*")
+            or (token.spaced and previous.kind == "symbol")
+        )
+    if (
+        has_variable
+        or following[0].text in ("+", "-", "=", "(")
+        or not (_ends_operand(previous) or previous.text == "/")
+    ):
+        return False
+    if len(run) > 1:
+        return True
+    # A lone letter is a variable, except in a rate such as m/s or km/h.
+    if previous.text == "/":
+        return False
+    return token.spaced and following[0].text == "/" and following[1].text in ("s", "h", "min", "sec", "hr")
+
+
+def _is_word(token: Token, previous: Token, following: list[Token]) -> bool:
+    run = token.text
+    if not run.isascii():
+        return True
+    if len(run) == 1:
+        return False
+    if run.isupper():
+        return len(run) > 4 or run.lower() in vocabulary.SHORT_WORDS or previous.kind == "word"
+    if token.in_text or previous.kind == "word":
+        return True
+    starts_item = previous.kind == "end" or previous.text in _STARTS_ITEM
+    is_alone = starts_item and (
+        following[0].kind in ("end", "letters", "number") or following[0].text in (*_STARTS_ITEM, ":")
+    )
+    if run.lower() in vocabulary.SHORT_WORDS:
+        return is_alone or (token.spaced and len(run) > 2)
+    if len(set(run)) < len(run):  # Nobody writes a square as xx.
+        return is_alone or len(run) > 3
+    if is_alone and run.istitle() and len(run) > 2:
+        return True
+    return looks_like_word(run) and len(run) >= (3 if is_alone else 4 if token.spaced else 5)
+
+
+def looks_like_word(run: str) -> bool:
+    """It has a vowel, and is not a few neighbours in the alphabet (abc, xyz) or letters in order (abxy)."""
+    letters = sorted(run.lower())
+    are_neighbours = ord(letters[-1]) - ord(letters[0]) < len(run) and len(set(letters)) == len(run)
+    is_in_order = len(run) < 5 and list(run) == letters
+    return bool(set(letters) & set("aeiouy")) and not are_neighbours and not is_in_order

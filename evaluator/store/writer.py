@@ -1,0 +1,136 @@
+"""Writing a run, so that it is sound on disk at every moment."""
+
+import json
+import logging
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+
+from evaluator.errors import EngineError, InputError
+from evaluator.files import atomic_path, write_atomically
+from evaluator.hashing import texts_sha256
+from evaluator.store import parts
+from evaluator.store.folder import RunFolder
+from evaluator.store.schema import FORMAT_VERSION, SCHEMA
+
+# Keys of run.json that every row repeats.
+_RUN_COLUMNS = (
+    *("run_id", "contract", "model_id", "model_revision", "split", "origin", "source_run_id"),
+    *("generation_hash", "data_hash", "scoring_hash"),
+)
+
+log = logging.getLogger(__name__)
+
+
+class RunWriter:
+    """Use it in a `with` block, which records how an unfinished run ended."""
+
+    def __init__(self, folder: RunFolder, row_ids: Sequence[str], record: dict[str, Any]) -> None:
+        self.folder = folder
+        self.record = record
+        self._positions = {row_id: position for position, row_id in enumerate(row_ids)}
+        self._lock = FileLock(folder.path / ".lock", thread_local=False)
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"another process is writing {folder.path}. Wait for it to end, or pass another --out."
+            ) from None
+
+    @classmethod
+    def create(cls, out: Path, row_ids: Sequence[str], contract_toml: str, facts: Mapping[str, Any]) -> Self:
+        now = datetime.now(UTC)
+        run_id = f"{facts['contract']}-{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
+        folder = RunFolder(out / run_id)
+        folder.parts.mkdir(parents=True)
+        record = {
+            "format_version": FORMAT_VERSION,
+            "status": "running",
+            "created_at": now.isoformat(timespec="microseconds"),
+            **dict.fromkeys(_RUN_COLUMNS),
+            "run_id": run_id,
+            "problems": len(row_ids),
+            **facts,
+            "timings": {},
+            "outputs_digest": None,
+        }
+        writer = cls(folder, row_ids, record)
+        write_atomically(folder.contract_file, contract_toml)
+        writer.update()
+        return writer
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None and not self.folder.is_complete:
+            with suppress(OSError):  # The disk may be what failed.
+                self.update(status="interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
+        self._lock.release()
+        if self.folder.is_complete:
+            Path(self._lock.lock_file).unlink(missing_ok=True)
+        if isinstance(error, OSError):
+            raise EngineError(
+                f"cannot write to {self.folder.path}: {error.strerror or error}. "
+                "Finished batches are kept, so mend that and run the command again."
+            ) from error
+
+    def update(self, **changes: Any) -> None:
+        self.record |= changes
+        write_atomically(self.folder.record_file, json.dumps(self.record, indent=2) + "\n")
+
+    def add_time(self, name: str, seconds: float) -> None:
+        timings = self.record["timings"]
+        timings[name] = round(timings.get(name, 0) + seconds, 3)
+
+    def stored_answers(self) -> dict[str, bool]:
+        """Whether each problem that is already done was answered correctly. Damaged parts are removed."""
+        answers: dict[str, bool] = {}
+        for part in parts.list_parts(self.folder.parts):
+            if not parts.is_whole(part):
+                log.warning("%s is damaged, so its rows are made again.", part)
+                part.unlink()
+                continue
+            rows = parts.read_part(part, ["row_id", "correct", "selected"]).to_pylist()
+            answers |= {row["row_id"]: row["correct"] for row in rows if row["selected"]}
+        return answers
+
+    def add(self, rows: Sequence[Mapping[str, Any]], generate_seconds: float = 0.0) -> None:
+        """Stores the rows as one part. Columns that a row leaves out are null."""
+        shared = {name: self.record[name] for name in _RUN_COLUMNS}
+        shared["created_at"] = datetime.fromisoformat(self.record["created_at"])
+        table = pa.Table.from_pylist([{**row, **shared} for row in rows], schema=SCHEMA)
+        first = min(self._positions[row["row_id"]] for row in rows)
+        parts.write_part(self.folder.parts, table, first, generate_seconds)
+
+    def finish(self) -> None:
+        """The run is complete from the moment `answers.parquet` appears."""
+        merge = parts.Merge(self.folder.parts, self._positions)
+        selected: list[str] = []
+
+        def write_and_yield_outputs(file: pq.ParquetWriter) -> Iterator[str]:
+            for table in merge:
+                file.write_table(table)
+                selected.extend(table["row_id"].filter(table["selected"]).to_pylist())
+                yield from table["output"].to_pylist()
+
+        with atomic_path(self.folder.answers_file) as scratch:
+            with pq.ParquetWriter(scratch, SCHEMA, compression="zstd", write_page_checksum=True) as file:
+                digest = texts_sha256(write_and_yield_outputs(file))
+            if selected != list(self._positions):
+                raise EngineError(
+                    f"{self.folder.parts} does not hold each problem once. Run the command again; "
+                    "if that does not mend it, remove the run's folder."
+                )
+            if self.record["origin"] == "generated":
+                self.record["timings"]["generate_seconds"] = round(merge.generate_seconds, 6)
+            self.update(status="complete", finished_at=datetime.now(UTC).isoformat(), outputs_digest=digest)
+        shutil.rmtree(self.folder.parts)

@@ -1,0 +1,44 @@
+import pytest
+from hypothesis import settings
+
+from evaluator.engines import host
+from evaluator.runner import job
+from tests.support.paths import DATA, real_file
+from tests.support.project import Project
+from tests.support.scripted import Script, save_byte_model
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("EVALUATOR_DATA_DIR", raising=False)
+    monkeypatch.delenv("EVALUATOR_TRACEBACK", raising=False)
+
+
+@pytest.fixture
+def real_data(monkeypatch):
+    real_file("math_pool.json")
+    real_file("math500.json")
+    monkeypatch.setenv("EVALUATOR_DATA_DIR", str(DATA))
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def byte_model(tmp_path_factory):
+    return save_byte_model(tmp_path_factory.mktemp("byte_model"))
+
+
+@pytest.fixture
+def script(monkeypatch):
+    script = Script()
+    monkeypatch.setitem(host.ENGINES, "vllm", script)
+    monkeypatch.setattr(job, "require_installed", lambda engine: None)
+    return script
+
+
+@pytest.fixture
+def project(tmp_path, byte_model):
+    return Project(tmp_path, byte_model)

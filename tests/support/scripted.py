@@ -1,0 +1,80 @@
+"""An engine that says what a test tells it to, with a model whose tokens are bytes."""
+
+import json
+
+END = 256
+END_OF_TURN = 257
+
+
+def encode(text):
+    return list(text.encode())
+
+
+def save_byte_model(folder, context=4096):
+    """A real tokenizer and config, and weights that only the scripted engine can run on."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+    printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
+    others = [byte for byte in range(256) if byte not in printable]
+    vocabulary = {chr(byte): byte for byte in printable} | {
+        chr(256 + i): byte for i, byte in enumerate(others)
+    }
+    tokenizer = Tokenizer(models.BPE(vocabulary, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens(["<|endoftext|>", "<|im_end|>"])
+    folder.mkdir(parents=True, exist_ok=True)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    described = {
+        "tokenizer_config.json": {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|im_end|>"},
+        "config.json": {
+            "model_type": "llama",
+            "vocab_size": 258,
+            "eos_token_id": END,
+            "max_position_embeddings": context,
+            "num_hidden_layers": 1,
+            "num_attention_heads": 1,
+            "hidden_size": 8,
+        },
+    }
+    for name, content in described.items():
+        (folder / name).write_text(json.dumps(content))
+    header = json.dumps({"w": {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}}).encode()
+    (folder / "model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + bytes(4))
+    return folder
+
+
+class Script:
+    """Stands in for an engine class. `reply` maps a prompt to text, or to token ids."""
+
+    def __init__(self):
+        self.reply = lambda prompt: "\\boxed{" + prompt.split()[-1] + "}"
+        self.starts = []
+        self.batches = []
+        self.closed = 0
+
+    def __call__(self, settings):
+        print("engine chatter")
+        self.starts.append(settings)
+        return self
+
+    def generate(self, prompts, decoding):
+        texts = [bytes(list(prompt)).decode() for prompt in prompts]
+        self.batches.append(texts)
+        return [self._complete(text, decoding) for text in texts]
+
+    def _complete(self, prompt, decoding):
+        reply = self.reply(prompt)
+        generated = []
+        for token in [*encode(reply), END] if isinstance(reply, str) else reply:
+            generated.append(token)
+            is_over = token in decoding.end_token_ids or len(generated) == decoding.max_new_tokens
+            if is_over or (decoding.should_stop and decoding.should_stop(generated)):
+                break
+        return generated
+
+    def effective_settings(self):
+        return {"engine": "scripted"}
+
+    def close(self):
+        self.closed += 1

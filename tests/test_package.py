@@ -1,0 +1,68 @@
+import ast
+import os
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests.support.paths import ROOT
+from tests.support.project import assert_refused, cli
+
+BASICS = {"damage", "errors", "files", "hashing", "version"}
+MAY_IMPORT = {
+    **dict.fromkeys(("contract", "data", "scoring", "store", "shipped"), frozenset()),
+    "engines": {"contract"},
+    "analysis": {"store", "scoring"},
+    "runner": {"contract", "data", "engines", "scoring", "store"},
+    "report": {"analysis", "scoring"},
+    "api": {"analysis", "engines", "report", "runner", "store"},
+    "cli": {"analysis", "contract", "data", "engines", "report", "runner", "scoring", "shipped", "store"},
+}
+
+
+def test_imports_point_one_way():
+    for path in (ROOT / "evaluator").rglob("*.py"):
+        layer = path.relative_to(ROOT / "evaluator").parts[0].removesuffix(".py")
+        if layer.startswith("__"):
+            continue
+        imports = (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom))
+        used = {node.module.split(".")[1] for node in imports if node.module.startswith("evaluator.")}
+        assert used <= {layer, *BASICS, *MAY_IMPORT.get(layer, ())}, path
+
+
+@pytest.mark.parametrize(
+    ("code", "unwanted"),
+    [
+        ("from evaluator import *", ["torch", "vllm", "transformers"]),
+        ("import evaluator.cli", ["polars", "pyarrow", "pydantic", "sympy", "rich", "numpy"]),
+    ],
+)
+def test_heavy_libraries_wait_until_they_are_needed(code, unwanted):
+    probe = f"{code}\nimport sys; print([name for name in {unwanted} if name in sys.modules])"
+    assert (
+        subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout
+        == "[]\n"
+    )
+
+
+def test_a_wheel_carries_what_init_writes(tmp_path):
+    from hatchling.builders.wheel import WheelBuilder
+
+    [wheel] = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    probe = "import evaluator.cli as cli; assert '/site/' in cli.__file__; cli.main(['init', 'mine'])"
+    subprocess.run(
+        [sys.executable, "-c", probe], env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}, check=True
+    )
+    for shipped in (*ROOT.glob("contracts/*"), *ROOT.glob("splits/*")):
+        assert (tmp_path / "mine" / shipped.relative_to(ROOT)).read_bytes() == shipped.read_bytes()
+
+
+def test_init_never_overwrites(tmp_path):
+    assert cli("init").exit_code == cli("init").exit_code == 0
+    (tmp_path / "splits/train.json").write_text("mine")
+    (tmp_path / "contracts/baseline.toml").unlink()
+    assert_refused(cli("init"), "train.json", "nothing was written")
+    assert (tmp_path / "splits/train.json").read_text() == "mine"
+    assert not (tmp_path / "contracts/baseline.toml").exists()

@@ -1,0 +1,159 @@
+"""Real vLLM and real transformers, on real small models."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import evaluator
+from evaluator.engines.tokenizer import Tokenizer
+from tests.support.paths import BASE_MODEL, CHAT_MODEL, ROOT, require_vllm
+from tests.support.project import Project, assert_refused
+
+pytestmark = pytest.mark.model
+
+QUICKSTART = ROOT / "contracts/quickstart.toml"
+STAND_IN = {"model.id": BASE_MODEL[0], "model.revision": BASE_MODEL[1], "model.dtype": "float32"}
+COMPARED = [
+    "row_id",
+    "output",
+    "output_token_ids",
+    "output_token_ends",
+    "finish_reason",
+    "input_tokens",
+    "output_tokens",
+]
+
+
+def on_both_engines(contract, overrides):
+    require_vllm()
+    vllm, transformers = (
+        evaluator.run(
+            contract,
+            overrides=overrides | {"generation.engine": engine},
+            device="cpu" if engine != "vllm" else "auto",
+        )
+        for engine in ("vllm", "transformers")
+    )
+    rows = vllm.answers.collect()
+    assert rows.select(COMPARED).to_dicts() == transformers.answers.select(COMPARED).collect().to_dicts()
+    return rows
+
+
+def load_tokenizer(model):
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(model[0], revision=model[1])
+
+
+@pytest.fixture(scope="module")
+def qwen3(tmp_path_factory):
+    """Random weights, and a generation config that would ruin greedy decoding if it were obeyed."""
+    import torch
+    from transformers import Qwen3Config, Qwen3ForCausalLM
+
+    folder = tmp_path_factory.mktemp("qwen3")
+    tokenizer = load_tokenizer(BASE_MODEL)
+    torch.manual_seed(0)
+    shape = {"num_hidden_layers": 2, "hidden_size": 128, "intermediate_size": 256, "head_dim": 64}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 1}
+    config = Qwen3Config(
+        vocab_size=len(tokenizer) + 64, initializer_range=0.2, eos_token_id=0, **shape, **heads
+    )
+    Qwen3ForCausalLM(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    hostile = {
+        "do_sample": True,
+        "temperature": 5.0,
+        "max_new_tokens": 3,
+        "suppress_tokens": list(range(1, 30000)),
+    }
+    (folder / "generation_config.json").write_text(json.dumps(hostile))
+    return folder
+
+
+def test_both_engines_give_the_same_tokens_on_math(real_data):
+    overrides = STAND_IN | {"data.subset": 6, "generation.batch_size": 4, "generation.max_new_tokens": 32}
+    rows = on_both_engines(ROOT / "contracts/boxed_direct.toml", overrides)
+    assert rows["input_tokens"].n_unique() > 1  # so there was padding
+
+
+def test_chat_prompts_and_token_counts_without_padding():
+    rows = on_both_engines(
+        QUICKSTART, {"data.subset": 8, "generation.max_new_tokens": 40, "prompt.template": "{problem}"}
+    )
+    assert set(rows["finish_reason"]) == {"eos", "length"}
+    tokenizer = load_tokenizer(CHAT_MODEL)
+    for row in rows.iter_rows(named=True):
+        ids = row["output_token_ids"]
+        chat = tokenizer.apply_chat_template(
+            [{"role": "user", "content": row["problem"]}], add_generation_prompt=True
+        )
+        assert row["input_tokens"] == len(chat["input_ids"])
+        assert row["output_tokens"] == len(ids)
+        assert tokenizer.eos_token_id not in ids[:-1]
+        assert (ids[-1] == tokenizer.eos_token_id) == (row["finish_reason"] == "eos")
+        assert row["output"] == tokenizer.decode(ids, skip_special_tokens=True)
+
+
+def test_qwen3_runs_and_stops_as_told(tmp_path, qwen3):
+    project = Project(tmp_path, qwen3)
+    free = on_both_engines(project.contract, {"generation.max_new_tokens": 24})
+    assert free["output_tokens"].to_list() == [24] * 10
+    assert free["output_token_ids"].list.min().min() < 30000
+
+    text, ends = free["output"][0], free["output_token_ends"][0]
+    stop = text[ends[9] - 1 : ends[10] + 1]  # across three tokens
+    stopped = on_both_engines(project.contract, {"generation.max_new_tokens": 24, "generation.stop": [stop]})
+    assert stopped.select("output", "finish_reason", "output_tokens").row(0) == (
+        text[: ends[9] - 1],
+        "stop",
+        12,
+    )
+    assert stopped["output"][1:].to_list() == [output.partition(stop)[0] for output in free["output"][1:]]
+
+
+def test_missing_weights_are_not_made_up(tmp_path, byte_model):
+    result = Project(tmp_path, byte_model).run("--set", "generation.engine=transformers")
+    assert_refused(result, "lacks the weight", status=3)
+
+
+def test_a_prompt_gets_one_start_token(tmp_path, project, script):
+    from tokenizers.processors import TemplateProcessing
+
+    tokenizer = load_tokenizer(CHAT_MODEL)
+    tokenizer.backend_tokenizer.post_processor = TemplateProcessing(
+        "<|im_start|> $A", special_tokens=[("<|im_start|>", 1)]
+    )
+    tokenizer.chat_template = "<|im_start|>{{ messages[0].content }}{{ strftime_now('%Y') }}"
+    tokenizer.save_pretrained(tmp_path / "bos")
+    ours = Tokenizer(tmp_path / "bos")
+    assert ours.as_chat("x") == "<|im_start|>x2025"
+    raw, chat = (
+        ours.encode(["x"], special_tokens=True),
+        ours.encode([ours.as_chat("x")], special_tokens=False),
+    )
+    assert raw[0].count(1) == chat[0].count(1) == 1
+
+
+def test_the_pair_in_a_real_process_shares_one_quiet_engine(real_data):
+    require_vllm()
+    settings = STAND_IN | {"data.subset": 4, "generation.max_new_tokens": 8}
+    command = [sys.executable, "-m", "evaluator", "run", "--json"]
+    command += [f"--contract={ROOT}/contracts/{name}_direct.toml" for name in ("boxed", "implicit")]
+    command += [f"--set={key}={value}" for key, value in settings.items()]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+
+    boxed, implicit = (Path(summary["run"]) for summary in json.loads(result.stdout))
+    assert all(
+        line.startswith(("boxed_direct: ", "implicit_direct: ")) for line in result.stderr.splitlines()
+    )
+    assert "Loading weights" in (boxed / "engine.log").read_text()
+    assert "Loading weights" not in (implicit / "engine.log").read_text()
+    record = json.loads((implicit / "run.json").read_text())
+    assert record["environment"]["versions"]["vllm"].startswith("0.32.0")
+    assert record["engine_settings"]["enable_prefix_caching"] is False
+    assert pl.read_parquet(implicit / "answers.parquet")["split"].to_list() == ["validation"] * 4

@@ -1,0 +1,61 @@
+import hashlib
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pooch
+import pytest
+
+from evaluator.data.sources import Source, fetch
+from evaluator.errors import InputError
+
+CONTENT = b"[1, 2, 3]"
+
+
+@pytest.fixture
+def source(tmp_path, monkeypatch):
+    """A file on a server on loopback, and an empty cache."""
+    monkeypatch.setattr(pooch, "os_cache", lambda name: tmp_path / "cache")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    (tmp_path / "served").write_bytes(CONTENT)
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/served"
+        yield Source(file="data.json", url=url, sha256=hashlib.sha256(CONTENT).hexdigest())
+        server.shutdown()
+
+
+def test_a_download_is_cached(source, tmp_path):
+    assert fetch(source).read_bytes() == CONTENT
+    (tmp_path / "served").unlink()
+    assert fetch(source) == tmp_path / "cache/data.json"
+
+
+def test_an_altered_cache_is_downloaded_again(source):
+    fetch(source).write_text("altered")
+    assert fetch(source).read_bytes() == CONTENT
+
+
+def test_an_altered_download_never_enters_the_cache(source, tmp_path):
+    (tmp_path / "served").write_text("altered")
+    with pytest.raises(InputError, match="wrong SHA-256"):
+        fetch(source)
+    assert not list((tmp_path / "cache").iterdir())
+
+
+def test_a_failed_download_says_what_to_put_where(source, tmp_path):
+    (tmp_path / "served").unlink()
+    with pytest.raises(InputError, match=r"as data\.json in a folder, and set EVALUATOR_DATA_DIR"):
+        fetch(source)
+
+
+def test_the_data_folder_comes_first_and_is_checked(source, tmp_path, monkeypatch):
+    monkeypatch.setenv("EVALUATOR_DATA_DIR", str(tmp_path))
+    (tmp_path / "data.json").write_bytes(CONTENT)
+    assert fetch(source) == tmp_path / "data.json"
+    (tmp_path / "data.json").write_bytes(CONTENT + b" ")
+    with pytest.raises(InputError, match="has been altered"):
+        fetch(source)
+    monkeypatch.setenv("EVALUATOR_DATA_DIR", str(tmp_path / "typo"))
+    with pytest.raises(InputError, match="not a folder"):
+        fetch(source)

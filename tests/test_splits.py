@@ -1,0 +1,103 @@
+import json
+from collections import Counter
+
+import pytest
+
+from evaluator.data.manifest import load_split, read_manifest
+from evaluator.data.problems import Problem
+from evaluator.data.recipe import MATH
+from evaluator.data.similarity import Similarity, normalise
+from tests.support.paths import ROOT
+from tests.support.project import assert_refused, cli, cli_json
+
+SPLITS = ROOT / "splits"
+
+
+def split(name):
+    return load_split(read_manifest(SPLITS / f"{name}.json"), SPLITS)
+
+
+def grams(problem):
+    text = normalise(problem.text)
+    return {text[start : start + 5] for start in range(len(text) - 4)}
+
+
+def test_building_gives_the_committed_bytes(real_data, tmp_path):
+    assert cli_json("splits", "build") == {"train": 10948, "validation": 1000, "test": 500, "excluded": 52}
+    for committed in SPLITS.glob("*.json"):
+        assert (tmp_path / "splits" / committed.name).read_bytes() == committed.read_bytes()
+
+
+def test_every_pool_row_is_in_exactly_one_place(real_data):
+    excluded = json.loads((SPLITS / "excluded.json").read_text())["rows"]
+    placed = [p.row_id for p in split("train") + split("validation")] + [row["row_id"] for row in excluded]
+    pool = json.loads((real_data / "math_pool.json").read_text())
+    assert sorted(placed) == sorted(str(row["unique_id"]) for row in pool)
+    assert [row["row_id"] for row in excluded if row["reason"] == "no_answer"] == [
+        "888",
+        "1011",
+        "5341",
+        "5343",
+    ]
+
+
+def test_each_cell_of_validation_is_within_one_row_of_its_share(real_data):
+    validation = Counter((p.subject, p.level) for p in split("validation"))
+    usable = validation + Counter((p.subject, p.level) for p in split("train"))
+    assert len(usable) == 36
+    for cell, size in usable.items():
+        assert abs(validation[cell] - 1000 * size / usable.total()) < 1
+
+
+def test_no_near_copy_crosses_a_boundary(real_data):
+    """By plain sets, not by the sparse products that built the splits."""
+    train, validation, test = ([grams(p) for p in split(name)] for name in ("train", "validation", "test"))
+    for left, right in ((validation, test), (validation[::10], train), (test[::10], train)):
+        for a in left:
+            assert all(len(a & b) < 0.8 * len(a | b) for b in right if 0.8 * len(a) <= len(b) <= len(a) / 0.8)
+
+
+def test_the_pools_known_duplicates_stay_together():
+    train = set(read_manifest(SPLITS / "train.json").row_ids)
+    assert {"2948", "12156", "925", "959", "1168", "1227", "1414", "8538"} <= train
+
+
+def test_a_restatement_is_a_twin_only_with_the_same_answer():
+    sealed = "If $x$ and $y$ are positive with $xy = 24$ and $x/y = 6$, then find the sum $x + y$."
+    restated = "If $x$ and $y$ are positive with $xy=24$ and $x/y=6$, what is $x+y$?"
+    problems = [
+        Problem("sealed", sealed, "14"),
+        Problem("typeset", sealed.upper().replace("$", " \\, "), "other"),
+        Problem("restated", restated, "14"),
+        Problem("variant", restated, "15"),
+        Problem("unrelated", "How many days are in two weeks?", "14"),
+    ]
+    nearest = Similarity(problems, MATH.twins).nearest([1, 2, 3, 4], [0])
+    assert [near.is_twin for near in nearest] == [True, True, False, False]
+    assert nearest[0].similarity == 1
+
+
+def test_run_refuses_the_sealed_split(project):
+    assert_refused(project.run("--set", f"data.split={SPLITS}/test.json"), "sealed")
+
+
+def test_check_shows_no_sealed_problem(project, real_data):
+    check = cli_json("check", "--contract", project.contract, "--set", f"data.split={SPLITS}/test.json")
+    assert (check["problems"], check["sealed"], check["prompt"]) == (500, True, None)
+
+
+@pytest.mark.parametrize(
+    ("alter", "phrase"),
+    [
+        (lambda m: m["row_ids"].__setitem__(0, "0"), "row 0 does not match"),
+        (lambda m: m["row_ids"].append("0"), "content_sha256"),
+        (lambda m: (m["row_ids"].pop(), m["row_hashes"].pop()), "content_sha256"),
+        (lambda m: m["source"].update(file="../x"), "not a split manifest"),
+        (lambda m: m.update(format_version=2), "Upgrade"),
+    ],
+)
+def test_an_altered_manifest_is_refused(project, real_data, tmp_path, alter, phrase):
+    manifest = json.loads((SPLITS / "validation.json").read_text())
+    alter(manifest)
+    (tmp_path / "m.json").write_text(json.dumps(manifest))
+    assert_refused(cli("check", "--contract", project.contract, "--set", "data.split=m.json"), phrase)
