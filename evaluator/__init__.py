@@ -8,6 +8,7 @@ from evaluator.version import __version__
 
 if TYPE_CHECKING:
     from evaluator.api import Run, run
+    from evaluator.scoring.rewards import make_reward, reward
     from evaluator.scoring.score import Score, score_output
     from evaluator.scoring.verifier import Verdict, verify
     from evaluator.store.results import load_results
@@ -21,6 +22,8 @@ __all__ = [
     "Verdict",
     "__version__",
     "load_results",
+    "make_reward",
+    "reward",
     "run",
     "score_output",
     "verify",
@@ -30,6 +33,8 @@ __all__ = [
 _MODULES = {
     "Run": "api",
     "run": "api",
+    "make_reward": "scoring.rewards",
+    "reward": "scoring.rewards",
     "Score": "scoring.score",
     "score_output": "scoring.score",
     "Verdict": "scoring.verifier",

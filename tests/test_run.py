@@ -180,7 +180,9 @@ def test_a_damaged_part_is_made_again(project, script):
     script.reply = failing_at("Say 8", RuntimeError())
     project.run()
     first = min(project.out.glob("*/parts/*.parquet"))
-    first.write_bytes(first.read_bytes().replace(b"boxed{1}", b"boxed{7}"))
+    content = bytearray(first.read_bytes())
+    content[100] ^= 1
+    first.write_bytes(content)
     script.__init__()
     assert project.summary()["correct"] == 10
     assert [batch[0] for batch in script.batches] == ["Say 0", "Say 8"]

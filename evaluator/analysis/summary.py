@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from evaluator.analysis.intervals import wilson_interval
+from evaluator.analysis.samples import pass_at_k
 from evaluator.scoring.categories import ERROR_CATEGORIES, EXTRACTION_METHODS, FORMAT_STATUSES
 from evaluator.store.folder import RunFolder
 
@@ -20,7 +21,9 @@ def summarise_run(folder: RunFolder) -> dict[str, Any]:
         **{key: record[key] for key in ("contract", "origin", "model_id", "model_revision", "split")},
         **figures,
         "generate_seconds": seconds,
-        "output_tokens_per_second": figures["output_tokens"] / seconds if seconds else None,
+        "output_tokens_per_second": figures["output_tokens"] / seconds
+        if seconds and figures["output_tokens"]
+        else None,
         **{key: record[key] for key in ("generation_hash", "data_hash", "scoring_hash", "outputs_digest")},
     }
 
@@ -32,6 +35,7 @@ def summarise(rows: pl.LazyFrame) -> dict[str, Any]:
     figures = (
         rows.select(
             problems=_SELECTED.sum(),
+            samples=(pl.col("role") == "answer").sum(),
             correct=_count(correct),
             strict_format_valid=_count(pl.col("strict_format_valid")),
             last_boxed_extractions=_count(method == "last_boxed"),
@@ -59,6 +63,11 @@ def summarise(rows: pl.LazyFrame) -> dict[str, Any]:
         "accuracy": right / problems,
         "accuracy_ci95": list(wilson_interval(right, problems)),
         **figures,
+        **(
+            {"pass_at_k": {str(k): p for k, p in pass_at_k(rows).items()}}
+            if figures["samples"] > problems
+            else {}
+        ),
     }
 
 

@@ -3,13 +3,16 @@
 import click
 
 from evaluator.cli.contracts import check, init, run
+from evaluator.cli.scoring import rescore, score, verify
 from evaluator.cli.shell import Shell
 from evaluator.cli.splits import splits
 from evaluator.version import __version__
 
 
 @click.group(
-    cls=Shell, commands=[run, check, init, splits], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=Shell,
+    commands=[run, check, init, splits, verify, score, rescore],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)
 @click.option(

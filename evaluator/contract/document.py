@@ -39,6 +39,16 @@ def load_contract(path: Path, overrides: Mapping[str, object] | None = None) -> 
     )
 
 
+def rules_from(values: dict[str, Any], overrides: Mapping[str, object]) -> Rules:
+    """For a run that generates nothing, in which only the name and the scoring can be set."""
+    if fixed := [key for key in overrides if key != "name" and not key.startswith("scoring.")]:
+        raise InputError(
+            f"--set {fixed[0]}: the outputs exist already, so only name and scoring keys can be set."
+        )
+    apply_overrides(values, overrides)
+    return validate(Contract if "model" in values else Rules, values, "the run's rules")
+
+
 def _is_folder(model_id: str) -> bool:
     return Path(model_id).expanduser().is_dir()
 

@@ -12,7 +12,7 @@ from evaluator.errors import shorten
 
 # Names in one group mean the same, so two of them in a row are ambiguous. An earlier group wins.
 Names = tuple[tuple[str, ...], ...]
-ROW_ID: Names = (("row_id",), ("unique_id",), ("id",), ("problem_id",), ("doc_id",))
+ROW_ID: Names = (("row_id",), ("unique_id",), ("id",), ("problem_id",), ("doc_id",), ("index", "idx"))
 PROBLEM: Names = (("problem", "question"), ("prompt",))
 REFERENCE: Names = (
     (
@@ -100,5 +100,5 @@ def level_of(record: Record) -> int | None:
 
 
 def final_answer(reference: str) -> str:
-    """GSM8K's references are worked solutions that end in `#### 18`."""
-    return reference.rpartition("####")[2].strip()
+    """GSM8K's references are worked solutions that end in `#### 18`, or in a line `A: 18`."""
+    return re.split(r"####|\nA:", reference)[-1].strip()

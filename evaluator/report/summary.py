@@ -24,6 +24,7 @@ def summary_text(summary: Mapping[str, Any]) -> str:
             ("strict format", share(summary["strict_format_valid"], problems)),
             ("  missed by $...$ or '.'", share(summary["format_statuses"]["wrapped_box"], problems)),
         ],
+        _sample_rows(summary),
         [(category, share(count, problems)) for category, count in categories.items()],
         [
             ("output length", _lengths(summary)),
@@ -38,14 +39,25 @@ def summary_text(summary: Mapping[str, Any]) -> str:
         ],
     ]
     heading = [
-        f"{summary['contract']}: {counted(problems, 'problem')} of {summary['split']}",
-        *labelled(
-            [("model", model_name(summary["model_id"], summary["model_revision"])), ("run", summary["run"])],
-            7,
-        ),
+        summary["contract"],
+        *labelled([("model", model_name(summary["model_id"], summary["model_revision"])), ("data", f"{counted(problems, 'problem')} of {summary['split']}"), ("run", summary["run"])], 7),
     ]
     blocks = [heading, *map(labelled, sections), labelled((("Note:", note) for note in _notes(summary)), 6)]
     return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _sample_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    if "pass_at_k" not in summary:
+        return []
+    bounds = summary["pass_at_k"]
+    shown = [k for k in map(int, bounds) if k.bit_count() == 1 or k == len(bounds)]
+    return [
+        ("samples", f"{summary['samples']:,}; other figures count each problem's first"),
+        *(
+            (f"  pass@{k} (oracle)" if k > 1 else "  mean of all samples", f"{bounds[str(k)]:.2%}")
+            for k in shown
+        ),
+    ]
 
 
 def _lengths(summary: Mapping[str, Any]) -> str:
@@ -60,7 +72,7 @@ def _notes(summary: Mapping[str, Any]) -> list[str]:
     guessed, correct = summary["correct_by_extraction"]["last_number"], summary["correct"]
     if guessed * 2 > correct:
         notes.append(
-            f"{guessed:,} of {counted(correct, 'right answer')} came by the last-number fallback, not from a box."
+            f"the last-number fallback, not a box, gave {guessed:,} of {counted(correct, 'right answer')}."
         )
     if summary["strict_format_valid"] and not summary["error_categories"]["correct_compliant"]:
         notes.append("no answer in strict format was right.")

@@ -13,7 +13,7 @@ from evaluator.engines.protocol import Decoding
 from evaluator.hashing import text_sha256
 from evaluator.runner.job import Job
 from evaluator.runner.resume import open_run
-from evaluator.scoring.score import score_output
+from evaluator.runner.rows import answer_row
 from evaluator.store.folder import RunFolder
 from evaluator.store.writer import RunWriter
 
@@ -83,26 +83,12 @@ def _generate(job: Job, host: EngineHost, writer: RunWriter, progress: Progress)
 
 
 def _row(job: Job, position: int, batch_index: int, completion: Completion) -> dict[str, Any]:
-    problem = job.plan.problems[position]
-    fallback = job.plan.contract.scoring.fallback == "last_number"
-    return {
-        "row_id": problem.row_id,
-        "subject": problem.subject,
-        "level": problem.level,
-        "problem": problem.text,
-        "reference": problem.reference,
-        "problem_sha256": problem.sha256,
+    return answer_row(job.plan.problems[position], completion.text, job.plan.contract.scoring) | {
         "prompt_sha256": text_sha256(job.prompts.texts[position]),
-        "sample": 0,
-        "call_index": 0,
-        "role": "answer",
         "batch_index": batch_index,
-        "selected": True,
-        "output": completion.text,
         "finish_reason": completion.finish_reason,
         "output_token_ids": completion.token_ids,
         "output_token_ends": completion.token_ends,
         "input_tokens": len(job.prompts.token_ids[position]),
         "output_tokens": len(completion.token_ids),
-        **vars(score_output(completion.text, problem.reference, fallback=fallback)),
     }

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from evaluator.contract.document import to_toml
-from evaluator.errors import InputError
 from evaluator.runner.job import Job
 from evaluator.runner.provenance import provenance
-from evaluator.store.folder import run_folders
+from evaluator.store.folder import readable_runs
 from evaluator.store.writer import RunWriter
 
 _IDENTITY = ("generation_hash", "data_hash", "scoring_hash", "environment")
@@ -20,14 +19,8 @@ def open_run(job: Job, out: Path) -> RunWriter:
     facts = _facts(job)
     row_ids = [problem.row_id for problem in job.plan.problems]
     passed_over = None
-    for folder in reversed(run_folders(out)):
-        if folder.is_complete:
-            continue
-        try:
-            record = folder.read_record()
-        except InputError:
-            continue
-        if (record.get("contract"), record.get("origin")) != (facts["contract"], "generated"):
+    for folder, record in reversed(readable_runs(out)):
+        if folder.is_complete or (record["contract"], record["origin"]) != (facts["contract"], "generated"):
             continue
         if differing := [key for key in _IDENTITY if record.get(key) != facts[key]]:
             passed_over = (

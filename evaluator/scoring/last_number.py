@@ -13,7 +13,8 @@ _POWER = r"\^(?:-?[0-9]++|\{-?[0-9]++\})"
 _FRACTION = rf"\\[dt]?frac ?(?:{_GROUP}|[0-9]) ?(?:{_GROUP}|[0-9])"
 _IRRATIONAL = rf"\\sqrt ?(?:\[[0-9]\])?(?:{_GROUP}|[0-9]++)|(?:√|sqrt)(?:[0-9]++|\([0-9]++\))"
 _TERM = (
-    rf"(?:{_DECIMAL}(?:{_POWER})?(?: ?(?:\\times|\\cdot|×) ?10{_POWER})?(?: ?(?:{_FRACTION}))?|{_FRACTION}|{_IRRATIONAL})"
+    rf"(?:{_DECIMAL}(?:{_POWER})?(?: ?(?:\\times|\\cdot|×) ?10{_POWER})?"
+    rf"(?: ?(?:{_FRACTION}))?|{_FRACTION}|{_IRRATIONAL})"
     rf"(?: ?(?:{_IRRATIONAL}|\\pi(?![a-zA-Z])|π))?"
 )
 # An exponent or an index is part of something else, so the first alternative steps over it.

@@ -1,14 +1,20 @@
 """A run folder, as a reader sees it."""
 
 import json
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from evaluator.errors import InputError
+from evaluator.errors import InputError, first_line
 from evaluator.store.schema import FORMAT_VERSION
+
+_NAMING = ("run_id", "contract", "origin", "created_at")
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,8 @@ class RunFolder:
         try:
             record: dict[str, Any] = json.loads(self.record_file.read_bytes())
             version = record["format_version"]
+            if version == FORMAT_VERSION and not all(isinstance(record[key], str) for key in _NAMING):
+                raise ValueError
         except FileNotFoundError as error:
             raise InputError(
                 f"{self.path} has no run.json, so it is not a run. Give a run's folder."
@@ -57,9 +65,23 @@ class RunFolder:
             )
         return record
 
+    def read_rows(self, columns: list[str] | None = None) -> Iterator[list[dict[str, Any]]]:
+        """The rows of a complete run, in order, a few hundred at a time."""
+        try:
+            with pq.ParquetFile(self.answers_file, page_checksum_verification=True) as file:
+                for batch in file.iter_batches(batch_size=512, columns=columns):
+                    yield batch.to_pylist()
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"{self.answers_file} is damaged ({first_line(error)}). Restore it.") from error
+
     def scan(self) -> pl.LazyFrame:
         return pl.scan_parquet(self.answers_file, glob=False, hive_partitioning=False)
 
 
-def run_folders(out: Path) -> list[RunFolder]:
-    return [RunFolder(record.parent) for record in sorted(out.glob("*/run.json"))]
+def readable_runs(out: Path) -> list[tuple[RunFolder, dict[str, Any]]]:
+    """Each run with its record, oldest first. A damaged one hides no other."""
+    runs = []
+    for folder in (RunFolder(file.parent) for file in out.glob("*/run.json")):
+        with suppress(InputError):
+            runs.append((folder, folder.read_record()))
+    return sorted(runs, key=lambda run: run[1]["created_at"])

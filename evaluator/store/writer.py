@@ -77,10 +77,12 @@ class RunWriter:
         self._lock.release()
         if self.folder.is_complete:
             Path(self._lock.lock_file).unlink(missing_ok=True)
+        elif self.record["origin"] != "generated":  # It holds nothing that its source does not.
+            shutil.rmtree(self.folder.path, ignore_errors=True)
         if isinstance(error, OSError):
             raise EngineError(
                 f"cannot write to {self.folder.path}: {error.strerror or error}. "
-                "Finished batches are kept, so mend that and run the command again."
+                "Nothing stored is lost, so mend that and run the command again."
             ) from error
 
     def update(self, **changes: Any) -> None:

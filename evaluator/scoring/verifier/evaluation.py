@@ -25,7 +25,7 @@ Point = Mapping[str, Number]
 _MAX_ARGUMENT_BITS = 64  # of an exponent or a factorial; past it even a ball's exponent is too long
 _MAX_FALLING_TERMS = 64
 _RECIPROCALS = {"sec": "cos", "csc": "sin"}
-_OF_RECIPROCAL = {"arcsec": "arccos", "arccsc": "arcsin", "arccot": "arctan"}
+_OF_RECIPROCAL = {"arcsec": "arccos", "arccsc": "arcsin"}
 
 
 class Undefined(Unsupported):
@@ -153,6 +153,8 @@ class Evaluation:
                 return self._power(tree, *arguments)
             case "abs":
                 return abs(arguments[0]) if is_exact(arguments[0]) else acb(abs(self.settled(arguments[0])))
+            case "conjugate":
+                return arguments[0] if is_exact(arguments[0]) else arguments[0].conjugate()
             case "floor":
                 return self._floor(arguments[0])
             case "ceil":
@@ -168,6 +170,8 @@ class Evaluation:
     def _elementary(self, name: str, argument: Node, value: Number) -> Number:
         if name in _RECIPROCALS:
             return self._invert(self._transcendental(_RECIPROCALS[name], value))
+        if name == "arccot":  # between 0 and pi
+            return acb.pi() / 2 - self._transcendental("atan", value)
         if name in _OF_RECIPROCAL:
             return self._elementary(_OF_RECIPROCAL[name], argument, self._invert(value))
         if name in ("tan", "cot"):

@@ -5,13 +5,14 @@ from abc import ABC, abstractmethod
 from evaluator.scoring.verifier.cursor import Cursor
 from evaluator.scoring.verifier.limits import Unsupported
 from evaluator.scoring.verifier.literals import parse_number, take_digit
-from evaluator.scoring.verifier.tree import INFINITY, ONE, PI, Node, node, number, over, symbol
+from evaluator.scoring.verifier.tree import INFINITY, ONE, PI, Node, node, number, over, symbol, walk
 from evaluator.scoring.verifier.vocabulary import CURRENCIES, TRIGONOMETRIC
 
 _SIGNS = {"+": "", "-": "negate", "pm": "plus_minus", "mp": "minus_plus"}
 _FENCES = {"lvert": ("rvert", "abs"), "lfloor": ("rfloor", "floor"), "lceil": ("rceil", "ceil")}
 _DECORATIONS = ("overline", "vec", "hat", "angle", "triangle")
 _STARTS_FACTOR = frozenset({"(", "[", "{", "frac", "binom", "pi", *_FENCES, *_DECORATIONS})
+_I = Node("constant", text="i")
 _LOGARITHM_BASES = {
     "ln": Node("constant", text="e"),
     "log": number(10),
@@ -135,6 +136,8 @@ class ExpressionParser(Cursor, ABC):
             return node(name, inside)
         if op := self.accept(*_DECORATIONS):
             marked = self._argument()
+            if op == "overline" and marked.op in ("add", "multiply") and _I in walk(marked):
+                return node("conjugate", marked)
             if marked.op not in ("symbol", "constant"):
                 raise Unsupported(f"\\{op} on more than a name")
             is_segment = op == "overline" and len(marked.text) > 1
@@ -151,6 +154,8 @@ class ExpressionParser(Cursor, ABC):
     def _symbol(self) -> Node:
         starts_item = self.position == 0 or self.tokens[self.position - 1].text in (",", ";", "and", "or")
         name = self.take().text
+        if name == "m" and self.op() == "angle":  # the measure of
+            return self._atom()
         if self.accept("_"):
             name += "_" + self._subscript()
         while self.accept("'"):

@@ -13,6 +13,7 @@ _SEPARATORS = (",", ";", "and", "or")
 _RELATIONS = ("=", "approx", "<", "<=", ">", ">=", "!=", "in", "notin")
 _MATRICES = ("pmatrix", "bmatrix", "matrix", "smallmatrix", "array")
 _LEAD_IN = re.compile(r"(?:the )?(?:(?:final |correct )?answer (?:is :|is|:)|option|choice) ")
+_DENIALS = frozenset({"wrong", "incorrect", "not", "isn", "maybe", "possibly"})
 _LONGEST_NOTATION = 24
 _LONGEST_LEAD_IN = 6
 
@@ -82,7 +83,10 @@ class _Parser(ExpressionParser):
             return Node("choice", text=letter.text)
         self.accept(":", ".")
         with self.nested():
-            return Node("choice", (self._item(),), letter.text)
+            content = self._item()
+        if content.op == "phrase" and _DENIALS.intersection(content.text.lower().split()):
+            raise Unsupported("a choice followed by a denial")
+        return Node("choice", (content,), letter.text)
 
     def _union(self) -> Node:
         operands, operators = [self._ratio()], []

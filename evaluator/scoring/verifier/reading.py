@@ -9,7 +9,7 @@ from evaluator.scoring.verifier.lists import read_list
 from evaluator.scoring.verifier.phrases import read_phrase
 from evaluator.scoring.verifier.relations import read_relation
 from evaluator.scoring.verifier.scalars import read_scalar
-from evaluator.scoring.verifier.tree import INFINITY, Node, node, walk
+from evaluator.scoring.verifier.tree import INFINITY, Node, node, symbol, walk
 from evaluator.scoring.verifier.values import (
     Choice,
     Collection,
@@ -166,9 +166,11 @@ def _set_operation(parts: list[Value], operators: list[str], budget: Budget) -> 
 
 
 def _matrix_rows(tree: Node) -> list[list[Node]]:
-    """The cells of a matrix, with any sign or factor in front multiplied in. Empty for anything else."""
+    """The cells of a matrix, transposed or multiplied as it says. Empty for anything else."""
     if tree.op == "matrix":
         return [list(row.args) for row in tree.args]
+    if tree.op == "power" and tree.args[1] == symbol("T"):
+        return [list(column) for column in zip(*_matrix_rows(tree.args[0]), strict=True)]
     if tree.op in ("negate", "multiply"):
         return [
             [Node(tree.op, (*tree.args[:-1], cell)) for cell in row] for row in _matrix_rows(tree.args[-1])

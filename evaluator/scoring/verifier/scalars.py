@@ -16,7 +16,7 @@ _ARITHMETIC = frozenset(
         "negate",
         "invert",
         "power",
-        "double_factorial",
+        "double_factorial", "conjugate",
         *FUNCTIONS.values(),
     }
 )

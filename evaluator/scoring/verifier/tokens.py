@@ -28,10 +28,10 @@ _SCAN = re.compile(
     r"|\\(?P<environment>begin|end)\s*\{(?P<name>[a-zA-Z]+)\*?\}(?:(?<=array\})\s*\{[lcr| ]*\})?"
     r"|\\mathbb\s*(?:\{\s*(?P<set>[A-Z])\s*\}|(?P<bare_set>[A-Z]))"
     r"|\\(?P<command>[a-zA-Z]+|[$%&])"
-    r"|(?P<op>\\[{}]|\*\*|<=|>=|!=(?!\s)|(?<=\s)!=|==|\+/-|\.\.\.|.)",
+    r"|(?P<op>\\[{}]|\*\*|<=|>=|!=(?!\s)|(?<=\s)!=|==|\+/-|\.\.\.|\{:\}|.)",
     re.DOTALL,
 )
-_RESPELT = {"**": "^", "==": "=", "+/-": "pm", "...": "dots"}
+_RESPELT = {"**": "^", "==": "=", "+/-": "pm", "...": "dots", "{:}": ":"}
 
 _TYPESET_COMMA = r"(?:,\s*\\!\s*|\{,\}|\\,|\\ | )"
 _END = r"(?:\.[0-9]+(?:\\,[0-9]+)*|\.(?=\\(?:overline|bar|dot)|\([0-9]+\)))?"
@@ -54,6 +54,8 @@ def tokenize(answer: str) -> list[Token]:
     text = as_latex(answer).strip()
     if bold := re.fullmatch(r"\*\*(.+)\*\*\.?", text, re.DOTALL):
         text = bold[1]
+    if vector := re.fullmatch(r"<([^<>=]+,[^<>=]+)>", text):
+        text = f"\\langle {vector[1]}\\rangle"
     tokens = _Tokenizer(text).run()
     while tokens and tokens[-1][:2] in (("op", "."), ("op", ","), ("op", "quad")):
         tokens.pop()

@@ -41,7 +41,9 @@ def classify(tokens: list[Token]) -> list[Token]:
         for piece in pieces:
             has_variable = piece.kind == "symbol" or (has_variable and piece.text not in _STARTS_ITEM)
         done += pieces
-    return done
+    # Brackets around a final unit, as in 7 (cm), are only punctuation.
+    is_aside = len(done) > 3 and (done[-3].text, done[-1].text) == ("(", ")") and _ends_operand(done[-4])
+    return [*done[:-3], done[-2]] if is_aside and done[-2].kind == "word" else done
 
 
 def _ends_operand(token: Token) -> bool:

@@ -1,0 +1,27 @@
+"""Figures over several samples of each problem."""
+
+from math import comb
+
+import polars as pl
+
+
+def pass_at_k(rows: pl.LazyFrame) -> dict[int, float]:
+    """The chance that one of k samples is right, by the unbiased estimator 1 - C(n-c, k) / C(n, k).
+
+    It goes up to the fewest samples that any problem has.
+    """
+    tallies = (
+        rows.filter(pl.col("role") == "answer")
+        .group_by("row_id")
+        .agg(samples=pl.len(), right=pl.col("correct").sum())
+        .group_by("samples", "right")
+        .len()
+        .sort("samples", "right")
+        .collect()
+        .rows()
+    )
+    problems = sum(count for _, _, count in tallies)
+    return {
+        k: sum(count * (1 - comb(n - c, k) / comb(n, k)) for n, c, count in tallies) / problems
+        for k in range(1, tallies[0][0] + 1)
+    }

@@ -1,0 +1,84 @@
+"""The commands that need no model."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from evaluator.cli.shell import PATH, json_option, out_option, set_option, show, show_json
+
+
+# An answer such as -5 or -\frac{h}{2} must not be read as an option.
+@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.argument("reference")
+@click.argument("candidate")
+@json_option
+def verify(reference: str, candidate: str, as_json: bool) -> None:
+    """Say whether two answers are the same; exit with 1 if not."""
+    from evaluator.scoring import verifier
+
+    verdict = verifier.verify(reference, candidate)
+    if as_json:
+        show_json(vars(verdict))
+    else:
+        show(f"{verdict.status} ({verdict.method})" + (f": {verdict.detail}" if verdict.detail else ""))
+    sys.exit(0 if verdict.status == "equivalent" else 1)
+
+
+@click.command()
+@click.argument("file", type=PATH)
+@click.option("--name", help="The run's name.  [default: the file's]")
+@click.option(
+    "--reference-field", metavar="FIELD", help="The field with the expected answer; a.b for a nested one."
+)
+@click.option(
+    "--output-field", metavar="FIELD", help="The field with the model's text, or with a list of samples."
+)
+@set_option
+@out_option
+@json_option
+def score(
+    file: Path,
+    name: str | None,
+    reference_field: str | None,
+    output_field: str | None,
+    assignments: tuple[str, ...],
+    out: Path,
+    as_json: bool,
+) -> None:
+    """Score outputs that were made elsewhere, as a new run."""
+    from evaluator.analysis.summary import summarise_run
+    from evaluator.contract.overrides import parse_overrides
+    from evaluator.data.output_file import OutputFile
+    from evaluator.report.summary import summary_text
+    from evaluator.runner.importing import import_outputs
+
+    overrides = parse_overrides(assignments) | ({} if name is None else {"name": name})
+    summary = summarise_run(import_outputs(OutputFile(file, reference_field, output_field), overrides, out))
+    if as_json:
+        show_json(summary)
+    else:
+        show(summary_text(summary))
+
+
+@click.command()
+@click.argument("run")
+@set_option
+@out_option
+@json_option
+def rescore(run: str, assignments: tuple[str, ...], out: Path, as_json: bool) -> None:
+    """Score a run's stored outputs again, as a new run."""
+    from evaluator.analysis.summary import summarise_run
+    from evaluator.contract.overrides import parse_overrides
+    from evaluator.report.changes import changes_text
+    from evaluator.report.summary import summary_text
+    from evaluator.runner import rescoring
+    from evaluator.store.lookup import find_run
+
+    source = find_run(run, out)
+    rescored = rescoring.rescore(source, parse_overrides(assignments), out)
+    summary = summarise_run(rescored.folder)
+    if as_json:
+        show_json(summary | {"source_run": str(source.path), "changed": rescored.changed})
+    else:
+        show(f"{summary_text(summary)}\n\n{changes_text(rescored.changed, source.path.name)}")

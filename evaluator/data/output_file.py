@@ -1,0 +1,185 @@
+"""Reading outputs that were generated elsewhere."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from evaluator.damage import swallowed_command
+from evaluator.data import fields
+from evaluator.data.fields import Names
+from evaluator.data.problem_file import RowIds
+from evaluator.data.problems import Problem
+from evaluator.data.records import Record, read_records
+from evaluator.errors import InputError, shorten
+
+OUTPUT: Names = (
+    (
+        *("output", "outputs", "generated_text", "completion", "completions", "response", "responses"),
+        *("generation", "generations", "model_output", "model_response", "prediction", "predictions"),
+        "message_content",
+    ),
+)
+INPUT_TOKENS: Names = (("input_tokens", "prompt_tokens"),)
+OUTPUT_TOKENS: Names = (("output_tokens", "completion_tokens"),)
+_SAMPLE: Names = (("sample", "sample_index"),)
+_FINISH_REASON: Names = (("finish_reason",),)
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    problem: Problem  # whose text is empty if the file has none
+    sample: int
+    text: str
+    input_tokens: int | None
+    output_tokens: int | None
+    finish_reason: str | None
+
+
+class OutputFile:
+    """Can be read more than once, and warns of each oddity only the first time."""
+
+    def __init__(
+        self, path: Path, reference_field: str | None = None, output_field: str | None = None
+    ) -> None:
+        self.path = path
+        self._reference_field, self._output_field = reference_field, output_field
+        self._warned: set[str] = set()
+
+    def __iter__(self) -> Iterator[tuple[Record, Output]]:
+        ids = RowIds()
+        for record in _without_lm_eval_layout(read_records(self.path, self._is_known)):
+            problem = self._problem(record, ids.of(record))
+            texts = self._texts(record)
+            inputs = _counts(record, INPUT_TOKENS, len(texts), is_shared=True)
+            outputs = _counts(record, OUTPUT_TOKENS, len(texts), is_shared=False)
+            numbered = (
+                self._optional("sample", _counts, record, _SAMPLE, 1, False) if len(texts) == 1 else None
+            )
+            reason = record.fields.get(fields.find_field(record, _FINISH_REASON) or "")
+            known_reason = reason if len(texts) == 1 and reason in ("eos", "stop", "length") else None
+            for index, text in enumerate(texts):
+                sample = (numbered[0] or 0) if numbered else index
+                yield record, Output(problem, sample, text, inputs[index], outputs[index], known_reason)
+
+    def _is_known(self, name: str) -> bool:
+        is_named = name.strip() in (self._reference_field, self._output_field)
+        return is_named or fields.is_among(name, fields.ROW_ID, fields.PROBLEM, fields.REFERENCE, OUTPUT)
+
+    def _problem(self, record: Record, row_id: str) -> Problem:
+        name = self._field(record, self._reference_field, fields.REFERENCE, "--reference-field")
+        reference = fields.final_answer(fields.maths_of(record, name) or "")
+        if not reference:
+            raise record.error(f"the reference ({name!r}) is empty. Fill it in, or remove the row.")
+        text = self._optional("problem", _text_field, record, fields.PROBLEM)
+        return Problem(
+            row_id,
+            text or "",
+            reference,
+            self._optional("subject", _text_field, record, fields.SUBJECT),
+            self._optional("level", fields.level_of, record),
+        )
+
+    def _texts(self, record: Record) -> list[str]:
+        name = self._field(record, self._output_field, OUTPUT, "--output-field")
+        value = record.fields[name]
+        # A list is several samples, unless it is the messages of one chat.
+        entries = value if isinstance(value, list) and value and not _is_chat(value) else [value]
+        texts = [_last_reply(entry) if _is_chat(entry) else entry for entry in entries]
+        for text in texts:
+            if isinstance(text, bool) or not isinstance(text, str | int | float):
+                found = "null" if text is None else shorten(repr(text))
+                raise record.error(
+                    f'{name!r} holds {found}. Make it text ("" if there is none), or a list of texts.'
+                )
+            if "\b" in str(text) and (command := swallowed_command(str(text), only_certain=True)):
+                self._warn("escape", str(record.error(f"the backslash of {command} was read as an escape.")))
+        return [fields.storable(str(text)) for text in texts]
+
+    def _field(self, record: Record, given: str | None, usual: Names, flag: str) -> str:
+        if given is None:
+            taken = {self._reference_field, self._output_field}
+            free = Record(
+                record.path, record.place, {k: v for k, v in record.fields.items() if k not in taken}
+            )
+            return fields.require_field(free, usual, f"Name it with {flag}")
+        if given not in record.fields:
+            value: Any = record.fields
+            for step in given.split("."):
+                if not isinstance(value, dict) or step not in value:
+                    raise record.error(
+                        f"no field {given!r}. Correct {flag}. {fields.fields_found(record.fields)}"
+                    )
+                value = value[step]
+            record.fields[given] = value
+        return given
+
+    def _optional(self, column: str, read: Callable[..., T], *arguments: object) -> T | None:
+        """A field that no verdict depends on is left null if it cannot be read."""
+        try:
+            return read(*arguments)
+        except InputError as error:
+            self._warn(column, f"{error} The {column} of such rows is left out.")
+            return None
+
+    def _warn(self, topic: str, message: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            log.warning("%s", message)
+
+
+def _text_field(record: Record, names: Names) -> str | None:
+    return fields.text_of(record, fields.find_field(record, names))
+
+
+def _is_chat(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(m, dict) and "role" in m for m in value)
+
+
+def _last_reply(messages: list[dict[str, Any]]) -> object:
+    return next((m.get("content") for m in reversed(messages) if m["role"] == "assistant"), None)
+
+
+def _counts(record: Record, names: Names, samples: int, is_shared: bool) -> list[int | None]:
+    name = fields.find_field(record, names)
+    value = None if name is None else record.fields[name]
+    values = value if isinstance(value, list) else [value] * (samples if is_shared or value is None else 1)
+    if len(values) != samples:
+        raise record.error(
+            f"{name!r} does not give one count for each of {samples} outputs. Make it such a list."
+        )
+    counts: list[int | None] = []
+    for text in (str(count).strip() for count in values):
+        found = re.fullmatch(r"([0-9]{1,12})(?:\.0)?|None|nan|", text)
+        if found is None:
+            raise record.error(f"{name!r} is {shorten(text)!r}. Make it a whole number, or leave it empty.")
+        counts.append(int(found[1]) if found[1] else None)
+    return counts
+
+
+def _without_lm_eval_layout(records: Iterator[Record]) -> Iterator[Record]:
+    """lm-eval nests the problem in `doc`, and logs each response again for every filter."""
+    first_filter = None
+    for record in records:
+        row = record.fields
+        if not (isinstance(row.get("doc"), dict) and isinstance(row.get("resps"), list)):
+            yield record
+            continue
+        first_filter = first_filter or row.get("filter")
+        if row.get("filter") != first_filter:
+            continue
+        if len(row["resps"]) != 1:
+            raise record.error(
+                "it has several requests, as a multiple-choice task does. Give a generation task."
+            )
+        described = {
+            name: value
+            for name, value in row["doc"].items()
+            if fields.is_among(name, fields.ROW_ID, fields.PROBLEM, fields.SUBJECT, fields.LEVEL)
+        }
+        yield Record(record.path, record.place, {**described, **row, "output": row["resps"][0]})

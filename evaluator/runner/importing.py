@@ -1,0 +1,92 @@
+"""`evaluator score`: outputs made elsewhere, as an ordinary run."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from evaluator.contract.document import rules_from, to_toml
+from evaluator.contract.hashes import scoring_hash
+from evaluator.contract.schema import FORMAT_VERSION
+from evaluator.data.output_file import OutputFile
+from evaluator.data.problems import Problem, data_hash, select
+from evaluator.files import require_writable
+from evaluator.hashing import file_sha256
+from evaluator.runner.provenance import provenance
+from evaluator.runner.rows import answer_row
+from evaluator.scoring.boxes import find_boxes
+from evaluator.scoring.version import SCORING_VERSION
+from evaluator.store.folder import RunFolder
+from evaluator.store.writer import RunWriter
+
+_ROWS_A_PART = 2000
+_CHARACTERS_A_PART = 8 << 20
+
+
+def import_outputs(file: OutputFile, overrides: Mapping[str, object], out: Path) -> RunFolder:
+    require_writable(out)
+    name = re.sub(r"[^\w.+-]+", "_", Path(file.path.name.removesuffix(".gz")).stem, flags=re.ASCII)
+    rules = rules_from(
+        {"format_version": FORMAT_VERSION, "name": name.lstrip(".+-")[:100] or "scored"}, overrides
+    )
+    problems, first_samples = _survey(file)
+    facts = {
+        "contract": rules.name,
+        "origin": "imported",
+        "split": file.path.name,
+        "data_hash": data_hash(select(list(problems.values()))),
+        "scoring_hash": scoring_hash(rules.scoring, SCORING_VERSION),
+        "source_file": {"path": str(file.path.resolve()), "sha256": file_sha256(file.path)},
+        **provenance(),
+    }
+    with RunWriter.create(out, list(problems), to_toml(rules), facts) as writer:
+        rows: list[dict[str, Any]] = []
+        characters = 0
+        for _, output in file:
+            if len(rows) >= _ROWS_A_PART or characters >= _CHARACTERS_A_PART:
+                writer.add(rows)
+                rows, characters = [], 0
+            row_id = output.problem.row_id
+            characters += len(output.text)
+            rows.append(
+                answer_row(problems[row_id], output.text, rules.scoring)
+                | {
+                    "sample": output.sample,
+                    "selected": output.sample == first_samples[row_id],
+                    "finish_reason": output.finish_reason,
+                    "input_tokens": output.input_tokens,
+                    "output_tokens": output.output_tokens,
+                }
+            )
+        writer.add(rows)
+        writer.finish()
+    return writer.folder
+
+
+def _survey(file: OutputFile) -> tuple[dict[str, Problem], dict[str, int]]:
+    """A first pass, so that a bad row is refused before anything is written."""
+    problems: dict[str, Problem] = {}
+    first_samples: dict[str, int] = {}
+    places: dict[tuple[str, int], str] = {}
+    for record, output in file:
+        problem = replace(output.problem, reference=_unboxed(output.problem.reference))
+        row_id = problem.row_id
+        if earlier := places.get((row_id, output.sample)):
+            raise record.error(
+                f"the id {row_id!r} is also that of {earlier}. "
+                "Give each problem its own, and number its outputs in a field named sample."
+            )
+        if problems.setdefault(row_id, problem) != problem:
+            raise record.error(
+                f"the id {row_id!r} had another problem or reference before. Give each its own id."
+            )
+        places[row_id, output.sample] = record.place
+        first_samples[row_id] = min(output.sample, first_samples.get(row_id, output.sample))
+    return problems, first_samples
+
+
+def _unboxed(reference: str) -> str:
+    """A reference may be a worked solution, whose last box is the answer."""
+    boxes = [box for box in find_boxes(reference) if box.is_usable(reference)]
+    return boxes[-1].content(reference) if boxes else reference

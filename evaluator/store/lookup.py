@@ -1,0 +1,42 @@
+"""Finding the run that a user means."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from evaluator.errors import InputError, nearest
+from evaluator.store.folder import RunFolder, readable_runs
+
+HASHES = ("generation_hash", "data_hash", "scoring_hash")
+
+log = logging.getLogger(__name__)
+
+
+def find_run(given: str, out: Path, *, allow_partial: bool = False) -> RunFolder:
+    """A run's folder, or a contract's name for its newest complete run."""
+    folders = (RunFolder(path) for path in (Path(given), out / given))
+    folder = next((f for f in folders if f.record_file.is_file() or f.is_complete), None)
+    folder = folder or _newest(given, out, allow_partial)
+    if not folder.is_complete and not allow_partial:
+        raise InputError(f"{folder.path} is not complete. Run its contract again to finish it.")
+    return folder
+
+
+def _newest(name: str, out: Path, allow_partial: bool) -> RunFolder:
+    runs = readable_runs(out)
+    named = [(folder, record) for folder, record in runs if record["contract"] == name]
+    if not named:
+        guess = nearest(name, {record["contract"] for _, record in runs})
+        remedy = f"Did you mean {guess}?" if guess else "Check the name, and --out."
+        raise InputError(f"{name} is neither a run's folder nor the name of a run in {out}. {remedy}")
+    complete = [(folder, record) for folder, record in named if folder.is_complete]
+    folder, record = (complete or named)[-1]
+    if complete or allow_partial:
+        log.info("%s is %s", name, folder.path)
+    if others := sum(_hashes(other) != _hashes(record) for _, other in complete):
+        log.warning("%d other runs named %s have other hashes. Give a folder to choose one.", others, name)
+    return folder
+
+
+def _hashes(record: dict[str, Any]) -> list[str | None]:
+    return [record.get(key) for key in HASHES]
