@@ -19,7 +19,9 @@ HOSTILE_ANSWERS: dict[str, Callable[[], str]] = {
     "nested exponentials": lambda: r"\exp(" * 12 + "9" + ")" * 12,
     "floor of a huge number": lambda: r"\lfloor e^{10^{15}} \rfloor",
     "cancelling logarithms": lambda: r"\ln(3^{900})-900\ln 3+" * 10 + "0",
-    "large fractions": lambda: "+".join(rf"\frac{{3^{{{40000 + n}}}}}{{7^{{{20000 + n}}}+1}}" for n in range(90)),
+    "large fractions": lambda: "+".join(
+        rf"\frac{{3^{{{40000 + n}}}}}{{7^{{{20000 + n}}}+1}}" for n in range(90)
+    ),
     "large product": lambda: r"\cdot".join([r" 9^{30000}"] * 300),
     "nested braces": lambda: "{" * 5000 + "1" + "}" * 5000,
     "nested fractions": lambda: r"\frac{1}{1+" * 300 + "1" + "}" * 300,

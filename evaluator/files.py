@@ -1,12 +1,13 @@
 """Writing files so that a reader sees all of one or none of it."""
 
+import errno
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from evaluator.errors import InputError
+from evaluator.errors import EngineError, InputError
 
 
 @contextmanager
@@ -15,11 +16,24 @@ def atomic_path(target: Path) -> Iterator[Path]:
     scratch = target.with_name(f".{target.name}.tmp")
     try:
         yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
+        sync_file(scratch)
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def sync_file(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def sync_folder(path: Path) -> None:
+    with suppress(OSError):  # Not every system can open or sync a folder.
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def write_atomically(target: Path, text: str) -> None:
@@ -33,4 +47,6 @@ def require_writable(folder: Path) -> None:
         existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
         Path(tempfile.mkdtemp(prefix=".probe-", dir=existing)).rmdir()
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise EngineError(f"cannot write to {folder}: {error.strerror}. Free some space.") from error
         raise InputError(f"cannot write to {folder}: {error.strerror}. Choose another folder.") from error

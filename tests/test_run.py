@@ -13,7 +13,7 @@ import pytest
 
 import evaluator
 from evaluator.contract.document import load_contract
-from evaluator.engines import hardware, host, sizing
+from evaluator.engines import hardware, host, tuning
 from evaluator.report.progress import TerminalProgress
 from evaluator.store import parts
 from evaluator.store.schema import SCHEMA
@@ -145,7 +145,7 @@ def test_contracts_share_an_engine_only_where_settings_are_equal(project, script
     halved = project.write("halved", generation={"batch_size": 2})
     summaries = project.summary("--contract", prompted, "--contract", halved)
     assert [summary["contract"] for summary in summaries] == ["trial", "prompted", "halved"]
-    assert [settings.capacity.max_num_seqs for settings in script.starts] == [4, 2]
+    assert [settings.tuning.max_num_seqs for settings in script.starts] == [4, 2]
     assert script.closed == 2
 
 
@@ -233,7 +233,7 @@ def test_absent_vllm_is_not_replaced_by_transformers(project, monkeypatch):
 
 
 def test_too_little_memory_is_refused_before_loading(project, script, monkeypatch):
-    monkeypatch.setattr(sizing, "free_and_total_memory", lambda device: (1 << 20, 1 << 30))
+    monkeypatch.setattr(tuning, "free_and_total_memory", lambda device: (1 << 20, 1 << 30))
     assert_refused(project.run(), "too little memory", "batch_size", status=3)
     assert not script.starts
 

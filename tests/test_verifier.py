@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.hostile import HOSTILE_ANSWERS, HOSTILE_OUTPUTS
 from evaluator import score_output, verify
 from evaluator.data.problem_file import read_problems
 from evaluator.scoring.verifier.verdict import read
 from evaluator.scoring.version import SCORING_VERSION
-from benchmarks.hostile import HOSTILE_ANSWERS, HOSTILE_OUTPUTS
 from tests.support.paths import real_file
 from tests.support.project import cli
 
@@ -35,12 +35,15 @@ def test_a_pair_in_both_orders(label, reference, candidate):
 
 
 def test_the_shared_pairs():
-    wrong = [p["id"] for p in shared_pairs() if bool(verify(p["reference"], p["candidate"])) != p["equivalent"]]
+    wrong = [
+        p["id"] for p in shared_pairs() if bool(verify(p["reference"], p["candidate"])) != p["equivalent"]
+    ]
     assert wrong == []
 
 
 @pytest.mark.parametrize(
-    "name", ["math_pool.json", "math500.json", "gsm8k_test.jsonl", "aime24.jsonl", "aime25.jsonl", "amc23.jsonl"]
+    "name",
+    ["math_pool.json", "math500.json", "gsm8k_test.jsonl", "aime24.jsonl", "aime25.jsonl", "amc23.jsonl"],
 )
 def test_every_real_reference_has_a_type_and_equals_itself(name):
     references = {p.reference for p in read_problems(real_file(name), keep_unanswered=True)} - {""}
@@ -121,11 +124,16 @@ def test_verdicts_change_only_with_the_scoring_version():
     digests = {1: "DIGEST"}
     results = [verify(pair["reference"], pair["candidate"]) for pair in shared_pairs()]
     for name in ("llama-3.1-70b-instruct_math_level5", "qwen2.5-3b-instruct_math_level5"):
-        for row in map(json.loads, real_file(f"completions/{name}.jsonl").read_text("utf-8").split("\n")[:400]):
+        for row in map(
+            json.loads, real_file(f"completions/{name}.jsonl").read_text("utf-8").split("\n")[:400]
+        ):
             results.append(score_output(row["output"][0], row["answer"]))
     references = sorted({problem.reference for problem in read_problems(real_file("math500.json"))})
     results += map(verify, references, references[1:])
-    assert hashlib.sha256(repr([vars(result) for result in results]).encode()).hexdigest() == digests[SCORING_VERSION]
+    assert (
+        hashlib.sha256(repr([vars(result) for result in results]).encode()).hexdigest()
+        == digests[SCORING_VERSION]
+    )
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,16 @@ _SELECTED = pl.col("selected")
 
 
 def summarise_run(folder: RunFolder) -> dict[str, Any]:
+    is_partial = not folder.is_complete
     record = folder.read_record()
     figures = summarise(folder.scan())
-    seconds = record["timings"].get("generate_seconds")
+    seconds = None if is_partial else record["timings"].get("generate_seconds")
     return {
         "run": str(folder.path),
         **{key: record[key] for key in ("contract", "origin", "model_id", "model_revision", "split")},
+        "partial": is_partial,
+        "planned_problems": record["problems"],
+        "determinism": record.get("determinism"),
         **figures,
         "generate_seconds": seconds,
         "output_tokens_per_second": figures["output_tokens"] / seconds
@@ -60,8 +64,8 @@ def summarise(rows: pl.LazyFrame) -> dict[str, Any]:
     return {
         "problems": problems,
         "correct": right,
-        "accuracy": right / problems,
-        "accuracy_ci95": list(wilson_interval(right, problems)),
+        "accuracy": right / problems if problems else None,
+        "accuracy_ci95": list(wilson_interval(right, problems)) if problems else None,
         **figures,
         **(
             {"pass_at_k": {str(k): p for k, p in pass_at_k(rows).items()}}

@@ -14,6 +14,15 @@ from evaluator.errors import EvaluatorError, first_line
 from evaluator.report.escape import printable
 
 PATH = click.Path(path_type=Path)
+contract_option = click.option(
+    "--contract",
+    "paths",
+    type=PATH,
+    multiple=True,
+    required=True,
+    metavar="FILE",
+    help="A contract; may be repeated.",
+)
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
 )

@@ -81,7 +81,7 @@ class Generation(Table):
     seed: int = Field(default=42, ge=0, lt=2**32)
     max_new_tokens: int = Field(ge=1)
     batch_size: int = Field(ge=1)
-    batching: Literal["fixed"] = "fixed"
+    batching: Literal["fixed", "continuous"] = "fixed"
     stop: list[Text] = []
 
     @field_validator("do_sample")
@@ -90,6 +90,12 @@ class Generation(Table):
         if do_sample:
             raise ValueError("this release decodes greedily only. Set it to false")
         return do_sample
+
+    @model_validator(mode="after")
+    def _engine_can_batch(self) -> Self:
+        if self.batching == "continuous" and self.engine != "vllm":
+            raise ValueError('only vLLM batches continuously. Set generation.batching to "fixed"')
+        return self
 
 
 class Strategy(Table):

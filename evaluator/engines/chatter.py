@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import cache
 from pathlib import Path
 from typing import TextIO
@@ -14,18 +14,16 @@ def chatter_to(log: Path) -> Iterator[None]:
     _flush()
     saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
     try:
-        with log.open("ab") as file:
+        with (log if log.parent.exists() else Path(os.devnull)).open("ab") as file:
             for descriptor in saved:
                 os.dup2(file.fileno(), descriptor)
         with redirect_stdout(_library_stream()), redirect_stderr(_library_stream()):
             yield
     finally:
-        try:
-            _flush()
-        finally:
-            for descriptor, original in saved.items():
-                os.dup2(original, descriptor)
-                os.close(original)
+        _flush()
+        for descriptor, original in saved.items():
+            os.dup2(original, descriptor)
+            os.close(original)
 
 
 @cache
@@ -36,4 +34,5 @@ def _library_stream() -> TextIO:
 
 def _flush() -> None:
     for stream in (sys.stdout, sys.stderr, _library_stream()):
-        stream.flush()
+        with suppress(OSError):  # A full disk is reported by the write that matters.
+            stream.flush()

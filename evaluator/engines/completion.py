@@ -1,11 +1,13 @@
 """From generated token ids to text, in one way for every engine."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
 from typing import Literal
+
+from evaluator.engines.tokenizer import Tokenizer
 
 _INCOMPLETE = "\ufffd"
 _MAX_CHARACTER_BYTES = 4
@@ -20,11 +22,9 @@ class Completion:
 
 
 class CompletionReader:
-    def __init__(
-        self, decode: Callable[[Sequence[int]], str], end_token_ids: Collection[int], stop: Sequence[str]
-    ) -> None:
-        self._decode = decode
-        self._piece = cache(lambda token_id: decode([token_id]))
+    def __init__(self, tokenizer: Tokenizer, end_token_ids: Collection[int], stop: Sequence[str]) -> None:
+        self._decode, self._joins_plainly = tokenizer.decode, tokenizer.joins_plainly
+        self._piece = cache(lambda token_id: tokenizer.decode([token_id]))
         self._end_token_ids = end_token_ids
         self._stop = stop
         # A token is at least one byte, so this many hold any stop string.
@@ -38,8 +38,7 @@ class CompletionReader:
     def read(self, token_ids: list[int]) -> Completion:
         has_end_token = bool(token_ids) and token_ids[-1] in self._end_token_ids
         body = token_ids[:-1] if has_end_token else token_ids
-        text = self._decode(body)
-        ends = self._token_ends(body, text)
+        text, ends = self._text_and_ends(body)
         matches = [
             (bisect_left(ends, start + len(string)), start)
             for string in self._stop
@@ -54,16 +53,18 @@ class CompletionReader:
             return Completion(text, "eos", token_ids, [*ends, len(text)])
         return Completion(text, "length", token_ids, ends)
 
-    def _token_ends(self, token_ids: list[int], text: str) -> list[int]:
+    def _text_and_ends(self, token_ids: list[int]) -> tuple[str, list[int]]:
         pieces = list(map(self._piece, token_ids))
-        if "".join(pieces) == text:
-            return list(accumulate(map(len, pieces)))
+        joined = "".join(pieces)
+        text = joined if self._joins_plainly and _INCOMPLETE not in joined else self._decode(token_ids)
+        if text == joined:
+            return text, list(accumulate(map(len, pieces)))
         # Some character is spread over several tokens. It belongs to the one that completes it.
         ends, start, done = [], 0, 0
         for index in range(len(token_ids)):
-            pending = self._decode(token_ids[start : index + 1])
+            pending = pieces[index] if start == index else self._decode(token_ids[start : index + 1])
             ends.append(min(len(text), done + len(pending.rstrip(_INCOMPLETE))))
             if not pending.endswith(_INCOMPLETE):
                 start, done = index + 1, done + len(pending)
         ends[-1] = len(text)
-        return list(accumulate(ends, max))
+        return text, list(accumulate(ends, max))

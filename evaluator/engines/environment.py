@@ -1,10 +1,16 @@
 """What, beside the contract, can change an output. docs/results.md has the list."""
 
+import os
 import platform
 from importlib import metadata
 
 from evaluator.engines.hardware import device_name
 from evaluator.engines.protocol import EngineSettings
+
+_VARIABLES = (
+    *("VLLM_BATCH_INVARIANT", "VLLM_USE_V2_MODEL_RUNNER", "ONEDNN_MAX_CPU_ISA", "ONEDNN_DEFAULT_FPMATH_MODE"),
+    *("MKL_CBWR", "CUBLAS_WORKSPACE_CONFIG", "NVIDIA_TF32_OVERRIDE", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE"),
+)
 
 
 def describe_environment(settings: EngineSettings) -> dict[str, object]:
@@ -20,6 +26,7 @@ def describe_environment(settings: EngineSettings) -> dict[str, object]:
         "device": settings.device.partition(":")[0],
         "device_name": device_name(settings.device),
         "threads": torch.get_num_threads(),
+        "variables": {name: os.environ[name] for name in _VARIABLES if name in os.environ},
     }
 
 

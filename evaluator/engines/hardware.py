@@ -54,6 +54,16 @@ def cpu_lacks(dtype: str) -> bool:
     return bool(flags) and dtype in native and not flags & native[dtype]
 
 
+def has_batch_invariant_kernels(device: str) -> bool:
+    import torch
+
+    return (
+        device != "cpu"
+        and torch.version.cuda is not None
+        and torch.cuda.get_device_capability(device) >= (8, 0)
+    )
+
+
 def free_and_total_memory(device: str) -> tuple[int, int]:
     if device != "cpu":
         import torch
@@ -66,7 +76,9 @@ def free_and_total_memory(device: str) -> tuple[int, int]:
     # A container is killed at its own limit, whatever the host has free.
     for limit_file in (_CGROUP / "memory.max", _CGROUP / "memory/memory.limit_in_bytes"):
         if limit_file.is_file() and (limit := limit_file.read_text().strip()).isdigit():
-            return min(memory.available, int(limit) - psutil.Process().memory_info().rss), memory.total
+            return min(memory.available, int(limit) - psutil.Process().memory_info().rss), min(
+                memory.total, int(limit)
+            )
     return memory.available, memory.total
 
 

@@ -1,14 +1,13 @@
 """Starting, sharing and stopping engines, and putting their failures in a user's words."""
 
-import gc
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
 from evaluator.engines.chatter import chatter_to
-from evaluator.engines.protocol import Decoding, Engine, EngineSettings
+from evaluator.engines.protocol import Decoding, Engine, EngineSettings, Finished
 from evaluator.engines.transformers_engine import TransformersEngine
 from evaluator.engines.vllm_engine import VllmEngine
 from evaluator.errors import EngineError, EvaluatorError, first_line
@@ -53,17 +52,22 @@ class EngineHost:
                 print("This run shares the engine of the one before it, whose log has the start-up.")
             return self._engine.effective_settings()
 
-    def generate(self, prompts: Sequence[Sequence[int]], decoding: Decoding) -> list[list[int]]:
+    def generate(self, prompts: Sequence[Sequence[int]], decoding: Decoding) -> Iterator[Finished]:
         assert self._engine is not None
-        with self._guarded("generate"):
-            return self._engine.generate(prompts, decoding)
+        outputs = self._engine.generate(prompts, decoding)
+        while True:
+            with self._guarded("generate"):
+                finished = next(outputs, None)
+            if finished is None:
+                return
+            yield finished
 
     def close(self) -> None:
         if self._engine is not None:
             engine, self._engine = self._engine, None
-            with self._guarded("stop"):
+            # Every finished row is stored by now, so a failure to stop is no reason to fail.
+            with suppress(EngineError, OSError), self._guarded("stop"):
                 engine.close()
-                gc.collect()
 
     @contextmanager
     def _guarded(self, action: str) -> Iterator[None]:

@@ -17,6 +17,7 @@ class ModelFacts:
     end_token_ids: frozenset[int]
     cache_values_per_token: int
     vocabulary_size: int
+    has_only_full_attention: bool
 
 
 def read_facts(folder: Path) -> ModelFacts:
@@ -34,6 +35,7 @@ def read_facts(folder: Path) -> ModelFacts:
             end_token_ids=_ids(getattr(config, "eos_token_id", None)) | _ids(generation.get("eos_token_id")),
             cache_values_per_token=2 * config.num_hidden_layers * cache_heads * head_size,
             vocabulary_size=config.vocab_size,
+            has_only_full_attention=_has_only_full_attention(config),
         )
     except Exception as error:  # Each model's config class has errors of its own.
         raise InputError(
@@ -55,6 +57,12 @@ def count_parameters(folder: Path) -> int:
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"model.id: {path} is damaged. Save or download it again.") from error
     return total
+
+
+def _has_only_full_attention(config: Any) -> bool:
+    """Known only of the plain transformers, whose cache can be shared and rolled back."""
+    layers = getattr(config, "layer_types", None) or ()
+    return config.model_type in ("llama", "qwen2", "qwen3") and set(layers) <= {"full_attention"}
 
 
 def _ids(value: Any) -> frozenset[int]:

@@ -1,14 +1,16 @@
 """All that the runner knows of an engine: token ids in, token ids out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+Finished = list[tuple[int, list[int]]]  # the index of each prompt, and what was generated for it
+
 
 @dataclass(frozen=True)
-class Capacity:
-    """The room that vLLM needs to take a whole batch at once."""
+class Tuning:
+    """How vLLM is sized and sped up. Each of these can change an output, so a run stores them."""
 
     max_model_len: int
     max_num_seqs: int
@@ -16,6 +18,9 @@ class Capacity:
     block_size: int
     kv_cache_blocks: int
     kv_cache_bytes: int
+    shares_prefixes: bool
+    draft_tokens: int
+    batch_invariant: bool
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class EngineSettings:
     device: str  # "cpu" or "cuda:N"
     gpu_memory: float | None  # the share of the card that the user allows, if they said
     needed_bytes: int
-    capacity: Capacity
+    tuning: Tuning
 
 
 @dataclass(frozen=True)
@@ -42,8 +47,12 @@ class Decoding:
 
 
 class Engine(Protocol):
-    def generate(self, prompts: Sequence[Sequence[int]], decoding: Decoding) -> list[list[int]]:
-        """Runs the prompts as one batch. Each result has its end token, if any, and no padding."""
+    def generate(self, prompts: Sequence[Sequence[int]], decoding: Decoding) -> Iterator[Finished]:
+        """Yields outputs as they end, with their end token, if any, and no padding.
+
+        Up to `max_num_seqs` prompts run as one batch; more wait for a free place. Nothing from an
+        earlier call may affect this one.
+        """
 
     def effective_settings(self) -> dict[str, object]:
         """What the engine itself says it is running with."""

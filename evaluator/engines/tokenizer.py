@@ -34,6 +34,11 @@ class Tokenizer:
         self._anchor_length = len(self._backend.decode(self._anchor, skip_special_tokens=False))
 
     @property
+    def joins_plainly(self) -> bool:
+        """Whether whole tokens' texts, put side by side, are always the text of those tokens."""
+        return type(self._backend.decoder).__name__ == "ByteLevel"
+
+    @property
     def end_token_ids(self) -> frozenset[int]:
         return frozenset({self._tokenizer.eos_token_id} - {None})
 

@@ -1,9 +1,9 @@
 """transformers' `generate` on left-padded batches: the published recipe, and the cross-check for vLLM."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from evaluator.engines.protocol import Decoding, EngineSettings
+from evaluator.engines.protocol import Decoding, EngineSettings, Finished
 from evaluator.errors import EngineError
 
 _PADDING = 0  # masked out, so any token serves
@@ -32,7 +32,7 @@ class TransformersEngine:
         model.generation_config = GenerationConfig()
         self._model = model.to(settings.device).eval()
 
-    def generate(self, prompts: Sequence[Sequence[int]], decoding: Decoding) -> list[list[int]]:
+    def generate(self, prompts: Sequence[Sequence[int]], decoding: Decoding) -> Iterator[Finished]:
         import torch
 
         width = max(map(len, prompts))
@@ -66,7 +66,10 @@ class TransformersEngine:
                 pad_token_id=_PADDING,
                 stopping_criteria=[finished],
             )
-        return [generated[: lengths.get(row)] for row, generated in enumerate(sequences[:, width:].tolist())]
+        yield [
+            (row, generated[: lengths.get(row)])
+            for row, generated in enumerate(sequences[:, width:].tolist())
+        ]
 
     def effective_settings(self) -> dict[str, object]:
         return {

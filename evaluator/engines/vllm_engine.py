@@ -1,19 +1,20 @@
-"""vLLM's offline engine, in this process, one fixed batch at a time."""
+"""vLLM's offline engine, in this process."""
 
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from evaluator.engines.hardware import free_and_total_memory
-from evaluator.engines.protocol import Decoding, EngineSettings
+from evaluator.engines.protocol import Decoding, EngineSettings, Finished
 from evaluator.errors import EngineError
 
 
 class VllmEngine:
     def __init__(self, settings: EngineSettings) -> None:
-        _set_environment()
+        _set_environment(settings.tuning.batch_invariant)
         import vllm
         from vllm.platforms import current_platform
 
@@ -26,11 +27,11 @@ class VllmEngine:
         # Without a tokenizer, vLLM logs a traceback about a chat warm-up that nothing needs.
         logging.getLogger("vllm.renderers.base").setLevel(logging.ERROR)
         self._engine = vllm.LLMEngine.from_engine_args(vllm.EngineArgs(**engine_arguments(settings)))
-        self._requests_made = 0
+        self._tuning = settings.tuning
         cache = self._engine.vllm_config.cache_config
         if (
             cache.num_gpu_blocks * cache.block_size
-            < settings.capacity.kv_cache_blocks * settings.capacity.block_size
+            < settings.tuning.kv_cache_blocks * settings.tuning.block_size
         ):
             self.close()
             raise EngineError(
@@ -38,26 +39,45 @@ class VllmEngine:
                 "(on a CPU, unset VLLM_CPU_KVCACHE_SPACE), or lower generation.batch_size."
             )
 
-    def generate(self, prompts: Sequence[Sequence[int]], decoding: Decoding) -> list[list[int]]:
+    def generate(self, prompts: Sequence[Sequence[int]], decoding: Decoding) -> Iterator[Finished]:
+        # A prefix left by an earlier batch was computed beside other prompts, and can change an output.
+        if self._tuning.shares_prefixes and not self._engine.reset_prefix_cache():
+            raise RuntimeError("the prefix cache could not be emptied")
+        from vllm.inputs import tokens_input
+
         parameters = _sampling_parameters(decoding)
-        names = [str(self._requests_made + index) for index in range(len(prompts))]
-        self._requests_made += len(prompts)
-        # Nothing runs until step(), so the scheduler always meets the whole batch, in order.
-        for name, prompt in zip(names, prompts, strict=True):
-            self._engine.add_request(name, {"prompt_token_ids": list(prompt)}, parameters)
-        generated: dict[str, list[int]] = {}
-        while self._engine.has_unfinished_requests():
-            for output in self._engine.step():
-                result = output.outputs[0]
-                if output.finished:
-                    if result.finish_reason not in ("stop", "length"):
-                        raise RuntimeError(f"a request ended as {result.finish_reason!r}")
-                elif decoding.should_stop and decoding.should_stop(result.token_ids):
-                    self._engine.abort_request([output.request_id])
-                else:
-                    continue
-                generated[output.request_id] = list(result.token_ids)
-        return [generated[name] for name in names]
+        waiting = enumerate(prompts)
+        running: dict[str, int] = {}  # how many tokens of each have been searched for a stop string
+        while True:
+            # Nothing runs until step(), so the scheduler always meets a fixed batch whole and in order.
+            for index, prompt in islice(waiting, self._tuning.max_num_seqs - len(running)):
+                running[str(index)] = 0
+                self._engine.add_request(str(index), tokens_input(list(prompt)), parameters)
+            if not running:
+                return
+            if not self._engine.has_unfinished_requests():
+                raise RuntimeError("vLLM dropped a request")
+            if finished := [
+                output for output in self._engine.step() if self._has_ended(output, running, decoding)
+            ]:
+                yield [(int(output.request_id), list(output.outputs[0].token_ids)) for output in finished]
+
+    def _has_ended(self, output: Any, running: dict[str, int], decoding: Decoding) -> bool:
+        name, result = output.request_id, output.outputs[0]
+        if output.finished:
+            if result.finish_reason not in ("stop", "length"):
+                raise RuntimeError(f"a request ended as {result.finish_reason!r}")
+        else:
+            # An accepted draft brings several tokens in one step.
+            lengths = range(running[name] + 1, len(result.token_ids) + 1)
+            running[name] = len(result.token_ids)
+            if not (
+                decoding.should_stop and any(decoding.should_stop(result.token_ids[:n]) for n in lengths)
+            ):
+                return False
+            self._engine.abort_request([name])
+        del running[name]
+        return True
 
     def effective_settings(self) -> dict[str, object]:
         import vllm.envs
@@ -74,6 +94,9 @@ class VllmEngine:
             "kv_cache_memory_bytes": config.cache_config.kv_cache_memory_bytes,
             "enable_prefix_caching": config.cache_config.enable_prefix_caching,
             "enable_chunked_prefill": config.scheduler_config.enable_chunked_prefill,
+            "draft_tokens": config.speculative_config.num_speculative_tokens
+            if config.speculative_config
+            else 0,
             "async_scheduling": config.scheduler_config.async_scheduling,
             "enforce_eager": config.model_config.enforce_eager,
             "tensor_parallel_size": config.parallel_config.tensor_parallel_size,
@@ -86,7 +109,7 @@ class VllmEngine:
 
 
 def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
-    capacity = settings.capacity
+    tuning = settings.tuning
     arguments: dict[str, Any] = {
         "model": str(settings.model_folder),
         "dtype": settings.dtype,
@@ -95,20 +118,26 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
         "trust_remote_code": False,
         "load_format": "safetensors",
         "generation_config": "vllm",  # not the model's, whose sampling settings would apply
-        "max_model_len": capacity.max_model_len,
-        "max_num_seqs": capacity.max_num_seqs,
-        "max_num_batched_tokens": capacity.max_num_batched_tokens,
-        "block_size": capacity.block_size,
+        "max_model_len": tuning.max_model_len,
+        "max_num_seqs": tuning.max_num_seqs,
+        "max_num_batched_tokens": tuning.max_num_batched_tokens,
+        "block_size": tuning.block_size,
         "enable_chunked_prefill": True,
-        "enable_prefix_caching": False,  # a warm cache can change greedy output
+        "enable_prefix_caching": tuning.shares_prefixes,
         "async_scheduling": False,
         "distributed_executor_backend": "uni",
         "enforce_eager": settings.device == "cpu",  # compiling for a CPU takes minutes
         "disable_log_stats": True,
         "use_tqdm_on_load": False,
     }
+    if tuning.draft_tokens:
+        arguments["speculative_config"] = {
+            "method": "custom_class",
+            "model": "evaluator.engines.drafts.RepeatProposer",
+            "num_speculative_tokens": tuning.draft_tokens,
+        }
     if settings.gpu_memory is None:
-        arguments["kv_cache_memory_bytes"] = capacity.kv_cache_bytes
+        arguments["kv_cache_memory_bytes"] = tuning.kv_cache_bytes
     if settings.device != "cpu":
         # Even with the cache's size given, vLLM refuses to start unless this share is free.
         _, total = free_and_total_memory(settings.device)
@@ -118,7 +147,9 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
     return arguments
 
 
-def _set_environment() -> None:
+def _set_environment(batch_invariant: bool) -> None:
+    if batch_invariant:
+        os.environ["VLLM_BATCH_INVARIANT"] = "1"
     os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"  # an engine in another process batches by arrival time
     os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
     os.environ.setdefault("VLLM_HOST_IP", "127.0.0.1")

@@ -6,6 +6,12 @@ from collections.abc import Iterable
 WIDTH = 80
 _LABEL = 26
 
+GUARANTEES = {
+    "fixed_batches": "token for token, in the same environment (fixed batches)",
+    "batch_invariant": "as far as vLLM's batch-invariant mode holds (continuous batching)",
+    "none": "no guarantee (continuous batching)",
+}
+
 
 def labelled(rows: Iterable[tuple[str, str]], label_width: int = _LABEL) -> list[str]:
     return [

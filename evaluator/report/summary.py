@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from evaluator.report.layout import counted, labelled, model_name, number, share
+from evaluator.report.layout import GUARANTEES, counted, labelled, model_name, number, share
 
 
 def summary_text(summary: Mapping[str, Any]) -> str:
     problems = summary["problems"]
+    if not problems:
+        return "\n".join(_heading(summary))
     low, high = summary["accuracy_ci95"]
     extracted, right = summary["extraction_methods"], summary["correct_by_extraction"]
     categories = summary["error_categories"]
@@ -38,12 +40,25 @@ def summary_text(summary: Mapping[str, Any]) -> str:
             ),
         ],
     ]
-    heading = [
-        summary["contract"],
-        *labelled([("model", model_name(summary["model_id"], summary["model_revision"])), ("data", f"{counted(problems, 'problem')} of {summary['split']}"), ("run", summary["run"])], 7),
+    blocks = [
+        _heading(summary),
+        *map(labelled, sections),
+        labelled((("Note:", note) for note in _notes(summary)), 6),
     ]
-    blocks = [heading, *map(labelled, sections), labelled((("Note:", note) for note in _notes(summary)), 6)]
     return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _heading(summary: Mapping[str, Any]) -> list[str]:
+    title, planned = summary["contract"], summary["planned_problems"]
+    if summary["partial"]:
+        title += f"\nPARTIAL: {summary['problems']:,} of {planned:,} problems are done (not a random sample)."
+    facts = [
+        ("model", model_name(summary["model_id"], summary["model_revision"])),
+        ("data", f"{counted(planned, 'problem')} of {summary['split']}"),
+        ("run", summary["run"]),
+        *([("repeats", GUARANTEES[summary["determinism"]])] if summary["determinism"] else []),
+    ]
+    return [title, *labelled(facts, 9)]
 
 
 def _sample_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:

@@ -23,7 +23,7 @@ def check_contract(path: Path, overrides: Mapping[str, object]) -> dict[str, Any
     except EngineError as error:
         log.warning("No tokenizer, so prompts are neither counted nor put in a chat template: %s", error)
     else:
-        prompt = prompts.texts[0]
+        prompt = prompts.first_text
         lengths = [len(ids) for ids in prompts.token_ids]
         tokens = {
             "input_tokens": sum(lengths),

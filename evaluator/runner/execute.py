@@ -1,94 +1,89 @@
-"""Carrying contracts out: generate a batch, score it, store it."""
+"""Carrying contracts out."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
-from typing import Any, Protocol
 
-from evaluator.engines.completion import Completion, CompletionReader
+from evaluator.engines.hardware import DeviceRequest
 from evaluator.engines.host import EngineHost
-from evaluator.engines.protocol import Decoding
-from evaluator.hashing import text_sha256
-from evaluator.runner.job import Job
-from evaluator.runner.resume import open_run
-from evaluator.runner.rows import answer_row
+from evaluator.errors import EngineError
+from evaluator.files import require_writable
+from evaluator.hashing import value_sha256
+from evaluator.runner.differences import differences
+from evaluator.runner.generation import Progress, generate
+from evaluator.runner.job import Job, prepare_jobs
+from evaluator.runner.plan import make_plan
+from evaluator.runner.recorder import Recorder
+from evaluator.runner.resume import open_run, runs_to_resume
 from evaluator.store.folder import RunFolder
+from evaluator.store.lock import claimed
 from evaluator.store.writer import RunWriter
 
 log = logging.getLogger(__name__)
 
 
-class Progress(Protocol):
-    def begin(self, name: str, total: int, done: int, correct: int) -> None: ...
+@dataclass(frozen=True)
+class RunOptions:
+    overrides: Mapping[str, object]
+    out: Path
+    device: DeviceRequest
+    fresh: bool = False
 
-    def advance(self, rows: int, correct: int, tokens: int) -> None: ...
 
-    def end(self) -> None: ...
-
-
-def execute(jobs: Sequence[Job], out: Path, progress: Progress) -> Iterator[RunFolder]:
-    """Yields each run as it completes."""
-    with closing(EngineHost()) as host:
-        for job in jobs:
-            with open_run(job, out) as writer:
-                _generate(job, host, writer, progress)
+def execute(
+    paths: Sequence[Path], options: RunOptions, host: EngineHost, progress: Progress
+) -> Generator[tuple[int, RunFolder], None, None]:
+    """Checks every contract, and then yields each one's index and run as it completes."""
+    out = options.out
+    require_writable(out)
+    plans = [make_plan(path, options.overrides) for path in paths]
+    with ExitStack() as locks:
+        for name, identity in dict.fromkeys(
+            (plan.contract.name, value_sha256(plan.hashes)) for plan in plans
+        ):
+            locks.enter_context(claimed(out, name, identity))
+        prepared = prepare_jobs(plans, options.device)
+        # Batch-invariant mode patches torch for the rest of the process, so it goes last.
+        order = sorted(
+            range(len(prepared)), key=lambda index: prepared[index].settings.tuning.batch_invariant
+        )
+        jobs = [prepared[index] for index in order]
+        resumed = [None for _ in jobs] if options.fresh else runs_to_resume(jobs, out)
+        completed: list[RunFolder] = []
+        for index, job, folder in zip(order, jobs, resumed, strict=True):
+            with open_run(job, out, folder, completed) as writer:
+                if not writer.folder.is_complete:
+                    _fill(job.as_stored_in(writer.record), host, writer, progress)
                 writer.finish()
-            yield writer.folder
+            completed.append(writer.folder)
+            yield index, writer.folder
 
 
-def _generate(job: Job, host: EngineHost, writer: RunWriter, progress: Progress) -> None:
-    contract, problems, prompts = job.plan.contract, job.plan.problems, job.prompts
+def _fill(job: Job, host: EngineHost, writer: RunWriter, progress: Progress) -> None:
+    name, problems, log_file = job.plan.contract.name, job.plan.problems, writer.folder.log_file
     done = writer.stored_answers()
-    if len(done) == len(problems):
+    wanted = [position for position, problem in enumerate(problems) if problem.row_id not in done]
+    if not wanted:
         return
 
-    log.info(
-        "%s: %s on %s, logging to %s",
-        contract.name,
-        job.settings.engine,
-        job.settings.device,
-        writer.folder.log_file,
-    )
+    log.info("%s: %s on %s, logging to %s", name, job.settings.engine, job.settings.device, log_file)
     started = perf_counter()
-    effective = host.use(job.settings, writer.folder.log_file)
+    effective = host.use(job.settings, log_file)
+    if done and (changed := differences(writer.record.get("engine_settings", effective), effective)):
+        raise EngineError(
+            f"{writer.folder.path} cannot be resumed: the engine now has another {', '.join(changed)}. "
+            "Undo that change, or pass --fresh."
+        )
     writer.add_time("load_seconds", perf_counter() - started)
     writer.update(status="running", engine_settings=effective)
 
-    stop = contract.generation.stop
-    reader = CompletionReader(prompts.tokenizer.decode, prompts.end_token_ids, stop)
-    decoding = Decoding(
-        contract.generation.max_new_tokens, prompts.end_token_ids, reader.ends_in_stop if stop else None
-    )
-    progress.begin(contract.name, len(problems), len(done), sum(done.values()))
+    progress.begin(name, len(problems), len(done), sum(done.values()))
     try:
-        for batch_index, batch in enumerate(job.plan.batches):
-            if problems[batch[0]].row_id in done:
-                continue
-            started = perf_counter()
-            generated = host.generate([prompts.token_ids[position] for position in batch], decoding)
-            generated_at = perf_counter()
-            rows = [
-                _row(job, position, batch_index, reader.read(token_ids))
-                for position, token_ids in zip(batch, generated, strict=True)
-            ]
-            writer.add(rows, generated_at - started)
-            writer.add_time("score_and_store_seconds", perf_counter() - generated_at)
-            progress.advance(
-                len(rows), sum(row["correct"] for row in rows), sum(row["output_tokens"] for row in rows)
-            )
+        with closing(Recorder(job, writer, progress, in_background=job.overlaps_scoring)) as recorder:
+            for generated in generate(job, host, wanted):
+                recorder.add(generated)
     finally:
         progress.end()
-
-
-def _row(job: Job, position: int, batch_index: int, completion: Completion) -> dict[str, Any]:
-    return answer_row(job.plan.problems[position], completion.text, job.plan.contract.scoring) | {
-        "prompt_sha256": text_sha256(job.prompts.texts[position]),
-        "batch_index": batch_index,
-        "finish_reason": completion.finish_reason,
-        "output_token_ids": completion.token_ids,
-        "output_token_ends": completion.token_ends,
-        "input_tokens": len(job.prompts.token_ids[position]),
-        "output_tokens": len(completion.token_ids),
-    }

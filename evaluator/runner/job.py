@@ -2,18 +2,19 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
+from evaluator.engines.completion import CompletionReader
 from evaluator.engines.environment import describe_environment
 from evaluator.engines.hardware import DeviceRequest, choose_device, cpu_lacks
 from evaluator.engines.host import require_installed
 from evaluator.engines.model_facts import count_parameters
 from evaluator.engines.model_files import fetch_weights
-from evaluator.engines.protocol import EngineSettings
-from evaluator.engines.sizing import bytes_needed, capacity_for, require_memory
-from evaluator.files import require_writable
-from evaluator.runner.plan import Plan, make_plan
+from evaluator.engines.protocol import EngineSettings, Tuning
+from evaluator.engines.tuning import bytes_needed, require_memory, tune
+from evaluator.runner.plan import Plan
 from evaluator.runner.prompts import Prompts, prepare_prompts
 
 log = logging.getLogger(__name__)
@@ -26,13 +27,29 @@ class Job:
     settings: EngineSettings
     environment: dict[str, object]
 
+    @cached_property
+    def reader(self) -> CompletionReader:
+        return CompletionReader(
+            self.prompts.tokenizer, self.prompts.end_token_ids, self.plan.contract.generation.stop
+        )
 
-def prepare_jobs(
-    paths: Sequence[Path], overrides: Mapping[str, object], out: Path, request: DeviceRequest
-) -> list[Job]:
-    """Checks every contract before any runs, the quickest checks first."""
-    require_writable(out)
-    plans = [make_plan(path, overrides) for path in paths]
+    @property
+    def determinism(self) -> str:
+        if self.plan.contract.generation.batching == "fixed":
+            return "fixed_batches"
+        return "batch_invariant" if self.settings.tuning.batch_invariant else "none"
+
+    @property
+    def overlaps_scoring(self) -> bool:
+        return self.settings.device != "cpu"
+
+    def as_stored_in(self, record: Mapping[str, Any]) -> "Job":
+        """With the engine tuned as it was for that run, whatever this release would choose."""
+        return replace(self, settings=replace(self.settings, tuning=Tuning(**record["tuning"])))
+
+
+def prepare_jobs(plans: Sequence[Plan], request: DeviceRequest) -> list[Job]:
+    """Checks every plan before any runs, the quickest checks first."""
     for plan in plans:
         require_installed(plan.contract.generation.engine)
     all_prompts = [prepare_prompts(plan) for plan in plans]
@@ -53,8 +70,7 @@ def prepare_jobs(
 def _job(plan: Plan, prompts: Prompts, device: str, gpu_memory: float | None) -> Job:
     model, generation = plan.contract.model, plan.contract.generation
     folder = fetch_weights(model)
-    room = [[prompts.room[position] for position in batch] for batch in plan.batches]
-    capacity = capacity_for(room, prompts.facts, model.dtype, device)
+    tuning = tune(plan.contract, prompts.room, prompts.facts, device)
     settings = EngineSettings(
         engine=generation.engine,
         model_folder=folder,
@@ -62,8 +78,8 @@ def _job(plan: Plan, prompts: Prompts, device: str, gpu_memory: float | None) ->
         seed=generation.seed,
         device=device,
         gpu_memory=gpu_memory,
-        needed_bytes=bytes_needed(count_parameters(folder), capacity, prompts.facts, model.dtype, device),
-        capacity=capacity,
+        needed_bytes=bytes_needed(count_parameters(folder), tuning, prompts.facts, model.dtype, device),
+        tuning=tuning,
     )
     require_memory(settings)
     return Job(plan, prompts, settings, describe_environment(settings))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from evaluator.contract.document import load_contract
@@ -28,7 +29,7 @@ class Plan:
         positions, size = range(len(self.problems)), self.contract.generation.batch_size
         return [positions[start : start + size] for start in positions[::size]]
 
-    @property
+    @cached_property
     def hashes(self) -> dict[str, str]:
         return {
             "generation_hash": generation_hash(self.contract),

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from evaluator.engines.model_facts import ModelFacts, read_facts
 from evaluator.engines.model_files import fetch_description
-from evaluator.engines.sizing import round_up
 from evaluator.engines.tokenizer import Tokenizer
+from evaluator.engines.tuning import round_up
 from evaluator.errors import InputError
+from evaluator.hashing import text_sha256
 from evaluator.runner.plan import Plan
 
 _TEMPLATE_ALLOWANCE = 128
@@ -17,7 +18,8 @@ _ENCODED_AT_ONCE = 1024
 
 @dataclass(frozen=True)
 class Prompts:
-    texts: list[str]
+    first_text: str
+    hashes: list[str]
     token_ids: list[Sequence[int]]
     # The most tokens that each sequence can reach. The template is rounded up, so that
     # contracts that differ only in a short prompt ask for the same engine.
@@ -37,27 +39,28 @@ def prepare_prompts(plan: Plan) -> Prompts:
     folder = fetch_description(plan.contract.model)
     tokenizer = Tokenizer(folder)
     facts = read_facts(folder)
-    texts = [prompt.render(problem.text) for problem in plan.problems]
-    if prompt.chat_template:
-        texts = [tokenizer.as_chat(text) for text in texts]
 
+    def render(problem: str) -> str:
+        return tokenizer.as_chat(prompt.render(problem)) if prompt.chat_template else prompt.render(problem)
+
+    def encode(texts: list[str]) -> list[list[int]]:
+        return tokenizer.encode(
+            texts, special_tokens=not prompt.chat_template
+        )  # A chat template has its own.
+
+    hashes: list[str] = []
     token_ids: list[Sequence[int]] = []
-    bare: list[int] = []
-    for start in range(0, len(texts), _ENCODED_AT_ONCE):
-        chunk = slice(start, start + _ENCODED_AT_ONCE)
-        # A chat template writes its own start token.
-        token_ids += (
-            array("i", ids) for ids in tokenizer.encode(texts[chunk], special_tokens=not prompt.chat_template)
-        )
-        bare += map(
-            len, tokenizer.encode([problem.text for problem in plan.problems[chunk]], special_tokens=False)
-        )
+    for start in range(0, len(plan.problems), _ENCODED_AT_ONCE):
+        texts = [render(problem.text) for problem in plan.problems[start : start + _ENCODED_AT_ONCE]]
+        hashes += map(text_sha256, texts)
+        token_ids += (array("i", ids) for ids in encode(texts))
     lengths = [len(ids) for ids in token_ids]
     _require_fit(plan, lengths, facts.context_length)
 
-    template = max(1, *(whole - problem for whole, problem in zip(lengths, bare, strict=True)))
-    beside_problem = round_up(template, _TEMPLATE_ALLOWANCE) + plan.contract.generation.max_new_tokens
-    return Prompts(texts, token_ids, [length + beside_problem for length in bare], tokenizer, facts)
+    template = len(encode([render("x")])[0])
+    spare = round_up(template, _TEMPLATE_ALLOWANCE) - template + plan.contract.generation.max_new_tokens
+    room = [length + spare for length in lengths]
+    return Prompts(render(plan.problems[0].text), hashes, token_ids, room, tokenizer, facts)
 
 
 def _require_fit(plan: Plan, lengths: list[int], context: int | None) -> None:

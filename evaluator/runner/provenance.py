@@ -2,6 +2,7 @@
 
 import platform
 import subprocess
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ def provenance() -> dict[str, Any]:
     }
 
 
+@cache
 def _git_commit() -> str | None:
     """The commit of the working folder, which is where a user keeps their contracts."""
     try:

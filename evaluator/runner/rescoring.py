@@ -17,7 +17,7 @@ from evaluator.store.writer import RunWriter
 # What was true of the outputs stays true of them.
 _INHERITED = (
     *("model_id", "model_revision", "split", "generation_hash", "data_hash", "source_file"),
-    *("device", "environment", "engine_settings", "end_token_ids", "determinism"),
+    *("device", "environment", "engine_settings", "end_token_ids", "determinism", "tuning"),
 )
 _COMPARED = ("correct", "error_category", "extracted_answer", "format_status")
 

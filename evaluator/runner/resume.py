@@ -1,38 +1,61 @@
-"""Opening the run that a job should write to: its unfinished one, or a new one."""
+"""Choosing the folder that a job writes to: its unfinished run, or a new one."""
 
 import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from evaluator.contract.document import to_toml
+from evaluator.runner.differences import differences
 from evaluator.runner.job import Job
 from evaluator.runner.provenance import provenance
-from evaluator.store.folder import readable_runs
+from evaluator.store.folder import HASHES, RunFolder, readable_runs
 from evaluator.store.writer import RunWriter
 
-_IDENTITY = ("generation_hash", "data_hash", "scoring_hash", "environment")
+_IDENTITY = (*HASHES, "versions", "environment")
 
 log = logging.getLogger(__name__)
 
 
-def open_run(job: Job, out: Path) -> RunWriter:
-    facts = _facts(job)
-    row_ids = [problem.row_id for problem in job.plan.problems]
-    passed_over = None
-    for folder, record in reversed(readable_runs(out)):
-        if folder.is_complete or (record["contract"], record["origin"]) != (facts["contract"], "generated"):
-            continue
-        if differing := [key for key in _IDENTITY if record.get(key) != facts[key]]:
-            passed_over = (
-                passed_over or f"{folder.path} is unfinished, but has another {' and '.join(differing)}."
+def runs_to_resume(jobs: Sequence[Job], out: Path) -> list[RunFolder | None]:
+    """For each job, its unfinished run, or the one that the same command completed before it was stopped."""
+    runs = [
+        (folder, record) for folder, record in reversed(readable_runs(out)) if record["origin"] == "generated"
+    ]
+    chosen: list[RunFolder | None] = []
+    completed_earlier: set[str] = set()
+    for job in reversed(jobs):
+        facts, found, passed_over = _facts(job), None, None
+        for folder, record in runs:
+            # A run that still has parts/ was stopped at the latest while it cleaned up.
+            is_wanted = (
+                not folder.is_complete or folder.parts.exists() or record["run_id"] in completed_earlier
             )
-            continue
-        writer = RunWriter(folder, row_ids, record)
-        log.info("Resuming %s", folder.path)
-        return writer
-    if passed_over:
-        log.warning("%s Starting a new run.", passed_over)
-    return RunWriter.create(out, row_ids, to_toml(job.plan.contract), facts)
+            if not is_wanted or record["contract"] != facts["contract"] or folder in chosen:
+                continue
+            if differing := differences(_identity(record), _identity(facts)):
+                passed_over = passed_over or (folder.path, ", ".join(differing))
+                continue
+            found = folder
+            completed_earlier.update(record.get("after_runs", ()))
+            break
+        if found is None and passed_over:
+            log.warning("%s is not resumed, as it has another %s. Starting a new run.", *passed_over)
+        chosen.insert(0, found)
+    return chosen
+
+
+def open_run(job: Job, out: Path, folder: RunFolder | None, after: Sequence[RunFolder]) -> RunWriter:
+    row_ids = [problem.row_id for problem in job.plan.problems]
+    facts = _facts(job) | {"after_runs": [earlier.path.name for earlier in after]}
+    if folder is None:
+        return RunWriter.create(out, row_ids, to_toml(job.plan.contract), facts)
+    log.info("%s %s", "Already complete:" if folder.is_complete else "Resuming", folder.path)
+    return RunWriter(folder, row_ids, folder.read_record() | {"after_runs": facts["after_runs"]})
+
+
+def _identity(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: record.get(key) for key in _IDENTITY}
 
 
 def _facts(job: Job) -> dict[str, Any]:
@@ -46,6 +69,8 @@ def _facts(job: Job) -> dict[str, Any]:
         **job.plan.hashes,
         **provenance(),
         "device": job.settings.device,
+        "determinism": job.determinism,
         "environment": job.environment,
+        "tuning": vars(job.settings.tuning),
         "end_token_ids": job.prompts.end_token_ids,
     }

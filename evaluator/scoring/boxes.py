@@ -1,12 +1,18 @@
 r"""Finding `\boxed{...}` in an output, in one pass."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
 _OPENING = r"\\(?:boxed|fbox)(?![a-zA-Z])(?:\s{0,20}+(?P<brace>\{)|[ ]{0,20}+)"
 _OUTSIDE_A_BOX = re.compile(f"(?P<box>{_OPENING})")
-_INSIDE_A_BOX = re.compile(rf"(?P<box>{_OPENING})|(?P<open>\{{+)|(?P<close>\}}+)|\\[{{}}]|\\\\(?=[{{}}\\])")
+_INSIDE_A_BOX = re.compile(
+    r"(?:[^{}\\]++|\{[^{}\\]*+\})++"  # text and plain groups, which change no depth
+    rf"|(?P<box>{_OPENING})|(?P<open>\{{+)|(?P<close>\}}+)|\\[{{}}]|\\\\(?=[{{}}\\])"
+)
+_LONGEST_EMPTY = 200
+_DEEPEST_BOXES = 10_000
 # Without braces, a box holds a whole number, one letter, or one command with its arguments.
 _BARE = re.compile(
     r"-?[0-9]++(?:[.,/][0-9]++){0,9}"
@@ -16,7 +22,7 @@ _BARE = re.compile(
     r"|-?\\sqrt(?:\{[^{}]{1,50}\}|[0-9]++)"
 )
 _STYLE = r"q?quad|text(?:bf|rm|it)?|math(?:bf|rm|it)|displaystyle|boxed"
-_SPACING = rf"(?:[\s{{}}$~]|\\[,;:! ]|\\(?:{_STYLE})(?![a-zA-Z])){{0,200}}+"
+_SPACING = rf"(?:[\s{{}}$~]|\\[,;:! ]|\\(?:{_STYLE})(?![a-zA-Z]))*+"
 # Nothing, or the placeholder that a prompt showed.
 _EMPTY = re.compile(rf"{_SPACING}(?:(?i:<?answer>?)|\\phantom\{{[^{{}}]{{0,50}}\}})?{_SPACING}")
 
@@ -29,7 +35,10 @@ class Box(NamedTuple):
     is_closed: bool = True
 
     def is_usable(self, output: str) -> bool:
-        return self.is_closed and not _EMPTY.fullmatch(output, self.content_start, self.content_end)
+        is_long = self.content_end - self.content_start > _LONGEST_EMPTY
+        return self.is_closed and (
+            is_long or not _EMPTY.fullmatch(output, self.content_start, self.content_end)
+        )
 
     def content(self, output: str) -> str:
         return output[self.content_start : self.content_end].strip()
@@ -37,7 +46,8 @@ class Box(NamedTuple):
 
 def find_boxes(output: str) -> Iterator[Box]:
     """Boxes in the order in which they close, and then the last one opened, if it never does."""
-    unclosed: list[tuple[int, int, int]] = []  # start, content start, and the brace depth around it
+    # The start of each open box, of its content, and the brace depth around it.
+    unclosed: deque[tuple[int, int, int]] = deque(maxlen=_DEEPEST_BOXES)
     depth = position = last_end = 0
     last_brace = output.rfind("}")
     while found := (_INSIDE_A_BOX if unclosed else _OUTSIDE_A_BOX).search(output, position):

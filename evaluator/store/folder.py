@@ -12,8 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evaluator.errors import InputError, first_line
-from evaluator.store.schema import FORMAT_VERSION
+from evaluator.store.parts import is_whole, list_parts, read_part
+from evaluator.store.schema import FORMAT_VERSION, SCHEMA
 
+HASHES = ("generation_hash", "data_hash", "scoring_hash")
 _NAMING = ("run_id", "contract", "origin", "created_at")
 
 
@@ -75,13 +77,21 @@ class RunFolder:
             raise InputError(f"{self.answers_file} is damaged ({first_line(error)}). Restore it.") from error
 
     def scan(self) -> pl.LazyFrame:
+        """Every row; of an unfinished run, those of the parts that are whole at this moment."""
+        if not self.is_complete:
+            tables = [SCHEMA.empty_table()]
+            for part in list_parts(self.parts):
+                with suppress(FileNotFoundError):  # The run may finish meanwhile.
+                    tables += [read_part(part).replace_schema_metadata(None)] if is_whole(part) else []
+            if not self.is_complete:
+                return pl.DataFrame(pa.concat_tables(tables, promote_options="default")).lazy()
         return pl.scan_parquet(self.answers_file, glob=False, hive_partitioning=False)
 
 
 def readable_runs(out: Path) -> list[tuple[RunFolder, dict[str, Any]]]:
     """Each run with its record, oldest first. A damaged one hides no other."""
     runs = []
-    for folder in (RunFolder(file.parent) for file in out.glob("*/run.json")):
+    for folder in (RunFolder(file.parent) for file in out.glob("[!.]*/run.json")):
         with suppress(InputError):
             runs.append((folder, folder.read_record()))
     return sorted(runs, key=lambda run: run[1]["created_at"])

@@ -5,9 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from evaluator.errors import InputError, nearest
-from evaluator.store.folder import RunFolder, readable_runs
-
-HASHES = ("generation_hash", "data_hash", "scoring_hash")
+from evaluator.store.folder import HASHES, RunFolder, readable_runs
 
 log = logging.getLogger(__name__)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from evaluator.errors import EngineError
 from evaluator.files import atomic_path
 
 _NAME = re.compile(r"[0-9]{9}-([0-9a-f]{16})\.parquet")
@@ -59,6 +60,8 @@ class Merge:
         held: list[pa.Table] = []
         new_bytes = 0
         for part, following in zip(self._parts, [*self._parts[1:], None], strict=False):
+            if not is_whole(part):
+                raise EngineError(f"{part} is damaged. Run the command again, to make its rows anew.")
             table = read_part(part)
             self.generate_seconds += seconds_of(table)
             positions = [self._positions[row_id] for row_id in table["row_id"].to_pylist()]

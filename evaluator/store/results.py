@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import cast
 
 import polars as pl
 
@@ -11,12 +10,21 @@ from evaluator.store.folder import RunFolder
 from evaluator.store.schema import SCHEMA
 
 
-def load_results(results: str | os.PathLike[str] = "results") -> pl.LazyFrame:
-    """One row per model call, over every complete run in the folder, or over one run's own folder."""
+def load_results(results: str | os.PathLike[str] = "results", *, partial: bool = False) -> pl.LazyFrame:
+    """One row per model call, over every complete run in the folder, or over one run's own folder.
+
+    With `partial`, unfinished runs are included, and a column of that name marks their rows.
+    """
     out = Path(results)
     if not out.is_dir():
         raise InputError(f"there is no folder {out}. Give the folder that runs were written to.")
-    files = [*out.glob("answers.parquet"), *sorted(out.glob("*/answers.parquet"))]
+    marker = "run.json" if partial else "answers.parquet"
+    folders = [RunFolder(file.parent) for file in (*out.glob(marker), *sorted(out.glob(f"[!.]*/{marker}")))]
     # The empty table gives runs of an older release the columns that they lack.
-    empty = cast(pl.DataFrame, pl.from_arrow(SCHEMA.empty_table())).lazy()
-    return pl.concat([empty, *(RunFolder(file.parent).scan() for file in files)], how="diagonal")
+    frames = [(pl.DataFrame(SCHEMA.empty_table()).lazy(), False)]
+    for folder in folders:
+        is_partial = not folder.is_complete
+        frames.append((folder.scan(), is_partial))
+    return pl.concat(
+        (rows.with_columns(partial=flag) if partial else rows for rows, flag in frames), how="diagonal"
+    )

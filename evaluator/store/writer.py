@@ -12,10 +12,9 @@ from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock, Timeout
 
-from evaluator.errors import EngineError, InputError
-from evaluator.files import atomic_path, write_atomically
+from evaluator.errors import EngineError
+from evaluator.files import atomic_path, sync_file, sync_folder, write_atomically
 from evaluator.hashing import texts_sha256
 from evaluator.store import parts
 from evaluator.store.folder import RunFolder
@@ -37,20 +36,11 @@ class RunWriter:
         self.folder = folder
         self.record = record
         self._positions = {row_id: position for position, row_id in enumerate(row_ids)}
-        self._lock = FileLock(folder.path / ".lock", thread_local=False)
-        try:
-            self._lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(
-                f"another process is writing {folder.path}. Wait for it to end, or pass another --out."
-            ) from None
 
     @classmethod
     def create(cls, out: Path, row_ids: Sequence[str], contract_toml: str, facts: Mapping[str, Any]) -> Self:
         now = datetime.now(UTC)
         run_id = f"{facts['contract']}-{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
-        folder = RunFolder(out / run_id)
-        folder.parts.mkdir(parents=True)
         record = {
             "format_version": FORMAT_VERSION,
             "status": "running",
@@ -62,9 +52,17 @@ class RunWriter:
             "timings": {},
             "outputs_digest": None,
         }
-        writer = cls(folder, row_ids, record)
-        write_atomically(folder.contract_file, contract_toml)
-        writer.update()
+        # Made under another name, so that no one finds a run's folder without its record.
+        writer = cls(RunFolder(out / f".{run_id}"), row_ids, record)
+        try:
+            writer.folder.parts.mkdir(parents=True)
+            write_atomically(writer.folder.contract_file, contract_toml)
+            writer.update()
+            writer.folder = RunFolder(writer.folder.path.rename(out / run_id))
+        except OSError as error:
+            raise _cannot_write(out, error) from error
+        finally:
+            shutil.rmtree(out / f".{run_id}", ignore_errors=True)
         return writer
 
     def __enter__(self) -> Self:
@@ -72,18 +70,13 @@ class RunWriter:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is not None and not self.folder.is_complete:
+            if self.record["origin"] != "generated":  # It holds nothing that its source does not.
+                shutil.rmtree(self.folder.path, ignore_errors=True)
             with suppress(OSError):  # The disk may be what failed.
-                self.update(status="interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
-        self._lock.release()
-        if self.folder.is_complete:
-            Path(self._lock.lock_file).unlink(missing_ok=True)
-        elif self.record["origin"] != "generated":  # It holds nothing that its source does not.
-            shutil.rmtree(self.folder.path, ignore_errors=True)
+                status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
+                self.update(status=status, outputs_digest=None, finished_at=None)
         if isinstance(error, OSError):
-            raise EngineError(
-                f"cannot write to {self.folder.path}: {error.strerror or error}. "
-                "Nothing stored is lost, so mend that and run the command again."
-            ) from error
+            raise _cannot_write(self.folder.path, error) from error
 
     def update(self, **changes: Any) -> None:
         self.record |= changes
@@ -95,6 +88,7 @@ class RunWriter:
 
     def stored_answers(self) -> dict[str, bool]:
         """Whether each problem that is already done was answered correctly. Damaged parts are removed."""
+        self.folder.parts.mkdir(exist_ok=True)
         answers: dict[str, bool] = {}
         for part in parts.list_parts(self.folder.parts):
             if not parts.is_whole(part):
@@ -115,6 +109,13 @@ class RunWriter:
 
     def finish(self) -> None:
         """The run is complete from the moment `answers.parquet` appears."""
+        if not self.folder.is_complete:
+            self._merge()
+        if self.folder.parts.exists():
+            sync_folder(self.folder.path)  # so that a power cut cannot keep the removal and lose the file
+            shutil.rmtree(self.folder.parts)
+
+    def _merge(self) -> None:
         merge = parts.Merge(self.folder.parts, self._positions)
         selected: list[str] = []
 
@@ -127,12 +128,19 @@ class RunWriter:
         with atomic_path(self.folder.answers_file) as scratch:
             with pq.ParquetWriter(scratch, SCHEMA, compression="zstd", write_page_checksum=True) as file:
                 digest = texts_sha256(write_and_yield_outputs(file))
+            sync_file(scratch)  # now, to leave no gap between the record and the rename
             if selected != list(self._positions):
                 raise EngineError(
                     f"{self.folder.parts} does not hold each problem once. Run the command again; "
-                    "if that does not mend it, remove the run's folder."
+                    "if that does not mend it, pass --fresh."
                 )
             if self.record["origin"] == "generated":
                 self.record["timings"]["generate_seconds"] = round(merge.generate_seconds, 6)
             self.update(status="complete", finished_at=datetime.now(UTC).isoformat(), outputs_digest=digest)
-        shutil.rmtree(self.folder.parts)
+
+
+def _cannot_write(folder: Path, error: OSError) -> EngineError:
+    return EngineError(
+        f"cannot write to {folder}: {error.strerror or error}. "
+        "Nothing stored is lost, so mend that and run the command again."
+    )

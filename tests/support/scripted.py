@@ -61,7 +61,9 @@ class Script:
     def generate(self, prompts, decoding):
         texts = [bytes(list(prompt)).decode() for prompt in prompts]
         self.batches.append(texts)
-        return [self._complete(text, decoding) for text in texts]
+        # Outputs end out of order, as they do on a real engine.
+        for index in sorted(range(len(texts)), key=lambda index: index ^ 1):
+            yield [(index, self._complete(texts[index], decoding))]
 
     def _complete(self, prompt, decoding):
         reply = self.reply(prompt)

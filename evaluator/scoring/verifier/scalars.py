@@ -16,7 +16,8 @@ _ARITHMETIC = frozenset(
         "negate",
         "invert",
         "power",
-        "double_factorial", "conjugate",
+        "double_factorial",
+        "conjugate",
         *FUNCTIONS.values(),
     }
 )

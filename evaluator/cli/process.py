@@ -1,0 +1,38 @@
+"""Settings for a whole process, which the command may make and a library call may not."""
+
+import atexit
+import ctypes
+import gc
+import platform
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+@contextmanager
+def generating_process() -> Iterator[None]:
+    _keep_freed_memory()
+    # Importing torch and vLLM makes millions of objects, which each collection would walk again.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(500_000, 20, 100)
+    atexit.register(gc.freeze)
+    is_main = threading.current_thread() is threading.main_thread()
+    # A scheduler's SIGTERM stops a run as cleanly as Ctrl-C does.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        if is_main:
+            signal.signal(signal.SIGTERM, previous)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, and then faults its pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)

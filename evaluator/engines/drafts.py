@@ -1,0 +1,49 @@
+"""Guessing the next tokens from repeats, for vLLM to check in one step. A wrong guess is thrown away.
+
+vLLM's own n-gram proposer always drafts a fixed number of tokens, and compiles with numba at start-up.
+On a CPU each wasted token costs as much as a useful one, so here a draft is as long as its evidence.
+"""
+
+from itertools import cycle, islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_SHORTEST_MATCH = 2
+_MATCHED_PER_DRAFTED = 2
+
+
+def draft(tokens: NDArray[np.int32], most: int) -> list[int]:
+    """What followed the latest of the longest earlier occurrences of the sequence's end."""
+    ends = np.flatnonzero(tokens[:-1] == tokens[-1])
+    matched = 1
+    while matched < most * _MATCHED_PER_DRAFTED:
+        longer = ends[ends >= matched]
+        longer = longer[tokens[longer - matched] == tokens[-1 - matched]] if len(longer) else longer
+        if not len(longer):
+            break
+        ends, matched = longer, matched + 1
+    if matched < _SHORTEST_MATCH:
+        return []
+    following = tokens[ends[-1] + 1 :][:most].tolist()
+    return list(islice(cycle(following), matched // _MATCHED_PER_DRAFTED))
+
+
+class RepeatProposer:
+    """In the form that vLLM's `custom_class` speculation calls."""
+
+    def __init__(self, vllm_config: Any) -> None:
+        self._most = vllm_config.speculative_config.num_speculative_tokens
+        self._max_model_len = vllm_config.model_config.max_model_len
+
+    def propose(
+        self, sampled: list[list[int]], lengths: NDArray[np.int32], tokens: NDArray[np.int32], **_: Any
+    ) -> list[list[int]]:
+        return [
+            draft(tokens[row, :length], self._most)[: max(0, self._max_model_len - length - 1)] if new else []
+            for row, (new, length) in enumerate(zip(sampled, lengths.tolist(), strict=False))
+        ]
+
+    def load_model(self, *_: Any, **__: Any) -> None:
+        """There is no draft model."""

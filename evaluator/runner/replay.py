@@ -1,0 +1,128 @@
+"""`evaluator replay`: generating a run again, to see whether it repeats."""
+
+import logging
+import tempfile
+from collections.abc import Iterator, Mapping
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from evaluator.contract.document import load_contract, read_toml
+from evaluator.data.problems import Problem
+from evaluator.engines.completion import Completion
+from evaluator.engines.hardware import DeviceRequest
+from evaluator.engines.host import EngineHost
+from evaluator.errors import InputError
+from evaluator.runner.differences import differences
+from evaluator.runner.generation import Progress, generate
+from evaluator.runner.job import Job, prepare_jobs
+from evaluator.runner.plan import Plan
+from evaluator.runner.rows import score_columns
+from evaluator.store.folder import RunFolder
+
+_EXCERPT = 30
+
+log = logging.getLogger(__name__)
+
+
+def replay(
+    folder: RunFolder,
+    overrides: Mapping[str, object],
+    batches: int | None,
+    device: DeviceRequest,
+    host: EngineHost,
+    progress: Progress,
+) -> dict[str, Any]:
+    """The problems come from the run's own rows, so their source is not needed. Nothing is stored."""
+    record = folder.read_record()
+    plan = _plan(folder, record, overrides)
+    stored_batch_size = read_toml(folder.contract_file)["generation"]["batch_size"]
+    count = len(plan.problems) if batches is None else min(len(plan.problems), batches * stored_batch_size)
+    [job] = prepare_jobs([plan], device)
+    if (
+        job.plan.hashes["generation_hash"] == record["generation_hash"]
+        and job.environment["device"] == record["environment"]["device"]
+    ):
+        job = job.as_stored_in(record)
+
+    # The log outlives a failure, whose message points to it.
+    log_file = Path(tempfile.mkdtemp(prefix="evaluator-replay-")) / "engine.log"
+    log.info("%s: %s on %s", plan.contract.name, job.settings.engine, job.settings.device)
+    effective = host.use(job.settings, log_file)
+    rows = list(_differing_rows(folder, job, count, host, progress))
+    log_file.unlink()
+    log_file.parent.rmdir()
+
+    before = record["environment"] | {"engine_settings": record.get("engine_settings")}
+    return {
+        "run": str(folder.path),
+        "determinism": record["determinism"],
+        "overrides": dict(overrides),
+        "problems": len(plan.problems),
+        "replayed": count,
+        "differing": len(rows),
+        "flipped": sum(row["was_correct"] != row["is_correct"] for row in rows),
+        "environment_differences": differences(before, job.environment | {"engine_settings": effective}),
+        "rows": rows,
+    }
+
+
+def _plan(folder: RunFolder, record: Mapping[str, Any], overrides: Mapping[str, object]) -> Plan:
+    if record["generation_hash"] is None:
+        raise InputError(
+            f"{folder.path} was generated elsewhere, so it cannot be replayed. Give a run made by `run`."
+        )
+    if other := [key for key in overrides if not key.startswith(("model.", "prompt.", "generation."))]:
+        raise InputError(f"--set {other[0]}: a replay can change only model, prompt and generation keys.")
+    problems = [
+        Problem(row["row_id"], row["problem"], row["reference"])
+        for rows in folder.read_rows(["row_id", "problem", "reference"])
+        for row in rows
+    ]
+    contract = load_contract(folder.contract_file, overrides)
+    return Plan(folder.contract_file, contract, problems, record["split"], is_sealed=False)
+
+
+def _differing_rows(
+    folder: RunFolder, job: Job, count: int, host: EngineHost, progress: Progress
+) -> Iterator[dict[str, Any]]:
+    columns = ["row_id", "reference", "prompt_sha256", "output", "output_token_ids", "output_token_ends"]
+    stored = (row for rows in folder.read_rows(columns) for row in rows)
+    early: dict[int, Completion] = {}  # finished before an earlier row
+    next_position = 0
+    progress.begin(job.plan.contract.name, count, 0, 0)
+    try:
+        for generated in generate(job, host, range(count)):
+            new = {p: job.reader.read(ids) for p, ids in generated.token_ids.items() if p < count}
+            right = sum(_is_correct(job, position, completion.text) for position, completion in new.items())
+            progress.advance(len(new), right, sum(len(completion.token_ids) for completion in new.values()))
+            early |= new
+            while next_position in early:
+                row, completion = next(stored), early.pop(next_position)
+                if (row["output_token_ids"], row["output"]) != (completion.token_ids, completion.text):
+                    yield _describe(job, next_position, row, completion)
+                next_position += 1
+    finally:
+        progress.end()
+
+
+def _is_correct(job: Job, position: int, output: str) -> bool:
+    """Old and new outputs are both scored now, so that a newer verifier cannot pass for a flip."""
+    return bool(
+        score_columns(output, job.plan.problems[position].reference, job.plan.contract.scoring)["correct"]
+    )
+
+
+def _describe(job: Job, position: int, row: Mapping[str, Any], completion: Completion) -> dict[str, Any]:
+    pairs = zip_longest(row["output_token_ids"], completion.token_ids)
+    index = next((index for index, (old, new) in enumerate(pairs) if old != new), 0)
+    start = row["output_token_ends"][index - 1] if index else 0
+    return {
+        "row_id": row["row_id"],
+        "first_differing_token": index,
+        "was": row["output"][start : start + _EXCERPT],
+        "is": completion.text[start : start + _EXCERPT],
+        "was_correct": _is_correct(job, position, row["output"]),
+        "is_correct": _is_correct(job, position, completion.text),
+        "same_prompt": row["prompt_sha256"] == job.prompts.hashes[position],
+    }
