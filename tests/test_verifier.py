@@ -121,7 +121,7 @@ def test_a_hostile_output_does_not_hide_a_later_box(name):
 
 def test_verdicts_change_only_with_the_scoring_version():
     """If this fails, raise SCORING_VERSION and add its digest. Never edit a released one."""
-    digests = {1: "DIGEST"}
+    digests = {1: "e36b4c78dbc405da5b984337ae530f9ba41d1938b11bf9d8026c4e5dd50b16cd"}
     results = [verify(pair["reference"], pair["candidate"]) for pair in shared_pairs()]
     for name in ("llama-3.1-70b-instruct_math_level5", "qwen2.5-3b-instruct_math_level5"):
         for row in map(

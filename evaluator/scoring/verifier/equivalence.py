@@ -44,6 +44,7 @@ LENIENT_METHODS = ("percent_as_number", "percent_as_fraction", "base_omitted")
 # Each rule below is written once, for the earlier type on the left.
 _ORDER = (Choice, Named, Condition, RealSet, Collection, Matrix, Tuple, Time, Ratio, Numeral, Words, Scalar)
 _RATIONAL_OPS = frozenset({"number", "add", "multiply", "negate", "invert"})
+_COORDINATES = ("xyz", "abcdef", "hk", "mn", "pqrs", "uvw", ("r", "theta", "z"))
 _INFINITE = (INFINITY, MINUS_INFINITY)
 
 
@@ -71,6 +72,12 @@ class Comparison:
         self._budget.spend()
         if _ORDER.index(type(left)) > _ORDER.index(type(right)):
             left, right = right, left
+        if (
+            _is_sentence(left) != _is_sentence(right)
+            and type(left) is not type(right)
+            and type(left) not in (Choice, Named)
+        ):
+            raise Unsupported("a number inside a sentence")
         match left, right:
             case Scalar(), Scalar():
                 return self._scalars(left, right)
@@ -125,12 +132,7 @@ class Comparison:
             case Words(), Words():
                 return Outcome(left == right, "word")
             case Words(), Scalar():
-                if _spelling(left) == _spelling(right).casefold():
-                    return Outcome(True, "word")
-                if len(left.words) > 1 and any(
-                    character.isdigit() for word in left.words for character in word
-                ):
-                    raise Unsupported("a number inside a sentence")
+                return Outcome(_spelling(left) == _spelling(right).casefold(), "word")
         return _UNLIKE
 
     def _scalars(self, left: Scalar, right: Scalar) -> Outcome:
@@ -283,6 +285,10 @@ def _all_of(attempts: Iterable[Outcome | Unsupported], method: str) -> Outcome:
     return Outcome(True, reported)
 
 
+def _is_sentence(value: Value) -> bool:
+    return isinstance(value, Words) and len(value.words) > 1 and any(map(str.isdigit, "".join(value.words)))
+
+
 def _cells(matrix: Matrix) -> list[Value]:
     return [cell for row in matrix.rows for cell in row]
 
@@ -297,7 +303,7 @@ def _as_assignment(collection: Collection) -> Named | None:
     names = {item.names[0] for item in named}
     if not collection.counts_repeats or len(names) != len(collection.items):
         return None
-    if names <= set("xyz") or names <= set("abcdef") or _are_indexed(names):
+    if any(names <= set(run) for run in _COORDINATES) or _are_indexed(names):
         named.sort(key=lambda item: item.names)
     return Named(tuple(item.names[0] for item in named), Tuple(tuple(item.value for item in named), "()"))
 

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from evaluator.scoring.verifier.cursor import Cursor
 from evaluator.scoring.verifier.limits import Unsupported
 from evaluator.scoring.verifier.literals import parse_number, take_digit
+from evaluator.scoring.verifier.tokens import Token
 from evaluator.scoring.verifier.tree import INFINITY, ONE, PI, Node, node, number, over, symbol, walk
 from evaluator.scoring.verifier.vocabulary import CURRENCIES, TRIGONOMETRIC
 
@@ -12,6 +13,7 @@ _SIGNS = {"+": "", "-": "negate", "pm": "plus_minus", "mp": "minus_plus"}
 _FENCES = {"lvert": ("rvert", "abs"), "lfloor": ("rfloor", "floor"), "lceil": ("rceil", "ceil")}
 _DECORATIONS = ("overline", "vec", "hat", "angle", "triangle")
 _STARTS_FACTOR = frozenset({"(", "[", "{", "frac", "binom", "pi", *_FENCES, *_DECORATIONS})
+_LONGEST_NAME = 16
 _I = Node("constant", text="i")
 _LOGARITHM_BASES = {
     "ln": Node("constant", text="e"),
@@ -156,35 +158,34 @@ class ExpressionParser(Cursor, ABC):
         name = self.take().text
         if name == "m" and self.op() == "angle":  # the measure of
             return self._atom()
+        if name == "Delta" and self.peek().kind == "symbol":  # a change in
+            name += f" {self.take().text}"
         if self.accept("_"):
             name += "_" + self._subscript()
         while self.accept("'"):
             name += "'"
         if name == "C" and self.op() == "(" and self.op(2) == "," and self.op(4) == ")":
             return self._call("binomial", self.enclosed())
-        if name == "f" and [self.op(0), self.op(1), self.op(2), self.peek(3).text, self.op(4)] == [
-            "^",
-            "{",
-            "-",
-            "1",
-            "}",
-        ]:
-            name, self.position = "f^-1", self.position + 5
-        length = self._simple_arguments()
-        # f(2) and a leading P(x) = are names, where x(2) is a product.
-        if length and (name[0] in "fg" or (starts_item and self.op(length) == "=")):
-            return symbol(name + "".join(self.take().text for _ in range(length)))
+        inverse = [self.peek(offset).text for offset in range(6)] == ["^", "{", "-", "1", "}", "("]
+        if inverse and name in ("f", "g", "h"):
+            name, self.position = f"{name}^-1", self.position + 5
+        inside = self._in_brackets()
+        # f(2) and a leading P(x) = are names, where x(2) and x(y + 1) = are products.
+        is_simple = all(token.kind in ("symbol", "number") or token.text == "," for token in inside)
+        is_leading = starts_item and self.op(len(inside) + 2) == "="
+        is_function = name[0] in "fg" or name[0].isupper() or all(token.kind != "symbol" for token in inside)
+        if inside and (
+            (is_leading and (is_simple or is_function)) or (is_simple and len(inside) < 4 and name[0] in "fg")
+        ):
+            return symbol(name + "".join(self.take().text for _ in range(len(inside) + 2)))
         return Node("constant", text=name) if name in ("e", "i") else symbol(name)
 
-    def _simple_arguments(self) -> int:
-        """The number of tokens in a following `(x)` or `(x, 2)`, or 0."""
-        length = 0
-        while self.op(length) == ("," if length else "(") and self.peek(length + 1).kind in (
-            "symbol",
-            "number",
-        ):
-            length += 2
-        return length + 1 if length and self.op(length) == ")" else 0
+    def _in_brackets(self) -> list[Token]:
+        """The tokens of a short, following `(...)` that has no brackets inside it."""
+        if self.op() != "(":
+            return []
+        length = next((ahead for ahead in range(1, _LONGEST_NAME) if self.op(ahead) in ("(", ")")), 0)
+        return [self.peek(ahead) for ahead in range(1, length)] if self.op(length) == ")" else []
 
     def _subscript(self) -> str:
         if not self.accept("{"):
@@ -238,15 +239,17 @@ class ExpressionParser(Cursor, ABC):
         if self.op() == "{":
             return self._factor()
         factors = [self._signed_factor()]
-        while (
-            self._starts_factor()
-            and self.op() != "("
-            and (self.peek().kind != "function" or self.peek().text == "sqrt")
-        ):
+        while self._starts_factor() and self.op() != "(" and not self._starts_function():
             factors.append(self._factor())
-        if self.op() == "/" and self.peek(1).kind != "function":
-            raise Unsupported(f"a division after {name} with no brackets, which can be read in two ways")
+        if self.op() == "(" or (self.op() == "/" and self.peek(1).kind != "function"):
+            raise Unsupported(f"the argument of {name}, which without brackets can be read in two ways")
         return factors[0] if len(factors) == 1 else node("multiply", *factors)
+
+    def _starts_function(self) -> bool:
+        token = self.peek()
+        return (token.kind == "function" and token.text != "sqrt") or (
+            token.text == "e" and self.op(1) == "^"
+        )
 
     @staticmethod
     def _call(name: str, argument: Node) -> Node:

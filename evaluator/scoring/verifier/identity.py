@@ -96,7 +96,7 @@ def _points(tree: Node, budget: Budget) -> Iterator[Point]:
         budget.spend(len(names) + size // 4)
         yield {name: scale * _scatter(name, round_) for name, scale in zip(names, scales, strict=True)}
     # Whole numbers, for (-1)^n and n!, and for floors on a step.
-    for start in (2, 3, 6, 7, -5):
+    for start in (2, 3, 4, 6, 7, -5):
         yield {
             name: fmpq(start + 3 * (len(names) - 1 - index) * (start % 3 + 1))
             for index, name in enumerate(names)

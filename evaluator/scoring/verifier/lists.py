@@ -4,13 +4,24 @@ from collections.abc import Sequence
 
 from evaluator.scoring.verifier import real_sets
 from evaluator.scoring.verifier.limits import Budget, Unsupported
-from evaluator.scoring.verifier.values import Collection, Condition, Named, RealSet, Scalar, Tuple, Value
+from evaluator.scoring.verifier.values import (
+    Collection,
+    Condition,
+    Named,
+    RealSet,
+    Scalar,
+    Tuple,
+    Value,
+    Words,
+)
 
 
 def read_list(items: Sequence[Value], separators: Sequence[str], budget: Budget) -> Value:
     counts_repeats = "or" not in separators
     if "or" in separators and any(isinstance(item, Condition) and item.relation != "=" for item in items):
         raise Unsupported("inequalities joined by 'or' that cannot be solved")
+    if any(isinstance(item, Named) and isinstance(item.value, Words) for item in items):
+        raise Unsupported("a list with a condition in words, or on a set such as the integers")
     if not isinstance(items[0], Named):
         return Collection(tuple(items), counts_repeats)
 
@@ -27,8 +38,8 @@ def read_list(items: Sequence[Value], separators: Sequence[str], budget: Budget)
             names[0],
             _conditions(values, separators, budget) if has_sets else Collection(values, counts_repeats),
         )
-    if "or" in separators and has_sets:
-        raise Unsupported("conditions on several variables joined by 'or'")
+    if "or" in separators and (has_sets or len(names) == len(named)):
+        raise Unsupported("conditions on different variables joined by 'or'")
     if len(names) == len(named) or any(len(each) > 1 for each in names):
         return Collection(tuple(named), counts_repeats)
     return _several_solutions(named, [name for (name,) in names])

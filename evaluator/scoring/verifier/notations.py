@@ -1,11 +1,11 @@
-"""Notations that are not arithmetic: numerals in a base, times of day, and nCk."""
+"""Notations that are not arithmetic: numerals in a base, times of day, nCk and dy/dx."""
 
 import re
 from collections.abc import Sequence
 from itertools import pairwise
 
 from evaluator.scoring.verifier.tokens import Token
-from evaluator.scoring.verifier.tree import Node, node, number
+from evaluator.scoring.verifier.tree import Node, node, number, symbol
 from evaluator.scoring.verifier.vocabulary import NUMBER_WORDS
 
 _DIGITS = r"(?P<digits>[0-9A-Za-z]+(?:\.[0-9A-Za-z]+)?)"
@@ -19,7 +19,7 @@ _NUMERALS = [
         r"(?P<digits>[0-9A-F]*[0-9][A-F]+[0-9][0-9A-F]*|[A-F]+[0-9][0-9A-F]*)(?P<base>)",
     )
 ]
-_COMBINATION = re.compile(r"[_^]([0-9]+)C_([0-9]+)")
+_COMBINATION = re.compile(r"[_^]([0-9]+)C_([0-9]+)|C_([0-9]+)\^([0-9]+)")
 _BASE_NAMES = {**NUMBER_WORDS, "x": 16, "b": 2}
 _TIME = re.compile(
     r"([0-9]{1,2})(?::([0-5][0-9])(?::([0-5][0-9]))?)?(am|pm|o'clock)|(?:12(?::00)?)?(noon|midnight)"
@@ -32,7 +32,9 @@ def parse_notation(tokens: Sequence[Token]) -> Node | None:
         return None
     spelling = "".join(token.text for token in tokens)
     if found := _COMBINATION.fullmatch(re.sub("[{}]", "", spelling)):
-        return node("binomial", number(found[1]), number(found[2]))
+        return node("binomial", *map(number, filter(None, found.groups())))
+    if re.fullmatch(r"frac\{d[a-z]\}\{d[a-z]\}|d[a-z]/d[a-z]", spelling):  # the name of a derivative
+        return symbol(re.sub("frac|[{}/]", "", spelling))
     if any(token.kind == "function" for token in tokens):
         return None
     return _time(spelling.lower()) or _numeral(spelling)

@@ -7,13 +7,13 @@ from evaluator.scoring.verifier.limits import Unsupported
 from evaluator.scoring.verifier.notations import parse_notation
 from evaluator.scoring.verifier.tokens import Token
 from evaluator.scoring.verifier.tree import Node, node, number, over, symbol
-from evaluator.scoring.verifier.vocabulary import MONTHS, MULTIPLIERS
+from evaluator.scoring.verifier.vocabulary import MONTHS, MULTIPLIERS, NOT_UNITS
 
 _SEPARATORS = (",", ";", "and", "or")
 _RELATIONS = ("=", "approx", "<", "<=", ">", ">=", "!=", "in", "notin")
 _MATRICES = ("pmatrix", "bmatrix", "matrix", "smallmatrix", "array")
-_LEAD_IN = re.compile(r"(?:the )?(?:(?:final |correct )?answer (?:is :|is|:)|option|choice) ")
-_DENIALS = frozenset({"wrong", "incorrect", "not", "isn", "maybe", "possibly"})
+_LEAD_IN = re.compile(r"(?:the )?(?:(?:final |correct )?answer (?:is :|is|:)|option|choice|either) ")
+_DENIAL = re.compile(r"\b(?:wrong|incorrect|maybe|possibly)\b|^is ?n|^is false|not (?:be )?(?:right|correct)")
 _LONGEST_NOTATION = 24
 _LONGEST_LEAD_IN = 6
 
@@ -47,8 +47,8 @@ class _Parser(ExpressionParser):
     def _item(self) -> Node:
         if choice := self._choice():
             return choice
-        if self.op() in ("=", "approx"):
-            self.take()
+        if self.position == 0:
+            self.accept("=", "approx")
         operands, relations = [self._union()], []
         while relation := self._relation():
             relations.append(relation)
@@ -71,22 +71,29 @@ class _Parser(ExpressionParser):
         after = self.peek(length)
         is_alone = after.kind == "end" or self.op(length) in _SEPARATORS
         if not is_bracketed:
-            marks = (")", ".", ":") if letter.in_text or after.kind == "word" else (")", ".")
-            if self.position > 0 or self.op(1) not in marks:
+            is_label = letter.in_text or after.kind == "word" or (after.spaced and not self.peek(1).spaced)
+            if self.position > 0 or self.op(1) not in ((")", ".", ":") if is_label else (")", ".")):
                 return None
-        if not is_alone:
-            is_arithmetic = self.op(length) in ("^", "*", "/", "+", "(", *_RELATIONS) and not letter.in_text
-            if is_arithmetic or letter.text not in ("ABCDEFGHabcde" if letter.in_text else "ABCDEFGH"):
-                return None
-        self.position += length
         if is_alone:
+            if letter.text.islower() and not letter.in_text and letter.text not in "abcde":
+                return None
+            self.position += length
             return Node("choice", text=letter.text)
+        is_arithmetic = self.op(length) in ("^", "*", "/", "+", "(", *_RELATIONS) and not letter.in_text
+        if is_arithmetic or letter.text not in ("ABCDEFGHabcde" if letter.in_text else "ABCDEFGH"):
+            return None
+        self.position += length
         self.accept(":", ".")
-        with self.nested():
-            content = self._item()
-        if content.op == "phrase" and _DENIALS.intersection(content.text.lower().split()):
+        return Node("choice", (self._option_text(),), letter.text)
+
+    def _option_text(self) -> Node:
+        """All the rest, unless that may name another option."""
+        rest = self.tokens[self.position :]
+        if _DENIAL.search(" ".join(token.text.lower() for token in rest if token.kind == "word")):
             raise Unsupported("a choice followed by a denial")
-        return Node("choice", (content,), letter.text)
+        may_hedge = any(token.text == "or" or token.text.upper() in tuple("ABCDEFGH") for token in rest)
+        with self.nested():
+            return self._item() if may_hedge else self.items()
 
     def _union(self) -> Node:
         operands, operators = [self._ratio()], []
@@ -125,11 +132,10 @@ class _Parser(ExpressionParser):
         while self.peek().kind in ("word", "number", "symbol") or self._joins_words():
             if (token := self.take()).kind != "op":
                 words.append(token.text)
-        return (
-            symbol(" ".join(words).lower())
-            if self.op() in ("=", "approx")
-            else Node("phrase", text=" ".join(words))
-        )
+        if self.op() == ":" and not NOT_UNITS.intersection(map(str.lower, words)):  # as in "Area: 12"
+            self.tokens[self.position] = Token("op", "=")
+        text = " ".join(words)
+        return symbol(text.lower()) if self.op() in ("=", "approx") else Node("phrase", text=text)
 
     def _joins_words(self) -> bool:
         return self.op() in ("'", ".") or (self.op() == "-" and self.peek(1).kind == "word")

@@ -103,6 +103,10 @@ def _read(tree: Node, budget: Budget) -> Value:
             return _set_operation(
                 [_read(part, budget) for part in parts], ["setminus"] * len(parts[1:]), budget
             )
+        case "multiply" if [part.op for part in tree.args] == ["symbol", "tuple"] and tree.args[
+            0
+        ].text.isupper():
+            return Named((tree.args[0].text,), _tuple(tree.args[1], budget))  # the point P(4, -1)
     if rows := _matrix_rows(tree):
         budget.spend(sum(1 for row in rows for cell in row for _ in walk(cell)))
         return Matrix(tuple(tuple(map(read_scalar, row)) for row in rows))

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from evaluator.scoring.verifier import real_sets
+from evaluator.scoring.verifier.evaluation import is_exact
 from evaluator.scoring.verifier.identity import agree
 from evaluator.scoring.verifier.limits import Budget, Unsupported
-from evaluator.scoring.verifier.numeric import sign
+from evaluator.scoring.verifier.numeric import sign, value_of
 from evaluator.scoring.verifier.tree import (
     INFINITY,
     MINUS_INFINITY,
@@ -20,7 +21,7 @@ from evaluator.scoring.verifier.tree import (
     walk,
 )
 from evaluator.scoring.verifier.units import PERCENT, units_agree
-from evaluator.scoring.verifier.values import Collection, Condition, Named, Scalar, Tuple, Value
+from evaluator.scoring.verifier.values import Collection, Condition, Named, Ratio, Scalar, Tuple, Value
 
 _MIRRORED = {">": "<", ">=": "<="}
 
@@ -45,6 +46,8 @@ def _trees(sides: Sequence[Value]) -> list[Node]:
 
 
 def _names(value: Value) -> tuple[str, ...]:
+    if isinstance(value, Ratio) and all(term.op == "symbol" for term in value.terms):
+        return (":".join(term.text for term in value.terms),)
     entries = value.items if isinstance(value, Tuple) else (value,)
     names = [entry.tree.text for entry in entries if isinstance(entry, Scalar) and entry.tree.op == "symbol"]
     return tuple(names) if len(names) == len(entries) else ()
@@ -56,7 +59,9 @@ def _equalities(sides: Sequence[Value], relations: Sequence[str], budget: Budget
         return Named(("e",), last)  # an eccentricity
     if names := _names(first):
         if len(sides) > 2 and all(map(_names, sides[:-1])):
-            return Collection(tuple(Named(_names(side), last) for side in sides[:-1]), counts_repeats=False)
+            if _names(last):
+                raise Unsupported("a chain of names with no value")
+            return Collection(tuple(Named(_names(side), last) for side in sides[:-1]), counts_repeats=True)
         value = last if len(sides) == 2 else _chain(sides[1:], relations[1:], budget)
         if not (isinstance(value, Scalar) and set(names) & variables(value.tree)):
             return Named(names, value)
@@ -85,13 +90,20 @@ def _chain(sides: Sequence[Value], relations: Sequence[str], budget: Budget) -> 
         if not holds or not units_agree(left.unit, right.unit):
             raise Unsupported("a chain of equalities that is not true")
     if "approx" in relations:
-        chosen = next((scalar for scalar in scalars if _literal(scalar.tree) is None), scalars[0])
+        chosen = min(scalars, key=lambda scalar: _roundedness(scalar.tree, budget))
     else:
         chosen = next((scalar for scalar in scalars if scalar.unit == PERCENT), scalars[-1])
     return Scalar(
         chosen.tree,
         chosen.unit or next((s.unit for s in scalars if s.unit and s.unit != PERCENT), chosen.unit),
     )
+
+
+def _roundedness(tree: Node, budget: Budget) -> int:
+    """The exact side is an irrational one, or else a fraction, or else the first."""
+    if not is_exact(value_of(tree, budget)):
+        return 0
+    return 1 if any(part.op == "invert" for part in walk(tree)) else 2
 
 
 def _in_one_unit(left: Scalar, right: Scalar) -> tuple[Node, Node]:

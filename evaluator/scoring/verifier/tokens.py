@@ -33,7 +33,7 @@ _SCAN = re.compile(
 )
 _RESPELT = {"**": "^", "==": "=", "+/-": "pm", "...": "dots", "{:}": ":"}
 
-_TYPESET_COMMA = r"(?:,\s*\\!\s*|\{,\}|\\,|\\ | )"
+_TYPESET_COMMA = r"(?:,\s*\\!\s*|\{,\}|\\text\{,\}|\\[,;: ]| )"
 _END = r"(?:\.[0-9]+(?:\\,[0-9]+)*|\.(?=\\(?:overline|bar|dot)|\([0-9]+\)))?"
 _PLAIN = re.compile(rf"[0-9]*{_END}")
 # A bare comma groups digits only outside brackets, and only if the whole run of commas can.
@@ -118,13 +118,19 @@ class _Tokenizer:
         assert found is not None
         self._position = max(found.end(), start + 1)
         digits = re.sub(r"[^0-9.]", "", self._text[start : self._position])
-        if not self._is_argument() and (exponent := _EXPONENT.match(self._text, self._position)):
+        exponent = None if self._is_argument() else _EXPONENT.match(self._text, self._position)
+        if exponent and not self._is_euler(digits, exponent[0]):
             digits, self._position = digits + exponent[0].lower(), exponent.end()
         elif ordinal := _ORDINAL.match(self._text, self._position):
             closing = "}" * ordinal[0].count("{")
             if self._text.startswith(closing, ordinal.end()):
                 self._position = ordinal.end() + len(closing)
         self._emit("number", digits)
+
+    def _is_euler(self, digits: str, exponent: str) -> bool:
+        """Whether 2e-1 is twice e, less one: so in typeset maths, and with a plus, but not on its own."""
+        could_be = digits.isdigit() and digits != "1" and re.fullmatch("e[-+][0-9]", exponent) is not None
+        return could_be and (bool(self._braces) or "+" in exponent)
 
     def _operator(self, op: str) -> None:
         if op == "$":  # A delimiter; the currency is \$.

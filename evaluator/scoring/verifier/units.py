@@ -46,7 +46,12 @@ def read_unit(parts: Sequence[str]) -> Unit:
 def _noun(word: str) -> str:
     """Any other noun counts things, as in "14 triangles"."""
     singular = re.sub(r"(?<=[sxh])es$|(?<!s)s$", "", re.sub(r"ies$", "y", word))
-    if {word, singular} & NOT_UNITS or not re.fullmatch(r"(?=.*(?:[aeiou]|.y.))[a-z]{3,}", word):
+    is_ordinal = singular.endswith(("teenth", "tieth", "ionth"))
+    if (
+        is_ordinal
+        or {word, singular} & NOT_UNITS
+        or not re.fullmatch(r"(?=.*(?:[aeiou]|.y.))[a-z]{3,}", word)
+    ):
         raise Unsupported(f"the word {word!r} after a number")
     return singular
 

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from evaluator.errors import shorten
 from evaluator.scoring.verifier.equivalence import Comparison
+from evaluator.scoring.verifier.layout import straighten
 from evaluator.scoring.verifier.limits import MAX_CHARACTERS, Budget, OutOfWork, OverLimit, Unsupported
 from evaluator.scoring.verifier.parser import parse
 from evaluator.scoring.verifier.reading import read_value
@@ -73,7 +74,7 @@ def _read(answer: str) -> Reading:
         tokens = tokenize(answer)
         if any(token.kind != "op" for token in tokens):
             spelling = tuple(token.text for token in tokens)
-        return Reading(read_value(parse(classify(tokens)), Budget()), spelling)
+        return Reading(read_value(parse(straighten(classify(tokens))), Budget()), spelling)
     except Unsupported as error:
         return Reading(None, spelling, _method(error, "unreadable"), shorten(str(error), 200))
 

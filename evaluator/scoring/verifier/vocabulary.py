@@ -54,7 +54,7 @@ UNITS = _aliases(
     "g gm gram, kg kilogram, mg milligram, pound lb, oz ounce, ton, tonne, l liter litre, ml milliliter millilitre,"
     "gal gallon, qt quart, pint, cup, s sec second, ms millisecond, min minute, h hr hour, day, week wk, month,"
     "year yr, degree deg, radian rad, dollar usd, cent, euro eur, yen, rupee, percent pct, mph, kph kmh, rpm, cc,"
-    "c celsius, f fahrenheit, kelvin, n newton, j joule, w watt, v volt, hz hertz, mol mole, kw, kwh, kj, pa, kpa"
+    "c celsius, f fahrenheit, k kelvin, n newton, j joule, w watt, v volt, hz hertz, mol mole, kw, kwh, kj, pa, kpa"
 )
 UNIT_EXPANSIONS = {"mph": {"mi": 1, "h": -1}, "kph": {"km": 1, "h": -1}, "cc": {"cm": 3}}
 UNIT_POWERS = {"square": 2, "sq": 2, "squared": 2, "cubic": 3, "cu": 3, "cubed": 3}
@@ -88,7 +88,8 @@ NOT_UNITS = frozenset({*NUMBER_WORDS, *MULTIPLIERS, *MONTHS}) | _words(
     "than least most above below over under up upward onward beyond between to through from plus minus negative "
     "divided multiplied power root factorial mod modulo remainder base repeating recurring etc pi tau infinity "
     "imaginary half halves third fourth fifth sixth seventh eighth ninth tenth twelfth hundredth thousandth "
-    "millionth twice double doubled triple tripled halved lakh crore quadrillion bc bce is isn be"
+    "millionth twice double doubled triple tripled halved lakh crore quadrillion bc bce is isn be "
+    "can cannot rejected extraneous excluded discarded fail fails eleventh"
 )
 # Words too short to be told from a product of letters by their look.
-SHORT_WORDS = _words("no on yes not is of to at the all any per men odd few day way age ant")
+SHORT_WORDS = _words("no on yes not is of to at the all any per men odd few day way age ant dne")

@@ -19,6 +19,8 @@ _PLAIN_OPERATORS = {
 _RUN_TOGETHER = re.compile(r"([abinrxy]?)(pi|sqrt|sin|cos|tan|ln|log)([xyzri]?)")
 _ENDS_OPERAND = (")", "}", "]", "pi", "degree", "circ", "%")
 _STARTS_ITEM = (",", ";", "or", "and", "=", "approx", "\\{", "quad")
+_UNIT_LETTERS = "msghlLNJWVCFK"  # M and k would multiply.
+_ALSO_PRODUCTS = ("mg", "gm", "nm", "ms", "hr", "in", "dm", "pa", "yr", "wk")
 _END = Token("end", "")
 
 
@@ -27,23 +29,31 @@ def classify(tokens: list[Token]) -> list[Token]:
     has_variable = False
     for index, token in enumerate(tokens):
         previous = done[-1] if done else _END
+        if previous.kind == "number" and len(done) > 1 and done[-2].text == "frac":
+            previous = Token("op", "}")  # \frac12 ends as \frac{1}{2} does.
         following = [*tokens[index + 1 : index + 3], _END, _END]
         if token.kind == "letters":
             pieces = list(_pieces(token, previous, following, has_variable))
         elif token[:2] == ("op", "quad"):
-            # Between two answers it separates them. Elsewhere it is only space.
-            separates = following[0].kind == "number" or following[1].text == "="
-            pieces = (
-                [Token("op", ",")] if separates and _ends_operand(previous) and previous.text != ")" else []
-            )
+            pieces = _wide_space(previous, following)
         else:
             pieces = [token]
         for piece in pieces:
             has_variable = piece.kind == "symbol" or (has_variable and piece.text not in _STARTS_ITEM)
         done += pieces
-    # Brackets around a final unit, as in 7 (cm), are only punctuation.
-    is_aside = len(done) > 3 and (done[-3].text, done[-1].text) == ("(", ")") and _ends_operand(done[-4])
-    return [*done[:-3], done[-2]] if is_aside and done[-2].kind == "word" else done
+    return done
+
+
+def _wide_space(previous: Token, following: list[Token]) -> list[Token]:
+    r"""Between two answers a \quad separates them. Elsewhere it is only space."""
+    if following[1].text == "=" and following[0].kind != "op":
+        return [Token("op", ",")] * _ends_operand(previous)
+    is_aside = following[0].text == "(" and following[1].text in ("=", "approx")
+    starts_answer = following[0].kind == "number" or following[0].text in ("frac", "sqrt", "pi", "-", "(")
+    may_be_option = previous.text == ")" and following[0].text != "("
+    return [Token("op", "or")] * (
+        starts_answer and _ends_operand(previous) and not is_aside and not may_be_option
+    )
 
 
 def _ends_operand(token: Token) -> bool:
@@ -55,6 +65,8 @@ def _pieces(token: Token, previous: Token, following: list[Token], has_variable:
     is_last = following[0].kind == "end" or following[0].text in (*_STARTS_ITEM, ".", ")")
     if lower in _PLAIN_OPERATORS:
         yield token._replace(kind="op", text=_PLAIN_OPERATORS[lower])
+    elif run in "xX" and previous.kind == "number" and [each.text for each in following[:2]] == ["10", "^"]:
+        yield token._replace(kind="op", text="*")
     elif run == "U" and previous.text in (")", "]", "\\}") and following[0].text in ("(", "[", "\\{"):
         yield token._replace(kind="op", text="cup")
     elif run == "in" and previous.kind == "symbol" and following[0].text in ("(", "[", "{", "\\{"):
@@ -83,6 +95,8 @@ def _is_unit(token: Token, previous: Token, following: list[Token], has_variable
     run = token.text
     if not (known_unit(run) or run.lower() in ("am", "pm", *vocabulary.UNIT_POWERS)):
         return False
+    if len(run) == 1 and run not in _UNIT_LETTERS:
+        return False
     if previous.kind == "word" or previous.text in ("degree", "circ"):
         return True
     if token.in_text:
@@ -98,7 +112,9 @@ def _is_unit(token: Token, previous: Token, following: list[Token], has_variable
     ):
         return False
     if len(run) > 1:
-        return True
+        return (
+            run not in _ALSO_PRODUCTS or previous.text == "/" or (token.spaced and previous.kind == "number")
+        )
     # A lone letter is a variable, except in a rate such as m/s or km/h.
     if previous.text == "/":
         return False
@@ -120,7 +136,7 @@ def _is_word(token: Token, previous: Token, following: list[Token]) -> bool:
         following[0].kind in ("end", "letters", "number") or following[0].text in (*_STARTS_ITEM, ":")
     )
     if run.lower() in vocabulary.SHORT_WORDS:
-        return is_alone or (token.spaced and len(run) > 2)
+        return (is_alone and previous.text != "=") or (token.spaced and len(run) > 2)
     if len(set(run)) < len(run):  # Nobody writes a square as xx.
         return is_alone or len(run) > 3
     if is_alone and run.istitle() and len(run) > 2:
@@ -133,4 +149,5 @@ def looks_like_word(run: str) -> bool:
     letters = sorted(run.lower())
     are_neighbours = ord(letters[-1]) - ord(letters[0]) < len(run) and len(set(letters)) == len(run)
     is_in_order = len(run) < 5 and list(run) == letters
-    return bool(set(letters) & set("aeiouy")) and not are_neighbours and not is_in_order
+    has_coordinates = len(run) < 5 and len(set(run) & set("xyz")) > 1
+    return bool(set(letters) & set("aeiouy")) and not (are_neighbours or is_in_order or has_coordinates)
