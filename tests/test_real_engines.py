@@ -1,8 +1,10 @@
 """Real vLLM and real transformers, on real small models."""
 
 import json
+import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import polars as pl
@@ -11,7 +13,7 @@ import pytest
 import evaluator
 from evaluator.engines.tokenizer import Tokenizer
 from tests.support.paths import BASE_MODEL, CHAT_MODEL, ROOT, require_vllm
-from tests.support.project import Project, assert_refused
+from tests.support.project import Project, assert_refused, cli_json
 
 pytestmark = pytest.mark.model
 
@@ -155,5 +157,39 @@ def test_the_pair_in_a_real_process_shares_one_quiet_engine(real_data):
     assert "Loading weights" not in (implicit / "engine.log").read_text()
     record = json.loads((implicit / "run.json").read_text())
     assert record["environment"]["versions"]["vllm"].startswith("0.32.0")
-    assert record["engine_settings"]["enable_prefix_caching"] is False
+    assert record["engine_settings"]["max_num_seqs"] == 4
     assert pl.read_parquet(implicit / "answers.parquet")["split"].to_list() == ["validation"] * 4
+
+
+def test_continuous_batching_refills_a_full_engine(tmp_path, qwen3, monkeypatch):
+    require_vllm()
+    monkeypatch.setattr("evaluator.engines.tuning._MOST_CONTINUOUS", 3)
+    project = Project(tmp_path, qwen3)
+    project.write(generation={"batch_size": 3, "stop": ["e "], "max_new_tokens": 16})
+    fixed, continuous = project.rows(), project.rows("--set", "generation.batching=continuous")
+    assert fixed["output_tokens"].n_unique() > 2
+    assert continuous.select(COMPARED).equals(fixed.select(COMPARED))
+    assert cli_json("replay", "trial", "--batches", "2")["differing"] == 0
+
+
+def test_a_bfloat16_batch_depends_on_nothing_that_ran_before_it(tmp_path, real_data):
+    """Once after another contract on a shared engine, and once in two processes with a kill between."""
+    require_vllm()
+    settings = STAND_IN | {"model.dtype": "bfloat16", "data.subset": 9}
+    settings |= {"generation.batch_size": 3, "generation.max_new_tokens": 12}
+    flags = [f"--set={key}={value}" for key, value in settings.items()]
+    boxed, other = ROOT / "contracts/boxed_direct.toml", tmp_path / "other.toml"
+    # The same instruction, so a prefix cache that was not emptied would be hit.
+    other.write_text(boxed.read_text().replace("Answer:", "Result:").replace("..", str(ROOT)))
+    _, undisturbed = cli_json("run", "--contract", other, "--contract", boxed, "--out", "shared", *flags)
+
+    command = [sys.executable, "-m", "evaluator", "run", "--contract", boxed, *flags]
+    with subprocess.Popen(command, start_new_session=True) as process:
+        while process.poll() is None and not any(tmp_path.glob("results/*/parts/*.parquet")):
+            time.sleep(0.02)
+        process.kill()
+    with pytest.raises(ProcessLookupError):  # No engine process is left.
+        os.killpg(process.pid, 0)
+    assert 0 < cli_json("report", "boxed_direct")["problems"] < 9
+    assert cli_json(*command[3:])["outputs_digest"] == undisturbed["outputs_digest"]
+    assert len(list((tmp_path / "results").iterdir())) == 1

@@ -3,11 +3,13 @@
 import atexit
 import ctypes
 import gc
+import os
 import platform
 import signal
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -18,7 +20,7 @@ def generating_process() -> Iterator[None]:
     # Importing torch and vLLM makes millions of objects, which each collection would walk again.
     thresholds = gc.get_threshold()
     gc.set_threshold(500_000, 20, 100)
-    atexit.register(gc.freeze)
+    atexit.register(_exit_quickly)
     is_main = threading.current_thread() is threading.main_thread()
     # A scheduler's SIGTERM stops a run as cleanly as Ctrl-C does.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
@@ -28,6 +30,14 @@ def generating_process() -> Iterator[None]:
         gc.set_threshold(*thresholds)
         if is_main:
             signal.signal(signal.SIGTERM, previous)
+
+
+def _exit_quickly() -> None:
+    """Skips the last collection, and with it the leak reports that C++ libraries would then print."""
+    gc.freeze()
+    with suppress(OSError, ValueError):
+        sys.stderr.flush()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def _keep_freed_memory() -> None:

@@ -1,0 +1,87 @@
+"""What the harness costs with no model: `run` on an engine that answers at once, and `score`.
+
+python -m benchmarks.harness
+
+Problems are MATH's, repeated. Outputs are its worked solutions, drawn out to 512 tokens.
+"""
+
+import json
+import multiprocessing
+import resource
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from io import StringIO
+from itertools import cycle, islice
+from pathlib import Path
+from time import perf_counter
+
+from benchmarks.peers.install import ROOT
+from benchmarks.speed import WORKLOADS
+from evaluator.cli import main as command
+from evaluator.data.recipe import MATH
+from evaluator.data.sources import fetch
+from evaluator.engines import host
+from evaluator.engines.protocol import Decoding, EngineSettings, Finished
+from evaluator.engines.tokenizer import Tokenizer
+
+_TOKENS = 512
+_SOLUTIONS = 2000
+
+
+class InstantEngine:
+    def __init__(self, settings: EngineSettings) -> None:
+        solutions = json.loads(Path("solutions.json").read_text())
+        encoded = Tokenizer(settings.model_folder).encode(solutions, special_tokens=False)
+        self._outputs = cycle([(ids * _TOKENS)[-_TOKENS:] for ids in encoded])
+
+    def generate(self, prompts: Sequence[Sequence[int]], decoding: Decoding) -> Iterator[Finished]:
+        yield list(enumerate(islice(self._outputs, len(prompts))))
+
+    def effective_settings(self) -> dict[str, object]:
+        return {"engine": "instant"}
+
+    def close(self) -> None:
+        pass
+
+
+def write_inputs(folder: Path, rows: int) -> None:
+    pool = [row for row in json.loads(fetch(MATH.pool).read_bytes()) if row["answer"]]
+    pool = pool[:: len(pool) // _SOLUTIONS][:_SOLUTIONS]
+    (folder / "solutions.json").write_text(json.dumps([row["solution"] for row in pool]))
+    with (folder / "problems.jsonl").open("w") as problems, (folder / "outputs.jsonl").open("w") as outputs:
+        for row in islice(cycle(pool), rows):
+            problem = {"problem": row["problem"], "answer": row["answer"]}
+            print(json.dumps(problem), file=problems)
+            print(json.dumps(problem | {"output": (row["solution"] * 100)[-1500:]}), file=outputs)
+
+
+def measure(folder: Path, arguments: list[str]) -> tuple[float, float]:
+    host.ENGINES["vllm"] = InstantEngine
+    started = perf_counter()
+    with chdir(folder), redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+        command(arguments, standalone_mode=False)
+    return perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def main() -> None:
+    settings = (
+        *WORKLOADS["base"],
+        "data.file=problems.jsonl",
+        "data.subset=1000000",
+        f"generation.max_new_tokens={_TOKENS}",
+    )
+    run = ["run", f"--contract={ROOT}/contracts/baseline.toml", *(f"--set={setting}" for setting in settings)]
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        for rows in (10_000, 100_000):
+            with tempfile.TemporaryDirectory() as folder:
+                pool.apply(write_inputs, (Path(folder), rows))
+                for arguments in (run, ["score", "outputs.jsonl"]):
+                    seconds, megabytes = pool.apply(measure, (Path(folder), arguments))
+                    print(
+                        f"{arguments[0]:5} {rows:7,} rows: {seconds:.1f} s, {rows / seconds:,.0f}/s, {megabytes:.0f} MB"
+                    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""A real process that runs the command on the scripted engine, and comes to harm at a chosen moment."""
+
+import errno
+import multiprocessing
+import os
+import resource
+import signal
+import sys
+
+from evaluator.cli import main
+from evaluator.engines import host
+from evaluator.runner import job
+from tests.support.scripted import Script
+
+_FILE_EVENTS = ("open", "os.mkdir", "os.rename", "os.remove", "os.rmdir")
+UNHARMED = 77
+
+
+def start(arguments, out, harm, moment):
+    """The moments are the file operations under `out`, counted from 1."""
+    context = multiprocessing.get_context("forkserver")  # so that torch is imported only once
+    context.set_forkserver_preload(
+        [__name__, "evaluator.runner.execute", "transformers.models.auto.tokenization_auto"]
+    )
+    process = context.Process(
+        target=_run, args=([str(argument) for argument in arguments], str(out), harm, moment)
+    )
+    process.start()
+    return process
+
+
+def _run(arguments, out, harm, moment):
+    host.ENGINES["vllm"] = Script()
+    job.require_installed = lambda engine: None
+    seen = 0
+
+    def watch(event, details):
+        nonlocal seen
+        if event in _FILE_EVENTS and (str(details[0]).startswith(out) or str(details[0])[:9].isdigit()):
+            seen += 1
+            if seen == moment and harm != "full disk":
+                os.kill(os.getpid(), getattr(signal, harm))
+            elif (
+                seen >= moment
+                and harm == "full disk"
+                and (event == "os.mkdir" or (event == "open" and details[2] & os.O_CREAT))
+            ):
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+    if harm == "size limit":
+        resource.setrlimit(resource.RLIMIT_FSIZE, (moment, moment))
+    else:
+        sys.addaudithook(watch)
+    try:
+        main(arguments)
+    finally:
+        if harm != "size limit" and seen < moment:
+            os._exit(UNHARMED)

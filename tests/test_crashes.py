@@ -1,0 +1,145 @@
+"""Real signals to a real process, at each file operation of a run."""
+
+import json
+import os
+import signal
+from itertools import count
+
+import polars as pl
+import pytest
+
+from evaluator import load_results
+from evaluator.runner import resume
+from evaluator.runner.job import Job
+from tests.support import victim
+from tests.support.project import assert_refused, cli, cli_json
+
+
+def command(project, out, *flags):
+    return ["run", "--contract", project.contract, "--out", out, *flags]
+
+
+def assert_resumes(project, script, out, digest, *flags):
+    # Whatever a reader can see is whole.
+    stored = sum(len(pl.read_parquet(part)) for part in out.glob("*/parts/*.parquet"))
+    for record in out.glob("*/run.json"):
+        json.loads(record.read_text())
+    was_complete = [len(pl.read_parquet(file)) for file in out.glob("*/answers.parquet")]
+    was_over = was_complete and not list(out.glob("*/parts"))
+    assert was_complete in ([], [10])
+
+    script.batches.clear()
+    assert cli_json(*command(project, out, *flags))["outputs_digest"] == digest
+    if not was_over:
+        assert sum(map(len, script.batches)) == (0 if was_complete else 10 - stored)
+        assert load_results(out).collect()["row_id"].to_list() == [str(n) for n in range(10)]
+    assert not list(out.glob("[!.]*/parts"))
+    assert {json.loads(record.read_text())["status"] for record in out.glob("[!.]*/run.json")} == {"complete"}
+
+
+@pytest.mark.parametrize(
+    ("harm", "statuses", "stride", "batching"),
+    [
+        ("SIGKILL", {-9}, 1, "fixed"),
+        ("SIGKILL", {-9}, 7, "continuous"),
+        ("SIGTERM", {130}, 4, "fixed"),
+        ("SIGINT", {130}, 5, "fixed"),
+        ("full disk", {0, 3}, 3, "fixed"),
+    ],
+)
+def test_the_same_command_resumes_from_any_point(project, script, tmp_path, harm, statuses, stride, batching):
+    flags = ("--set", f"generation.batching={batching}")
+    digest = project.summary(*flags)["outputs_digest"]
+    for moment in count(1, stride):
+        out = tmp_path / f"out{moment}"
+        process = victim.start(command(project, out, *flags), out, harm, moment)
+        process.join(120)
+        if process.exitcode == victim.UNHARMED:
+            break
+        assert process.exitcode in statuses, moment
+        assert_resumes(project, script, out, digest, *flags)
+    assert moment > 30
+
+
+@pytest.mark.parametrize("limit", [100, 4000])
+def test_a_write_that_the_system_cuts_short(project, script, tmp_path, limit):
+    digest = project.summary()["outputs_digest"]
+    process = victim.start(command(project, tmp_path / "out"), tmp_path / "out", "size limit", limit)
+    process.join(120)
+    assert process.exitcode != 0
+    assert_resumes(project, script, tmp_path / "out", digest)
+
+
+def test_a_second_process_is_refused_and_another_run_is_not(project, script):
+    process = victim.start(command(project, project.out), project.out, "SIGSTOP", 25)
+    try:
+        while "T (stopped)" not in open(f"/proc/{process.pid}/status").read():  # noqa: PTH123, SIM115
+            process.join(0.02)
+        assert_refused(project.run(), "another process")
+        assert not script.starts
+        assert project.summary("--set", "name=other")["correct"] == 10
+    finally:
+        os.kill(process.pid, signal.SIGCONT)
+        process.join(120)
+    assert process.exitcode == 0
+    assert load_results(project.out).collect().height == 20
+
+
+def stop_at(script, prompt):
+    reply = script.reply
+    script.reply = lambda asked: 1 / 0 if asked == prompt else reply(asked)
+
+
+def test_an_unfinished_run_is_reported_as_partial(project, script):
+    stop_at(script, "Say 0")
+    project.run()
+    assert cli_json("report", "trial")["accuracy"] is None
+    assert "PARTIAL: 0 of 10" in cli("report", "trial").stdout
+    script.__init__()
+    stop_at(script, "Say 9")
+    project.run()
+    summary = cli_json("report", project.only_run())
+    assert (summary["partial"], summary["problems"], summary["planned_problems"]) == (True, 8, 10)
+    assert load_results(partial=True).collect()["partial"].to_list() == [True] * 8
+    assert load_results().collect().is_empty()
+    assert_refused(cli("rescore", "trial"), "not complete")
+
+
+@pytest.mark.parametrize("change", ["fresh", "version", "threads"])
+def test_when_a_new_run_is_started_instead(project, script, monkeypatch, change):
+    stop_at(script, "Say 9")
+    project.run()
+    script.__init__()
+    if change == "version":
+        recorded = resume.provenance()
+        monkeypatch.setattr(resume, "provenance", lambda: recorded | {"versions": {"polars": "0"}})
+    elif change == "threads":
+        monkeypatch.setattr("torch.get_num_threads", lambda: 999)
+    result = project.run(*["--fresh"] * (change == "fresh"))
+    assert (result.exit_code, len(script.batches), len(list(project.out.iterdir()))) == (0, 3, 2)
+    assert (change in result.stderr.partition("is not resumed")[2]) == (change != "fresh")
+
+
+def test_a_stopped_command_does_not_repeat_its_finished_contracts(project, script):
+    second = project.write("second", prompt={"template": "Now {problem}"})
+    stop_at(script, "Now Say 9")
+    project.run("--contract", second)
+    script.__init__()
+    assert [summary["correct"] for summary in project.summary("--contract", second)] == [10, 10]
+    assert script.batches == [["Now Say 8", "Now Say 9"]]
+
+
+@pytest.mark.parametrize("in_background", [False, True])
+def test_continuous_rows_are_stored_as_they_finish(project, script, monkeypatch, in_background):
+    monkeypatch.setattr(Job, "overlaps_scoring", in_background)
+    fixed = project.summary("--set", "name=fixed")
+    stop_at(script, "Say 7")  # after rows 0 to 5, and before row 6
+    project.write(generation={"batching": "continuous"})
+    project.run()
+    assert cli_json("report", "trial")["problems"] == 6
+    script.__init__()
+    summary = project.summary()
+    assert script.batches == [["Say 6", "Say 7", "Say 8", "Say 9"]]
+    assert summary["outputs_digest"] == fixed["outputs_digest"]
+    assert (fixed["determinism"], summary["determinism"]) == ("fixed_batches", "none")
+    assert "no guarantee" in cli("report", "trial").stdout
