@@ -27,6 +27,8 @@ from evaluator.engines.tokenizer import Tokenizer
 
 _TOKENS = 512
 _SOLUTIONS = 2000
+_SETTINGS = (*WORKLOADS["base"], "data.file=problems.jsonl", f"generation.max_new_tokens={_TOKENS}")
+RUN = ["run", f"--contract={ROOT}/contracts/baseline.toml", *(f"--set={setting}" for setting in _SETTINGS)]
 
 
 class InstantEngine:
@@ -51,7 +53,7 @@ def write_inputs(folder: Path, rows: int) -> None:
     (folder / "solutions.json").write_text(json.dumps([row["solution"] for row in pool]))
     with (folder / "problems.jsonl").open("w") as problems, (folder / "outputs.jsonl").open("w") as outputs:
         for row in islice(cycle(pool), rows):
-            problem = {"problem": row["problem"], "answer": row["answer"]}
+            problem = {key: row[key] for key in ("problem", "answer", "type", "level")}
             print(json.dumps(problem), file=problems)
             print(json.dumps(problem | {"output": (row["solution"] * 100)[-1500:]}), file=outputs)
 
@@ -65,18 +67,11 @@ def measure(folder: Path, arguments: list[str]) -> tuple[float, float]:
 
 
 def main() -> None:
-    settings = (
-        *WORKLOADS["base"],
-        "data.file=problems.jsonl",
-        "data.subset=1000000",
-        f"generation.max_new_tokens={_TOKENS}",
-    )
-    run = ["run", f"--contract={ROOT}/contracts/baseline.toml", *(f"--set={setting}" for setting in settings)]
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for rows in (10_000, 100_000):
             with tempfile.TemporaryDirectory() as folder:
                 pool.apply(write_inputs, (Path(folder), rows))
-                for arguments in (run, ["score", "outputs.jsonl"]):
+                for arguments in (RUN, ["score", "outputs.jsonl"]):
                     seconds, megabytes = pool.apply(measure, (Path(folder), arguments))
                     print(
                         f"{arguments[0]:5} {rows:7,} rows: {seconds:.1f} s, {rows / seconds:,.0f}/s, {megabytes:.0f} MB"

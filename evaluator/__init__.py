@@ -7,6 +7,7 @@ from evaluator.errors import EngineError, EvaluatorError, InputError
 from evaluator.version import __version__
 
 if TYPE_CHECKING:
+    from evaluator.analysis.interface import compare_runs, report_run
     from evaluator.api import Run, run
     from evaluator.scoring.rewards import make_reward, reward
     from evaluator.scoring.score import Score, score_output
@@ -21,8 +22,10 @@ __all__ = [
     "Score",
     "Verdict",
     "__version__",
+    "compare_runs",
     "load_results",
     "make_reward",
+    "report_run",
     "reward",
     "run",
     "score_output",
@@ -31,6 +34,8 @@ __all__ = [
 
 # Imported on first use, so that `evaluator --help` and a reward function do not wait for polars.
 _MODULES = {
+    "compare_runs": "analysis.interface",
+    "report_run": "analysis.interface",
     "Run": "api",
     "run": "api",
     "make_reward": "scoring.rewards",

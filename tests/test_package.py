@@ -9,7 +9,7 @@ import pytest
 from tests.support.paths import ROOT
 from tests.support.project import assert_refused, cli
 
-BASICS = {"damage", "errors", "files", "hashing", "version"}
+BASICS = {"damage", "differences", "errors", "files", "hashing", "version"}
 MAY_IMPORT = {
     **dict.fromkeys(("contract", "data", "scoring", "store", "shipped"), frozenset()),
     "engines": {"contract"},

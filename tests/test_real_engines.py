@@ -193,3 +193,20 @@ def test_a_bfloat16_batch_depends_on_nothing_that_ran_before_it(tmp_path, real_d
     assert 0 < cli_json("report", "boxed_direct")["problems"] < 9
     assert cli_json(*command[3:])["outputs_digest"] == undisturbed["outputs_digest"]
     assert len(list((tmp_path / "results").iterdir())) == 1
+
+
+def test_the_budget_curve_is_what_a_real_smaller_run_gets():
+    require_vllm()
+    overrides = {"prompt.template": "{problem}", "data.subset": 16}
+    full, short = (
+        evaluator.run(QUICKSTART, overrides=overrides | {"generation.max_new_tokens": n}) for n in (40, 16)
+    )
+    point = evaluator.report_run(full.path)["budget_curve"][0]
+    assert (point["correct"], point["output_tokens"]) == (
+        short.summary["correct"],
+        short.summary["output_tokens"],
+    )
+    assert point["correct"] > 0
+    assert short.summary["truncated"] > 0
+    cut = pl.col("output").str.slice(0, pl.col("output_token_ends").list.head(16).list.last())
+    assert full.answers.select(cut).collect().equals(short.answers.select("output").collect())

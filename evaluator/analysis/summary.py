@@ -12,10 +12,11 @@ from evaluator.store.folder import RunFolder
 _SELECTED = pl.col("selected")
 
 
-def summarise_run(folder: RunFolder) -> dict[str, Any]:
-    is_partial = not folder.is_complete
+def summarise_run(folder: RunFolder, rows: pl.LazyFrame | None = None) -> dict[str, Any]:
     record = folder.read_record()
-    figures = summarise(folder.scan())
+    with folder.reading():
+        figures = summarise(folder.scan() if rows is None else rows)
+    is_partial = not folder.is_complete or figures["problems"] < record["problems"]
     seconds = None if is_partial else record["timings"].get("generate_seconds")
     return {
         "run": str(folder.path),

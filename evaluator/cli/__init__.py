@@ -4,7 +4,7 @@ import click
 
 from evaluator.cli.contracts import check, init
 from evaluator.cli.generating import replay, run
-from evaluator.cli.reports import report
+from evaluator.cli.reports import compare, report, runs, show_problem
 from evaluator.cli.scoring import rescore, score, verify
 from evaluator.cli.shell import Shell
 from evaluator.cli.splits import splits
@@ -13,7 +13,7 @@ from evaluator.version import __version__
 
 @click.group(
     cls=Shell,
-    commands=[run, check, init, splits, verify, score, rescore, replay, report],
+    commands=[run, check, init, splits, verify, score, rescore, replay, report, compare, show_problem, runs],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

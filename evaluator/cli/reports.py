@@ -4,21 +4,134 @@ from pathlib import Path
 
 import click
 
-from evaluator.cli.shell import json_option, out_option, show, show_json
+from evaluator.cli.shell import PATH, json_option, out_option, show, show_json
+from evaluator.errors import InputError
+from evaluator.files import require_writable, write_atomically
+
+_markdown_option = click.option("--markdown", is_flag=True, help="Print Markdown, for pasting.")
+_html_option = click.option("--html", type=PATH, metavar="FILE", help="Also write a page that opens offline.")
+
+
+def _check_outputs(as_json: bool, markdown: bool, html: Path | None) -> None:
+    if as_json and markdown:
+        raise InputError("--json and --markdown both go to standard output. Give one.")
+    if html is not None:
+        if html.is_dir() or (html.exists() and html.suffix.lower() not in (".html", ".htm")):
+            raise InputError(f"--html {html} exists, and is not a page. Give a name that ends in .html.")
+        require_writable(html.parent)
+
+
+def _write_page(path: Path, page: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, page)
+    click.echo(f"Wrote {path}", err=True)
 
 
 @click.command()
 @click.argument("run")
+@click.option("--by", multiple=True, metavar="KEY", help="subject, level or both.")
+@click.option("--full", is_flag=True, help="Give the diagnostics and budget curve of a very large run too.")
+@_html_option
+@_markdown_option
 @out_option
 @json_option
-def report(run: str, out: Path, as_json: bool) -> None:
-    """Print the summary of a run, finished or not."""
-    from evaluator.analysis.summary import summarise_run
+def report(
+    run: str, by: tuple[str, ...], full: bool, html: Path | None, markdown: bool, out: Path, as_json: bool
+) -> None:
+    """Explain a run's score, whether it is finished or not."""
+    from evaluator.analysis.loaded import LoadedRun
+    from evaluator.analysis.report import build_report
+    from evaluator.report.document import as_markdown, as_terminal
+    from evaluator.report.run_blocks import detail_blocks, summary_block
     from evaluator.report.summary import summary_text
     from evaluator.store.lookup import find_run
 
-    summary = summarise_run(find_run(run, out, allow_partial=True))
+    _check_outputs(as_json, markdown, html)
+    loaded = LoadedRun.open(find_run(run, out, allow_partial=True))
+    figures = build_report(loaded, by, full=full)
+    if html is not None:
+        from evaluator.report.web.page import report_page
+
+        _write_page(html, report_page(loaded, figures))
     if as_json:
-        show_json(summary)
+        show_json(figures)
+    elif markdown:
+        show(as_markdown([summary_block(figures), *detail_blocks(figures)]))
     else:
-        show(summary_text(summary))
+        show(f"{summary_text(figures)}\n\n{as_terminal(detail_blocks(figures))}".rstrip())
+
+
+@click.command()
+@click.argument("baseline")
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.option("--common", is_flag=True, help="Compare only the problems that both runs have.")
+@click.option("--rescore", is_flag=True, help="Score every run under the baseline's rules, storing nothing.")
+@click.option("--rows", "list_rows", is_flag=True, help="List the rescued and the regressed rows.")
+@_html_option
+@_markdown_option
+@out_option
+@json_option
+def compare(
+    baseline: str,
+    runs: tuple[str, ...],
+    common: bool,
+    rescore: bool,
+    list_rows: bool,
+    html: Path | None,
+    markdown: bool,
+    out: Path,
+    as_json: bool,
+) -> None:
+    """Say whether runs really differ from a baseline, and how."""
+    from evaluator.analysis import comparison
+    from evaluator.analysis.loaded import LoadedRun
+    from evaluator.report.comparison_blocks import comparison_blocks
+    from evaluator.report.document import as_markdown, as_terminal
+    from evaluator.store.lookup import find_run
+
+    _check_outputs(as_json, markdown, html)
+    first, *others = (LoadedRun.open(find_run(run, out)) for run in (baseline, *runs))
+    pairs = comparison.pair_up(first, others, common=common, rescore=rescore)
+    result = comparison.compare(pairs)
+    if html is not None:
+        from evaluator.report.web.page import comparison_page
+
+        _write_page(html, comparison_page(pairs, result))
+    if as_json:
+        show_json(result)
+    else:
+        show((as_markdown if markdown else as_terminal)(comparison_blocks(result, list_rows=list_rows)))
+
+
+@click.command("show")
+@click.argument("run")
+@click.argument("row_id")
+@out_option
+@json_option
+def show_problem(run: str, row_id: str, out: Path, as_json: bool) -> None:
+    """Show one problem of a run in full."""
+    from evaluator.analysis.browsing import problem_calls
+    from evaluator.analysis.loaded import LoadedRun
+    from evaluator.report.browsing import problem_text
+    from evaluator.store.lookup import find_run
+
+    calls = problem_calls(LoadedRun.open(find_run(run, out, allow_partial=True)), row_id)
+    if as_json:
+        show_json(calls)
+    else:
+        show(problem_text(calls))
+
+
+@click.command()
+@out_option
+@json_option
+def runs(out: Path, as_json: bool) -> None:
+    """List the runs in a results folder."""
+    from evaluator.analysis.browsing import list_runs
+    from evaluator.report.browsing import runs_text
+
+    listed = list_runs(out)
+    if as_json:
+        show_json(listed)
+    else:
+        show(runs_text(listed, out))

@@ -1,7 +1,7 @@
 """Plain-text pieces that the terminal reports share. All fit 80 columns."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 WIDTH = 80
 _LABEL = 26
@@ -20,7 +20,7 @@ def labelled(rows: Iterable[tuple[str, str]], label_width: int = _LABEL) -> list
             WIDTH,
             initial_indent=f"{label:<{label_width - 1}} ",
             subsequent_indent=" " * label_width,
-            break_long_words=False,
+            break_long_words=label != "run",  # A path must stay whole, to be copied.
             break_on_hyphens=False,
         )
         or label
@@ -36,6 +36,10 @@ def share(count: int | None, total: int) -> str:
     if count is None:
         return "unknown"
     return f"{count:>{len(f'{total:,}')},} ({count / total:.1%})"
+
+
+def interval(ends: Sequence[float]) -> str:
+    return f"{ends[0]:.1%}-{ends[1]:.1%}"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

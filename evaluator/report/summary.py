@@ -7,14 +7,23 @@ from evaluator.report.layout import GUARANTEES, counted, labelled, model_name, n
 
 
 def summary_text(summary: Mapping[str, Any]) -> str:
+    blocks = [
+        [title(summary), *labelled(heading_rows(summary), 9)],
+        *map(labelled, figure_rows(summary)),
+        labelled((("Note:", note) for note in notes(summary)), 6),
+    ]
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def figure_rows(summary: Mapping[str, Any]) -> list[list[tuple[str, str]]]:
     problems = summary["problems"]
     if not problems:
-        return "\n".join(_heading(summary))
+        return []
     low, high = summary["accuracy_ci95"]
     extracted, right = summary["extraction_methods"], summary["correct_by_extraction"]
     categories = summary["error_categories"]
     speed = summary["output_tokens_per_second"]
-    sections = [
+    return [
         [
             (
                 "pass@1",
@@ -40,25 +49,21 @@ def summary_text(summary: Mapping[str, Any]) -> str:
             ),
         ],
     ]
-    blocks = [
-        _heading(summary),
-        *map(labelled, sections),
-        labelled((("Note:", note) for note in _notes(summary)), 6),
-    ]
-    return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def _heading(summary: Mapping[str, Any]) -> list[str]:
-    title, planned = summary["contract"], summary["planned_problems"]
-    if summary["partial"]:
-        title += f"\nPARTIAL: {summary['problems']:,} of {planned:,} problems are done (not a random sample)."
-    facts = [
+def title(summary: Mapping[str, Any]) -> str:
+    done = f"{summary['problems']:,} of {summary['planned_problems']:,} problems are done"
+    return f"{summary['contract']}" + f"\nPARTIAL: {done} (not a random sample)." * bool(summary["partial"])
+
+
+def heading_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    planned = summary["planned_problems"]
+    return [
         ("model", model_name(summary["model_id"], summary["model_revision"])),
         ("data", f"{counted(planned, 'problem')} of {summary['split']}"),
         ("run", summary["run"]),
         *([("repeats", GUARANTEES[summary["determinism"]])] if summary["determinism"] else []),
     ]
-    return [title, *labelled(facts, 9)]
 
 
 def _sample_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -81,16 +86,16 @@ def _lengths(summary: Mapping[str, Any]) -> str:
     return f"mean {summary['output_tokens_mean']:,.1f}, median {summary['output_tokens_median']:,.1f} tokens"
 
 
-def _notes(summary: Mapping[str, Any]) -> list[str]:
+def notes(summary: Mapping[str, Any]) -> list[str]:
     """What a reader of the headline figure alone would get wrong."""
-    notes = []
+    said = []
     guessed, correct = summary["correct_by_extraction"]["last_number"], summary["correct"]
     if guessed * 2 > correct:
-        notes.append(
+        said.append(
             f"the last-number fallback, not a box, gave {guessed:,} of {counted(correct, 'right answer')}."
         )
     if summary["strict_format_valid"] and not summary["error_categories"]["correct_compliant"]:
-        notes.append("no answer in strict format was right.")
+        said.append("no answer in strict format was right.")
     if (summary["truncated"] or 0) * 2 > summary["problems"]:
-        notes.append("most outputs hit the token limit, so the score depends on that budget.")
-    return notes
+        said.append("most outputs hit the token limit, so the score depends on that budget.")
+    return said

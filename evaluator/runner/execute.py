@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
 
+from evaluator.differences import differences
 from evaluator.engines.hardware import DeviceRequest
 from evaluator.engines.host import EngineHost
 from evaluator.errors import EngineError
 from evaluator.files import require_writable
 from evaluator.hashing import value_sha256
-from evaluator.runner.differences import differences
 from evaluator.runner.generation import Progress, generate
 from evaluator.runner.job import Job, prepare_jobs
 from evaluator.runner.plan import make_plan

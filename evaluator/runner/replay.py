@@ -9,11 +9,11 @@ from typing import Any
 
 from evaluator.contract.document import load_contract, read_toml
 from evaluator.data.problems import Problem
+from evaluator.differences import differences
 from evaluator.engines.completion import Completion
 from evaluator.engines.hardware import DeviceRequest
 from evaluator.engines.host import EngineHost
 from evaluator.errors import InputError
-from evaluator.runner.differences import differences
 from evaluator.runner.generation import Progress, generate
 from evaluator.runner.job import Job, prepare_jobs
 from evaluator.runner.plan import Plan

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evaluator.contract.document import to_toml
-from evaluator.runner.differences import differences
+from evaluator.differences import differences
 from evaluator.runner.job import Job
 from evaluator.runner.provenance import provenance
 from evaluator.store.folder import HASHES, RunFolder, readable_runs

@@ -25,7 +25,8 @@ _NUMBER = re.compile(
 _SIGN = re.compile(r"(?:(?<![\w)\]}%-])(?<![0-9)] )[-−]|= ?[-−] )(?:\\?\$)?\Z")
 
 
-def last_number(output: str) -> str | None:
+def last_number_match(output: str) -> re.Match[str] | None:
+    """Without its sign."""
     last_digit = max(map(output.rfind, "0123456789"))
     if last_digit < 0:
         return None
@@ -34,6 +35,11 @@ def last_number(output: str) -> str | None:
     for found in _NUMBER.finditer(output, start, last_digit + _REACH):
         if found["number"] and any(map(str.isdigit, found["number"])):
             last = found
+    return last
+
+
+def last_number(output: str) -> str | None:
+    last = last_number_match(output)
     if last is None:
         return None
     is_negative = _SIGN.search(output, max(0, last.start() - 8), last.start())

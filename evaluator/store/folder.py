@@ -1,8 +1,9 @@
 """A run folder, as a reader sees it."""
 
 import json
+import tomllib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,15 @@ from evaluator.store.parts import is_whole, list_parts, read_part
 from evaluator.store.schema import FORMAT_VERSION, SCHEMA
 
 HASHES = ("generation_hash", "data_hash", "scoring_hash")
-_NAMING = ("run_id", "contract", "origin", "created_at")
+_NEEDED: dict[str, Any] = {
+    **dict.fromkeys(
+        ("run_id", "contract", "origin", "created_at", "status", "data_hash", "scoring_hash"), str
+    ),
+    **dict.fromkeys(("model_id", "model_revision", "split", "generation_hash", "outputs_digest"), str | None),
+    "problems": int,
+    "scoring_version": int,
+    "timings": dict,
+}
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,9 @@ class RunFolder:
         try:
             record: dict[str, Any] = json.loads(self.record_file.read_bytes())
             version = record["format_version"]
-            if version == FORMAT_VERSION and not all(isinstance(record[key], str) for key in _NAMING):
+            if version == FORMAT_VERSION and not all(
+                isinstance(record[key], kind) for key, kind in _NEEDED.items()
+            ):
                 raise ValueError
         except FileNotFoundError as error:
             raise InputError(
@@ -65,16 +76,29 @@ class RunFolder:
             raise InputError(
                 f"{self.path} has run format {version}, and this release reads {FORMAT_VERSION}. Upgrade evaluator."
             )
+        if record["status"] == "complete" and not self.parts.exists() and not self.is_complete:
+            raise InputError(f"{self.answers_file} is missing. Restore it, or run the contract again.")
         return record
+
+    def read_contract(self) -> dict[str, Any]:
+        try:
+            return tomllib.loads(self.contract_file.read_bytes().decode())
+        except (OSError, ValueError) as error:
+            raise InputError(f"{self.contract_file} is damaged or missing. Restore it.") from error
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Around a query, whose errors come only when it is collected."""
+        try:
+            yield
+        except (OSError, pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            raise InputError(f"{self.answers_file} is damaged ({first_line(error)}). Restore it.") from error
 
     def read_rows(self, columns: list[str] | None = None) -> Iterator[list[dict[str, Any]]]:
         """The rows of a complete run, in order, a few hundred at a time."""
-        try:
-            with pq.ParquetFile(self.answers_file, page_checksum_verification=True) as file:
-                for batch in file.iter_batches(batch_size=512, columns=columns):
-                    yield batch.to_pylist()
-        except (OSError, pa.ArrowException) as error:
-            raise InputError(f"{self.answers_file} is damaged ({first_line(error)}). Restore it.") from error
+        with self.reading(), pq.ParquetFile(self.answers_file, page_checksum_verification=True) as file:
+            for batch in file.iter_batches(batch_size=512, columns=columns):
+                yield batch.to_pylist()
 
     def scan(self) -> pl.LazyFrame:
         """Every row; of an unfinished run, those of the parts that are whole at this moment."""

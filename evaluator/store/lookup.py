@@ -1,11 +1,14 @@
 """Finding the run that a user means."""
 
 import logging
+import re
 from pathlib import Path
 from typing import Any
 
 from evaluator.errors import InputError, nearest
 from evaluator.store.folder import HASHES, RunFolder, readable_runs
+
+_STAMP = r"-[0-9]{8}T[0-9]{6}Z-[0-9a-f]+"
 
 log = logging.getLogger(__name__)
 
@@ -15,6 +18,7 @@ def find_run(given: str, out: Path, *, allow_partial: bool = False) -> RunFolder
     folders = (RunFolder(path) for path in (Path(given), out / given))
     folder = next((f for f in folders if f.record_file.is_file() or f.is_complete), None)
     folder = folder or _newest(given, out, allow_partial)
+    folder.read_record()
     if not folder.is_complete and not allow_partial:
         raise InputError(f"{folder.path} is not complete. Run its contract again to finish it.")
     return folder
@@ -23,6 +27,12 @@ def find_run(given: str, out: Path, *, allow_partial: bool = False) -> RunFolder
 def _newest(name: str, out: Path, allow_partial: bool) -> RunFolder:
     runs = readable_runs(out)
     named = [(folder, record) for folder, record in runs if record["contract"] == name]
+    # An older run must not stand in for a newer one that cannot be read.
+    newest = max(
+        (path.name for path in out.glob("*") if re.fullmatch(re.escape(name) + _STAMP, path.name)), default=""
+    )
+    if newest > max((folder.path.name for folder, _ in named), default=""):
+        RunFolder(out / newest).read_record()
     if not named:
         guess = nearest(name, {record["contract"] for _, record in runs})
         remedy = f"Did you mean {guess}?" if guess else "Check the name, and --out."

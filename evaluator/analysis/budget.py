@@ -1,0 +1,48 @@
+"""Accuracy against the token budget, from one run: each stored output is cut short and scored again."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import polars as pl
+
+from evaluator.analysis.intervals import wilson_interval
+from evaluator.scoring.score import score_output
+
+_FIRST_BUDGET = 16
+
+
+def budgets_up_to(limit: int) -> list[int]:
+    return [
+        *(budget for budget in (_FIRST_BUDGET << n for n in range(limit.bit_length())) if budget < limit),
+        limit,
+    ]
+
+
+def budget_curve(
+    selected: pl.LazyFrame, budgets: Iterable[int], *, fallback: bool
+) -> list[dict[str, Any]] | None:
+    """None if token offsets were not stored, as for an imported run."""
+    rows = selected.select("output", "output_token_ends", "output_tokens", "reference", "correct").collect()
+    if rows.is_empty() or rows["output_token_ends"].has_nulls():
+        return None
+    curve = []
+    for budget in budgets:
+        is_cut = pl.col("output_tokens") > budget
+        cut = rows.filter(is_cut).select(
+            pl.col("output").str.slice(0, pl.col("output_token_ends").list.get(budget - 1)), "reference"
+        )
+        correct = rows.filter(~is_cut, "correct").height
+        correct += sum(
+            score_output(output, reference, fallback=fallback).correct
+            for output, reference in cut.iter_rows()
+        )
+        curve.append(
+            {
+                "budget": budget,
+                "correct": correct,
+                "accuracy": correct / rows.height,
+                "accuracy_ci95": list(wilson_interval(correct, rows.height)),
+                "output_tokens": rows["output_tokens"].clip(upper_bound=budget).sum(),
+            }
+        )
+    return curve

@@ -1,0 +1,77 @@
+"""`evaluator show` and `evaluator runs` as text."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from evaluator.analysis.diagnostics import DIAGNOSTICS
+from evaluator.report.document import Block, as_terminal, one_line
+from evaluator.report.escape import printable
+from evaluator.report.layout import WIDTH, number
+
+
+def problem_text(calls: Sequence[Mapping[str, Any]]) -> str:
+    first = calls[0]
+    about = [first["subject"], None if first["level"] is None else f"level {first['level']}"]
+    parts = [
+        as_terminal([Block(", ".join(filter(None, [f"Row {first['row_id']}", *about])))]),
+        _quoted(first["problem"] or "(the problem's text was not stored)"),
+    ]
+    for call in calls:
+        rows = [
+            ("reference", call["reference"]),
+            (
+                "answer",
+                f"{call['extracted_answer']} ({call['extraction_method']})"
+                if call["extracted_answer"]
+                else "none",
+            ),
+            (
+                "verdict",
+                ", ".join(
+                    filter(None, (call[key] for key in ("error_category", "verify_method", "verify_detail")))
+                ),
+            ),
+            ("format", call["format_status"] or ""),
+            ("tokens", f"{number(call['input_tokens'])} in, {number(call['output_tokens'])} out"),
+            ("ended by", call["finish_reason"] or "unknown"),
+            ("diagnostics", "; ".join(DIAGNOSTICS[name] for name in call["diagnostics"]) or "none"),
+        ]
+        heading = (
+            f"Sample {call['sample']}" + " (selected)" * call["selected"] if len(calls) > 1 else "Output"
+        )
+        parts += [
+            f"\n{heading}",
+            _quoted(call["output"]),
+            "",
+            as_terminal([Block("", (), rows, text_columns=2)]),
+        ]
+    return "\n".join(parts)
+
+
+def _quoted(text: str) -> str:
+    """The margin keeps a model's lines from passing for ours."""
+    lines = printable(text).split("\n")
+    return "\n".join(
+        f"| {part}".rstrip() for line in lines for part in textwrap.wrap(line, WIDTH - 2) or [""]
+    )
+
+
+def runs_text(runs: Sequence[Mapping[str, Any]], out: Path) -> str:
+    rows = [
+        (
+            Path(run["run"]).name,
+            run["origin"] if run["status"] == "complete" else run["status"].upper(),
+            *(
+                ("", "")
+                if run.get("accuracy") is None
+                else (f"{run['correct']:,}/{run['problems']:,}", f"{run['accuracy']:.1%}")
+            ),
+        )
+        for run in runs
+    ]
+    notes = [one_line(run["error"]) for run in runs if "error" in run] if runs else ["There are none yet."]
+    return as_terminal(
+        [Block(f"Runs in {out}", ("run", "kind", "right", "pass@1"), rows, notes, text_columns=2)]
+    )

@@ -1,0 +1,138 @@
+"""The tables of `evaluator compare`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from evaluator.errors import shorten
+from evaluator.report.document import Block
+from evaluator.report.layout import number
+
+_VERDICTS = {
+    "better": "{run} is better than {baseline}",
+    "worse": "{run} is worse than {baseline}",
+    "not_enough_evidence": "There is not enough evidence that {run} differs from {baseline}",
+}
+_COUNTS = {
+    "boxes found": "last_boxed_extractions",
+    "strict format": "strict_format_valid",
+    "cut off": "truncated",
+}
+_TOKENS = {f"{kind} tokens": f"{kind}_tokens" for kind in ("input", "output", "total")}
+
+Comparison = Mapping[str, Any]
+
+
+def names_of(comparison: Comparison) -> tuple[str, str]:
+    baseline, run = (comparison["sides"][side]["contract"] for side in ("baseline", "run"))
+    return (baseline, run) if baseline != run else ("the baseline", "the run")
+
+
+def comparison_blocks(result: Mapping[str, Any], *, list_rows: bool) -> list[Block]:
+    blocks = []
+    for comparison in result["comparisons"]:
+        blocks += [
+            _paired(result, comparison),
+            _side_by_side(comparison),
+            _moves(comparison),
+            _changes(comparison),
+        ]
+        if list_rows:
+            blocks += (
+                Block(f"{kind.capitalize()} rows", notes=[", ".join(comparison[f"{kind}_rows"]) or "none"])
+                for kind in ("rescued", "regressed")
+            )
+        blocks.append(Block("Verdict", notes=[verdict_sentence(comparison)]))
+    return blocks
+
+
+def verdict_sentence(comparison: Comparison) -> str:
+    baseline, run = names_of(comparison)
+    said = _VERDICTS[comparison["verdict"]].format(run=run, baseline=baseline)
+    return f"{said} ({100 * comparison['difference']:+.2f} points, p = {comparison['p_value_holm']:.3g})."
+
+
+def _paired(result: Mapping[str, Any], comparison: Comparison) -> Block:
+    baseline, run = names_of(comparison)
+    low, high = (100 * end for end in comparison["difference_ci95"])
+    detectable, runs = comparison["detectable_difference"], len(result["comparisons"])
+    rows = [
+        ("baseline", result["baseline"]),
+        ("run", comparison["run"]),
+        ("both right", number(comparison["both_correct"])),
+        ("both wrong", number(comparison["both_wrong"])),
+        ("rescued", f"{comparison['rescued']:,} (right only in the run)"),
+        ("regressed", f"{comparison['regressed']:,} (right only in the baseline)"),
+        (
+            "difference",
+            f"{100 * comparison['difference']:+.2f} points (Tango 95%: {low:+.2f} to {high:+.2f})",
+        ),
+        ("exact McNemar", f"p = {comparison['p_value']:.3g}"),
+        *([("after Holm", f"p = {comparison['p_value_holm']:.3g}, over {runs} runs")] if runs > 1 else []),
+        (
+            "detectable",
+            "nothing, with so few problems"
+            if detectable is None
+            else f"about {100 * detectable:.1f} points, with 80% power",
+        ),
+    ]
+    left_out = comparison["left_out"]
+    notes = []
+    if any(left_out.values()):
+        notes.append(
+            f"Only the {comparison['problems']:,} problems in common count. That leaves out "
+            f"{left_out['baseline']:,} of the baseline's and {left_out['run']:,} of the run's."
+        )
+    if comparison["verdict"] == "not_enough_evidence" and (low > 0 or high < 0):
+        notes.append(
+            "The interval leaves out zero, but it is approximate and uncorrected. The exact test decides."
+        )
+    return Block(
+        f"{run} against {baseline}, on {comparison['problems']:,} problems", (), rows, notes, text_columns=2
+    )
+
+
+def _side_by_side(comparison: Comparison) -> Block:
+    sides = list(comparison["sides"].values())
+    rows = [
+        ("pass@1", *(f"{side['accuracy']:.2%}" for side in sides)),
+        *((label, *(number(side[key]) for side in sides)) for label, key in _COUNTS.items()),
+        *(
+            (name, *(number(side["error_categories"][name]) for side in sides))
+            for name in sides[0]["error_categories"]
+        ),
+        *((label, *(number(side[key]) for side in sides)) for label, key in _TOKENS.items()),
+        ("median output", *(number(side["output_tokens_median"], 1) for side in sides)),
+    ]
+    for points in zip(*(side["budget_curve"] or () for side in sides), strict=False):
+        rows.append(
+            (
+                f"pass@1 within {points[0]['budget']:,} tokens",
+                *(f"{point['accuracy']:.2%}" for point in points),
+            )
+        )
+    return Block("Side by side", ("", *names_of(comparison)), rows)
+
+
+def _moves(comparison: Comparison) -> Block:
+    rows = [
+        (move["from"], move["to"], number(move["problems"]))
+        for move in comparison["category_moves"]
+        if move["from"] != move["to"]
+    ]
+    return Block(
+        "Problems that changed category", ("from", "to", "problems"), rows, [] if rows else ["None."], 2
+    )
+
+
+def _changes(comparison: Comparison) -> Block:
+    changes, things = comparison["changes"], comparison["things_changed"]
+    rows = [(key, *(shorten(str(value), 100) for value in values)) for key, values in (changes or {}).items()]
+    if changes is None:
+        notes = ["Unknown: a run was generated elsewhere."]
+    elif len(things) > 1:
+        notes = [
+            f"Warning: more than one thing differs ({', '.join(things)}), so no one of them can be credited."
+        ]
+    else:
+        notes = [] if things else ["Nothing: the rules and the environment are the same."]
+    return Block("What differs", ("", *names_of(comparison)), rows, notes, text_columns=3)

@@ -1,0 +1,73 @@
+"""A report as titled blocks, and its terminal and Markdown forms. Every string in one is untrusted."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from io import StringIO
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from evaluator.report.escape import printable
+from evaluator.report.layout import WIDTH
+
+
+@dataclass(frozen=True)
+class Block:
+    title: str
+    headings: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    notes: Sequence[str] = ()
+    text_columns: int = 1  # The columns after these hold figures, and are aligned right.
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n").replace("\t", " ")
+
+
+def as_terminal(blocks: Sequence[Block]) -> str:
+    return "\n\n".join(map(_terminal_block, blocks))
+
+
+def _terminal_block(block: Block) -> str:
+    lines = textwrap.wrap(one_line(block.title), WIDTH)
+    if block.rows:
+        table = Table(box=None, show_header=any(block.headings), padding=(0, 0, 0, 2))
+        for index in range(len(block.rows[0])):
+            heading = Text(one_line(block.headings[index]) if block.headings else "")
+            table.add_column(
+                heading, justify="left" if index < block.text_columns else "right", overflow="fold"
+            )
+        for row in block.rows:
+            table.add_row(*(Text(one_line(cell)) for cell in row))
+        drawn = StringIO()
+        Console(file=drawn, width=WIDTH, color_system=None, force_terminal=False, force_jupyter=False).print(
+            table
+        )
+        lines += (line.rstrip() for line in drawn.getvalue().splitlines())
+    for note in block.notes:
+        lines += textwrap.wrap(one_line(note), WIDTH, initial_indent="  ", subsequent_indent="  ")
+    return "\n".join(lines)
+
+
+def as_markdown(blocks: Sequence[Block]) -> str:
+    parts = []
+    for block in blocks:
+        parts.append(f"### {_escaped(block.title)}")
+        if block.rows:
+            columns = range(len(block.rows[0]))
+            rule = ["---" if index < block.text_columns else "---:" for index in columns]
+            head, *body = (
+                [_escaped(cell.strip()) for cell in row]
+                for row in (block.headings or [""] * len(columns), *block.rows)
+            )
+            parts.append("\n".join(f"| {' | '.join(cells)} |" for cells in (head, rule, *body)))
+        parts += map(_escaped, block.notes)
+    return "\n\n".join(parts)
+
+
+def _escaped(text: str) -> str:
+    text = re.sub(r"[\\`*\[\]|$~#!]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])|:(?=//)", r"\\\g<0>", one_line(text))
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

@@ -1,0 +1,150 @@
+"""The charts, drawn by matplotlib. Each is an SVG image, in which a label can be nothing but a picture."""
+
+from base64 import b64encode
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from evaluator.errors import shorten
+from evaluator.report.document import one_line
+
+_RIGHT, _WRONG = "#0072b2", "#e69f00"
+_STYLE: Any = {
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "evaluator",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+_MOST_SUBJECTS = 20
+
+Sides = Sequence[tuple[str, Mapping[str, Any]]]  # each run's name and figures
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    image: str
+
+
+def draw_charts(
+    sides: Sides, lengths: Mapping[str, Any], grids: Mapping[str, Sequence[Mapping[str, Any]]]
+) -> list[Chart]:
+    """`lengths` and `grids` hold, by title, a length distribution and a table by subject and level."""
+    with_curves = [(name, side) for name, side in sides if side["budget_curve"]]
+    with_costs = [(name, side) for name, side in sides if side["total_tokens"] is not None]
+    drawings: list[tuple[str, Callable[[Any, Any], None], Any]] = [
+        ("Error categories", _categories, sides),
+        ("Accuracy against token budget", _budget, with_curves),
+        ("Accuracy against cost", _cost, with_costs),
+        *((title, _histogram, each) for title, each in lengths.items()),
+        *((title, _grid, cells) for title, cells in grids.items() if len(cells) > 1),
+    ]
+    return [_chart(title, draw, figures) for title, draw, figures in drawings if figures]
+
+
+def _chart(title: str, draw: Callable[[Any, Any], None], figures: Any) -> Chart:
+    image = BytesIO()
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(5, 3), layout="constrained")
+        draw(figure.subplots(), figures)
+        figure.savefig(image, format="svg", metadata={"Date": None})
+    return Chart(title, "data:image/svg+xml;base64," + b64encode(image.getvalue()).decode())
+
+
+def _categories(axes: Any, sides: Sides) -> None:
+    names, height = list(sides[0][1]["error_categories"]), 0.8 / len(sides)
+    for index, (name, side) in enumerate(sides):
+        places = [row + index * height for row in range(len(names))]
+        axes.bar_label(
+            axes.barh(places, list(side["error_categories"].values()), height, label=name), padding=2
+        )
+    axes.set_yticks([row + 0.4 - height / 2 for row in range(len(names))], names)
+    axes.invert_yaxis()
+    axes.margins(x=0.1)
+    axes.set_xlabel("problems")
+    _legend(axes, sides)
+
+
+def _budget(axes: Any, sides: Sides) -> None:
+    for name, side in sides:
+        curve = side["budget_curve"]
+        budgets = [point["budget"] for point in curve]
+        axes.plot(budgets, [point["accuracy"] for point in curve], marker="o", label=name)
+        axes.fill_between(
+            budgets, *zip(*(point["accuracy_ci95"] for point in curve), strict=True), alpha=0.15
+        )
+        axes.set_xscale("log", base=2)
+        axes.set_xticks(budgets, map(str, budgets))
+    _accuracy_axis(axes, "most output tokens allowed", sides)
+
+
+def _cost(axes: Any, sides: Sides) -> None:
+    for name, side in sides:
+        accuracy, (low, high) = side["accuracy"], side["accuracy_ci95"]
+        errors = [[accuracy - low], [high - accuracy]]
+        point = axes.errorbar(
+            side["total_tokens"] / side["problems"], accuracy, errors, fmt="o", capsize=3, label=name
+        )
+        if curve := side["budget_curve"]:  # the same run, cut to smaller budgets
+            costs = [(side["input_tokens"] + each["output_tokens"]) / side["problems"] for each in curve]
+            axes.plot(costs, [each["accuracy"] for each in curve], ".:", color=point[0].get_color())
+    axes.set_xlim(left=0)
+    _accuracy_axis(axes, "input and output tokens for each problem", sides)
+
+
+def _accuracy_axis(axes: Any, label: str, sides: Sides) -> None:
+    axes.set(xlabel=label, ylabel="pass@1, with Wilson 95%", ylim=(0, None))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    _legend(axes, sides)
+
+
+def _legend(axes: Any, sides: Sides) -> None:
+    if len(sides) > 1:
+        axes.legend()
+
+
+def _histogram(axes: Any, lengths: Mapping[str, Any]) -> None:
+    ends, right, wrong = ([each[key] for each in lengths["histogram"]] for key in ("up_to", "right", "wrong"))
+    style = {"width": -ends[0], "align": "edge", "edgecolor": "white"}
+    axes.bar(ends, right, color=_RIGHT, label="right", **style)
+    axes.bar(ends, wrong, bottom=right, color=_WRONG, label="wrong", **style)
+    axes.set(xlabel="tokens", ylabel="problems", xticks=[0, *ends])
+    axes.legend()
+
+
+def _grid(axes: Any, cells: Sequence[Mapping[str, Any]]) -> None:
+    subjects = list(dict.fromkeys(cell["subject"] for cell in cells))[:_MOST_SUBJECTS]
+    levels = sorted({cell["level"] for cell in cells}, key=lambda level: (level is None, level or 0))[
+        :_MOST_SUBJECTS
+    ]
+    shades = [[float("nan")] * len(levels) for _ in subjects]
+    for cell in cells:
+        if cell["subject"] in subjects and cell["level"] in levels:
+            row, column = subjects.index(cell["subject"]), levels.index(cell["level"])
+            shades[row][column] = cell["accuracy"]
+            colour = "white" if cell["accuracy"] > 0.6 else "black"
+            axes.text(
+                column, row, f"{cell['correct']}/{cell['problems']}", ha="center", va="center", color=colour
+            )
+    axes.pcolormesh(
+        [edge - 0.5 for edge in range(len(levels) + 1)],
+        [edge - 0.5 for edge in range(len(subjects) + 1)],
+        shades,
+        cmap="Blues",
+        vmin=0,
+        vmax=1,
+    )
+    axes.invert_yaxis()
+    axes.set_xticks(range(len(levels)), ["?" if level is None else str(level) for level in levels])
+    axes.set_yticks(
+        range(len(subjects)), [shorten(one_line(subject or "unknown"), 24) for subject in subjects]
+    )
+    axes.set_xlabel("level")
