@@ -15,30 +15,31 @@ from io import StringIO
 from itertools import cycle, islice
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 from benchmarks.peers.install import ROOT
 from benchmarks.speed import WORKLOADS
 from evaluator.cli import main as command
-from evaluator.data.recipe import MATH
+from evaluator.data.recipe import read_recipe
 from evaluator.data.sources import fetch
 from evaluator.engines import host
-from evaluator.engines.protocol import Decoding, EngineSettings, Finished
+from evaluator.engines.protocol import Decoding, EngineSettings, Finished, Output, Request
 from evaluator.engines.tokenizer import Tokenizer
 
 _TOKENS = 512
 _SOLUTIONS = 2000
-_SETTINGS = (*WORKLOADS["base"], "data.file=problems.jsonl", f"generation.max_new_tokens={_TOKENS}")
-RUN = ["run", f"--contract={ROOT}/contracts/baseline.toml", *(f"--set={setting}" for setting in _SETTINGS)]
+SETTINGS = (*WORKLOADS["base"], "data.file=problems.jsonl", f"generation.max_new_tokens={_TOKENS}")
+RUN = ["run", f"--contract={ROOT}/contracts/baseline.toml", *(f"--set={setting}" for setting in SETTINGS)]
 
 
 class InstantEngine:
     def __init__(self, settings: EngineSettings) -> None:
         solutions = json.loads(Path("solutions.json").read_text())
         encoded = Tokenizer(settings.model_folder).encode(solutions, special_tokens=False)
-        self._outputs = cycle([(ids * _TOKENS)[-_TOKENS:] for ids in encoded])
+        self._outputs = cycle([Output((ids * _TOKENS)[-_TOKENS:]) for ids in encoded])
 
-    def generate(self, prompts: Sequence[Sequence[int]], decoding: Decoding) -> Iterator[Finished]:
-        yield list(enumerate(islice(self._outputs, len(prompts))))
+    def generate(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[Finished]:
+        yield list(enumerate(islice(self._outputs, len(requests))))
 
     def effective_settings(self) -> dict[str, object]:
         return {"engine": "instant"}
@@ -47,8 +48,13 @@ class InstantEngine:
         pass
 
 
+def math_pool() -> list[dict[str, Any]]:
+    source = read_recipe(ROOT / "splits/recipe.toml").pool
+    return [row for row in json.loads(fetch(source).read_bytes()) if row["answer"]]
+
+
 def write_inputs(folder: Path, rows: int) -> None:
-    pool = [row for row in json.loads(fetch(MATH.pool).read_bytes()) if row["answer"]]
+    pool = math_pool()
     pool = pool[:: len(pool) // _SOLUTIONS][:_SOLUTIONS]
     (folder / "solutions.json").write_text(json.dumps([row["solution"] for row in pool]))
     with (folder / "problems.jsonl").open("w") as problems, (folder / "outputs.jsonl").open("w") as outputs:

@@ -20,6 +20,7 @@ from benchmarks.peers.install import ROOT, peer_python
 from evaluator import load_results
 from evaluator.contract.overrides import parse_overrides
 from evaluator.engines.hardware import DeviceRequest
+from evaluator.engines.host import EngineHost
 from evaluator.runner.job import Job, prepare_jobs
 from evaluator.runner.plan import make_plan
 
@@ -129,15 +130,13 @@ def lm_eval(batch_size: object, work: dict[str, Any], scratch: Path) -> Contende
 def describe_work(job: Job) -> dict[str, Any]:
     """The peers get a context and a cache of the right size, and on a CPU are spared minutes of compiling."""
     contract, tuning = job.plan.contract, job.settings.tuning
-    prompts = [contract.prompt.render(problem.text) for problem in job.plan.problems]
+    prompts = [job.prompts.encoder.as_sent(job.plan.render(problem.text)) for problem in job.plan.problems]
     on_cpu = {"enforce_eager": True, "kv_cache_memory_bytes": 2 * tuning.kv_cache_bytes}
     return {
         "model": str(job.settings.model_folder),
         "dtype": contract.model.dtype,
         "device": job.settings.device,
-        "prompts": [job.prompts.tokenizer.as_chat(p) for p in prompts]
-        if contract.prompt.chat_template
-        else prompts,
+        "prompts": prompts,
         "batch_size": contract.generation.batch_size,
         "new_tokens": contract.generation.max_new_tokens,
         "vllm": {"max_model_len": tuning.max_model_len, **(on_cpu if job.settings.device == "cpu" else {})},
@@ -181,7 +180,8 @@ def time_once(name: str, work: dict[str, Any], assignments: Sequence[str]) -> tu
 def main(workload: str, extra: tuple[str, ...], device: str, rounds: int, peers: tuple[str, ...]) -> None:
     assignments = (*WORKLOADS[workload], *extra)
     plan = make_plan(CONTRACT, parse_overrides((*assignments, "generation.batching=continuous")))
-    [job] = prepare_jobs([plan], DeviceRequest(device))
+    request = DeviceRequest(device)
+    [job] = prepare_jobs([plan], request, EngineHost(request))
     work = describe_work(job)
     names = [*dict.fromkeys(("fixed", *(PEERS[peer] for peer in peers))), *peers]
     times: dict[str, list[float]] = {name: [] for name in names}

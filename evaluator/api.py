@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ import polars as pl
 
 from evaluator.analysis.summary import summarise_run
 from evaluator.engines.hardware import DeviceRequest
-from evaluator.engines.host import EngineHost
 from evaluator.report.progress import TerminalProgress
 from evaluator.runner.execute import RunOptions, execute
 from evaluator.store.folder import RunFolder
@@ -37,10 +35,17 @@ def run(
     device: str = "auto",
     gpu_memory: float | None = None,
     fresh: bool = False,
+    unseal: str | None = None,
+    trust_scorer: bool = False,
+    tensor_parallel: int = 1,
+    replicas: int | None = None,
+    ray_address: str | None = None,
 ) -> Run:
-    """Carries a contract out. `overrides` is `--set`, as in `{"data.subset": 8}`."""
+    """Carries a contract out. `overrides` is `--set`, as in `{"data.subset": 8}`; the rest are the flags."""
     values = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in (overrides or {}).items()}
-    options = RunOptions(values, Path(out), DeviceRequest(device, gpu_memory), fresh)
-    with closing(EngineHost()) as host:
-        [(_, folder)] = execute([Path(contract)], options, host, TerminalProgress())
+    request = DeviceRequest(device, gpu_memory, tensor_parallel)
+    options = RunOptions(
+        values, Path(out), request, fresh, unseal, trust_scorer, replicas=replicas, ray_address=ray_address
+    )
+    [(_, folder)] = execute([Path(contract)], options, TerminalProgress())
     return Run(folder.path, summarise_run(folder))

@@ -1,6 +1,6 @@
 """The failures that a user can act on. Each message names the cause and the remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -31,3 +31,8 @@ def first_line(error: BaseException) -> str:
 
 def shorten(text: str, limit: int = 60) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def listed(items: Sequence[str], separator: str = ", ", most: int = 5) -> str:
+    more = [f"and {len(items) - most:,} more"] if len(items) > most else []
+    return separator.join([*(shorten(item, 120) for item in items[:most]), *more])

@@ -6,17 +6,19 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from evaluator.errors import EngineError, InputError
 
 
 @contextmanager
-def atomic_path(target: Path) -> Iterator[Path]:
-    """Yields a scratch path, which becomes `target` once it is whole and on disk."""
+def atomic_path(target: Path, *, sync: bool = True) -> Iterator[Path]:
+    """Yields a scratch path, which becomes `target` once it is whole and, with `sync`, on disk."""
     scratch = target.with_name(f".{target.name}.tmp")
     try:
         yield scratch
-        sync_file(scratch)
+        if sync:
+            sync_file(scratch)
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
@@ -50,3 +52,16 @@ def require_writable(folder: Path) -> None:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise EngineError(f"cannot write to {folder}: {error.strerror}. Free some space.") from error
         raise InputError(f"cannot write to {folder}: {error.strerror}. Choose another folder.") from error
+
+
+def require_new(target: Path) -> None:
+    if os.path.lexists(target):
+        raise InputError(f"{target} exists, and is not overwritten. Remove it, or give another name.")
+    require_writable(target.parent)
+
+
+@contextmanager
+def new_file(target: Path) -> Iterator[IO[bytes]]:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_path(target) as scratch, scratch.open("wb") as file:
+        yield file

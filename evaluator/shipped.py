@@ -8,7 +8,14 @@ from evaluator.files import atomic_path, require_writable
 _PACKAGE = Path(__file__).parent
 # A wheel carries them inside the package; a checkout has them beside it.
 _ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent
-_PATTERNS = ("contracts/*.toml", "contracts/*.jsonl", "splits/*.json", "results/README.md")
+SHIPPED_SPLITS = _ROOT / "splits"
+_PATTERNS = (
+    "contracts/*.toml",
+    "contracts/*.jsonl",
+    "splits/**/*.json",
+    "splits/**/*.toml",
+    "results/README.md",
+)
 
 
 def copy_shipped(folder: Path) -> list[Path]:

@@ -1,11 +1,16 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 from evaluator.engines import host
-from evaluator.runner import job
+from tests.support.models import save_qwen3
 from tests.support.paths import DATA, real_file
 from tests.support.project import Project
 from tests.support.scripted import Script, save_byte_model
+
+# Read when Ray is imported, which vLLM may do first. It keeps Ray on loopback.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -35,10 +40,15 @@ def byte_model(tmp_path_factory):
 def script(monkeypatch):
     script = Script()
     monkeypatch.setitem(host.ENGINES, "vllm", script)
-    monkeypatch.setattr(job, "require_installed", lambda engine: None)
+    monkeypatch.setattr(host, "require_installed", lambda *_: None)
     return script
 
 
 @pytest.fixture
 def project(tmp_path, byte_model):
     return Project(tmp_path, byte_model)
+
+
+@pytest.fixture(scope="session")
+def qwen3(tmp_path_factory):
+    return save_qwen3(tmp_path_factory.mktemp("qwen3"))

@@ -171,7 +171,7 @@ def test_a_folder_is_pinned_by_its_files_and_not_its_path(tmp_path, byte_model):
         ("revision =", "# revision =", ["model.revision is missing"]),
         ("Qwen/Qwen3-0.6B-Base", "./nowhere", ["model.id", "no folder"]),
         ("subset = 64", 'file = "x.jsonl"', ["exactly one of data.split and data.file"]),
-        ("do_sample = false", "do_sample = true", ["generation.do_sample"]),
+        ("do_sample = false", "samples = 2", ["generation.do_sample"]),
         ("format_version = 1", "format_version = 2\nnovel = 1", ["format_version", "upgrade"]),
         ('"boxed_direct"', '"../up"', ["name", "folder"]),
         ("seed = 42", "seed = ", ["not valid TOML", "line"]),

@@ -11,7 +11,8 @@ from tests.support.project import assert_refused, cli
 
 BASICS = {"damage", "differences", "errors", "files", "hashing", "version"}
 MAY_IMPORT = {
-    **dict.fromkeys(("contract", "data", "scoring", "store", "shipped"), frozenset()),
+    **dict.fromkeys(("contract", "scoring", "store", "shipped"), frozenset()),
+    "data": {"contract", "scoring", "shipped"},
     "engines": {"contract"},
     "analysis": {"store", "scoring"},
     "runner": {"contract", "data", "engines", "scoring", "store"},
@@ -55,7 +56,7 @@ def test_a_wheel_carries_what_init_writes(tmp_path):
     subprocess.run(
         [sys.executable, "-c", probe], env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}, check=True
     )
-    for shipped in (*ROOT.glob("contracts/*"), *ROOT.glob("splits/*")):
+    for shipped in (*ROOT.glob("contracts/*"), *ROOT.glob("splits/**/*.*")):
         assert (tmp_path / "mine" / shipped.relative_to(ROOT)).read_bytes() == shipped.read_bytes()
 
 

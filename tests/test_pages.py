@@ -106,4 +106,4 @@ def test_a_comparison_shows_both_outputs_as_text(open_page):
 
 def test_a_page_overwrites_only_a_page(project, script):
     project.summary()
-    assert_refused(cli("report", "trial", "--html", project.contract), "not a page")
+    assert_refused(cli("report", "trial", "--html", project.contract), "not a report")

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import polars as pl
@@ -12,13 +11,13 @@ import pytest
 
 import evaluator
 from evaluator.engines.tokenizer import Tokenizer
-from tests.support.paths import BASE_MODEL, CHAT_MODEL, ROOT, require_vllm
+from tests.support.models import STAND_IN, kill_after_first_part, load_tokenizer
+from tests.support.paths import CHAT_MODEL, ROOT, require_vllm
 from tests.support.project import Project, assert_refused, cli_json
 
 pytestmark = pytest.mark.model
 
 QUICKSTART = ROOT / "contracts/quickstart.toml"
-STAND_IN = {"model.id": BASE_MODEL[0], "model.revision": BASE_MODEL[1], "model.dtype": "float32"}
 COMPARED = [
     "row_id",
     "output",
@@ -43,38 +42,6 @@ def on_both_engines(contract, overrides):
     rows = vllm.answers.collect()
     assert rows.select(COMPARED).to_dicts() == transformers.answers.select(COMPARED).collect().to_dicts()
     return rows
-
-
-def load_tokenizer(model):
-    from transformers import AutoTokenizer
-
-    return AutoTokenizer.from_pretrained(model[0], revision=model[1])
-
-
-@pytest.fixture(scope="module")
-def qwen3(tmp_path_factory):
-    """Random weights, and a generation config that would ruin greedy decoding if it were obeyed."""
-    import torch
-    from transformers import Qwen3Config, Qwen3ForCausalLM
-
-    folder = tmp_path_factory.mktemp("qwen3")
-    tokenizer = load_tokenizer(BASE_MODEL)
-    torch.manual_seed(0)
-    shape = {"num_hidden_layers": 2, "hidden_size": 128, "intermediate_size": 256, "head_dim": 64}
-    heads = {"num_attention_heads": 2, "num_key_value_heads": 1}
-    config = Qwen3Config(
-        vocab_size=len(tokenizer) + 64, initializer_range=0.2, eos_token_id=0, **shape, **heads
-    )
-    Qwen3ForCausalLM(config).save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    hostile = {
-        "do_sample": True,
-        "temperature": 5.0,
-        "max_new_tokens": 3,
-        "suppress_tokens": list(range(1, 30000)),
-    }
-    (folder / "generation_config.json").write_text(json.dumps(hostile))
-    return folder
 
 
 def test_both_engines_give_the_same_tokens_on_math(real_data):
@@ -183,15 +150,12 @@ def test_a_bfloat16_batch_depends_on_nothing_that_ran_before_it(tmp_path, real_d
     other.write_text(boxed.read_text().replace("Answer:", "Result:").replace("..", str(ROOT)))
     _, undisturbed = cli_json("run", "--contract", other, "--contract", boxed, "--out", "shared", *flags)
 
-    command = [sys.executable, "-m", "evaluator", "run", "--contract", boxed, *flags]
-    with subprocess.Popen(command, start_new_session=True) as process:
-        while process.poll() is None and not any(tmp_path.glob("results/*/parts/*.parquet")):
-            time.sleep(0.02)
-        process.kill()
+    command = ["run", "--contract", boxed, *flags]
+    session = kill_after_first_part(command, tmp_path / "results")
     with pytest.raises(ProcessLookupError):  # No engine process is left.
-        os.killpg(process.pid, 0)
+        os.killpg(session, 0)
     assert 0 < cli_json("report", "boxed_direct")["problems"] < 9
-    assert cli_json(*command[3:])["outputs_digest"] == undisturbed["outputs_digest"]
+    assert cli_json(*command)["outputs_digest"] == undisturbed["outputs_digest"]
     assert len(list((tmp_path / "results").iterdir())) == 1
 
 

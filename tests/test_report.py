@@ -53,8 +53,8 @@ def varied(project, script):
     places = [("A", 1), ("A", 2), ("B", 1), (None, None)]
     project.problems(
         [
-            {"problem": p, "answer": 5, "subject": s, "level": n}
-            for p, (s, n) in zip(REPLIES, places, strict=True)
+            {"id": i, "problem": p, "answer": 5, "subject": s, "level": n}
+            for i, (p, (s, n)) in enumerate(zip(REPLIES, places, strict=True))
         ]
     )
     script.reply = REPLIES.get
@@ -110,7 +110,7 @@ def test_a_very_large_run_reads_its_outputs_only_on_request(varied, monkeypatch)
 )
 def test_terminal_output_is_narrow_and_inert(command):
     hostile = "\x1b[2J\x07\u202e[bold red]" + "wide " * 40 + "x" * 200
-    rows = [{"problem": hostile, "subject": hostile, "answer": 1, "output": f"\\boxed{{{hostile}}}"}]
+    rows = [{"id": 0, "problem": hostile, "subject": hostile, "answer": 1, "output": f"\\boxed{{{hostile}}}"}]
     cli_json("score", write_jsonl(Path("made.jsonl"), rows))
     result = cli(*command)
     assert result.exit_code == 0, result.output

@@ -13,7 +13,7 @@ import pytest
 
 import evaluator
 from evaluator.contract.document import load_contract
-from evaluator.engines import hardware, host, tuning
+from evaluator.engines import hardware, host
 from evaluator.report.progress import TerminalProgress
 from evaluator.store import parts
 from evaluator.store.schema import SCHEMA
@@ -233,7 +233,7 @@ def test_absent_vllm_is_not_replaced_by_transformers(project, monkeypatch):
 
 
 def test_too_little_memory_is_refused_before_loading(project, script, monkeypatch):
-    monkeypatch.setattr(tuning, "free_and_total_memory", lambda device: (1 << 20, 1 << 30))
+    monkeypatch.setattr(hardware, "free_and_total_memory", lambda device: (1 << 20, 1 << 30))
     assert_refused(project.run(), "too little memory", "batch_size", status=3)
     assert not script.starts
 
@@ -262,7 +262,7 @@ def test_a_model_that_cannot_be_had(project, script, monkeypatch):
 
 
 def test_check_shows_cost_and_escapes_the_prompt(project):
-    project.problems([{"problem": "\x1b[2J[bold]", "answer": 1}])
+    project.problems([{"id": 0, "problem": "\x1b[2J[bold]", "answer": 1}])
     check = cli_json("check", "--contract", project.contract)
     assert (check["input_tokens"], check["max_total_tokens"], check["row_ids"]) == (10, 74, ["0"])
     assert "\\x1b[2J[bold]" in cli("check", "--contract", project.contract).stdout

@@ -1,4 +1,6 @@
 import hashlib
+import io
+import sys
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -6,6 +8,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pooch
 import pytest
 
+from evaluator.data import downloads
 from evaluator.data.sources import Source, fetch
 from evaluator.errors import InputError
 
@@ -13,16 +16,63 @@ CONTENT = b"[1, 2, 3]"
 
 
 @pytest.fixture
-def source(tmp_path, monkeypatch):
+def faults():
+    """What the server does to the next requests: an HTTP status, or "cut"."""
+    return []
+
+
+@pytest.fixture
+def source(tmp_path, monkeypatch, faults):
     """A file on a server on loopback, and an empty cache."""
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if not faults:
+                super().do_GET()
+            elif (fault := faults.pop(0)) != "cut":
+                self.send_error(fault)
+            else:
+                self.send_response(200)
+                self.send_header("Content-Length", str(len(CONTENT)))
+                self.end_headers()
+                self.wfile.write(CONTENT[:4])
+
     monkeypatch.setattr(pooch, "os_cache", lambda name: tmp_path / "cache")
+    monkeypatch.setattr(downloads, "_PAUSES_SECONDS", (0, 0))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     (tmp_path / "served").write_bytes(CONTENT)
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+    with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/served"
         yield Source(file="data.json", url=url, sha256=hashlib.sha256(CONTENT).hexdigest())
         server.shutdown()
+
+
+def test_passing_errors_are_retried(source, faults):
+    faults += [503, "cut"]
+    assert fetch(source).read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize(
+    ("fault", "tries", "cause"), [("cut", 3, "cut off"), (503, 3, "503"), (404, 1, "404")]
+)
+def test_retries_are_bounded_and_leave_nothing_in_the_cache(source, faults, tmp_path, fault, tries, cause):
+    faults += [fault] * 10
+    with pytest.raises(InputError, match=cause):
+        fetch(source)
+    assert len(faults) == 10 - tries
+    assert not list((tmp_path / "cache").iterdir())
+
+
+def test_a_download_shows_its_progress(source, caplog, monkeypatch):
+    with caplog.at_level("INFO", "evaluator"):
+        fetch(source).unlink()
+    assert "100%" in caplog.text
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", terminal)
+    fetch(source)
+    assert "9/9 bytes" in terminal.getvalue()
 
 
 def test_a_download_is_cached(source, tmp_path):

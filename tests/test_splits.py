@@ -1,20 +1,25 @@
 import json
 from collections import Counter
+from itertools import permutations
 
+import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from evaluator import reward
 from evaluator.data.manifest import load_split, read_manifest
+from evaluator.data.normalising import normalise
 from evaluator.data.problems import Problem
-from evaluator.data.recipe import MATH
-from evaluator.data.similarity import Similarity, normalise
-from tests.support.paths import ROOT
+from evaluator.data.similarity import Similarity, TwinRule
+from tests.support.paths import ROOT, real_file
 from tests.support.project import assert_refused, cli, cli_json
 
 SPLITS = ROOT / "splits"
 
 
 def split(name):
-    return load_split(read_manifest(SPLITS / f"{name}.json"), SPLITS)
+    return load_split(read_manifest(SPLITS / f"{name}.json"), SPLITS / "any")
 
 
 def grams(problem):
@@ -26,6 +31,9 @@ def test_building_gives_the_committed_bytes(real_data, tmp_path):
     assert cli_json("splits", "build") == {"train": 10948, "validation": 1000, "test": 500, "excluded": 52}
     for committed in SPLITS.glob("*.json"):
         assert (tmp_path / "splits" / committed.name).read_bytes() == committed.read_bytes()
+    real_file("gsm8k_test.jsonl")
+    cli_json("splits", "build", "--recipe", SPLITS / "gsm8k/recipe.toml", "--out", "g")
+    assert (tmp_path / "g/validation.json").read_bytes() == (SPLITS / "gsm8k/validation.json").read_bytes()
 
 
 def test_every_pool_row_is_in_exactly_one_place(real_data):
@@ -72,18 +80,47 @@ def test_a_restatement_is_a_twin_only_with_the_same_answer():
         Problem("variant", restated, "15"),
         Problem("unrelated", "How many days are in two weeks?", "14"),
     ]
-    nearest = Similarity(problems, MATH.twins).nearest([1, 2, 3, 4], [0])
-    assert [near.is_twin for near in nearest] == [True, True, False, False]
-    assert nearest[0].similarity == 1
+    twins = {pair.other: pair.similarity for pair in Similarity(problems, TwinRule()).twins([0])}
+    assert (list(twins), twins[1]) == ([1, 2], 1)
 
 
-def test_run_refuses_the_sealed_split(project):
-    assert_refused(project.run("--set", f"data.split={SPLITS}/test.json"), "sealed")
+@given(
+    st.lists(
+        st.tuples(st.text("ab", min_size=1, max_size=40), st.sampled_from("12")), min_size=2, max_size=25
+    ),
+    st.sampled_from([0.3, 0.5, 0.8, 1.0]),
+    st.sampled_from([0.3, 0.5, 1.0]),
+)
+def test_the_index_finds_what_all_pairs_would(rows, threshold, with_same_answer):
+    problems = [Problem(str(n), text, answer) for n, (text, answer) in enumerate(rows)]
+    sets = [grams(problem) or {problem.text} for problem in problems]
+    expected = {
+        (a, b)
+        for a, b in permutations(range(len(rows)), 2)
+        if len(sets[a] & sets[b]) / len(sets[a] | sets[b])
+        >= (min(threshold, with_same_answer) if rows[a][1] == rows[b][1] else threshold)
+    }
+    rule = TwinRule(similarity=threshold, similarity_with_same_answer=with_same_answer)
+    assert {pair[:2] for pair in Similarity(problems, rule).twins(range(len(rows)))} == expected
 
 
-def test_check_shows_no_sealed_problem(project, real_data):
-    check = cli_json("check", "--contract", project.contract, "--set", f"data.split={SPLITS}/test.json")
-    assert (check["problems"], check["sealed"], check["prompt"]) == (500, True, None)
+def test_the_shipped_manifests_pass_their_check(real_data):
+    real_file("gsm8k_test.jsonl")
+    assert cli_json("splits", "check")["rows"] == {"train": 10948, "validation": 1000, "test": 500}
+    assert cli_json("splits", "check", "--splits", SPLITS / "gsm8k")["rows"] == {"validation": 1319}
+
+
+def test_the_exported_train_split_is_clean_and_feeds_the_reward(real_data, tmp_path):
+    assert (
+        cli("splits", "export", "--contract", ROOT / "contracts/train.toml", "--to", "t.parquet").exit_code
+        == 0
+    )
+    rows = pl.read_parquet(tmp_path / "t.parquet")
+    assert (rows.columns, rows.height) == (["row_id", "problem", "answer", "prompt"], 10948)
+    assert rows["prompt"][0].endswith(f"Question:\n{rows['problem'][0]}\n\nAnswer:\n")
+    first = rows.head(2).to_dict(as_series=False)
+    assert reward(completions=[f"\\boxed{{{first['answer'][0]}}}", "no"], **first) == [1.0, 0.0]
+    assert cli_json("splits", "check", "t.parquet")["matches"] == []
 
 
 @pytest.mark.parametrize(

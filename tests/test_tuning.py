@@ -1,13 +1,15 @@
 """Engine settings, the GPU's included, as far as they can be checked without one."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from evaluator.contract.document import load_contract
-from evaluator.engines import tuning, vllm_engine
+from evaluator.engines import vllm_engine
 from evaluator.engines.drafts import draft
+from evaluator.engines.environment import Machine
 from evaluator.engines.model_facts import ModelFacts
 from evaluator.engines.protocol import EngineSettings
 from evaluator.engines.tuning import GIB, bytes_needed, require_memory, tune
@@ -15,25 +17,33 @@ from evaluator.errors import EngineError
 from tests.support.paths import ROOT, require_vllm
 
 QWEN3 = ModelFacts(
-    32768, frozenset(), 2 * 28 * 8 * 128, vocabulary_size=151_936, has_only_full_attention=True
+    32768,
+    frozenset(),
+    2 * 28 * 8 * 128,
+    vocabulary_size=151_936,
+    has_only_full_attention=True,
+    heads=16,
+    cache_heads=8,
 )
 
 
 @pytest.fixture(autouse=True)
 def a_card(monkeypatch):
-    for module in (tuning, vllm_engine):
-        monkeypatch.setattr(module, "free_and_total_memory", lambda device: (40 * GIB, 80 * GIB))
-    monkeypatch.setattr(tuning, "has_batch_invariant_kernels", lambda device: device != "cpu")
+    monkeypatch.setattr(vllm_engine, "free_and_total_memory", lambda device: (40 * GIB, 80 * GIB))
+
+
+def machine(device, cards=1):
+    return Machine(device, cards, 40 * GIB, 80 * GIB, device != "cpu", frozenset(), {})
 
 
 def tuned(room, device, **overrides):
     keys = {key.replace("__", "."): value for key, value in overrides.items()}
-    return tune(load_contract(ROOT / "contracts/baseline.toml", keys), room, QWEN3, device)
+    return tune(load_contract(ROOT / "contracts/baseline.toml", keys), room, QWEN3, machine(device))
 
 
 def on_gpu(gpu_memory=None):
     chosen = tuned([800] * 1000, "cuda:1")
-    needed = bytes_needed(596_049_920, chosen, QWEN3, "bfloat16", "cuda:1")
+    needed = bytes_needed(596_049_920, chosen, QWEN3, "bfloat16", machine("cuda:1"))
     return EngineSettings("vllm", Path("m"), "bfloat16", 42, "cuda:1", gpu_memory, needed, chosen)
 
 
@@ -71,7 +81,7 @@ def test_a_gpu_run_claims_what_it_needs_unless_told():
 @pytest.mark.parametrize(("share", "remedy"), [(0.01, "Raise it"), (0.9, "Lower it")])
 def test_a_share_of_the_card_that_cannot_work(share, remedy):
     with pytest.raises(EngineError, match=remedy):
-        require_memory(on_gpu(share))
+        require_memory(on_gpu(share), machine("cuda:1"))
 
 
 @pytest.mark.parametrize(
@@ -86,3 +96,24 @@ def test_a_share_of_the_card_that_cannot_work(share, remedy):
 )
 def test_a_draft_is_half_as_long_as_its_evidence(tokens, expected):
     assert draft(np.array(tokens, np.int32), 4) == expected
+
+
+def test_sampling_shares_the_prompt_and_neither_drafts_nor_chunks():
+    for device in ("cpu", "cuda:0"):
+        chosen = tuned(
+            [2048] * 3, device, model__dtype="float32", generation__do_sample=True, generation__samples=8
+        )
+        assert (chosen.max_num_seqs, chosen.kv_cache_blocks * chosen.block_size) == (
+            24,
+            24 * 2048 + chosen.block_size,
+        )
+        assert (chosen.shares_prefixes, chosen.draft_tokens, chosen.chunks_prompts) == (True, 0, False)
+        assert chosen.max_num_batched_tokens >= 2048
+
+
+def test_tensor_parallel_splits_the_cache_and_reaches_vllm():
+    contract = load_contract(ROOT / "contracts/baseline.toml")
+    one, two = (tune(contract, [800], QWEN3, machine("cuda:2", cards)) for cards in (1, 2))
+    assert two.kv_cache_bytes * 2 == one.kv_cache_bytes
+    arguments = vllm_engine.engine_arguments(replace(on_gpu(), tensor_parallel=2))
+    assert [arguments[key] for key in ("tensor_parallel_size", "device_ids")] == [2, [1, 2]]

@@ -46,7 +46,7 @@ def test_the_shared_pairs():
     ["math_pool.json", "math500.json", "gsm8k_test.jsonl", "aime24.jsonl", "aime25.jsonl", "amc23.jsonl"],
 )
 def test_every_real_reference_has_a_type_and_equals_itself(name):
-    references = {p.reference for p in read_problems(real_file(name), keep_unanswered=True)} - {""}
+    references = {p.reference for p in read_problems(real_file(name)).problems}
     assert [text for text in references if read(text).value is None or not verify(text, text)] == []
 
 
@@ -128,7 +128,7 @@ def test_verdicts_change_only_with_the_scoring_version():
             json.loads, real_file(f"completions/{name}.jsonl").read_text("utf-8").split("\n")[:400]
         ):
             results.append(score_output(row["output"][0], row["answer"]))
-    references = sorted({problem.reference for problem in read_problems(real_file("math500.json"))})
+    references = sorted({problem.reference for problem in read_problems(real_file("math500.json")).problems})
     results += map(verify, references, references[1:])
     assert (
         hashlib.sha256(repr([vars(result) for result in results]).encode()).hexdigest()

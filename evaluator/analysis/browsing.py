@@ -23,7 +23,10 @@ def problem_calls(run: LoadedRun, row_id: str) -> list[dict[str, Any]]:
         if rows.is_empty():
             known = ", ".join(run.selected.select("row_id").head(3).collect()["row_id"]) or "none yet"
             raise InputError(f"{run.folder.path} has no row {shorten(row_id)!r}. Its first ids are: {known}.")
-    return [row | {"diagnostics": diagnose(row)} for row in rows.iter_rows(named=True)]
+    return [
+        row | {"diagnostics": [] if row["role"] == "critique" else diagnose(row)}
+        for row in rows.iter_rows(named=True)
+    ]
 
 
 def list_runs(out: Path) -> list[dict[str, Any]]:

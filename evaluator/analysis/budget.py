@@ -9,6 +9,7 @@ from evaluator.analysis.intervals import wilson_interval
 from evaluator.scoring.score import score_output
 
 _FIRST_BUDGET = 16
+CUT_COLUMNS = ("row_id", "output", "output_token_ends", "output_tokens", "reference", "correct")
 
 
 def budgets_up_to(limit: int) -> list[int]:
@@ -22,20 +23,12 @@ def budget_curve(
     selected: pl.LazyFrame, budgets: Iterable[int], *, fallback: bool
 ) -> list[dict[str, Any]] | None:
     """None if token offsets were not stored, as for an imported run."""
-    rows = selected.select("output", "output_token_ends", "output_tokens", "reference", "correct").collect()
+    rows = selected.select(CUT_COLUMNS).collect()
     if rows.is_empty() or rows["output_token_ends"].has_nulls():
         return None
     curve = []
     for budget in budgets:
-        is_cut = pl.col("output_tokens") > budget
-        cut = rows.filter(is_cut).select(
-            pl.col("output").str.slice(0, pl.col("output_token_ends").list.get(budget - 1)), "reference"
-        )
-        correct = rows.filter(~is_cut, "correct").height
-        correct += sum(
-            score_output(output, reference, fallback=fallback).correct
-            for output, reference in cut.iter_rows()
-        )
+        correct = int(verdicts_within(rows, budget, fallback=fallback).sum())
         curve.append(
             {
                 "budget": budget,
@@ -46,3 +39,14 @@ def budget_curve(
             }
         )
     return curve
+
+
+def verdicts_within(rows: pl.DataFrame, budget: int, *, fallback: bool) -> pl.Series:
+    is_cut = rows["output_tokens"] > budget
+    cut = rows.filter(is_cut).select(
+        pl.col("output").str.slice(0, pl.col("output_token_ends").list.get(budget - 1)), "reference"
+    )
+    verdicts = [
+        score_output(output, reference, fallback=fallback).correct for output, reference in cut.iter_rows()
+    ]
+    return rows["correct"].clone().scatter(is_cut.arg_true(), pl.Series(verdicts, dtype=pl.Boolean))

@@ -1,20 +1,32 @@
 """Holding runs against a baseline, problem by problem."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any
 
 import polars as pl
 
 from evaluator.analysis import paired, tables
 from evaluator.analysis.budget import budget_curve, budgets_up_to
+from evaluator.analysis.effort import cost_curve, within_budget
 from evaluator.analysis.loaded import LoadedRun
+from evaluator.analysis.samples import problem_means
 from evaluator.analysis.summary import summarise
 from evaluator.differences import differences
 from evaluator.errors import InputError
+from evaluator.store.ledger import sealed_sets
 
 # Names and paths are not rules, and the problems are matched row by row.
 _NOT_RULES = ("name", "format_version", "data")
+_THINGS = {
+    "environment": ("environment",),
+    "model": ("model.id", "model.revision", "model.adapter"),
+    "examples": ("prompt.shot", "prompt.examples"),
+    "sampling": ("generation.do_sample", "generation.temperature", "generation.top_", "generation.samples"),
+    "strategy": ("strategy.",),
+}
 
 
 @dataclass(frozen=True)
@@ -68,15 +80,24 @@ def _pair(baseline: LoadedRun, run: LoadedRun, common: bool) -> Pair:
 
 def compare(pairs: Sequence[Pair]) -> dict[str, Any]:
     comparisons = [_compare(pair) for pair in pairs]
-    for comparison, adjusted in zip(
-        comparisons, paired.holm([each["p_value"] for each in comparisons]), strict=True
-    ):
-        direction = "better" if comparison["difference"] > 0 else "worse"
-        comparison |= {
+    _judge(comparisons)
+    _judge(
+        [
+            each["equal_budget"]
+            for each in comparisons
+            if each["equal_budget"] and each["equal_budget"]["sides"]
+        ]
+    )
+    return {"baseline": str(pairs[0].baseline.folder.path), "comparisons": comparisons}
+
+
+def _judge(tests: Sequence[dict[str, Any]]) -> None:
+    for test, adjusted in zip(tests, paired.holm([each["p_value"] for each in tests]), strict=True):
+        direction = "better" if test["difference"] > 0 else "worse"
+        test |= {
             "p_value_holm": adjusted,
             "verdict": direction if adjusted < paired.ALPHA else "not_enough_evidence",
         }
-    return {"baseline": str(pairs[0].baseline.folder.path), "comparisons": comparisons}
 
 
 def _compare(pair: Pair) -> dict[str, Any]:
@@ -90,7 +111,8 @@ def _compare(pair: Pair) -> dict[str, Any]:
     moves = joined.group_by(
         pl.col("error_category").alias("from"), pl.col("error_category_right").alias("to")
     ).len("problems")
-    changes = _changes(pair.baseline, pair.run)
+    changes = rule_changes(pair.baseline, pair.run)
+    sides = {"baseline": _side(pair.baseline, pair.run), "run": _side(pair.run, pair.baseline)}
     return {
         "run": str(pair.run.folder.path),
         "problems": joined.height,
@@ -103,7 +125,9 @@ def _compare(pair: Pair) -> dict[str, Any]:
         "difference_ci95": list(paired.tango_interval(len(rescued), len(regressed), joined.height)),
         "p_value": paired.mcnemar_exact(len(rescued), len(regressed)),
         "detectable_difference": paired.detectable_difference(len(rescued) + len(regressed), joined.height),
-        "sides": {"baseline": _side(pair.baseline, pair.run), "run": _side(pair.run, pair.baseline)},
+        "sides": sides,
+        "sample_means": _sample_means(pair, sides),
+        "equal_budget": _equal_budget(pair, sides),
         "category_moves": moves.sort("problems", "from", "to", descending=[True, False, False]).to_dicts(),
         "changes": changes,
         "things_changed": None if changes is None else _things(changes),
@@ -117,17 +141,67 @@ def _side(run: LoadedRun, other: LoadedRun) -> dict[str, Any]:
     curve = None
     with run.folder.reading():
         summary = summarise(run.rows)
-        if run.token_limit and other.token_limit and run.has_current_scoring:
+        if run.can_be_cut and run.token_limit and other.token_limit:
             budgets = budgets_up_to(min(run.token_limit, other.token_limit))
             curve = budget_curve(run.selected, budgets, fallback=run.fallback)
-    return {"contract": run.record["contract"], **summary, **tables.cost(summary), "budget_curve": curve}
+        curves = {"budget_curve": curve, "cost_curve": cost_curve(run, curve)}
+    about = {"contract": run.record["contract"], "strategy": run.strategy}
+    sealed = sealed_sets(run.folder.path.absolute().parent, run.record)
+    return {**about, "sealed_sets": sealed, **summary, **tables.cost(summary), **curves}
 
 
-def _changes(baseline: LoadedRun, run: LoadedRun) -> dict[str, list[Any]] | None:
+def _sample_means(pair: Pair, sides: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Sample 0 alone throws most of the evidence away, where nothing selects among the samples."""
+    if any(side["strategy"] != "single" for side in sides.values()) or all(
+        side["samples"] == side["problems"] for side in sides.values()
+    ):
+        return None
+    means = problem_means(pair.baseline.rows).join(
+        problem_means(pair.run.rows), on="row_id", maintain_order="left"
+    )
+    return paired.paired_means((means["mean_right"] - means["mean"]).to_list())
+
+
+def _equal_budget(pair: Pair, sides: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The dearer run is cut down to what the cheaper one spent. None if a cost is unknown."""
+    totals = {name: side["total_tokens"] for name, side in sides.items()}
+    if None in totals.values():
+        return None
+    budget, runs = min(totals.values()), {"baseline": pair.baseline, "run": pair.run}
+    dearer = max(totals, key=totals.__getitem__)
+    verdicts = {
+        name: dict(run.selected.select("row_id", "correct").collect().rows()) for name, run in runs.items()
+    }
+    cut: dict[str, Any] = {
+        name: {"total_tokens": total, "key": None, "value": None} for name, total in totals.items()
+    }
+    if totals[dearer] > budget:
+        setting = within_budget(runs[dearer], budget)
+        if setting is None:
+            return {"total_tokens": budget, "dearer": dearer, "sides": None}
+        verdicts[dearer], cut[dearer] = setting.verdicts, setting.describe()
+    moves = Counter(now - verdicts["baseline"][row_id] for row_id, now in verdicts["run"].items())
+    return {
+        "total_tokens": budget,
+        "dearer": dearer,
+        "sides": {name: cut[name] | {"accuracy": fmean(verdicts[name].values())} for name in runs},
+        "difference": (moves[1] - moves[-1]) / moves.total(),
+        "p_value": paired.mcnemar_exact(moves[1], moves[-1]),
+    }
+
+
+def rule_changes(baseline: LoadedRun, run: LoadedRun) -> dict[str, list[Any]] | None:
     """None if a run was imported, since nothing is known of how it was made."""
 
     def rules(each: LoadedRun) -> dict[str, Any]:
-        contract = {table: keys for table, keys in each.contract.items() if table not in _NOT_RULES}
+        contract = {table: dict(keys) for table, keys in each.contract.items() if table not in _NOT_RULES}
+        if contract["model"]["revision"].startswith("sha256:"):
+            contract["model"]["id"] = "a folder"
+        contract["model"].pop("adapter", None)
+        contract["prompt"].pop("shots_from", None)
+        contract["prompt"]["examples"] = each.record["examples"]["row_ids"] or None
+        if each.contract["strategy"].get("scorer_revision"):
+            contract["strategy"]["scorer"] = contract["strategy"]["scorer"].rpartition(":")[2]
         return contract | {"environment": each.record["environment"]}
 
     if any(each.record["generation_hash"] is None for each in (baseline, run)):
@@ -135,15 +209,16 @@ def _changes(baseline: LoadedRun, run: LoadedRun) -> dict[str, list[Any]] | None
     return differences(rules(baseline), rules(run))
 
 
-def _things(changes: Mapping[str, object]) -> list[str]:
-    """A model's id and revision are one thing, and another engine brings its own library."""
+def _things(changes: Mapping[str, list[Any]]) -> list[str]:
+    """Keys that only make sense together are one thing, and another engine brings its own library."""
     things = (
-        "environment"
-        if key.startswith("environment")
-        else "model"
-        if key in ("model.id", "model.revision")
-        else key
+        next((thing for thing, keys in _THINGS.items() if key.startswith(keys)), key)
         for key in changes
         if not ("generation.engine" in changes and key.startswith("environment.versions.vllm"))
+        and not (key.startswith("environment.versions.peft") and None in changes[key])
+        and not (key == "prompt.template" and "prompt.shots" in changes)
     )
-    return list(dict.fromkeys(things))
+    found = list(dict.fromkeys(things))
+    # A method that chooses among samples cannot be had without them.
+    is_implied = "strategy.kind" in changes and "generation.do_sample" in changes
+    return [thing for thing in found if not (thing == "sampling" and is_implied)]

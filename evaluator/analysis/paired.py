@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from math import sqrt
-from statistics import NormalDist
+from statistics import NormalDist, fmean, stdev
+from typing import Any
 
-from evaluator.analysis.intervals import Z95
+from evaluator.analysis.intervals import Z95, t95
 
 ALPHA = 0.05
 POWER = 0.8
@@ -34,6 +35,19 @@ def tango_interval(rescued: int, regressed: int, problems: int) -> tuple[float, 
 
     observed = (rescued - regressed) / problems
     return _boundary(is_rejected, observed, -1), _boundary(is_rejected, observed, 1)
+
+
+def paired_means(differences: Sequence[float]) -> dict[str, Any]:
+    """Student's paired t-test. If every problem differs alike, it has no spread to go by, and says nothing."""
+    from scipy.special import stdtr
+
+    mean, count = fmean(differences), len(differences)
+    error = stdev(differences) / sqrt(count) if count > 1 else 0.0
+    if error < 1e-12:
+        return {"difference": mean, "difference_ci95": None, "p_value": None}
+    half = t95(count - 1) * error
+    p_value = 2 * float(stdtr(count - 1, -abs(mean) / error))
+    return {"difference": mean, "difference_ci95": [mean - half, mean + half], "p_value": p_value}
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

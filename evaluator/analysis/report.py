@@ -6,6 +6,7 @@ from typing import Any
 from evaluator.analysis import tables
 from evaluator.analysis.budget import budget_curve, budgets_up_to
 from evaluator.analysis.diagnostics import count_diagnostics, tokens_after_last_box
+from evaluator.analysis.effort import cost_curve, method_settings
 from evaluator.analysis.loaded import LoadedRun
 from evaluator.analysis.summary import summarise_run
 from evaluator.errors import InputError
@@ -28,7 +29,9 @@ def build_report(run: LoadedRun, by: Sequence[str] = (), *, full: bool = False) 
             "lengths": {kind: tables.lengths(selected, f"{kind}_tokens") for kind in ("input", "output")},
             "verify_methods": tables.verify_methods(selected),
             "unsupported": tables.unsupported(selected),
-            **dict.fromkeys(("diagnostics", "tokens_after_last_box", "budget_curve")),
+            **dict.fromkeys(
+                ("diagnostics", "tokens_after_last_box", "budget_curve", "cost_curve", "vote_at_k")
+            ),
             "left_out": [],
         }
         if summary["problems"] > MOST_READ_UNASKED and not full:
@@ -42,12 +45,19 @@ def build_report(run: LoadedRun, by: Sequence[str] = (), *, full: bool = False) 
         else:
             report["diagnostics"] = count_diagnostics(selected)
             report["tokens_after_last_box"] = tokens_after_last_box(selected)
-            if run.token_limit is None:
+            if run.can_be_cut:
+                budgets = budgets_up_to(run.token_limit or 0)
+                report["budget_curve"] = budget_curve(selected, budgets, fallback=run.fallback)
+            elif run.token_limit is None:
                 report["left_out"].append(
                     "There is no budget curve, as imported outputs have no token offsets."
                 )
             else:
-                report["budget_curve"] = budget_curve(
-                    selected, budgets_up_to(run.token_limit), fallback=run.fallback
+                report["left_out"].append(
+                    "There is no budget curve, as shorter outputs could change the selection."
                 )
+            report["cost_curve"] = cost_curve(run, report["budget_curve"])
+            if "pass_at_k" in summary:
+                votes = method_settings(run.rows, "majority_vote")
+                report["vote_at_k"] = {str(vote.value): vote.describe()["accuracy"] for vote in votes}
     return report

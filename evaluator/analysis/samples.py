@@ -1,8 +1,26 @@
 """Figures over several samples of each problem."""
 
 from math import comb
+from statistics import fmean
+from typing import Any
 
 import polars as pl
+
+from evaluator.analysis.intervals import clustered_interval
+
+
+def sample_figures(rows: pl.LazyFrame, samples: int) -> dict[str, Any]:
+    means = problem_means(rows)["mean"].to_list()
+    return {
+        "pass_at_k": {str(k): chance for k, chance in pass_at_k(rows).items()},
+        "sample_accuracy": fmean(means),
+        "sample_accuracy_ci95": list(clustered_interval(means, samples)),
+    }
+
+
+def problem_means(rows: pl.LazyFrame) -> pl.DataFrame:
+    answers = rows.filter(pl.col("role") == "answer")
+    return answers.group_by("row_id", maintain_order=True).agg(mean=pl.col("correct").mean()).collect()
 
 
 def pass_at_k(rows: pl.LazyFrame) -> dict[int, float]:

@@ -5,9 +5,10 @@ from typing import Any
 import polars as pl
 
 from evaluator.analysis.intervals import wilson_interval
-from evaluator.analysis.samples import pass_at_k
+from evaluator.analysis.samples import sample_figures
 from evaluator.scoring.categories import ERROR_CATEGORIES, EXTRACTION_METHODS, FORMAT_STATUSES
 from evaluator.store.folder import RunFolder
+from evaluator.store.ledger import sealed_sets
 
 _SELECTED = pl.col("selected")
 
@@ -21,6 +22,10 @@ def summarise_run(folder: RunFolder, rows: pl.LazyFrame | None = None) -> dict[s
     return {
         "run": str(folder.path),
         **{key: record[key] for key in ("contract", "origin", "model_id", "model_revision", "split")},
+        "checkpoint_step": record.get("checkpoint_step"),
+        "strategy": record.get("strategy", "single"),
+        "sealed_sets": sealed_sets(folder.path.absolute().parent, record),
+        "dropped_rows": len(record.get("dropped_rows", ())),
         "partial": is_partial,
         "planned_problems": record["problems"],
         "determinism": record.get("determinism"),
@@ -41,6 +46,8 @@ def summarise(rows: pl.LazyFrame) -> dict[str, Any]:
         rows.select(
             problems=_SELECTED.sum(),
             samples=(pl.col("role") == "answer").sum(),
+            calls=pl.len(),
+            context_full=_count(pl.col("refinement_end") == "context_full"),
             correct=_count(correct),
             strict_format_valid=_count(pl.col("strict_format_valid")),
             last_boxed_extractions=_count(method == "last_boxed"),
@@ -68,11 +75,7 @@ def summarise(rows: pl.LazyFrame) -> dict[str, Any]:
         "accuracy": right / problems if problems else None,
         "accuracy_ci95": list(wilson_interval(right, problems)) if problems else None,
         **figures,
-        **(
-            {"pass_at_k": {str(k): p for k, p in pass_at_k(rows).items()}}
-            if figures["samples"] > problems
-            else {}
-        ),
+        **(sample_figures(rows, figures["samples"]) if figures["samples"] > problems else {}),
     }
 
 

@@ -1,6 +1,6 @@
 """Breakdowns of a run that read no output text, and so stay quick on any number of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -65,7 +65,7 @@ def unsupported(selected: pl.LazyFrame) -> list[dict[str, Any]]:
     )
 
 
-def cost(summary: dict[str, Any]) -> dict[str, Any]:
+def cost(summary: Mapping[str, Any]) -> dict[str, Any]:
     counts = summary["input_tokens"], summary["output_tokens"]
     total = None if None in counts else sum(counts)
     per_correct = total / summary["correct"] if total is not None and summary["correct"] else None

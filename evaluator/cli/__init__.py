@@ -3,8 +3,9 @@
 import click
 
 from evaluator.cli.contracts import check, init
+from evaluator.cli.gate import gate
 from evaluator.cli.generating import replay, run
-from evaluator.cli.reports import compare, report, runs, show_problem
+from evaluator.cli.reports import compare, export, report, runs, show_problem
 from evaluator.cli.scoring import rescore, score, verify
 from evaluator.cli.shell import Shell
 from evaluator.cli.splits import splits
@@ -13,7 +14,10 @@ from evaluator.version import __version__
 
 @click.group(
     cls=Shell,
-    commands=[run, check, init, splits, verify, score, rescore, replay, report, compare, show_problem, runs],
+    commands=[
+        *(run, replay, check, init, splits, verify, score, rescore),
+        *(report, compare, gate, show_problem, runs, export),
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

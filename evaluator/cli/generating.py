@@ -1,61 +1,94 @@
 """The commands that load a model."""
 
 import sys
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 
 from evaluator.cli.process import generating_process
-from evaluator.cli.shell import contract_option, json_option, out_option, set_option, show, show_json
+from evaluator.cli.shell import (
+    PATH,
+    contract_option,
+    json_option,
+    out_option,
+    set_option,
+    show,
+    show_json,
+    write_page,
+)
+from evaluator.engines.hardware import DeviceRequest
 
-_device_option = click.option(
-    "--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N."
-)
-_gpu_memory_option = click.option(
-    "--gpu-memory",
-    type=float,
-    metavar="SHARE",
-    help="The share of the GPU to claim.  [default: what the contract needs]",
-)
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+def _device_options(command: Command) -> Command:
+    options = (
+        click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N."),
+        click.option(
+            "--gpu-memory",
+            type=float,
+            metavar="SHARE",
+            help="The share of the GPU to claim.  [default: what the contract needs]",
+        ),
+        click.option("--tensor-parallel", default=1, metavar="N", help="Spread the model over N cards."),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _device(flags: dict[str, Any]) -> DeviceRequest:
+    return DeviceRequest(flags.pop("device"), flags.pop("gpu_memory"), flags.pop("tensor_parallel"))
 
 
 @click.command()
 @contract_option
 @set_option
 @out_option
-@_device_option
-@_gpu_memory_option
+@_device_options
 @click.option("--fresh", is_flag=True, help="Start a new run even if an unfinished one could be resumed.")
+@click.option("--unseal", metavar="REASON", help="Run sealed problems, and enter that in the ledger.")
+@click.option("--trust-scorer", is_flag=True, help="Run the Python file that strategy.scorer names.")
+@click.option("--checkpoints", type=PATH, metavar="DIR", help="Evaluate each checkpoint in this folder.")
+@click.option("--replicas", type=int, metavar="N", help="Share the batches among N engines, on Ray.")
+@click.option("--ray-address", metavar="HOST:PORT", help="Use this Ray cluster, and start none.")
 @json_option
 @generating_process()
-def run(
-    paths: tuple[Path, ...],
-    assignments: tuple[str, ...],
-    out: Path,
-    device: str,
-    gpu_memory: float | None,
-    fresh: bool,
-    as_json: bool,
-) -> None:
+def run(paths: tuple[Path, ...], assignments: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Carry contracts out, and print their summaries."""
     from evaluator.analysis.summary import summarise_run
     from evaluator.contract.overrides import parse_overrides
-    from evaluator.engines.hardware import DeviceRequest
-    from evaluator.engines.host import EngineHost
     from evaluator.report.progress import TerminalProgress
     from evaluator.report.summary import summary_text
     from evaluator.runner.execute import RunOptions, execute
 
-    options = RunOptions(parse_overrides(assignments), out, DeviceRequest(device, gpu_memory), fresh)
-    summaries = {}
-    with closing(EngineHost()) as host, closing(execute(paths, options, host, TerminalProgress())) as runs:
+    device = _device(flags)
+    options = RunOptions(parse_overrides(assignments), device=device, **flags)
+    folders, stdout = {}, sys.stdout  # While Ray is connected, sys.stdout is standard error.
+    with closing(execute(paths, options, TerminalProgress())) as runs:
         for index, folder in runs:
-            summaries[index] = summarise_run(folder)
-            if not as_json:
-                show(f"\n{summary_text(summaries[index])}\n")
-    if as_json:
-        show_json([summaries[index] for index in range(len(paths))] if len(paths) > 1 else summaries[0])
+            folders[index] = folder
+            if not as_json and not options.checkpoints:
+                show(f"\n{summary_text(summarise_run(folder))}\n", stdout)
+    if as_json or options.checkpoints:
+        summaries = [summarise_run(folder) for _, folder in sorted(folders.items())]
+        if options.checkpoints:
+            _show_steps(summaries, options.out, as_json)
+        if as_json:
+            show_json(summaries if len(paths) > 1 or options.checkpoints else summaries[0])
+
+
+def _show_steps(summaries: list[dict[str, Any]], out: Path, as_json: bool) -> None:
+    from evaluator.report.document import as_terminal
+    from evaluator.report.series import step_blocks
+    from evaluator.report.web.page import steps_page
+
+    if not as_json:
+        show(f"\n{as_terminal(step_blocks(summaries))}\n")
+    write_page(out / f"{summaries[0]['contract']}-checkpoints.html", steps_page(summaries))
 
 
 @click.command()
@@ -63,31 +96,21 @@ def run(
 @click.option("--batches", type=click.IntRange(min=1), metavar="N", help="Only the first N batches.")
 @set_option
 @out_option
-@_device_option
-@_gpu_memory_option
+@_device_options
 @json_option
 @generating_process()
 def replay(
-    run: str,
-    batches: int | None,
-    assignments: tuple[str, ...],
-    out: Path,
-    device: str,
-    gpu_memory: float | None,
-    as_json: bool,
+    run: str, batches: int | None, assignments: tuple[str, ...], out: Path, as_json: bool, **flags: Any
 ) -> None:
     """Generate a run again; exit with 1 if any output differs."""
     from evaluator.contract.overrides import parse_overrides
-    from evaluator.engines.hardware import DeviceRequest
-    from evaluator.engines.host import EngineHost
     from evaluator.report.progress import TerminalProgress
     from evaluator.report.replay import replay_text
     from evaluator.runner.replay import replay as replay_run
     from evaluator.store.lookup import find_run
 
-    overrides, request = parse_overrides(assignments), DeviceRequest(device, gpu_memory)
-    with closing(EngineHost()) as host:
-        result = replay_run(find_run(run, out), overrides, batches, request, host, TerminalProgress())
+    overrides, device = parse_overrides(assignments), _device(flags)
+    result = replay_run(find_run(run, out), overrides, batches, device, TerminalProgress())
     if as_json:
         show_json(result)
     else:

@@ -4,27 +4,19 @@ from pathlib import Path
 
 import click
 
-from evaluator.cli.shell import PATH, json_option, out_option, show, show_json
-from evaluator.errors import InputError
-from evaluator.files import require_writable, write_atomically
+from evaluator.cli.shell import (
+    PATH,
+    check_outputs,
+    json_option,
+    markdown_option,
+    out_option,
+    show,
+    show_json,
+    to_option,
+    write_page,
+)
 
-_markdown_option = click.option("--markdown", is_flag=True, help="Print Markdown, for pasting.")
 _html_option = click.option("--html", type=PATH, metavar="FILE", help="Also write a page that opens offline.")
-
-
-def _check_outputs(as_json: bool, markdown: bool, html: Path | None) -> None:
-    if as_json and markdown:
-        raise InputError("--json and --markdown both go to standard output. Give one.")
-    if html is not None:
-        if html.is_dir() or (html.exists() and html.suffix.lower() not in (".html", ".htm")):
-            raise InputError(f"--html {html} exists, and is not a page. Give a name that ends in .html.")
-        require_writable(html.parent)
-
-
-def _write_page(path: Path, page: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, page)
-    click.echo(f"Wrote {path}", err=True)
 
 
 @click.command()
@@ -32,7 +24,7 @@ def _write_page(path: Path, page: str) -> None:
 @click.option("--by", multiple=True, metavar="KEY", help="subject, level or both.")
 @click.option("--full", is_flag=True, help="Give the diagnostics and budget curve of a very large run too.")
 @_html_option
-@_markdown_option
+@markdown_option
 @out_option
 @json_option
 def report(
@@ -46,13 +38,13 @@ def report(
     from evaluator.report.summary import summary_text
     from evaluator.store.lookup import find_run
 
-    _check_outputs(as_json, markdown, html)
+    check_outputs(as_json, markdown, html)
     loaded = LoadedRun.open(find_run(run, out, allow_partial=True))
     figures = build_report(loaded, by, full=full)
     if html is not None:
         from evaluator.report.web.page import report_page
 
-        _write_page(html, report_page(loaded, figures))
+        write_page(html, report_page(loaded, figures))
     if as_json:
         show_json(figures)
     elif markdown:
@@ -68,7 +60,7 @@ def report(
 @click.option("--rescore", is_flag=True, help="Score every run under the baseline's rules, storing nothing.")
 @click.option("--rows", "list_rows", is_flag=True, help="List the rescued and the regressed rows.")
 @_html_option
-@_markdown_option
+@markdown_option
 @out_option
 @json_option
 def compare(
@@ -89,14 +81,14 @@ def compare(
     from evaluator.report.document import as_markdown, as_terminal
     from evaluator.store.lookup import find_run
 
-    _check_outputs(as_json, markdown, html)
+    check_outputs(as_json, markdown, html)
     first, *others = (LoadedRun.open(find_run(run, out)) for run in (baseline, *runs))
     pairs = comparison.pair_up(first, others, common=common, rescore=rescore)
     result = comparison.compare(pairs)
     if html is not None:
         from evaluator.report.web.page import comparison_page
 
-        _write_page(html, comparison_page(pairs, result))
+        write_page(html, comparison_page(pairs, result))
     if as_json:
         show_json(result)
     else:
@@ -135,3 +127,16 @@ def runs(out: Path, as_json: bool) -> None:
         show_json(listed)
     else:
         show(runs_text(listed, out))
+
+
+@click.command()
+@click.argument("run")
+@click.option("--allow-noncompliant", is_flag=True, help="Take right outputs in any format.")
+@to_option
+@out_option
+def export(run: str, allow_noncompliant: bool, target: Path | None, out: Path) -> None:
+    """Write a run's right outputs, for fine-tuning."""
+    from evaluator.runner.exporting import export_outputs
+    from evaluator.store.lookup import find_run
+
+    export_outputs(find_run(run, out), target, allow_noncompliant=allow_noncompliant)

@@ -5,12 +5,14 @@ import logging
 import os
 import sys
 import traceback
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
-from evaluator.errors import EvaluatorError, first_line
+from evaluator.errors import EvaluatorError, InputError, first_line
+from evaluator.files import require_writable, write_atomically
 from evaluator.report.escape import printable
 
 PATH = click.Path(path_type=Path)
@@ -32,14 +34,45 @@ set_option = click.option(
 out_option = click.option(
     "--out", type=PATH, default="results", show_default=True, metavar="DIR", help="The folder of runs."
 )
+markdown_option = click.option("--markdown", is_flag=True, help="Print Markdown, for pasting.")
+to_option = click.option(
+    "--to",
+    "target",
+    type=PATH,
+    metavar="FILE",
+    help="A new .jsonl or .parquet file.  [default: standard output]",
+)
 
 
-def show(text: str) -> None:
-    click.echo(printable(text))
+def show(text: str, file: TextIO | None = None) -> None:
+    click.echo(printable(text), file)
 
 
 def show_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2))
+
+
+def check_outputs(
+    as_json: bool,
+    markdown: bool,
+    file: Path | None,
+    flag: str = "--html",
+    endings: Sequence[str] = (".html", ".htm"),
+) -> None:
+    if as_json and markdown:
+        raise InputError("--json and --markdown both go to standard output. Give one.")
+    if file is not None:
+        if file.is_dir() or (file.exists() and file.suffix.lower() not in endings):
+            raise InputError(
+                f"{flag} {file} exists, and is not a report. Give a name that ends in {endings[0]}."
+            )
+        require_writable(file.parent)
+
+
+def write_page(path: Path, page: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, page)
+    click.echo(printable(f"Wrote {path}"), err=True)
 
 
 class _StandardError(logging.Handler):

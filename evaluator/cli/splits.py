@@ -1,10 +1,13 @@
 """`evaluator splits`."""
 
+import sys
 from pathlib import Path
 
 import click
 
-from evaluator.cli.shell import PATH, json_option, show, show_json
+from evaluator.cli.shell import PATH, json_option, set_option, show, show_json, to_option
+from evaluator.errors import InputError
+from evaluator.shipped import SHIPPED_SPLITS
 
 
 @click.group()
@@ -13,16 +16,65 @@ def splits() -> None:
 
 
 @splits.command()
+@click.option("--recipe", type=PATH, metavar="FILE", help="How to make them.  [default: MATH's recipe]")
 @click.option(
-    "--out", type=PATH, default="splits", show_default=True, metavar="DIR", help="Where to write them."
+    "--out", type=PATH, metavar="DIR", help="Where to write them.  [default: beside --recipe, or splits]"
 )
+@click.option("--replace", is_flag=True, help="Overwrite manifests that another recipe made.")
 @json_option
-def build(out: Path, as_json: bool) -> None:
-    """Make the MATH manifests from their sources."""
-    from evaluator.data.recipe import MATH, build_splits
+def build(recipe: Path | None, out: Path | None, replace: bool, as_json: bool) -> None:
+    """Make split manifests from a recipe."""
+    from evaluator.data.building import build_splits
 
-    counts = build_splits(MATH, out)
+    out = out or (recipe.parent if recipe else Path("splits"))
+    counts = build_splits(recipe or SHIPPED_SPLITS / "recipe.toml", out, replace=replace)
     if as_json:
         show_json(counts)
     else:
-        show("\n".join(f"{count:>6,} rows in {out / name}.json" for name, count in counts.items()))
+        show("\n".join(f"{count:>7,} rows in {out / name}.json" for name, count in counts.items()))
+
+
+@splits.command()
+@click.argument("file", type=PATH, required=False)
+@click.option(
+    "--splits", "folder", type=PATH, metavar="DIR", help="The manifests.  [default: splits, or MATH's]"
+)
+@click.option("--clean", type=PATH, metavar="FILE", help="Write a copy of FILE without the rows that match.")
+@json_option
+def check(file: Path | None, folder: Path | None, clean: Path | None, as_json: bool) -> None:
+    """Verify the manifests, or look for held-out problems in a training FILE; exit with 1 on a fault."""
+    from evaluator.data.audit import audit_file, is_training_field
+    from evaluator.data.copies import copy_without, require_copy_target
+    from evaluator.data.split_folder import check_manifests
+    from evaluator.report.splits import audit_text, manifests_text
+
+    folder = folder or (Path("splits") if Path("splits/validation.json").exists() else SHIPPED_SPLITS)
+    if file is None:
+        if clean is not None:
+            raise InputError("--clean writes a copy of a training file. Give that file too.")
+        result = check_manifests(folder)
+    else:
+        if clean is not None:
+            require_copy_target(file, clean)
+        result = audit_file(file, folder) | {"cleaned": clean and str(clean)}
+        if clean is not None:
+            copy_without(file, clean, {match["index"] for match in result["matches"]}, is_training_field)
+    if as_json:
+        show_json(result)
+    else:
+        show(audit_text(result) if file else manifests_text(result))
+    sys.exit(0 if result["passed"] else 1)
+
+
+@splits.command()
+@click.option(
+    "--contract", "path", type=PATH, required=True, metavar="FILE", help="Whose problems and prompt."
+)
+@set_option
+@to_option
+def export(path: Path, assignments: tuple[str, ...], target: Path | None) -> None:
+    """Write a contract's problems, answers and prompts, for training."""
+    from evaluator.contract.overrides import parse_overrides
+    from evaluator.runner.exporting import export_problems
+
+    export_problems(path, parse_overrides(assignments), target)

@@ -9,14 +9,16 @@ from typing import Any
 import tomli_w
 
 from evaluator.contract.keys import validate
-from evaluator.contract.model_pin import pin_model
+from evaluator.contract.model_pin import pin_adapter, pin_model, pin_scorer
 from evaluator.contract.overrides import apply_overrides
-from evaluator.contract.schema import Contract, Rules
+from evaluator.contract.schema import Contract, Rules, Table
 from evaluator.errors import InputError, first_line
 
 
-def load_contract(path: Path, overrides: Mapping[str, object] | None = None) -> Contract:
-    """The resolved contract: overridden, validated, with absolute paths and a pinned model."""
+def load_contract(
+    path: Path, overrides: Mapping[str, object] | None = None, *, pins_scorer: bool = True
+) -> Contract:
+    """The resolved contract: overridden, validated, with absolute paths and pinned files."""
     overrides = overrides or {}
     values = read_toml(path)
     apply_overrides(values, overrides)
@@ -29,12 +31,25 @@ def load_contract(path: Path, overrides: Mapping[str, object] | None = None) -> 
     model = contract.model
     if "model.id" in overrides and "model.revision" not in overrides and _is_folder(model.id):
         model = model.model_copy(update={"revision": None})  # The file's pin was another model's.
-    key = "split" if contract.data.split else "file"
-    source = base_of(f"data.{key}") / Path(getattr(contract.data, key)).expanduser()
+    if "model.adapter" in overrides and "model.adapter_revision" not in overrides:
+        model = model.model_copy(update={"adapter_revision": None})
+
+    def with_absolute(table: Table, dotted: str) -> Table:
+        key = dotted.partition(".")[2]
+        if (given := getattr(table, key)) is None:
+            return table
+        return table.model_copy(update={key: str((base_of(dotted) / Path(given).expanduser()).resolve())})
+
     return contract.model_copy(
         update={
-            "model": pin_model(model, base_of("model.id"), where),
-            "data": contract.data.model_copy(update={key: str(source.resolve())}),
+            "model": pin_adapter(
+                pin_model(model, base_of("model.id"), where), base_of("model.adapter"), where
+            ),
+            "data": with_absolute(contract.data, "data.split" if contract.data.split else "data.file"),
+            "prompt": with_absolute(contract.prompt, "prompt.shots_from"),
+            "strategy": pin_scorer(contract.strategy, base_of("strategy.scorer"), where)
+            if pins_scorer
+            else contract.strategy,
         }
     )
 
@@ -58,7 +73,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raw = path.read_bytes()
     except OSError as error:
         raise InputError(
-            f"cannot read {path}: {error.strerror}. Check the path; `evaluator init` writes the shipped contracts."
+            f"cannot read {path}: {error.strerror}. Check the path; `evaluator init` writes the shipped ones."
         ) from error
     is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:

@@ -8,13 +8,18 @@ from evaluator.contract.schema import Contract, Scoring
 from evaluator.hashing import value_sha256
 
 
-def generation_hash(contract: Contract) -> str:
+def generation_hash(contract: Contract, examples: str = "") -> str:
+    """A path says where files are, and its pin what they are, so only the pins count."""
     tables = {
-        name: getattr(contract, name).model_dump(exclude_defaults=True)
+        name: getattr(contract, name).model_dump(exclude_defaults=True, exclude={"adapter", "shots_from"})
         for name in ("model", "prompt", "generation", "strategy")
     }
     if is_local(contract.model):
-        del tables["model"]["id"]  # A path says where the files are, and the pin what they are.
+        del tables["model"]["id"]
+    if contract.strategy.has_python_scorer:
+        tables["strategy"]["scorer"] = tables["strategy"]["scorer"].rpartition(":")[2]
+    if examples:
+        tables["prompt"]["examples"] = examples
     return value_sha256(tables)
 
 

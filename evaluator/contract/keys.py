@@ -16,8 +16,9 @@ def _annotations(table: type[Table], prefix: str = "") -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, field in table.model_fields.items():
         found[prefix + name] = field.annotation
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Table):
-            found |= _annotations(field.annotation, f"{prefix}{name}.")
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, Table):
+                found |= _annotations(kind, f"{prefix}{name}.")
     return found
 
 
@@ -33,14 +34,15 @@ def takes_text(key: str) -> bool:
     return is_text(KEYS[key])
 
 
-def unknown_key(key: str) -> str:
+def unknown_key(key: str, schema: type[Table] = Contract) -> str:
+    keys = _annotations(schema)
     table, _, leaf = key.rpartition(".")
-    by_leaf = {known.rpartition(".")[2]: known for known in KEYS}
-    siblings = [name for name, known in by_leaf.items() if known.rpartition(".")[0] == table]
+    by_leaf = {known.rpartition(".")[2]: known for known in keys}
+    siblings = {known.rpartition(".")[2]: known for known in keys if known.rpartition(".")[0] == table}
     guess = leaf if leaf in by_leaf else nearest(leaf, siblings) or nearest(leaf, by_leaf)
     if guess:
-        return f"unknown key {key}. Did you mean {by_leaf[guess]}?"
-    return f"unknown key {key}. The keys there are: {', '.join(siblings or Contract.model_fields)}."
+        return f"unknown key {key}. Did you mean {(by_leaf | siblings)[guess]}?"
+    return f"unknown key {key}. The keys there are: {', '.join(siblings or schema.model_fields)}."
 
 
 def validate(table: type[TableT], values: Mapping[str, Any], where: str) -> TableT:
@@ -51,18 +53,18 @@ def validate(table: type[TableT], values: Mapping[str, Any], where: str) -> Tabl
         first = min(
             error.errors(), key=lambda e: (e["loc"] != ("format_version",), e["type"] != "extra_forbidden")
         )
-        raise InputError(f"{where}: {_describe(first)}") from None
+        raise InputError(f"{where}: {_describe(first, table)}") from None
 
 
-def _describe(error: ErrorDetails) -> str:
+def _describe(error: ErrorDetails, schema: type[Table]) -> str:
     key = ".".join(str(part) for part in error["loc"] if not isinstance(part, int))
     match error["type"]:
         case "extra_forbidden":
-            return unknown_key(key)
+            return unknown_key(key, schema)
         case "missing":
             return f"{key} is missing. Add it."
         case "value_error":
-            return f"{key}: {error['ctx']['error']}."
+            return f"{key}: {error['ctx']['error']}.".removeprefix(": ")
         case "model_type":
             return f"{key} should be a table, written [{key}]."
     wanted = error["msg"].partition(" ")[2].replace("a valid ", "of type ")

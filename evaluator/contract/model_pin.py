@@ -1,10 +1,11 @@
-"""Pinning a model: by commit hash on the hub, by a hash of its files in a folder."""
+"""Pinning what a contract names: a hub model by its commit, and anything local by a hash of its files."""
 
 import logging
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from evaluator.contract.schema import Model
+from evaluator.contract.schema import Model, Strategy
 from evaluator.errors import InputError
 from evaluator.hashing import file_sha256, value_sha256
 
@@ -20,6 +21,7 @@ DESCRIPTION_FILES = (
     "added_tokens.json",
     "chat_template.*",
 )
+ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 _FOLDER_PIN = "sha256:"
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 
@@ -45,19 +47,60 @@ def pin_model(model: Model, base: Path, where: str) -> Model:
     return model.model_copy(update={"revision": str(model.revision).lower()})
 
 
-def _pin_folder(model: Model, folder: Path, where: str) -> Model:
-    for needed in ("config.json", "*.safetensors"):
-        if not any(folder.glob(needed)):
-            raise InputError(
-                f"{where}: model.id: {folder} has no {needed}. Give a folder written by save_pretrained."
-            )
-    files = {path for pattern in (*WEIGHT_FILES, *DESCRIPTION_FILES) for path in folder.glob(pattern)}
-    pin = _FOLDER_PIN + value_sha256({path.name: file_sha256(path) for path in files if path.is_file()})
-    if is_local(model) and model.revision != pin:
+def pin_adapter(model: Model, base: Path, where: str) -> Model:
+    if model.adapter is None:
+        return model
+    folder = (base / Path(model.adapter).expanduser()).resolve()
+    _require_files(folder, ADAPTER_FILES, f"{where}: model.adapter")
+    pin = _checked(
+        folder_pin(folder, ADAPTER_FILES), model.adapter_revision, folder, f"{where}: model.adapter_revision"
+    )
+    return model.model_copy(update={"adapter": str(folder), "adapter_revision": pin})
+
+
+def pin_scorer(strategy: Strategy, base: Path, where: str) -> Strategy:
+    """Reads the file, and does not import it."""
+    if not strategy.has_python_scorer:
+        return strategy
+    name, _, function = str(strategy.scorer).rpartition(":")
+    file = (base / Path(name).expanduser()).resolve()
+    if not (function.isidentifier() and file.suffix == ".py" and file.is_file()):
         raise InputError(
-            f"{where}: model.revision: the files in {folder} now hash to {pin}. "
-            "Restore them, or remove the key to accept them."
+            f"{where}: strategy.scorer is {strategy.scorer!r}. Give mean_logprob, or a file that exists and a "
+            "function in it, as in scorers.py:score."
         )
+    pin = _checked(
+        _FOLDER_PIN + file_sha256(file), strategy.scorer_revision, file, f"{where}: strategy.scorer_revision"
+    )
+    return strategy.model_copy(update={"scorer": f"{file}:{function}", "scorer_revision": pin})
+
+
+def folder_pin(folder: Path, patterns: Sequence[str] = (*WEIGHT_FILES, *DESCRIPTION_FILES)) -> str:
+    files = {path for pattern in patterns for path in folder.glob(pattern)}
+    return _FOLDER_PIN + value_sha256({path.name: file_sha256(path) for path in files if path.is_file()})
+
+
+def _pin_folder(model: Model, folder: Path, where: str) -> Model:
+    if (folder / ADAPTER_FILES[0]).exists():
+        raise InputError(f"{where}: model.id: {folder} holds an adapter. Give it as model.adapter.")
+    _require_files(folder, ("config.json", "*.safetensors"), f"{where}: model.id")
+    pin = _checked(
+        folder_pin(folder), model.revision if is_local(model) else None, folder, f"{where}: model.revision"
+    )
     if model.revision not in (None, pin):
         log.warning("%s is a folder, so a hash of its files takes the place of model.revision.", folder)
     return model.model_copy(update={"id": str(folder), "revision": pin})
+
+
+def _require_files(folder: Path, patterns: Sequence[str], where: str) -> None:
+    for needed in patterns:
+        if not any(folder.glob(needed)):
+            raise InputError(f"{where}: {folder} has no {needed}. Give a folder written by save_pretrained.")
+
+
+def _checked(pin: str, given: str | None, path: Path, where: str) -> str:
+    if given not in (None, pin):
+        raise InputError(
+            f"{where}: the files of {path} now hash to {pin}. Restore them, or remove the key to accept them."
+        )
+    return pin

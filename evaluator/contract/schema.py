@@ -1,14 +1,16 @@
 """The keys of a contract. Hashes leave out keys at their default, so a default may never change."""
 
 import re
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from evaluator.contract.templates import fill, require_placeholders
 from evaluator.damage import swallowed_command
 
 FORMAT_VERSION = 1
-PLACEHOLDER = "{problem}"
+MEAN_LOGPROB = "mean_logprob"
 
 Dtype = Literal["float32", "bfloat16", "float16"]
 EngineName = Literal["vllm", "transformers"]
@@ -35,19 +37,48 @@ def _readable_version(version: int) -> int:
 
 
 Text = Annotated[str, Field(min_length=1), AfterValidator(_intact)]
+Name = Annotated[str, AfterValidator(_folder_safe)]
+FormatVersion = Annotated[int, AfterValidator(_readable_version)]
 
 
 class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
 
+def _with_defaults(values: Any, switch: str, defaults: Mapping[Any, Mapping[str, object]]) -> Any:
+    """Keys that mean something under one setting only get their defaults there, and are None elsewhere."""
+    if not isinstance(values, dict):
+        return values
+    return {**next((keys for on, keys in defaults.items() if values.get(switch) == on), {}), **values}
+
+
 class Model(Table):
     id: Text
     revision: str | None = None
     dtype: Dtype
+    adapter: Text | None = None
+    adapter_revision: str | None = None
+
+    @model_validator(mode="after")
+    def _pin_has_an_adapter(self) -> Self:
+        if self.adapter_revision and not self.adapter:
+            raise ValueError("model.adapter_revision pins model.adapter, which is not set. Remove it")
+        return self
 
 
-class Data(Table):
+class Reading(Table):
+    """How to read a file of problems."""
+
+    problem_field: Text | None = None
+    answer_field: Text | None = None
+    solution_field: Text | None = None
+    id_field: Text | None = None
+    subject_field: Text | None = None
+    level_field: Text | None = None
+    bad_rows: Literal["refuse", "drop"] | None = None
+
+
+class Data(Reading):
     split: Text | None = None
     file: Text | None = None
     subset: Annotated[int, Field(ge=1)] | None = None
@@ -57,49 +88,120 @@ class Data(Table):
     def _one_source(self) -> Self:
         if (self.split is None) == (self.file is None):
             raise ValueError("set exactly one of data.split and data.file")
+        if self.split and (unused := sorted(self.model_fields_set & set(Reading.model_fields))):
+            raise ValueError(
+                f"data.{unused[0]} is for data.file, and a split is read by its recipe. Remove it"
+            )
         return self
 
 
 class Prompt(Table):
     template: Text
     chat_template: bool = False
+    shots: Annotated[int, Field(ge=0, le=1000)] = 0
+    shots_from: Text | None = None
+    shot_template: Text | None = None
 
     @field_validator("template")
     @classmethod
-    def _has_placeholder(cls, template: str) -> str:
-        if PLACEHOLDER not in template:
-            raise ValueError(f"it has no {PLACEHOLDER}. Put that where the problem's text belongs")
-        return template
+    def _has_problem(cls, template: str) -> str:
+        return require_placeholders(template, "problem")
 
-    def render(self, problem: str) -> str:
-        return self.template.replace(PLACEHOLDER, problem.strip())
+    @field_validator("shot_template")
+    @classmethod
+    def _has_problem_and_answer(cls, template: str) -> str:
+        return require_placeholders(template, "problem", "solution" if "{solution}" in template else "answer")
+
+    @model_validator(mode="after")
+    def _shots_are_described(self) -> Self:
+        for key in ("shots_from", "shot_template"):
+            if self.shots and getattr(self, key) is None:
+                raise ValueError(f"prompt.shots needs prompt.{key}. Add it")
+        if self.shots and "{examples}" not in self.template:
+            raise ValueError(
+                "prompt.shots is set, but prompt.template has no {examples}. Put that where they go"
+            )
+        return self
+
+    def render(self, problem: str, examples: str = "") -> str:
+        if self.shot_template is None:
+            return fill(self.template, problem=problem.strip())
+        return fill(self.template, problem=problem.strip(), examples=examples)
 
 
 class Generation(Table):
     engine: EngineName = "vllm"
     do_sample: bool = False
+    # vLLM would raise a lower temperature to 0.01, and takes none above 2.
+    temperature: Annotated[float, Field(ge=0.01, le=2)] | None = None
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    top_k: Annotated[int, Field(ge=0, lt=2**31)] | None = None
+    samples: int = Field(default=1, ge=1, le=4096)
     seed: int = Field(default=42, ge=0, lt=2**32)
     max_new_tokens: int = Field(ge=1)
     batch_size: int = Field(ge=1)
     batching: Literal["fixed", "continuous"] = "fixed"
     stop: list[Text] = []
+    logprobs: bool = False
 
-    @field_validator("do_sample")
+    @model_validator(mode="before")
     @classmethod
-    def _greedy(cls, do_sample: bool) -> bool:
-        if do_sample:
-            raise ValueError("this release decodes greedily only. Set it to false")
-        return do_sample
+    def _sampling_defaults(cls, values: Any) -> Any:
+        return _with_defaults(values, "do_sample", {True: {"temperature": 1.0, "top_p": 1.0, "top_k": 0}})
 
     @model_validator(mode="after")
-    def _engine_can_batch(self) -> Self:
+    def _settings_agree(self) -> Self:
         if self.batching == "continuous" and self.engine != "vllm":
             raise ValueError('only vLLM batches continuously. Set generation.batching to "fixed"')
+        if not self.do_sample:
+            remedy = "Remove it, or set generation.do_sample to true"
+            for key in ("temperature", "top_p", "top_k"):
+                if getattr(self, key) is not None:
+                    raise ValueError(f"generation.{key} has no effect on greedy decoding. {remedy}")
+            if self.samples > 1:
+                raise ValueError(
+                    f"generation.samples is {self.samples}, but greedy ones are all alike. {remedy}"
+                )
         return self
 
 
+_STRATEGY_KEYS: dict[str, dict[str, object]] = {
+    "best_of_n": {"scorer": MEAN_LOGPROB, "scorer_revision": None},
+    "self_refine": {"rounds": 1, "keep": "if_boxed", "critique_template": None, "revise_template": None},
+}
+
+
 class Strategy(Table):
-    kind: Literal["single"] = "single"
+    kind: Literal["single", "majority_vote", "best_of_n", "self_refine"] = "single"
+    scorer: Text | None = None
+    scorer_revision: str | None = None
+    rounds: Annotated[int, Field(ge=1, le=100)] | None = None
+    keep: Literal["always", "if_boxed", "if_likelier"] | None = None
+    critique_template: Text | None = None
+    revise_template: Text | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_of_the_kind(cls, values: Any) -> Any:
+        return _with_defaults(values, "kind", _STRATEGY_KEYS)
+
+    @model_validator(mode="after")
+    def _keys_fit_the_kind(self) -> Self:
+        for kind, keys in _STRATEGY_KEYS.items():
+            if kind != self.kind and (unused := [key for key in keys if getattr(self, key) is not None]):
+                raise ValueError(f"strategy.{unused[0]} is for {kind}, not {self.kind}. Remove it")
+        if self.kind == "self_refine":
+            for key, needed in (("critique_template", "draft"), ("revise_template", "critique")):
+                if getattr(self, key) is None:
+                    raise ValueError(f"self_refine needs strategy.{key}. Add it")
+                require_placeholders(getattr(self, key), "problem", needed, subject=f"strategy.{key}")
+            if "{critique}" in str(self.critique_template):
+                raise ValueError("strategy.critique_template comes before any {critique}. Remove that")
+        return self
+
+    @property
+    def has_python_scorer(self) -> bool:
+        return self.scorer not in (None, MEAN_LOGPROB)
 
 
 class Scoring(Table):
@@ -109,8 +211,8 @@ class Scoring(Table):
 class Rules(Table):
     """The part of a contract that a run needs when its outputs were generated elsewhere."""
 
-    format_version: Annotated[int, AfterValidator(_readable_version)]
-    name: Annotated[str, AfterValidator(_folder_safe)]
+    format_version: FormatVersion
+    name: Name
     scoring: Scoring = Scoring()
 
 
@@ -120,3 +222,26 @@ class Contract(Rules):
     prompt: Prompt
     generation: Generation
     strategy: Strategy = Strategy()
+
+    @model_validator(mode="after")
+    def _strategy_fits_generation(self) -> Self:
+        kind, generation = self.strategy.kind, self.generation
+        if kind in ("majority_vote", "best_of_n") and generation.samples == 1:
+            raise ValueError(
+                f"strategy.kind is {kind}, but generation.samples is 1, which leaves no choice. Raise it"
+            )
+        if kind == "self_refine" and generation.samples > 1:
+            raise ValueError("self_refine works on one draft. Set generation.samples to 1")
+        if kind == "self_refine" and generation.batching != "fixed":
+            raise ValueError(
+                'self_refine takes each step for a whole batch. Set generation.batching to "fixed"'
+            )
+        return self
+
+    @property
+    def needs_logprobs(self) -> bool:
+        return (
+            self.generation.logprobs
+            or self.strategy.scorer == MEAN_LOGPROB
+            or self.strategy.keep == "if_likelier"
+        )

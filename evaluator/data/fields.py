@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import lru_cache
 
 from evaluator.damage import swallowed_command
-from evaluator.data.records import Record
+from evaluator.data.record import Damaged, Record
 from evaluator.errors import shorten
 
 # Names in one group mean the same, so two of them in a row are ambiguous. An earlier group wins.
@@ -26,8 +26,11 @@ REFERENCE: Names = (
         "expected_answer",
     ),
 )
+SOLUTION: Names = (("solution",),)
 SUBJECT: Names = (("subject",), ("type",))
 LEVEL: Names = (("level",),)
+
+RETYPE = "Format the column as text, and type it again."
 
 
 @lru_cache(maxsize=4096)
@@ -39,18 +42,37 @@ def is_among(name: str, *known: Names) -> bool:
     return any(plain_name(name) in group for names in known for group in names)
 
 
+@lru_cache(maxsize=1024)
+def _first_group_among(present: tuple[str, ...], names: Names) -> list[str]:
+    groups = ([name for name in present if plain_name(name) in group] for group in names)
+    return next(filter(None, groups), [])
+
+
 def find_field(record: Record, names: Names, remedy: str = "Remove or rename one") -> str | None:
-    for group in names:
-        found = [name for name in record.fields if plain_name(name) in group]
-        filled = [name for name in found if record.fields[name] is not None]
-        if any(record.fields[name] != record.fields[filled[0]] for name in filled):
+    found = _first_group_among(tuple(record.fields), names)
+    if len(found) > 1:
+        found = [name for name in found if record.fields[name] not in (None, "")] or found[:1]
+        if any(record.fields[name] != record.fields[found[0]] for name in found):
             raise record.error(
-                f"{' and '.join(map(repr, filled))} differ, and either could be the {names[0][0]}. {remedy}. "
+                f"{' and '.join(map(repr, found))} differ, and either could be the {names[0][0]}. {remedy}. "
                 + fields_found(record.fields)
             )
-        if found:
-            return (filled or found)[0]
-    return None
+    return found[0] if found else None
+
+
+def named_field(record: Record, given: str, setting: str) -> str:
+    """The field that a user named, in any letter case. A nested one, `a.b`, is lifted into the record."""
+    if given in record.fields:
+        return given
+    if name := find_field(record, ((plain_name(given),),), f"Spell {setting} as one of them"):
+        return name
+    value: object = record.fields
+    for step in given.split("."):
+        if not isinstance(value, dict) or step not in value:
+            raise record.error(f"no field {given!r}. Correct {setting}. {fields_found(record.fields)}")
+        value = value[step]
+    record.fields[given] = value
+    return given
 
 
 def require_field(record: Record, names: Names, remedy: str) -> str:
@@ -67,11 +89,15 @@ def fields_found(names: Iterable[str]) -> str:
 def text_of(record: Record, name: str | None) -> str | None:
     """The field's value, stripped; None if it is absent or blank."""
     value = None if name is None else record.fields[name]
+    if isinstance(value, str):
+        return storable(value).strip() or None
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
-    if not isinstance(value, str | int | float | Decimal):
+    if isinstance(value, Damaged):
+        raise record.error(f"{name!r} is {value.cause}. {RETYPE}")
+    if not isinstance(value, int | float | Decimal):
         raise record.error(f"{name!r} holds a {type(value).__name__}. Make it text or a number.")
-    return storable(str(value)).strip() or None
+    return str(value)
 
 
 def maths_of(record: Record, name: str | None, *, is_prose: bool = False) -> str | None:
@@ -87,8 +113,8 @@ def storable(text: str) -> str:
     return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
-def level_of(record: Record) -> int | None:
-    text = text_of(record, find_field(record, LEVEL))
+def level_of(record: Record, name: str | None) -> int | None:
+    text = text_of(record, name)
     if text is None:
         return None
     found = re.fullmatch(r"(?:level\s*)?(?:([0-9]{1,9})(?:\.0+)?|\?)", text, re.IGNORECASE)
@@ -97,8 +123,3 @@ def level_of(record: Record) -> int | None:
             f"the level is {shorten(text)!r}. Write it as 3, Level 3 or Level ?, or rename it."
         )
     return int(found[1]) if found[1] else None
-
-
-def final_answer(reference: str) -> str:
-    """GSM8K's references are worked solutions that end in `#### 18`, or in a line `A: 18`."""
-    return re.split(r"####|\nA:", reference)[-1].strip()

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
+from evaluator.data import limits
+from evaluator.data.record import Record
 from evaluator.errors import InputError
 
 _CHUNK = 1 << 20
-_MAX_RECORD = 1 << 28
+_TOO_DEEP = f"nested too deeply (the limit is {limits.NESTING} levels). Correct that line"
 # A byte-order mark in mid-file is what joining two files leaves.
 _SPACE = re.compile(r"[\s\ufeff]*")
 
@@ -26,6 +28,20 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(
     parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=_without_repeats
 )
+
+
+def _is_too_deep(record: dict[str, Any]) -> bool:
+    level: list[Any] = [record]
+    for _ in range(limits.NESTING):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+            if isinstance(inner, (dict, list))
+        ]
+        if not level:
+            return False
+    return True
 
 
 class _Scanner:
@@ -48,7 +64,7 @@ class _Scanner:
         self._position += found
         return found
 
-    def record(self) -> tuple[int, dict[str, Any]]:
+    def record(self, place: str | None = None) -> Record:
         if self.peek() != "{":
             raise self.error("expected a JSON object, one for each row. Check that the file is whole")
         while True:
@@ -64,10 +80,12 @@ class _Scanner:
             except KeyError as error:
                 raise self.error(f"the field {error} stands twice. Keep one") from None
             except RecursionError:
-                raise self.error("nested too deeply. Correct that line") from None
-            line = self.line
+                raise self.error(_TOO_DEEP) from None
+            if _is_too_deep(record):
+                raise self.error(_TOO_DEEP)
+            raw, line = self._text[self._position : end], self.line
             self._move_to(end)
-            return line, record
+            return Record(self._path, place or f"line {line}", record, raw)
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self._path}, line {self.line}: {message}.")
@@ -78,15 +96,17 @@ class _Scanner:
 
     def _read_more(self) -> bool:
         pending = len(self._text) - self._position
-        if pending > _MAX_RECORD:
-            raise self.error(f"a row is over {_MAX_RECORD >> 20} MB. Write one object for each row")
+        if pending >= limits.ROW_CHARACTERS:
+            raise self.error(
+                f"a row is over the limit of {limits.ROW_CHARACTERS >> 20} MB. Write one object for each row"
+            )
         more = self._file.read(max(_CHUNK, pending))
         if more:
             self._text, self._position = self._text[self._position :] + more, 0
         return bool(more)
 
 
-def json_records(path: Path, file: TextIO) -> Iterator[tuple[str, dict[str, Any]]]:
+def json_records(path: Path, file: TextIO) -> Iterator[Record]:
     scanner = _Scanner(path, file)
     if scanner.accept("["):
         count = 0
@@ -94,9 +114,8 @@ def json_records(path: Path, file: TextIO) -> Iterator[tuple[str, dict[str, Any]
             if count and not scanner.accept(","):
                 raise scanner.error("expected a comma or the closing bracket. Check that the file is whole")
             count += 1
-            yield f"item {count}", scanner.record()[1]
+            yield scanner.record(f"item {count}")
         if scanner.peek():
             raise scanner.error("text follows the array. Remove it")
     while scanner.peek():
-        line, record = scanner.record()
-        yield f"line {line}", record
+        yield scanner.record()

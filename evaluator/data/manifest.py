@@ -7,15 +7,21 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
+from evaluator.data.normalising import normalised_hash
 from evaluator.data.problem_file import read_problems
 from evaluator.data.problems import Problem, data_hash
 from evaluator.data.sources import Source, fetch
 from evaluator.errors import InputError
 
+EXCLUDED = "excluded.json"
 _REBUILD = "Restore it from version control, or write it again with `evaluator splits build`."
 _ROW_HASH_LENGTH = 12
 
 Role = Literal["train", "validation", "test"]
+
+
+class AlteredManifest(InputError):
+    pass
 
 
 class Manifest(BaseModel, frozen=True):
@@ -28,6 +34,7 @@ class Manifest(BaseModel, frozen=True):
     content_sha256: str
     row_ids: list[str]
     row_hashes: list[str]
+    normalised_hashes: list[str] | None = None  # by which held-out problems are known without their source
 
     @property
     def is_sealed(self) -> bool:
@@ -35,11 +42,11 @@ class Manifest(BaseModel, frozen=True):
 
 
 def make_manifest(
-    role: Role, source: Source, recipe: dict[str, Any], problems: Sequence[Problem]
-) -> Manifest:
+    name: str, role: Role, source: Source, recipe: dict[str, Any], problems: Sequence[Problem]
+) -> dict[str, Any]:
     return Manifest(
         format_version=1,
-        name=role,
+        name=name,
         role=role,
         sealed=role == "test",
         source=source,
@@ -47,7 +54,10 @@ def make_manifest(
         content_sha256=data_hash(problems),
         row_ids=[problem.row_id for problem in problems],
         row_hashes=[_row_hash(problem) for problem in problems],
-    )
+        normalised_hashes=None
+        if role == "train"
+        else [normalised_hash(problem.text) for problem in problems],
+    ).model_dump(exclude_none=True)
 
 
 def to_json(document: Mapping[str, Any]) -> str:
@@ -68,7 +78,7 @@ def read_manifest(path: Path) -> Manifest:
         return Manifest.model_validate(json.loads(path.read_bytes()))
     except OSError as error:
         raise InputError(
-            f"data.split: cannot read {path}: {error.strerror}. "
+            f"cannot read {path}: {error.strerror}. "
             "Check the path; `evaluator init` writes the shipped splits."
         ) from error
     except ValidationError as error:
@@ -78,23 +88,34 @@ def read_manifest(path: Path) -> Manifest:
         fault = f"{'.'.join(map(str, first['loc'])) or 'top level'}: {first['msg']}"
     except (ValueError, RecursionError):
         fault = "not valid JSON"
-    raise InputError(f"data.split: {path} is not a split manifest ({fault}). For problems, use data.file.")
+    raise AlteredManifest(f"{path} is not a split manifest ({fault}). For a file of problems, use data.file.")
 
 
-def load_split(manifest: Manifest, path: Path) -> list[Problem]:
-    by_id = {p.row_id: p for p in read_problems(fetch(manifest.source), keep_unanswered=True)}
+def load_split(manifest: Manifest, path: Path, *, with_solutions: bool = False) -> list[Problem]:
+    return rows_of(manifest, path, source_rows(manifest, path, with_solutions=with_solutions))
+
+
+def source_rows(manifest: Manifest, path: Path, *, with_solutions: bool = False) -> list[Problem]:
+    source = manifest.source
+    return read_problems(fetch(source, path.parent), source, with_solutions=with_solutions).problems
+
+
+def rows_of(manifest: Manifest, path: Path, source: Sequence[Problem]) -> list[Problem]:
+    by_id = {problem.row_id: problem for problem in source}
     problems = []
     for row_id, row_hash in zip(manifest.row_ids, manifest.row_hashes, strict=False):
         problem = by_id.pop(row_id, None)
         if problem is None or _row_hash(problem) != row_hash:
-            raise InputError(f"{path} has been altered: row {row_id} does not match its source. {_REBUILD}")
+            raise AlteredManifest(
+                f"{path} has been altered: row {row_id} does not match its source. {_REBUILD}"
+            )
         problems.append(problem)
     if (
         not problems
         or len(problems) != len(manifest.row_ids)
         or data_hash(problems) != manifest.content_sha256
     ):
-        raise InputError(f"{path} has been altered: its rows do not match content_sha256. {_REBUILD}")
+        raise AlteredManifest(f"{path} has been altered: its rows do not match content_sha256. {_REBUILD}")
     return problems
 
 

@@ -12,7 +12,9 @@ from evaluator.data import fields
 from evaluator.data.fields import Names
 from evaluator.data.problem_file import RowIds
 from evaluator.data.problems import Problem
-from evaluator.data.records import Record, read_records
+from evaluator.data.record import Record
+from evaluator.data.records import read_records
+from evaluator.data.references import reference_of
 from evaluator.errors import InputError, shorten
 
 OUTPUT: Names = (
@@ -54,7 +56,7 @@ class OutputFile:
     def __iter__(self) -> Iterator[tuple[Record, Output]]:
         ids = RowIds()
         for record in _without_lm_eval_layout(read_records(self.path, self._is_known)):
-            problem = self._problem(record, ids.of(record))
+            problem = self._problem(record, ids)
             texts = self._texts(record)
             inputs = _counts(record, INPUT_TOKENS, len(texts), is_shared=True)
             outputs = _counts(record, OUTPUT_TOKENS, len(texts), is_shared=False)
@@ -71,23 +73,25 @@ class OutputFile:
         is_named = name.strip() in (self._reference_field, self._output_field)
         return is_named or fields.is_among(name, fields.ROW_ID, fields.PROBLEM, fields.REFERENCE, OUTPUT)
 
-    def _problem(self, record: Record, row_id: str) -> Problem:
+    def _problem(self, record: Record, ids: RowIds) -> Problem:
         name = self._field(record, self._reference_field, fields.REFERENCE, "--reference-field")
-        reference = fields.final_answer(fields.maths_of(record, name) or "")
+        reference = reference_of(record, name)
         if not reference:
             raise record.error(f"the reference ({name!r}) is empty. Fill it in, or remove the row.")
         text = self._optional("problem", _text_field, record, fields.PROBLEM)
         return Problem(
-            row_id,
+            ids.of(record, fields.find_field(record, fields.ROW_ID), text or ""),
             text or "",
             reference,
             self._optional("subject", _text_field, record, fields.SUBJECT),
-            self._optional("level", fields.level_of, record),
+            self._optional("level", fields.level_of, record, fields.find_field(record, fields.LEVEL)),
         )
 
     def _texts(self, record: Record) -> list[str]:
         name = self._field(record, self._output_field, OUTPUT, "--output-field")
         value = record.fields[name]
+        if value is None and record.sheet is not None:  # A worksheet has no empty text.
+            value = ""
         # A list is several samples, unless it is the messages of one chat.
         entries = value if isinstance(value, list) and value and not _is_chat(value) else [value]
         texts = [_last_reply(entry) if _is_chat(entry) else entry for entry in entries]
@@ -108,16 +112,7 @@ class OutputFile:
                 record.path, record.place, {k: v for k, v in record.fields.items() if k not in taken}
             )
             return fields.require_field(free, usual, f"Name it with {flag}")
-        if given not in record.fields:
-            value: Any = record.fields
-            for step in given.split("."):
-                if not isinstance(value, dict) or step not in value:
-                    raise record.error(
-                        f"no field {given!r}. Correct {flag}. {fields.fields_found(record.fields)}"
-                    )
-                value = value[step]
-            record.fields[given] = value
-        return given
+        return fields.named_field(record, given, flag)
 
     def _optional(self, column: str, read: Callable[..., T], *arguments: object) -> T | None:
         """A field that no verdict depends on is left null if it cannot be read."""

@@ -1,57 +1,142 @@
 """Reading problems from a file."""
 
+from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from evaluator.data import fields
+from evaluator.contract.schema import Reading
+from evaluator.data import fields, limits
 from evaluator.data.problems import Problem
-from evaluator.data.records import Record, read_records
+from evaluator.data.record import Record
+from evaluator.data.records import read_records
+from evaluator.data.references import reference_of
+from evaluator.errors import InputError, listed
+from evaluator.hashing import text_sha256
+
+_USUAL = {
+    "problem": fields.PROBLEM,
+    "answer": fields.REFERENCE,
+    "solution": fields.SOLUTION,
+    "id": fields.ROW_ID,
+    "subject": fields.SUBJECT,
+    "level": fields.LEVEL,
+}
+_MADE_ID_LENGTH = 12
 
 
-def read_problems(path: Path, *, keep_unanswered: bool = False) -> list[Problem]:
-    """Rows are numbered from 0 if the file has no ids."""
-    problems: list[Problem] = []
-    ids = RowIds()
-    for record in read_records(path, _is_known):
-        problem_field = fields.require_field(record, fields.PROBLEM, "Name one field problem")
-        text = fields.maths_of(record, problem_field, is_prose=True)
-        answer = fields.maths_of(
-            record, fields.require_field(record, fields.REFERENCE, "Name one field answer")
-        )
-        reference = fields.final_answer(answer or "")
-        if text is None or not (reference or keep_unanswered):
+class BadRow(NamedTuple):
+    place: str
+    problem: Problem
+    reason: str  # no_problem, no_answer or repeated_id
+    message: str
+
+
+@dataclass(frozen=True)
+class ProblemFile:
+    path: Path
+    problems: list[Problem]
+    bad_rows: list[BadRow]
+
+    def refusal(self, remedy: str) -> InputError:
+        faults = listed([f"{row.place}: {row.message}" for row in self.bad_rows], "; ")
+        return InputError(f"{self.path}, {faults}. {remedy}.")
+
+
+def read_problems(path: Path, reading: Reading | None = None, *, with_solutions: bool = False) -> ProblemFile:
+    """The sound rows and the bad ones, which are the caller's to refuse or to record."""
+    layout, ids = _Layout(reading or Reading()), RowIds()
+    found = ProblemFile(path, [], [])
+    places: dict[str, str] = {}
+    for record in read_records(path, layout.is_known, limits.PROBLEM_FILE_BYTES):
+        problem = layout.problem(record, ids, with_solutions)
+        if not problem.text:
+            fault = "no_problem", "the problem is empty"
+        elif not problem.reference:
+            fault = "no_answer", layout.why_no_answer(record)
+        elif problem.row_id in places:
+            fault = "repeated_id", f"the id {problem.row_id!r} is also that of {places[problem.row_id]}"
+        else:
+            places[problem.row_id] = record.place
+            found.problems.append(problem)
+            continue
+        found.bad_rows.append(BadRow(record.place, problem, *fault))
+    if not found.problems:
+        raise found.refusal("No row is usable, so check the fields")
+    return found
+
+
+class _Layout:
+    """Which field holds what."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._named: dict[str, str] = {
+            part: name for part in _USUAL if (name := getattr(reading, f"{part}_field"))
+        }
+        # A field that is named for one part is not found for another.
+        taken = set(map(fields.plain_name, self._named.values()))
+        self._usual = {
+            part: tuple(tuple(name for name in group if name not in taken) or ("",) for group in names)
+            for part, names in _USUAL.items()
+        }
+        self._known = (*self._usual.values(), (tuple(taken),))
+
+    def is_known(self, name: str) -> bool:
+        return fields.is_among(name, *self._known)
+
+    def problem(self, record: Record, ids: "RowIds", with_solution: bool) -> Problem:
+        text_field, answer_field = self._find(record, "problem"), self._find(record, "answer")
+        solution_field = self._find(record, "solution") if with_solution or not answer_field else None
+        # In a later row than the first, a field that is left out is an empty one.
+        if not ids.count and not (text_field and (answer_field or solution_field)):
+            part = "answer" if text_field else "problem"
             raise record.error(
-                f"the {'answer' if text else 'problem'} is empty. Fill it in, or remove the row."
+                f"no {part} field. Name it with {part}_field under [data]. {fields.fields_found(record.fields)}"
             )
-        row_id = ids.of(record)
-        if earlier := ids.first_place(row_id, record):
-            raise record.error(f"the id {row_id!r} is also that of {earlier}. Give each problem its own.")
-        subject = fields.text_of(record, fields.find_field(record, fields.SUBJECT))
-        problems.append(Problem(row_id, text, reference, subject, fields.level_of(record)))
-    return problems
+        text = fields.maths_of(record, text_field, is_prose=True) or ""
+        source = answer_field or solution_field
+        reference = (source and reference_of(record, source, is_solution=not answer_field)) or ""
+        row_id = ids.of(record, self._find(record, "id"), text)
+        if max(len(text), len(reference), len(row_id)) > limits.FIELD_CHARACTERS:
+            raise record.error(
+                f"a field is over the limit of {limits.FIELD_CHARACTERS:,} characters. Shorten it."
+            )
+        return Problem(
+            row_id,
+            text,
+            reference,
+            fields.text_of(record, self._find(record, "subject")),
+            fields.level_of(record, self._find(record, "level")),
+            fields.text_of(record, solution_field or answer_field) if with_solution else None,
+        )
+
+    def why_no_answer(self, record: Record) -> str:
+        if self._find(record, "answer") is None and fields.text_of(record, self._find(record, "solution")):
+            return "the solution has no box and no ####, so the answer is empty"
+        return "the answer is empty"
+
+    def _find(self, record: Record, part: str) -> str | None:
+        if part in self._named:
+            return fields.named_field(record, self._named[part], f"{part}_field")
+        return fields.find_field(record, self._usual[part], f"Name one with {part}_field under [data]")
 
 
 class RowIds:
-    """The ids of a file's rows: their own, or their positions where no row has one."""
+    """A row's own id, or one made from its problem, which holds when rows are added or moved."""
 
     def __init__(self) -> None:
-        self._count = 0
+        self.count = 0
         self._are_given: bool | None = None
-        self._places: dict[str, str] = {}
+        self._made: Counter[str] = Counter()
 
-    def of(self, record: Record) -> str:
-        given = fields.text_of(record, fields.find_field(record, fields.ROW_ID))
+    def of(self, record: Record, name: str | None, text: str) -> str:
+        given = fields.text_of(record, name)
+        self.count += 1
         if self._are_given not in (None, given is not None):
             raise record.error("some rows have an id and some do not. Give one to every row, or to none.")
         self._are_given = given is not None
-        self._count += 1
-        return given or str(self._count - 1)
-
-    def first_place(self, row_id: str, record: Record) -> str | None:
-        """Where the id stood before, if it did."""
-        earlier = self._places.get(row_id)
-        self._places.setdefault(row_id, record.place)
-        return earlier
-
-
-def _is_known(name: str) -> bool:
-    return fields.is_among(name, fields.ROW_ID, fields.PROBLEM, fields.REFERENCE)
+        if given or not text:
+            return given or str(self.count - 1)
+        made = text_sha256(text)[:_MADE_ID_LENGTH]
+        self._made[made] += 1
+        return made if self._made[made] == 1 else f"{made}-{self._made[made]}"

@@ -16,6 +16,7 @@ class Problem:
     reference: str
     subject: str | None = None
     level: int | None = None
+    solution: str | None = None  # read only for few-shot examples
 
     @property
     def sha256(self) -> str:

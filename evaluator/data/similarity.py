@@ -1,77 +1,120 @@
 """How alike two problems are: the Jaccard index of the character 5-grams of their normalised text."""
 
-import re
-import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import Field
 from scipy import sparse
 
+from evaluator.contract.schema import Table
+from evaluator.data.normalising import normalise
 from evaluator.data.problems import Problem
 
 GRAM = 5
-_BLOCK = 500
-_TYPESETTING = re.compile(
-    r"\\(?:left|right|displaystyle|q?quad|[bB]igg?[lr]?)(?![a-zA-Z])|\\[!,;: \[\]()]|[\s$~]"
-)
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_RARE_GRAMS_SHARED = 8
+_QUERIES_AT_ONCE = 128
+_PAIRS_AT_ONCE = 20_000
+
+Positions = NDArray[np.intp]
 
 
-@dataclass(frozen=True)
-class TwinRule:
+class TwinRule(Table):
     """Two problems are twins from one similarity up, or from a lower one if their answers are the same."""
 
-    similarity: float
-    similarity_with_same_answer: float
+    similarity: float = Field(default=0.8, ge=0.3, le=1)
+    similarity_with_same_answer: float = Field(default=0.5, ge=0.3, le=1)
 
 
-@dataclass(frozen=True)
-class Neighbour:
+class Pair(NamedTuple):
     position: int
+    other: int
     similarity: float
-    is_twin: bool
 
 
-def normalise(text: str) -> str:
-    """Drops what only changes how a problem looks: case, spacing, sizing and maths delimiters."""
-    text = _TYPESETTING.sub("", unicodedata.normalize("NFKC", text))
-    return re.sub(r"\\[dt](frac|binom)", r"\\\1", text).casefold()
+def gram_matrix(texts: Sequence[str]) -> Any:
+    """A row for each normalised text, with a 1 for each of its grams. Rarer grams have lower columns."""
+    padded = [text.ljust(GRAM, "\0") for text in texts]
+    characters = np.frombuffer("".join(padded).encode("utf-32-le", "replace"), np.uint32)
+    hashes = np.zeros(len(characters) - GRAM + 1, np.uint64)
+    for offset in range(GRAM):  # Wraps around in 64 bits, where two grams as good as never collide.
+        hashes *= _MULTIPLIER
+        hashes += characters[offset : offset + len(hashes)]
+    ends = np.cumsum([len(text) for text in padded])
+    is_inside = np.ones(len(hashes), bool)
+    is_inside[(ends[:-1, None] - np.arange(1, GRAM)).ravel()] = False
+    grams = pa.array(hashes[is_inside]).dictionary_encode().indices.to_numpy()
+    by_rarity = np.argsort(np.argsort(np.bincount(grams), kind="stable")).astype(np.int32)
+    row_ends = np.concatenate([[0], ends - (GRAM - 1) * np.arange(1, len(ends) + 1)])
+    matrix = sparse.csr_array((np.ones(len(grams), np.int32), by_rarity[grams], row_ends))
+    matrix.sum_duplicates()
+    matrix.data[:] = 1
+    return matrix
 
 
 class Similarity:
-    """Exact similarities among a list of problems, which are named by their positions."""
+    """An exact search for twins among a list of problems, which are named by their positions.
+
+    Texts with a Jaccard index of t share at least t of each one's grams. So they must share several of
+    the rarest 1 - t of each, and only those are indexed. This is prefix filtering, with a longer prefix.
+    """
 
     def __init__(self, problems: Sequence[Problem], rule: TwinRule) -> None:
-        columns: dict[str, int] = {}
-        indices: list[int] = []
-        ends = [0]
-        for problem in problems:
-            text = normalise(problem.text)
-            grams = {text[start : start + GRAM] for start in range(max(1, len(text) - GRAM + 1))}
-            indices.extend(columns.setdefault(gram, len(columns)) for gram in grams)
-            ends.append(len(indices))
-        self._grams = sparse.csr_array((np.ones(len(indices), np.int32), indices, ends))
-        self._sizes = np.diff(ends)
-        answers: dict[str, int] = {}
-        self._answers = np.array([answers.setdefault(normalise(p.reference), len(answers)) for p in problems])
+        self._grams = gram_matrix([normalise(problem.text) for problem in problems])
+        self._sizes = np.diff(self._grams.indptr)
+        answers = pa.array([normalise(problem.reference) for problem in problems], pa.large_string())
+        self._answers = answers.dictionary_encode().indices.to_numpy()
         self._rule = rule
+        self._indexes = [
+            self._index(rule.similarity, by_answer=False),
+            self._index(rule.similarity_with_same_answer, by_answer=True),
+        ]
 
-    def nearest(self, positions: Sequence[int], among: Sequence[int]) -> list[Neighbour]:
-        """For each problem, its most similar twin in `among`, or failing that its most similar other."""
-        others = np.asarray(among)
-        other_grams = self._grams[others].T.tocsr()
-        found = []
-        for start in range(0, len(positions), _BLOCK):
-            block = np.asarray(positions[start : start + _BLOCK])
-            shared = (self._grams[block] @ other_grams).toarray()
-            jaccard = shared / (self._sizes[block, None] + self._sizes[others] - shared)
-            jaccard[block[:, None] == others] = -1
-            same_answer = self._answers[block, None] == self._answers[others]
-            is_twin = (jaccard >= self._rule.similarity) | (
-                same_answer & (jaccard >= self._rule.similarity_with_same_answer)
-            )
-            for row, column in enumerate((jaccard + is_twin).argmax(axis=1)):
-                found.append(
-                    Neighbour(int(others[column]), float(jaccard[row, column]), bool(is_twin[row, column]))
+    def twins(self, positions: Sequence[int]) -> Iterator[Pair]:
+        """Every twin of each of these problems."""
+        for start in range(0, len(positions), _QUERIES_AT_ONCE):
+            left, right = self._candidates(np.asarray(positions[start : start + _QUERIES_AT_ONCE]))
+            for first in range(0, len(left), _PAIRS_AT_ONCE):
+                ours, theirs = left[first : first + _PAIRS_AT_ONCE], right[first : first + _PAIRS_AT_ONCE]
+                jaccard = self._jaccard(ours, theirs)
+                is_twin = (jaccard >= self._rule.similarity) | (
+                    (self._answers[ours] == self._answers[theirs])
+                    & (jaccard >= self._rule.similarity_with_same_answer)
                 )
-        return found
+                yield from map(Pair, *(values[is_twin].tolist() for values in (ours, theirs, jaccard)))
+
+    def nearest(self, position: int, among: Sequence[int]) -> Pair:
+        """Twin or not, by comparing with each."""
+        jaccard = self._jaccard(np.full(len(among), position), np.asarray(among))
+        return Pair(position, among[int(jaccard.argmax())], float(jaccard.max()))
+
+    def _jaccard(self, left: Positions, right: Positions) -> NDArray[np.float64]:
+        shared = self._grams[left].multiply(self._grams[right]).sum(axis=1)
+        return np.asarray(shared / (self._sizes[left] + self._sizes[right] - shared))
+
+    def _index(self, threshold: float, *, by_answer: bool) -> tuple[Any, Any, Positions]:
+        """Each problem's rarest grams, the problems that have each gram, and how many a twin must share."""
+        overlap = np.maximum(1, np.floor(threshold * self._sizes)).astype(np.intp)
+        needed = np.minimum(_RARE_GRAMS_SHARED, overlap)
+        lengths = self._sizes - overlap + needed
+        ends = np.concatenate([[0], np.cumsum(lengths)])
+        keys = self._grams.indices[
+            np.repeat(self._grams.indptr[:-1] - ends[:-1], lengths) + np.arange(ends[-1])
+        ]
+        if by_answer:
+            keys = np.repeat(self._answers.astype(np.int64), lengths) << 32 | keys
+            keys = pa.array(keys).dictionary_encode().indices.to_numpy()
+        prefixes = sparse.csr_array((np.ones(len(keys), np.int32), keys, ends))
+        return prefixes, prefixes.T.tocsr(), needed
+
+    def _candidates(self, positions: Positions) -> tuple[Positions, Positions]:
+        found = []
+        for prefixes, postings, needed in self._indexes:
+            shared = (prefixes[positions] @ postings).tocoo()
+            left, right = positions[shared.row], shared.col
+            is_likely = (shared.data >= np.minimum(needed[left], needed[right])) & (left != right)
+            found.append(left[is_likely].astype(np.int64) * len(self._sizes) + right[is_likely])
+        return np.divmod(np.unique(np.concatenate(found)), len(self._sizes))

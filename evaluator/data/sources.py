@@ -1,62 +1,52 @@
 """Finding a source file, in $EVALUATOR_DATA_DIR, the cache or on the web, and checking its hash."""
 
-import logging
 import os
+import re
 from pathlib import Path
+from typing import Self
 
-from pydantic import BaseModel, Field
+from pydantic import Field, model_validator
 
+from evaluator.contract.schema import Reading, Text
 from evaluator.errors import InputError
 from evaluator.hashing import file_sha256
 
 DATA_DIR = "EVALUATOR_DATA_DIR"
-_DOWNLOAD_TIMEOUT_SECONDS = 20
-
-log = logging.getLogger(__name__)
 
 
-class Source(BaseModel, frozen=True):
-    file: str = Field(pattern=r"^\w[\w.-]*$")
-    url: str = Field(pattern=r"^https?://")
-    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+class Source(Reading):
+    """With a URL, `file` is the name that the download is kept under. Without, it is a path."""
+
+    file: Text
+    url: str | None = Field(default=None, pattern=r"^https?://")
+    sha256: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
+
+    @model_validator(mode="after")
+    def _download_is_pinned(self) -> Self:
+        if self.url and not self.sha256:
+            raise ValueError("a download is checked against its hash. Add sha256")
+        if self.url and not re.fullmatch(r"\w[\w.-]*", self.file):
+            raise ValueError("with a url, file is the download's name. Take the folders out of it")
+        return self
 
 
-def fetch(source: Source) -> Path:
+def fetch(source: Source, base: Path = Path()) -> Path:
+    """`base` is the folder of the recipe or manifest that names the source."""
+    places = [] if source.url else [base / Path(source.file).expanduser()]
     if folder := os.environ.get(DATA_DIR):
-        path = Path(folder).expanduser() / source.file
-        if not path.parent.is_dir():
+        if not Path(folder).expanduser().is_dir():
             raise InputError(f"{DATA_DIR} is {folder}, which is not a folder. Correct it, or unset it.")
-        if path.is_file():
-            if file_sha256(path) != source.sha256:
-                raise InputError(
-                    f"{path} has been altered: its SHA-256 should be {source.sha256}. "
-                    f"Replace it with {source.url}"
-                )
-            return path
-    return _fetch_into_cache(source)
+        if source.sha256:  # Without a hash, another file of that name could pass for it.
+            places.append(Path(folder).expanduser() / Path(source.file).name)
+    for path in filter(Path.is_file, places):
+        if source.sha256 and file_sha256(path) != source.sha256:
+            remedy = (
+                f"Replace it with {source.url}" if source.url else "Restore it, or build the splits again."
+            )
+            raise InputError(f"{path} has been altered: its SHA-256 should be {source.sha256}. {remedy}")
+        return path
+    if source.url is None or source.sha256 is None:
+        raise InputError(f"there is no file {places[0]}. Put it there, or correct the recipe.")
+    from evaluator.data.downloads import download
 
-
-def _fetch_into_cache(source: Source) -> Path:
-    import pooch
-
-    cached = Path(pooch.os_cache("evaluator")) / source.file
-    if cached.is_file() and file_sha256(cached) == source.sha256:
-        return cached
-    fault = "has been altered in the cache" if cached.exists() else "is missing"
-    log.info("Downloading %s", source.url)
-    pooch.get_logger().setLevel(logging.WARNING)
-    try:
-        pooch.retrieve(
-            source.url,
-            known_hash=f"sha256:{source.sha256}",
-            fname=cached.name,
-            path=cached.parent,
-            downloader=pooch.HTTPDownloader(timeout=_DOWNLOAD_TIMEOUT_SECONDS, chunk_size=1 << 16),
-        )
-    except (OSError, ValueError) as error:
-        cause = f"failed ({type(error).__name__})" if isinstance(error, OSError) else "had the wrong SHA-256"
-        raise InputError(
-            f"{source.file} {fault}, and its download {cause}. "
-            f"Save {source.url} as {source.file} in a folder, and set {DATA_DIR} to that folder."
-        ) from error
-    return cached
+    return download(source.url, source.sha256, source.file, DATA_DIR)

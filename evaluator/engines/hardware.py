@@ -1,5 +1,8 @@
 """The device that a run gets, and the memory that is free on it."""
 
+import ctypes
+import gc
+import os
 import platform
 import re
 from dataclasses import dataclass
@@ -8,30 +11,37 @@ from pathlib import Path
 from evaluator.errors import EngineError, InputError
 
 _CGROUP = Path("/sys/fs/cgroup")
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @dataclass(frozen=True)
 class DeviceRequest:
     device: str = "auto"
     gpu_memory: float | None = None
+    tensor_parallel: int = 1
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,3})?", self.device):
             raise InputError(f"--device is {self.device!r}. Give auto, cpu, cuda or cuda:N.")
         if self.gpu_memory is not None and not 0 < self.gpu_memory <= 1:
             raise InputError(f"--gpu-memory is {self.gpu_memory}. Give a share of the card, such as 0.3.")
+        if self.tensor_parallel < 1:
+            raise InputError(
+                f"--tensor-parallel is {self.tensor_parallel}. Give the number of cards for one model."
+            )
 
 
 def choose_device(request: DeviceRequest) -> str:
     import torch
 
     cards = 0 if request.device == "cpu" else torch.cuda.device_count()
-    if request.device in ("auto", "cpu"):
-        return "cuda:0" if cards else "cpu"
+    if request.device in ("auto", "cpu") and not cards:
+        return "cpu"
     index = int(request.device.partition(":")[2] or 0)
-    if index >= cards:
+    if index + request.tensor_parallel > cards:
+        split = f" --tensor-parallel {request.tensor_parallel}" * (request.tensor_parallel > 1)
         raise EngineError(
-            f"--device {request.device}: torch {torch.__version__} sees {cards} GPUs. "
+            f"--device {request.device}{split}: torch {torch.__version__} sees {cards} GPUs. "
             "Check the driver and the torch build, or pass --device cpu."
         )
     return f"cuda:{index}"
@@ -80,6 +90,28 @@ def free_and_total_memory(device: str) -> tuple[int, int]:
                 memory.total, int(limit)
             )
     return memory.available, memory.total
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, and then faults its pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+
+
+def release_memory(device: str) -> None:
+    """A stopped engine's tensors are held in cycles, which vLLM hides from the collector."""
+    gc.unfreeze()
+    gc.collect()
+    if device != "cpu":
+        import torch
+
+        torch.cuda.empty_cache()
 
 
 def _cpu_info() -> str:

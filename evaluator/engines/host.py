@@ -1,16 +1,25 @@
 """Starting, sharing and stopping engines, and putting their failures in a user's words."""
 
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
+from time import perf_counter
+from typing import Protocol, TypeVar
 
+from evaluator.contract.schema import Model
 from evaluator.engines.chatter import chatter_to
-from evaluator.engines.protocol import Decoding, Engine, EngineSettings, Finished
+from evaluator.engines.environment import Machine, inspect_machine
+from evaluator.engines.hardware import DeviceRequest, release_memory
+from evaluator.engines.protocol import Decoding, Engine, EngineSettings, Finished, Generate, Request
 from evaluator.engines.transformers_engine import TransformersEngine
 from evaluator.engines.vllm_engine import VllmEngine
+from evaluator.engines.weights import Weights, inspect_weights
 from evaluator.errors import EngineError, EvaluatorError, first_line
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 ENGINES: dict[str, Callable[[EngineSettings], Engine]] = {
     "vllm": VllmEngine,
@@ -19,13 +28,33 @@ ENGINES: dict[str, Callable[[EngineSettings], Engine]] = {
 _OUT_OF_MEMORY = ("out of memory", "allocate memory", "bad_alloc", "available memory", "free memory")
 
 
-def require_installed(engine: str) -> None:
+class Host(Protocol):
+    """Where a run's engines are: in this process, or on Ray."""
+
+    def require_installed(self, engine: str, *, has_adapter: bool) -> None: ...
+
+    def machine(self) -> Machine: ...
+
+    def weights(self, model: Model) -> Weights: ...
+
+    def use(self, settings: EngineSettings, decoding: Decoding, log: Path) -> dict[str, object]:
+        """Readies engines that write to `log`, and returns their effective settings."""
+
+    def each(
+        self, tasks: Sequence[Task], work: Callable[[Task, Generate], Iterator[Result]]
+    ) -> Generator[tuple[Result, float], None, None]:
+        """Does each task on one engine. Yields results as they come, with the seconds that they add to the run."""
+
+    def close(self) -> None: ...
+
+
+def require_installed(engine: str, has_adapter: bool) -> None:
     if engine == "vllm" and find_spec("vllm") is None:
         raise EngineError(
             "vLLM is not installed. Run `make setup` in a checkout, install the vllm extra (see the README), "
             "or pass --set generation.engine=transformers."
         )
-    for package in ("torch", "transformers", "psutil"):
+    for package in ("torch", "transformers", "psutil", *["peft"] * (has_adapter and engine != "vllm")):
         if find_spec(package) is None:
             raise EngineError(
                 f"{package} is not installed. Run `make setup` in a checkout, or install the transformers extra."
@@ -33,18 +62,29 @@ def require_installed(engine: str) -> None:
 
 
 class EngineHost:
-    """Holds one engine at a time, for as long as the same settings are asked for."""
+    """Holds one engine at a time, in this process, for as long as the same settings are asked for."""
 
-    def __init__(self) -> None:
+    def __init__(self, request: DeviceRequest) -> None:
+        self._request = request
         self._engine: Engine | None = None
         self._settings: EngineSettings | None = None
+        self._decoding: Decoding | None = None
         self._log = Path()
 
-    def use(self, settings: EngineSettings, log: Path) -> dict[str, object]:
-        """Readies an engine that writes to `log`, and returns its effective settings."""
-        if settings != self._settings:
+    def require_installed(self, engine: str, *, has_adapter: bool) -> None:
+        require_installed(engine, has_adapter)
+
+    def machine(self) -> Machine:
+        return inspect_machine(self._request)
+
+    def weights(self, model: Model) -> Weights:
+        return inspect_weights(model)
+
+    def use(self, settings: EngineSettings, decoding: Decoding, log: Path) -> dict[str, object]:
+        if settings != self._settings and self._engine is not None:
             self.close()
-        self._settings, self._log = settings, log
+            release_memory(settings.device)
+        self._settings, self._decoding, self._log = settings, decoding, log
         with self._guarded("start"):
             if self._engine is None:
                 self._engine = ENGINES[settings.engine](settings)
@@ -52,9 +92,18 @@ class EngineHost:
                 print("This run shares the engine of the one before it, whose log has the start-up.")
             return self._engine.effective_settings()
 
-    def generate(self, prompts: Sequence[Sequence[int]], decoding: Decoding) -> Iterator[Finished]:
-        assert self._engine is not None
-        outputs = self._engine.generate(prompts, decoding)
+    def each(
+        self, tasks: Sequence[Task], work: Callable[[Task, Generate], Iterator[Result]]
+    ) -> Generator[tuple[Result, float], None, None]:
+        for task in tasks:
+            started = perf_counter()
+            for result in work(task, self.generate):
+                yield result, perf_counter() - started
+                started = perf_counter()
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[Finished]:
+        assert self._engine is not None and self._decoding is not None
+        outputs = self._engine.generate(requests, self._decoding)
         while True:
             with self._guarded("generate"):
                 finished = next(outputs, None)

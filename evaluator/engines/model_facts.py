@@ -1,14 +1,11 @@
-"""What a model's config and weight headers say, read without loading either."""
+"""What a model's config says, read without loading the model."""
 
 import json
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from evaluator.errors import InputError, first_line
-
-_MAX_HEADER_BYTES = 100 << 20  # the safetensors format's own limit
 
 
 @dataclass(frozen=True)
@@ -18,6 +15,8 @@ class ModelFacts:
     cache_values_per_token: int
     vocabulary_size: int
     has_only_full_attention: bool
+    heads: int
+    cache_heads: int
 
 
 def read_facts(folder: Path) -> ModelFacts:
@@ -36,27 +35,14 @@ def read_facts(folder: Path) -> ModelFacts:
             cache_values_per_token=2 * config.num_hidden_layers * cache_heads * head_size,
             vocabulary_size=config.vocab_size,
             has_only_full_attention=_has_only_full_attention(config),
+            heads=heads,
+            cache_heads=cache_heads,
         )
     except Exception as error:  # Each model's config class has errors of its own.
         raise InputError(
             f"model.id: cannot read the config in {folder} ({first_line(error)}). "
             "Give a causal language model that transformers knows."
         ) from error
-
-
-def count_parameters(folder: Path) -> int:
-    total = 0
-    for path in folder.glob("*.safetensors"):
-        try:
-            with path.open("rb") as file:
-                size = int.from_bytes(file.read(8), "little")
-                header = json.loads(file.read(min(size, _MAX_HEADER_BYTES)))
-            total += sum(
-                math.prod(tensor["shape"]) for name, tensor in header.items() if name != "__metadata__"
-            )
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"model.id: {path} is damaged. Save or download it again.") from error
-    return total
 
 
 def _has_only_full_attention(config: Any) -> bool:

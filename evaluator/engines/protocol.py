@@ -3,9 +3,20 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-Finished = list[tuple[int, list[int]]]  # the index of each prompt, and what was generated for it
+
+class Request(NamedTuple):
+    token_ids: Sequence[int]
+    seed: int | None = None  # when sampling, the one source of this output's random numbers
+
+
+class Output(NamedTuple):
+    token_ids: list[int]
+    logprobs: list[float] | None = None  # the model's own, before temperature, top_k and top_p
+
+
+Finished = list[tuple[int, Output]]  # the index of each request, and what was generated for it
 
 
 @dataclass(frozen=True)
@@ -21,6 +32,8 @@ class Tuning:
     shares_prefixes: bool
     draft_tokens: int
     batch_invariant: bool
+    chunks_prompts: bool
+    max_adapter_rank: int
 
 
 @dataclass(frozen=True)
@@ -33,24 +46,42 @@ class EngineSettings:
     seed: int
     device: str  # "cpu" or "cuda:N"
     gpu_memory: float | None  # the share of the card that the user allows, if they said
-    needed_bytes: int
+    needed_bytes: int  # on each card
     tuning: Tuning
+    tensor_parallel: int = 1
+
+
+class Sampling(NamedTuple):
+    temperature: float
+    top_p: float
+    top_k: int
+
+
+class Adapter(NamedTuple):
+    folder: str
+    pin: str
 
 
 @dataclass(frozen=True)
 class Decoding:
-    """Greedy, until an end token, the token limit, or `should_stop(generated ids)`."""
+    """An output goes on until an end token, the token limit, or `should_stop(generated ids)`."""
 
     max_new_tokens: int
     end_token_ids: tuple[int, ...]
     should_stop: Callable[[Sequence[int]], bool] | None = None
+    sampling: Sampling | None = None  # greedy without
+    logprobs: bool = False
+    adapter: Adapter | None = None
+
+
+Generate = Callable[[Sequence[Request]], Iterator[Finished]]
 
 
 class Engine(Protocol):
-    def generate(self, prompts: Sequence[Sequence[int]], decoding: Decoding) -> Iterator[Finished]:
+    def generate(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[Finished]:
         """Yields outputs as they end, with their end token, if any, and no padding.
 
-        Up to `max_num_seqs` prompts run as one batch; more wait for a free place. Nothing from an
+        Up to `max_num_seqs` requests run as one batch; more wait for a free place. Nothing from an
         earlier call may affect this one.
         """
 

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
+from weakref import WeakValueDictionary
 
+from evaluator.contract.model_pin import DESCRIPTION_FILES, folder_pin
 from evaluator.errors import EngineError, InputError, first_line
 
 # Some chat templates print today's date, which would make one contract a new prompt every day.
@@ -63,3 +65,13 @@ class Tokenizer:
         """The tokens as a continuation: at the start of a text, SentencePiece would drop a space."""
         text: str = self._backend.decode([*self._anchor, *token_ids], skip_special_tokens=False)
         return text[self._anchor_length :]
+
+
+_in_use: WeakValueDictionary[str, Tokenizer] = WeakValueDictionary()
+
+
+def shared_tokenizer(folder: Path) -> Tokenizer:
+    """The checkpoints of one job have the same files, and a tokenizer can take 100 MB."""
+    pin = folder_pin(folder, DESCRIPTION_FILES)
+    tokenizer = _in_use[pin] = _in_use.get(pin) or Tokenizer(folder)
+    return tokenizer

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from evaluator.engines.protocol import Decoding, EngineSettings, Finished
+from evaluator.engines.protocol import Adapter, Decoding, EngineSettings, Finished, Output, Request
 from evaluator.errors import EngineError
 
 _PADDING = 0  # masked out, so any token serves
@@ -31,13 +31,17 @@ class TransformersEngine:
         # generate() takes every setting that it is not given from here, so the model's own must go.
         model.generation_config = GenerationConfig()
         self._model = model.to(settings.device).eval()
+        self._adapter: Adapter | None = None
 
-    def generate(self, prompts: Sequence[Sequence[int]], decoding: Decoding) -> Iterator[Finished]:
+    def generate(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[Finished]:
         import torch
 
+        self._use(decoding.adapter)
+        prompts = [request.token_ids for request in requests]
         width = max(map(len, prompts))
         device = self._settings.device
         lengths: dict[int, int] = {}
+        chooser = _Chooser(requests, decoding, device)
 
         def finished(sequences: Any, _scores: Any, **_: Any) -> Any:
             # A row's length is noted as it ends, since padding can look like any token.
@@ -65,11 +69,26 @@ class TransformersEngine:
                 eos_token_id=list(decoding.end_token_ids) or None,
                 pad_token_id=_PADDING,
                 stopping_criteria=[finished],
+                logits_processor=[chooser] if decoding.sampling or decoding.logprobs else [],
             )
+        logprobs = torch.stack(chooser.logprobs, dim=1).tolist() if decoding.logprobs else None
         yield [
-            (row, generated[: lengths.get(row)])
+            (row, Output(generated[: lengths.get(row)], logprobs and logprobs[row][: lengths.get(row)]))
             for row, generated in enumerate(sequences[:, width:].tolist())
         ]
+
+    def _use(self, adapter: Adapter | None) -> None:
+        if adapter == self._adapter:
+            return
+        from peft import PeftModel
+
+        if self._adapter is not None:
+            self._model, self._adapter = self._model.unload(), None
+        if adapter is not None:
+            # Never merged, so the next adapter finds the base as it was; and in the model's dtype, as on vLLM.
+            self._model = PeftModel.from_pretrained(self._model, adapter.folder, autocast_adapter_dtype=False)
+            self._model.eval()
+            self._adapter = adapter
 
     def effective_settings(self) -> dict[str, object]:
         return {
@@ -80,8 +99,35 @@ class TransformersEngine:
         }
 
     def close(self) -> None:
+        del self._model
+
+
+class _Chooser:
+    """Picks each token itself, since generate() would draw a whole batch from one stream of random numbers."""
+
+    def __init__(self, requests: Sequence[Request], decoding: Decoding, device: str) -> None:
+        import torch
+        from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
+
+        self.logprobs: list[Any] = []
+        self._generators, self._warpers = [], []
+        if decoding.sampling:
+            temperature, top_p, top_k = decoding.sampling
+            self._generators = [torch.Generator(device).manual_seed(request.seed) for request in requests]
+            self._warpers.append(TemperatureLogitsWarper(float(temperature)))
+            self._warpers += [TopKLogitsWarper(top_k)] if top_k else []
+            self._warpers += [TopPLogitsWarper(top_p)] if top_p < 1 else []
+
+    def __call__(self, sequences: Any, logits: Any) -> Any:
         import torch
 
-        del self._model
-        if self._settings.device != "cpu":
-            torch.cuda.empty_cache()
+        scores = logits
+        for warper in self._warpers:
+            scores = warper(sequences, scores)
+        if self._generators:
+            rows = zip(scores.softmax(dim=1), self._generators, strict=True)
+            chosen = torch.stack([torch.multinomial(row, 1, generator=generator) for row, generator in rows])
+        else:
+            chosen = scores.argmax(dim=1, keepdim=True)
+        self.logprobs.append(logits.log_softmax(dim=1).gather(1, chosen)[:, 0])
+        return torch.full_like(logits, -torch.inf).scatter(1, chosen, 0.0)

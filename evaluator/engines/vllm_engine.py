@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from evaluator.engines.hardware import free_and_total_memory
-from evaluator.engines.protocol import Decoding, EngineSettings, Finished
+from evaluator.engines.protocol import Adapter, Decoding, EngineSettings, Finished, Output, Request
 from evaluator.errors import EngineError
 
 
@@ -28,6 +28,7 @@ class VllmEngine:
         logging.getLogger("vllm.renderers.base").setLevel(logging.ERROR)
         self._engine = vllm.LLMEngine.from_engine_args(vllm.EngineArgs(**engine_arguments(settings)))
         self._tuning = settings.tuning
+        self._adapter_ids: dict[str, int] = {}
         cache = self._engine.vllm_config.cache_config
         if (
             cache.num_gpu_blocks * cache.block_size
@@ -39,20 +40,24 @@ class VllmEngine:
                 "(on a CPU, unset VLLM_CPU_KVCACHE_SPACE), or lower generation.batch_size."
             )
 
-    def generate(self, prompts: Sequence[Sequence[int]], decoding: Decoding) -> Iterator[Finished]:
+    def generate(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[Finished]:
         # A prefix left by an earlier batch was computed beside other prompts, and can change an output.
         if self._tuning.shares_prefixes and not self._engine.reset_prefix_cache():
             raise RuntimeError("the prefix cache could not be emptied")
         from vllm.inputs import tokens_input
 
-        parameters = _sampling_parameters(decoding)
-        waiting = enumerate(prompts)
+        adapter = decoding.adapter and self._lora_request(decoding.adapter)
+        waiting = enumerate(requests)
         running: dict[str, int] = {}  # how many tokens of each have been searched for a stop string
         while True:
             # Nothing runs until step(), so the scheduler always meets a fixed batch whole and in order.
-            for index, prompt in islice(waiting, self._tuning.max_num_seqs - len(running)):
+            for index, request in islice(waiting, self._tuning.max_num_seqs - len(running)):
                 running[str(index)] = 0
-                self._engine.add_request(str(index), tokens_input(list(prompt)), parameters)
+                prompt, parameters = (
+                    tokens_input(list(request.token_ids)),
+                    _parameters(decoding, request.seed),
+                )
+                self._engine.add_request(str(index), prompt, parameters, lora_request=adapter)
             if not running:
                 return
             if not self._engine.has_unfinished_requests():
@@ -60,7 +65,14 @@ class VllmEngine:
             if finished := [
                 output for output in self._engine.step() if self._has_ended(output, running, decoding)
             ]:
-                yield [(int(output.request_id), list(output.outputs[0].token_ids)) for output in finished]
+                yield [(int(output.request_id), _output(output.outputs[0])) for output in finished]
+
+    def _lora_request(self, adapter: Adapter) -> Any:
+        from vllm.lora.request import LoRARequest
+
+        # vLLM knows an adapter by this number alone.
+        number = self._adapter_ids.setdefault(adapter.pin, len(self._adapter_ids) + 1)
+        return LoRARequest(adapter.pin, number, adapter.folder)
 
     def _has_ended(self, output: Any, running: dict[str, int], decoding: Decoding) -> bool:
         name, result = output.request_id, output.outputs[0]
@@ -97,6 +109,7 @@ class VllmEngine:
             "draft_tokens": config.speculative_config.num_speculative_tokens
             if config.speculative_config
             else 0,
+            "max_lora_rank": config.lora_config.max_lora_rank if config.lora_config else 0,
             "async_scheduling": config.scheduler_config.async_scheduling,
             "enforce_eager": config.model_config.enforce_eager,
             "tensor_parallel_size": config.parallel_config.tensor_parallel_size,
@@ -122,10 +135,12 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
         "max_num_seqs": tuning.max_num_seqs,
         "max_num_batched_tokens": tuning.max_num_batched_tokens,
         "block_size": tuning.block_size,
-        "enable_chunked_prefill": True,
+        "enable_chunked_prefill": tuning.chunks_prompts,
+        "logprobs_mode": "raw_logprobs",
         "enable_prefix_caching": tuning.shares_prefixes,
         "async_scheduling": False,
-        "distributed_executor_backend": "uni",
+        "tensor_parallel_size": settings.tensor_parallel,
+        "distributed_executor_backend": "uni" if settings.tensor_parallel == 1 else "mp",
         "enforce_eager": settings.device == "cpu",  # compiling for a CPU takes minutes
         "disable_log_stats": True,
         "use_tqdm_on_load": False,
@@ -136,6 +151,8 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
             "model": "evaluator.engines.drafts.RepeatProposer",
             "num_speculative_tokens": tuning.draft_tokens,
         }
+    if tuning.max_adapter_rank:
+        arguments |= {"enable_lora": True, "max_loras": 1, "max_lora_rank": tuning.max_adapter_rank}
     if settings.gpu_memory is None:
         arguments["kv_cache_memory_bytes"] = tuning.kv_cache_bytes
     if settings.device != "cpu":
@@ -143,7 +160,7 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
         _, total = free_and_total_memory(settings.device)
         arguments["gpu_memory_utilization"] = settings.gpu_memory or settings.needed_bytes / total
         if index := int(settings.device.partition(":")[2]):
-            arguments["device_ids"] = [index]
+            arguments["device_ids"] = list(range(index, index + settings.tensor_parallel))
     return arguments
 
 
@@ -157,14 +174,26 @@ def _set_environment(batch_invariant: bool) -> None:
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
 
 
-def _sampling_parameters(decoding: Decoding) -> Any:
+def _output(result: Any) -> Output:
+    token_ids = list(result.token_ids)
+    if result.logprobs is None:
+        return Output(token_ids)
+    return Output(
+        token_ids, [step[token].logprob for token, step in zip(token_ids, result.logprobs, strict=True)]
+    )
+
+
+def _parameters(decoding: Decoding, seed: int | None) -> Any:
     from vllm.sampling_params import RequestOutputKind, SamplingParams
 
+    temperature, top_p, top_k = decoding.sampling or (0.0, 1.0, 0)
     return SamplingParams(
         n=1,
-        temperature=0.0,
-        top_p=1.0,
-        top_k=0,
+        temperature=temperature,
+        top_p=top_p,
+        top_k=top_k,
+        seed=seed,
+        logprobs=0 if decoding.logprobs else None,  # no others beside the chosen token's
         min_p=0.0,
         presence_penalty=0.0,
         frequency_penalty=0.0,

@@ -38,9 +38,19 @@ def problem_text(calls: Sequence[Mapping[str, Any]]) -> str:
             ("ended by", call["finish_reason"] or "unknown"),
             ("diagnostics", "; ".join(DIAGNOSTICS[name] for name in call["diagnostics"]) or "none"),
         ]
-        heading = (
-            f"Sample {call['sample']}" + " (selected)" * call["selected"] if len(calls) > 1 else "Output"
+        if call["role"] == "critique":
+            rows = [row for row in rows if row[0] in ("tokens", "ended by")]
+        rows += [
+            (name, f"{call[name]:.4g}")
+            for name in ("mean_logprob", "selection_score")
+            if call[name] is not None
+        ]
+        name = (
+            f"Call {call['call_index']}: {call['role']}"
+            if call["refinement_end"]
+            else f"Sample {call['sample']}"
         )
+        heading = name + " (selected)" * call["selected"] if len(calls) > 1 else "Output"
         parts += [
             f"\n{heading}",
             _quoted(call["output"]),
@@ -73,5 +83,5 @@ def runs_text(runs: Sequence[Mapping[str, Any]], out: Path) -> str:
     ]
     notes = [one_line(run["error"]) for run in runs if "error" in run] if runs else ["There are none yet."]
     return as_terminal(
-        [Block(f"Runs in {out}", ("run", "kind", "right", "pass@1"), rows, notes, text_columns=2)]
+        [Block(f"Runs in {out}", ("run", "kind", "right", "accuracy"), rows, notes, text_columns=2)]
     )

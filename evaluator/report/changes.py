@@ -21,6 +21,8 @@ def changes_text(changed: Sequence[Mapping[str, Any]], source: str) -> str:
     for change in changed[:_SHOWN]:
         sample = f" #{change['sample']}" if change["sample"] else ""
         moved = " -> ".join(change[when]["error_category"] for when in ("before", "after"))
+        if change["before"]["selected"] != change["after"]["selected"]:
+            moved = "now wins the vote" if change["after"]["selected"] else "no longer wins the vote"
         lines.append(f"  row {shorten(change['row_id'], 32)}{sample}: {moved}")
     if len(changed) > _SHOWN:
         lines.append(f"  and {len(changed) - _SHOWN:,} more, which --json lists.")

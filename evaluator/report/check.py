@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from evaluator.errors import listed, shorten
+from evaluator.report.document import Block, as_terminal
 from evaluator.report.layout import counted, labelled, model_name, number
 
 _IDS_SHOWN = 8
+_REFERENCES_SHOWN = 20
 
 
 def check_text(check: Mapping[str, Any]) -> str:
@@ -30,8 +33,32 @@ def check_text(check: Mapping[str, Any]) -> str:
             "unknown" if check["max_total_tokens"] is None else f"at most {check['max_total_tokens']:,}",
         ),
     ]
-    if check["sealed"]:
-        prompt = "The split is sealed: no problem is shown, and `run` refuses it."
-    else:
-        prompt = f"--- prompt of row {row_ids[0]} ---\n{check['prompt']}--- end ---"
-    return "\n".join([f"{check['contract']}: the contract is valid", *labelled(facts, 16), "", prompt])
+    parts = [
+        "\n".join([f"{check['contract']}: the contract is valid", *labelled([*facts, *_asides(check)], 16)])
+    ]
+    if unreadable := check["unreadable_references"]:
+        rows = [
+            (row["row_id"], shorten(row.get("reference", "(sealed)"), 40), row.get("reason", ""))
+            for row in unreadable[:_REFERENCES_SHOWN]
+        ]
+        note = (
+            f"{len(unreadable):,} in all, which --json lists. Only an answer spelt the same way matches one."
+        )
+        block = Block(
+            "References that the verifier cannot read", ("row", "reference", "reason"), rows, [note], 3
+        )
+        parts.append(as_terminal([block]))
+    if check["prompt"] is not None:
+        parts.append(f"--- prompt of row {check['prompt_row_id']} ---\n{check['prompt']}--- end ---")
+    return "\n\n".join(parts)
+
+
+def _asides(check: Mapping[str, Any]) -> list[tuple[str, str]]:
+    sealed = f"{counted(check['sealed_problems'], 'problem')}, not shown; `run` needs --unseal"
+    asides = {
+        "model calls": check["calls"] > check["problems"] and f"at most {check['calls']:,}",
+        "examples": listed(check["example_row_ids"], most=_IDS_SHOWN),
+        "dropped": listed([f"{row['place']} ({row['reason']})" for row in check["dropped_rows"]]),
+        "sealed": check["sealed"] and sealed,
+    }
+    return [(label, text) for label, text in asides.items() if text]

@@ -6,6 +6,7 @@ from typing import Any
 from evaluator.errors import shorten
 from evaluator.report.document import Block
 from evaluator.report.layout import number
+from evaluator.report.summary import accuracy_label, seal_notes
 
 _VERDICTS = {
     "better": "{run} is better than {baseline}",
@@ -33,6 +34,7 @@ def comparison_blocks(result: Mapping[str, Any], *, list_rows: bool) -> list[Blo
         blocks += [
             _paired(result, comparison),
             _side_by_side(comparison),
+            *_equal_budget(comparison),
             _moves(comparison),
             _changes(comparison),
         ]
@@ -75,8 +77,10 @@ def _paired(result: Mapping[str, Any], comparison: Comparison) -> Block:
             else f"about {100 * detectable:.1f} points, with 80% power",
         ),
     ]
+    if means := comparison["sample_means"]:
+        rows.append(("mean of samples", _means(means)))
     left_out = comparison["left_out"]
-    notes = []
+    notes = list(dict.fromkeys(note for side in comparison["sides"].values() for note in seal_notes(side)))
     if any(left_out.values()):
         notes.append(
             f"Only the {comparison['problems']:,} problems in common count. That leaves out "
@@ -91,10 +95,44 @@ def _paired(result: Mapping[str, Any], comparison: Comparison) -> Block:
     )
 
 
+def _means(means: Mapping[str, Any]) -> str:
+    said = f"{100 * means['difference']:+.2f} points"
+    if means["p_value"] is None:
+        return f"{said}, alike on every problem"
+    low, high = (100 * end for end in means["difference_ci95"])
+    return f"{said} (paired t 95%: {low:+.2f} to {high:+.2f}, p = {means['p_value']:.3g})"
+
+
+def _equal_budget(comparison: Comparison) -> list[Block]:
+    if (equal := comparison["equal_budget"]) is None:
+        return []
+    names = dict(zip(("baseline", "run"), names_of(comparison), strict=True))
+    title = f"At an equal budget of {equal['total_tokens']:,} tokens"
+    if equal["sides"] is None:
+        return [Block(title, notes=[f"No comparison: {names[equal['dearer']]} cannot be cut down that far."])]
+    rows = [
+        (
+            names[name],
+            f"{side['key']} = {side['value']:,}" if side["key"] else "as run",
+            number(side["total_tokens"]),
+            f"{side['accuracy']:.2%}",
+        )
+        for name, side in equal["sides"].items()
+    ]
+    ahead, test = names["run" if equal["difference"] > 0 else "baseline"], f"p = {equal['p_value_holm']:.3g}"
+    if equal["verdict"] != "not_enough_evidence":
+        said = f"At this budget, {ahead} wins ({test})."
+    elif equal["difference"]:
+        said = f"At this budget, {ahead} is ahead, but there is not enough evidence that it wins ({test})."
+    else:
+        said = "At this budget, neither is ahead."
+    return [Block(title, ("", "cut to", "tokens", "accuracy"), rows, [said], text_columns=2)]
+
+
 def _side_by_side(comparison: Comparison) -> Block:
     sides = list(comparison["sides"].values())
     rows = [
-        ("pass@1", *(f"{side['accuracy']:.2%}" for side in sides)),
+        (accuracy_label(*sides), *(f"{side['accuracy']:.2%}" for side in sides)),
         *((label, *(number(side[key]) for side in sides)) for label, key in _COUNTS.items()),
         *(
             (name, *(number(side["error_categories"][name]) for side in sides))

@@ -20,6 +20,7 @@ class TerminalProgress:
     def begin(self, name: str, total: int, done: int, correct: int) -> None:
         self._name, self._total, self._done, self._correct = name, total, done, correct
         self._new_rows = self._tokens = 0
+        self._is_scored = True
         self._started = monotonic()
         self._printed = float("-inf")
         if sys.stderr.isatty():
@@ -35,10 +36,11 @@ class TerminalProgress:
             self._task = self._bar.add_task(name, total=total, completed=done, figures=self._figures())
             self._bar.start()
 
-    def advance(self, rows: int, correct: int, tokens: int) -> None:
+    def advance(self, rows: int, correct: int | None, tokens: int) -> None:
         self._done += rows
         self._new_rows += rows
-        self._correct += correct
+        self._correct += correct or 0
+        self._is_scored = correct is not None
         self._tokens += tokens
         if self._bar is not None:
             self._bar.update(self._task, completed=self._done, figures=self._figures())
@@ -55,7 +57,7 @@ class TerminalProgress:
 
     def _figures(self) -> str:
         figures = [f"{self._done:,}/{self._total:,} rows"]
-        if self._done:
+        if self._done and self._is_scored:
             figures.append(f"{self._correct / self._done:.1%} right")
         if self._new_rows:
             elapsed = max(monotonic() - self._started, 1e-9)

@@ -39,9 +39,12 @@ def replay_text(replay: Mapping[str, Any]) -> str:
             else ", now wrong"
         )
         prompt = "" if row["same_prompt"] else " (another prompt)"
+        call = "".join(
+            f", {key.removesuffix('_index')} {row[key]}" for key in ("sample", "call_index") if row[key]
+        )
         lines += [
             "",
-            f"row {shorten(row['row_id'], 30)}: from token {row['first_differing_token']}{flip}{prompt}",
+            f"row {shorten(row['row_id'], 30)}{call}: from token {row['first_differing_token']}{flip}{prompt}",
         ]
         lines += [f"  was {shorten(repr(row['was']), 74)}", f"  is  {shorten(repr(row['is']), 74)}"]
     if len(rows) > _SHOWN:

@@ -50,6 +50,8 @@ def detail_blocks(report: Report) -> list[Block]:
         *(_histogram(kind, lengths) for kind, lengths in report["lengths"].items()),
         _cost(report),
         _budget(report),
+        _samples(report),
+        _method(report),
         Block("Left out", notes=report["left_out"]),
     ]
     return [block for block in blocks if block and (block.rows or block.notes)]
@@ -67,7 +69,7 @@ def accuracy_block(groups: Sequence[Mapping[str, Any]]) -> Block:
         for group in groups
     ]
     return Block(
-        f"By {' and '.join(keys)}", (*keys, "right", "pass@1", "Wilson 95%"), rows, text_columns=len(keys)
+        f"By {' and '.join(keys)}", (*keys, "right", "accuracy", "Wilson 95%"), rows, text_columns=len(keys)
     )
 
 
@@ -159,3 +161,31 @@ def _budget(report: Report) -> Block:
         rows,
         text_columns=0,
     )
+
+
+def _samples(report: Report) -> Block:
+    votes = report["vote_at_k"] or {}
+    rows = [
+        (k, f"{votes[k]:.1%}" if k in votes else "-", f"{bound:.1%}")
+        for k, bound in report.get("pass_at_k", {}).items()
+    ]
+    return Block(
+        "Against the number of samples", ("k", "vote of the first k", "pass@k (oracle)"), rows, text_columns=0
+    )
+
+
+def _method(report: Report) -> Block | None:
+    if report["strategy"] == "single" or not report["cost_curve"]:
+        return None
+    rows = [
+        (
+            number(p["value"]),
+            number(p["correct"]),
+            f"{p['accuracy']:.1%}",
+            interval(p["accuracy_ci95"]),
+            number(p["total_tokens"]),
+        )
+        for p in report["cost_curve"]
+    ]
+    headings = (report["cost_curve"][0]["key"], "right", "accuracy", "Wilson 95%", "total tokens")
+    return Block(f"{report['strategy']} against cost", headings, rows, text_columns=0)

@@ -26,7 +26,7 @@ def figure_rows(summary: Mapping[str, Any]) -> list[list[tuple[str, str]]]:
     return [
         [
             (
-                "pass@1",
+                accuracy_label(summary),
                 f"{summary['correct']:,}/{problems:,} = {summary['accuracy']:.2%} (Wilson 95%: {low:.2%}-{high:.2%})",
             ),
             ("  right, from a box", f"{right['last_boxed']:,} of {extracted['last_boxed']:,}"),
@@ -51,6 +51,19 @@ def figure_rows(summary: Mapping[str, Any]) -> list[list[tuple[str, str]]]:
     ]
 
 
+def accuracy_label(*summaries: Mapping[str, Any]) -> str:
+    """An answer that was chosen among several calls is no pass@1."""
+    return "pass@1" if all(summary["strategy"] == "single" for summary in summaries) else "accuracy"
+
+
+def seal_notes(summary: Mapping[str, Any]) -> list[str]:
+    return [
+        f"{sealed['problems']:,} of these problems are of the sealed split {sealed['name']}, which has been opened "
+        f"{counted(sealed['openings'], 'time')} in this results folder."
+        for sealed in summary["sealed_sets"]
+    ]
+
+
 def title(summary: Mapping[str, Any]) -> str:
     done = f"{summary['problems']:,} of {summary['planned_problems']:,} problems are done"
     return f"{summary['contract']}" + f"\nPARTIAL: {done} (not a random sample)." * bool(summary["partial"])
@@ -60,7 +73,9 @@ def heading_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     planned = summary["planned_problems"]
     return [
         ("model", model_name(summary["model_id"], summary["model_revision"])),
+        *([] if summary["checkpoint_step"] is None else [("step", f"{summary['checkpoint_step']:,}")]),
         ("data", f"{counted(planned, 'problem')} of {summary['split']}"),
+        *([] if summary["strategy"] == "single" else [("method", summary["strategy"])]),
         ("run", summary["run"]),
         *([("repeats", GUARANTEES[summary["determinism"]])] if summary["determinism"] else []),
     ]
@@ -68,15 +83,18 @@ def heading_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
 
 def _sample_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     if "pass_at_k" not in summary:
-        return []
-    bounds = summary["pass_at_k"]
-    shown = [k for k in map(int, bounds) if k.bit_count() == 1 or k == len(bounds)]
+        is_refined = summary["strategy"] == "self_refine"
+        return [("model calls", f"{summary['calls']:,}; token totals count them all")] * is_refined
+    bounds, (low, high) = summary["pass_at_k"], summary["sample_accuracy_ci95"]
+    shown = [k for k in map(int, bounds) if k > 1 and (k.bit_count() == 1 or k == len(bounds))]
+    which = "first" if summary["strategy"] == "single" else "selected one"
     return [
-        ("samples", f"{summary['samples']:,}; other figures count each problem's first"),
-        *(
-            (f"  pass@{k} (oracle)" if k > 1 else "  mean of all samples", f"{bounds[str(k)]:.2%}")
-            for k in shown
+        ("samples", f"{summary['samples']:,}; other figures count each problem's {which}"),
+        (
+            "  mean of all samples",
+            f"{summary['sample_accuracy']:.2%} (95%, by problem: {low:.2%}-{high:.2%})",
         ),
+        *((f"  pass@{k} (oracle)", f"{bounds[str(k)]:.2%}") for k in shown),
     ]
 
 
@@ -88,7 +106,15 @@ def _lengths(summary: Mapping[str, Any]) -> str:
 
 def notes(summary: Mapping[str, Any]) -> list[str]:
     """What a reader of the headline figure alone would get wrong."""
-    said = []
+    said = seal_notes(summary)
+    if summary["dropped_rows"]:
+        said.append(
+            f"{counted(summary['dropped_rows'], 'bad row')} of the file dropped; run.json lists them."
+        )
+    if summary["context_full"]:
+        said.append(f"{counted(summary['context_full'], 'refinement')} ended early, as the context was full.")
+    if "pass_at_k" in summary:
+        said.append("pass@k is an oracle's bound: it needs the reference to pick the right sample.")
     guessed, correct = summary["correct_by_extraction"]["last_number"], summary["correct"]
     if guessed * 2 > correct:
         said.append(

@@ -5,43 +5,68 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from evaluator.errors import EngineError
-from evaluator.runner.plan import make_plan
-from evaluator.runner.prompts import prepare_prompts
+from evaluator.errors import EngineError, shorten
+from evaluator.runner.plan import Plan, make_plan
+from evaluator.runner.prompts import Prompts, prepare_prompts
+from evaluator.scoring.verifier.verdict import read
 
 log = logging.getLogger(__name__)
 
 
 def check_contract(path: Path, overrides: Mapping[str, object]) -> dict[str, Any]:
-    plan = make_plan(path, overrides, allow_sealed=True)
+    plan = make_plan(path, overrides)
     contract = plan.contract
-    prompt = contract.prompt.render(plan.problems[0].text)
+    sealed = {row_id for overlap in plan.sealed for row_id in overlap.row_ids}
+    shown = next((problem for problem in plan.problems if problem.row_id not in sealed), None)
+    prompt = shown and plan.render(shown.text)
+    calls = len(plan.problems) * (contract.generation.samples + 2 * (contract.strategy.rounds or 0))
+    max_output = calls * contract.generation.max_new_tokens
     tokens = dict.fromkeys(("input_tokens", "longest_prompt_tokens", "max_total_tokens", "context_length"))
-    max_output = len(plan.problems) * contract.generation.max_new_tokens
     try:
         prompts = prepare_prompts(plan)
     except EngineError as error:
         log.warning("No tokenizer, so prompts are neither counted nor put in a chat template: %s", error)
     else:
-        prompt = prompts.first_text
-        lengths = [len(ids) for ids in prompts.token_ids]
-        tokens = {
-            "input_tokens": sum(lengths),
-            "longest_prompt_tokens": max(lengths),
-            "max_total_tokens": sum(lengths) + max_output,
-            "context_length": prompts.facts.context_length,
-        }
+        prompt = prompt and prompts.encoder.as_sent(prompt)
+        tokens = _token_figures(plan, prompts)
     return {
         "contract": contract.name,
         "model_id": contract.model.id,
         "model_revision": contract.model.revision,
         "split": plan.split,
-        "sealed": plan.is_sealed,
+        "sealed": bool(sealed),
+        "sealed_problems": len(sealed),
         "problems": len(plan.problems),
         "batches": len(plan.batches),
+        "calls": calls,
         **plan.hashes,
         **tokens,
         "max_output_tokens": max_output,
-        "prompt": None if plan.is_sealed else prompt,
+        "prompt": prompt,
+        "prompt_row_id": shown and shown.row_id,
+        "example_row_ids": list(plan.examples.row_ids),
+        "dropped_rows": plan.dropped_rows,
+        "unreadable_references": [
+            {"row_id": problem.row_id}
+            | (
+                {}
+                if problem.row_id in sealed
+                else {"reference": shorten(problem.reference, 200), "reason": fault}
+            )
+            for problem in plan.problems
+            if (fault := read(problem.reference).fault)
+        ],
         "row_ids": [problem.row_id for problem in plan.problems],
+    }
+
+
+def _token_figures(plan: Plan, prompts: Prompts) -> dict[str, Any]:
+    """A refinement's later prompts hold its outputs, so they count at the most that there is room for."""
+    generation, lengths = plan.contract.generation, [len(prompt.token_ids) for prompt in prompts.encoded]
+    first_calls = generation.samples * (sum(lengths) + len(lengths) * generation.max_new_tokens)
+    return {
+        "input_tokens": generation.samples * sum(lengths),
+        "longest_prompt_tokens": max(lengths),
+        "max_total_tokens": first_calls + 2 * (plan.contract.strategy.rounds or 0) * sum(prompts.room),
+        "context_length": prompts.facts.context_length,
     }

@@ -3,22 +3,25 @@
 import logging
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
 
 from evaluator.differences import differences
 from evaluator.engines.hardware import DeviceRequest
-from evaluator.engines.host import EngineHost
-from evaluator.errors import EngineError
+from evaluator.engines.host import EngineHost, Host
+from evaluator.errors import EngineError, InputError, listed
 from evaluator.files import require_writable
 from evaluator.hashing import value_sha256
+from evaluator.runner.checkpoints import checkpoint_plans, finished_runs
 from evaluator.runner.generation import Progress, generate
 from evaluator.runner.job import Job, prepare_jobs
-from evaluator.runner.plan import make_plan
+from evaluator.runner.plan import Plan, make_plan
 from evaluator.runner.recorder import Recorder
 from evaluator.runner.resume import open_run, runs_to_resume
+from evaluator.runner.strategies.scorers import Scorer, load_scorer
 from evaluator.store.folder import RunFolder
+from evaluator.store.ledger import log_opening
 from evaluator.store.lock import claimed
 from evaluator.store.writer import RunWriter
 
@@ -29,49 +32,103 @@ log = logging.getLogger(__name__)
 class RunOptions:
     overrides: Mapping[str, object]
     out: Path
-    device: DeviceRequest
+    device: DeviceRequest = field(default_factory=DeviceRequest)
     fresh: bool = False
+    unseal: str | None = None
+    trust_scorer: bool = False
+    checkpoints: Path | None = None
+    replicas: int | None = None
+    ray_address: str | None = None
+
+    @property
+    def uses_ray(self) -> bool:
+        return self.replicas is not None or self.ray_address is not None
 
 
 def execute(
-    paths: Sequence[Path], options: RunOptions, host: EngineHost, progress: Progress
+    paths: Sequence[Path], options: RunOptions, progress: Progress
 ) -> Generator[tuple[int, RunFolder], None, None]:
-    """Checks every contract, and then yields each one's index and run as it completes."""
+    """Checks every plan, and then yields each one's index and run as it completes."""
     out = options.out
     require_writable(out)
-    plans = [make_plan(path, options.overrides) for path in paths]
-    with ExitStack() as locks:
+    plans = dict(enumerate(_plans(paths, options)))
+    scorers = {i: load_scorer(p.contract.strategy, is_trusted=options.trust_scorer) for i, p in plans.items()}
+    with ExitStack() as stack:
         for name, identity in dict.fromkeys(
-            (plan.contract.name, value_sha256(plan.hashes)) for plan in plans
+            (p.contract.name, value_sha256(p.hashes)) for p in plans.values()
         ):
-            locks.enter_context(claimed(out, name, identity))
-        prepared = prepare_jobs(plans, options.device)
+            stack.enter_context(claimed(out, name, identity))
+        if options.checkpoints and not options.fresh:
+            for index, done in finished_runs(list(plans.values()), out).items():
+                log.info("Step %d is already done: %s", plans.pop(index).checkpoint_step, done.path)
+                yield index, done
+        if not plans:
+            return
+        host = stack.enter_context(closing(_host(options)))
+        jobs = list(zip(plans, prepare_jobs(list(plans.values()), options.device, host), strict=True))
         # Batch-invariant mode patches torch for the rest of the process, so it goes last.
-        order = sorted(
-            range(len(prepared)), key=lambda index: prepared[index].settings.tuning.batch_invariant
-        )
-        jobs = [prepared[index] for index in order]
-        resumed = [None for _ in jobs] if options.fresh else runs_to_resume(jobs, out)
+        jobs.sort(key=lambda each: each[1].settings.tuning.batch_invariant)
+        resumed = [None for _ in jobs] if options.fresh else runs_to_resume([job for _, job in jobs], out)
         completed: list[RunFolder] = []
-        for index, job, folder in zip(order, jobs, resumed, strict=True):
-            with open_run(job, out, folder, completed) as writer:
+        for (index, job), folder in zip(jobs, resumed, strict=True):
+            with open_run(job, out, folder, completed, options.unseal) as writer:
+                log_opening(out, writer.record)
                 if not writer.folder.is_complete:
-                    _fill(job.as_stored_in(writer.record), host, writer, progress)
+                    writer.record["replicas"] = options.replicas or 1
+                    _fill(job.as_stored_in(writer.record), host, writer, progress, scorers[index])
                 writer.finish()
             completed.append(writer.folder)
             yield index, writer.folder
 
 
-def _fill(job: Job, host: EngineHost, writer: RunWriter, progress: Progress) -> None:
+def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
+    if options.unseal is not None and not options.unseal.strip():
+        raise InputError('--unseal needs a reason, as in --unseal "final figure for the paper".')
+    plans: list[Plan] = []
+    for path in paths:
+        if options.checkpoints:
+            plans += checkpoint_plans(path, options.overrides, options.checkpoints)
+        else:
+            plans.append(make_plan(path, options.overrides))
+    for plan in plans:
+        if plan.sealed and options.unseal is None:
+            overlap = plan.sealed[0]
+            raise InputError(
+                f"{plan.path}: rows {listed(overlap.row_ids, most=3)} are problems of the split "
+                f"{overlap.manifest.name}, which is sealed so that no choice is tuned on it. "
+                'Use the validation split, or open it for a final figure with --unseal "reason".'
+            )
+        if options.uses_ray and plan.contract.generation.batching != "fixed":
+            raise InputError(
+                f'{plan.path}: replicas share out fixed batches. Set generation.batching to "fixed".'
+            )
+    if options.unseal and not any(plan.sealed for plan in plans):
+        log.warning("--unseal has no effect: none of these problems is sealed.")
+    return plans
+
+
+def _host(options: RunOptions) -> Host:
+    if not options.uses_ray:
+        return EngineHost(options.device)
+    from evaluator.engines.replicas.pool import ReplicaPool
+
+    return ReplicaPool(
+        1 if options.replicas is None else options.replicas, options.ray_address, options.device
+    )
+
+
+def _fill(job: Job, host: Host, writer: RunWriter, progress: Progress, scorer: Scorer | None) -> None:
     name, problems, log_file = job.plan.contract.name, job.plan.problems, writer.folder.log_file
     done = writer.stored_answers()
+    if job.plan.checkpoint_step is not None:
+        name += f" at step {job.plan.checkpoint_step}"
     wanted = [position for position, problem in enumerate(problems) if problem.row_id not in done]
     if not wanted:
         return
 
     log.info("%s: %s on %s, logging to %s", name, job.settings.engine, job.settings.device, log_file)
     started = perf_counter()
-    effective = host.use(job.settings, log_file)
+    effective = host.use(job.settings, job.decoding, log_file)
     if done and (changed := differences(writer.record.get("engine_settings", effective), effective)):
         raise EngineError(
             f"{writer.folder.path} cannot be resumed: the engine now has another {', '.join(changed)}. "
@@ -82,8 +139,11 @@ def _fill(job: Job, host: EngineHost, writer: RunWriter, progress: Progress) -> 
 
     progress.begin(name, len(problems), len(done), sum(done.values()))
     try:
-        with closing(Recorder(job, writer, progress, in_background=job.overlaps_scoring)) as recorder:
-            for generated in generate(job, host, wanted):
+        with (
+            closing(Recorder(job, writer, progress, scorer)) as recorder,
+            closing(generate(job, host, wanted)) as results,
+        ):
+            for generated in results:
                 recorder.add(generated)
     finally:
         progress.end()

@@ -1,45 +1,54 @@
 """Driving an engine over a job's problems, in fixed batches or continuously."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from time import perf_counter
 from typing import Protocol
 
-from evaluator.engines.host import EngineHost
-from evaluator.engines.protocol import Decoding
+from evaluator.engines.host import Host
+from evaluator.engines.protocol import Generate
 from evaluator.runner.job import Job
+from evaluator.runner.strategies.calls import Attempts, Question
+from evaluator.runner.strategies.refinement import Refiner
+from evaluator.runner.strategies.sampling import draw_samples
 
 
 class Progress(Protocol):
     def begin(self, name: str, total: int, done: int, correct: int) -> None: ...
 
-    def advance(self, rows: int, correct: int, tokens: int) -> None: ...
+    def advance(self, rows: int, correct: int | None, tokens: int) -> None: ...
 
     def end(self) -> None: ...
 
 
 @dataclass(frozen=True)
 class Generated:
-    """A whole fixed batch, or the outputs that a continuous engine has just finished."""
+    """A whole fixed batch, or the problems that a continuous engine has just finished."""
 
-    token_ids: dict[int, list[int]]  # by the problem's position
+    attempts: Attempts
     seconds: float
 
 
-def generate(job: Job, host: EngineHost, wanted: Sequence[int]) -> Iterator[Generated]:
+def generate(job: Job, host: Host, wanted: Sequence[int]) -> Generator[Generated, None, None]:
     """A fixed batch is generated whole if any of its positions is wanted."""
-    generation, prompts = job.plan.contract.generation, job.prompts
-    should_stop = job.reader.ends_in_stop if generation.stop else None
-    decoding = Decoding(generation.max_new_tokens, prompts.end_token_ids, should_stop)
+    generation, strategy = job.plan.contract.generation, job.plan.contract.strategy
     is_fixed = generation.batching == "fixed"
+    refiner = Refiner(
+        strategy, generation, job.prompts.encoder, job.reader, job.settings.tuning.max_model_len
+    )
+
+    def solve(positions: Sequence[int], ask: Generate) -> Iterator[Attempts]:
+        questions = {p: Question(job.plan.problems[p].text, job.prompts.encoded[p]) for p in positions}
+        drawn = draw_samples(questions, generation, ask)
+        if not is_fixed:
+            yield from drawn
+            return
+        attempts = {position: attempt for done in drawn for position, attempt in done.items()}
+        yield refiner.refine(questions, attempts, ask) if strategy.kind == "self_refine" else attempts
+
     batches = job.plan.batches
     indices = sorted({position // generation.batch_size for position in wanted})
-    calls: list[Sequence[int]] = [batches[index] for index in indices] if is_fixed else [wanted]
-    for positions in calls:
-        started = perf_counter()
-        done: dict[int, list[int]] = {}
-        for finished in host.generate([prompts.token_ids[position] for position in positions], decoding):
-            done |= {positions[index]: token_ids for index, token_ids in finished}
-            if not is_fixed or len(done) == len(positions):
-                yield Generated(dict(sorted(done.items())), perf_counter() - started)
-                started, done = perf_counter(), {}
+    tasks: list[Sequence[int]] = [batches[index] for index in indices] if is_fixed else [wanted]
+    with closing(host.each(tasks, solve)) as results:
+        for attempts, seconds in results:
+            yield Generated(dict(sorted(attempts.items())), seconds)

@@ -1,27 +1,30 @@
 """`evaluator score`: outputs made elsewhere, as an ordinary run."""
 
+import logging
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from evaluator.contract.document import rules_from, to_toml
 from evaluator.contract.hashes import scoring_hash
 from evaluator.contract.schema import FORMAT_VERSION
+from evaluator.data.held_out import known_manifests, overlaps
 from evaluator.data.output_file import OutputFile
 from evaluator.data.problems import Problem, data_hash, select
 from evaluator.files import require_writable
 from evaluator.hashing import file_sha256
 from evaluator.runner.provenance import provenance
-from evaluator.runner.rows import answer_row
-from evaluator.scoring.boxes import find_boxes
+from evaluator.runner.rows import problem_columns, score_columns
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
+from evaluator.store.ledger import LEDGER, log_opening
 from evaluator.store.writer import RunWriter
 
 _ROWS_A_PART = 2000
 _CHARACTERS_A_PART = 8 << 20
+
+log = logging.getLogger(__name__)
 
 
 def import_outputs(file: OutputFile, overrides: Mapping[str, object], out: Path) -> RunFolder:
@@ -31,7 +34,10 @@ def import_outputs(file: OutputFile, overrides: Mapping[str, object], out: Path)
         {"format_version": FORMAT_VERSION, "name": name.lstrip(".+-")[:100] or "scored"}, overrides
     )
     problems, first_samples = _survey(file)
+    sealed = overlaps(problems.values(), known_manifests([file.path.parent]))
     facts = {
+        "sealed_sets": [overlap.describe() for overlap in sealed],
+        "unseal_reason": f"evaluator score {file.path.name}" if sealed else None,
         "contract": rules.name,
         "origin": "imported",
         "split": file.path.name,
@@ -50,8 +56,12 @@ def import_outputs(file: OutputFile, overrides: Mapping[str, object], out: Path)
             row_id = output.problem.row_id
             characters += len(output.text)
             rows.append(
-                answer_row(problems[row_id], output.text, rules.scoring)
+                problem_columns(problems[row_id])
+                | score_columns(output.text, problems[row_id].reference, rules.scoring)
                 | {
+                    "call_index": 0,
+                    "role": "answer",
+                    "output": output.text,
                     "sample": output.sample,
                     "selected": output.sample == first_samples[row_id],
                     "finish_reason": output.finish_reason,
@@ -60,6 +70,12 @@ def import_outputs(file: OutputFile, overrides: Mapping[str, object], out: Path)
                 }
             )
         writer.add(rows)
+        for overlap in sealed:
+            log.warning(
+                "%s has %d problems of the sealed split %s. This is logged as an opening in %s.",
+                *(file.path, len(overlap.row_ids), overlap.manifest.name, out / LEDGER),
+            )
+        log_opening(out, writer.record)
         writer.finish()
     return writer.folder
 
@@ -70,7 +86,7 @@ def _survey(file: OutputFile) -> tuple[dict[str, Problem], dict[str, int]]:
     first_samples: dict[str, int] = {}
     places: dict[tuple[str, int], str] = {}
     for record, output in file:
-        problem = replace(output.problem, reference=_unboxed(output.problem.reference))
+        problem = output.problem
         row_id = problem.row_id
         if earlier := places.get((row_id, output.sample)):
             raise record.error(
@@ -84,9 +100,3 @@ def _survey(file: OutputFile) -> tuple[dict[str, Problem], dict[str, int]]:
         places[row_id, output.sample] = record.place
         first_samples[row_id] = min(output.sample, first_samples.get(row_id, output.sample))
     return problems, first_samples
-
-
-def _unboxed(reference: str) -> str:
-    """A reference may be a worked solution, whose last box is the answer."""
-    boxes = [box for box in find_boxes(reference) if box.is_usable(reference)]
-    return boxes[-1].content(reference) if boxes else reference

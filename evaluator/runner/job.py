@@ -1,4 +1,4 @@
-"""A plan made ready to run on this machine."""
+"""A plan made ready to run on a machine."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from evaluator.engines.completion import CompletionReader
-from evaluator.engines.environment import describe_environment
-from evaluator.engines.hardware import DeviceRequest, choose_device, cpu_lacks
-from evaluator.engines.host import require_installed
-from evaluator.engines.model_facts import count_parameters
-from evaluator.engines.model_files import fetch_weights
-from evaluator.engines.protocol import EngineSettings, Tuning
+from evaluator.engines.completion import CompletionReader, StopCheck
+from evaluator.engines.environment import Machine
+from evaluator.engines.hardware import DeviceRequest
+from evaluator.engines.host import Host
+from evaluator.engines.protocol import Adapter, Decoding, EngineSettings, Sampling, Tuning
 from evaluator.engines.tuning import bytes_needed, require_memory, tune
+from evaluator.errors import InputError
 from evaluator.runner.plan import Plan
 from evaluator.runner.prompts import Prompts, prepare_prompts
 
@@ -29,8 +28,25 @@ class Job:
 
     @cached_property
     def reader(self) -> CompletionReader:
+        prompts, stop = self.prompts, self.plan.contract.generation.stop
         return CompletionReader(
-            self.prompts.tokenizer, self.prompts.end_token_ids, self.plan.contract.generation.stop
+            prompts.encoder.tokenizer, prompts.facts.vocabulary_size, prompts.end_token_ids, stop
+        )
+
+    @property
+    def decoding(self) -> Decoding:
+        contract = self.plan.contract
+        model, generation = contract.model, contract.generation
+        top_k = min(generation.top_k or 0, self.prompts.facts.vocabulary_size)
+        return Decoding(
+            generation.max_new_tokens,
+            self.prompts.end_token_ids,
+            StopCheck(self.prompts.encoder.tokenizer, generation.stop) if generation.stop else None,
+            Sampling(generation.temperature, generation.top_p, top_k)
+            if generation.temperature and generation.top_p
+            else None,
+            contract.needs_logprobs,
+            Adapter(model.adapter, str(model.adapter_revision)) if model.adapter else None,
         )
 
     @property
@@ -48,38 +64,50 @@ class Job:
         return replace(self, settings=replace(self.settings, tuning=Tuning(**record["tuning"])))
 
 
-def prepare_jobs(plans: Sequence[Plan], request: DeviceRequest) -> list[Job]:
+def prepare_jobs(plans: Sequence[Plan], request: DeviceRequest, host: Host) -> list[Job]:
     """Checks every plan before any runs, the quickest checks first."""
     for plan in plans:
-        require_installed(plan.contract.generation.engine)
+        engine = plan.contract.generation.engine
+        if request.tensor_parallel > 1 and engine != "vllm":
+            raise InputError(f"--tensor-parallel needs vLLM, and {plan.path} uses {engine}. Leave it out.")
+        host.require_installed(engine, has_adapter=plan.contract.model.adapter is not None)
     all_prompts = [prepare_prompts(plan) for plan in plans]
-
-    device, gpu_memory = choose_device(request), request.gpu_memory
-    if device == "cpu":
-        if gpu_memory is not None:
-            log.warning("--gpu-memory has no effect: this run is on the CPU.")
-            gpu_memory = None
-        for dtype in sorted(filter(cpu_lacks, {plan.contract.model.dtype for plan in plans})):
-            log.warning(
-                "This CPU has no %s instructions, so it will be slow. --set model.dtype=float32 is faster.",
-                dtype,
+    for heads in {prompts.facts.heads for prompts in all_prompts}:
+        if heads % request.tensor_parallel:
+            raise InputError(
+                f"--tensor-parallel is {request.tensor_parallel}, and the model has {heads} attention heads. "
+                "Give a number that divides them."
             )
-    return [_job(plan, prompts, device, gpu_memory) for plan, prompts in zip(plans, all_prompts, strict=True)]
+
+    machine, gpu_memory = host.machine(), request.gpu_memory
+    if machine.device == "cpu" and gpu_memory is not None:
+        log.warning("--gpu-memory has no effect: this run is on the CPU.")
+        gpu_memory = None
+    for dtype in sorted(machine.emulated_dtypes & {plan.contract.model.dtype for plan in plans}):
+        log.warning(
+            "This CPU has no %s instructions, so it will be slow. --set model.dtype=float32 is faster.", dtype
+        )
+    return [
+        _job(plan, prompts, host, machine, gpu_memory)
+        for plan, prompts in zip(plans, all_prompts, strict=True)
+    ]
 
 
-def _job(plan: Plan, prompts: Prompts, device: str, gpu_memory: float | None) -> Job:
+def _job(plan: Plan, prompts: Prompts, host: Host, machine: Machine, gpu_memory: float | None) -> Job:
     model, generation = plan.contract.model, plan.contract.generation
-    folder = fetch_weights(model)
-    tuning = tune(plan.contract, prompts.room, prompts.facts, device)
+    weights = host.weights(model)
+    tuning = tune(plan.contract, prompts.room, prompts.facts, machine, weights.adapter_rank)
     settings = EngineSettings(
         engine=generation.engine,
-        model_folder=folder,
+        model_folder=weights.folder,
         dtype=model.dtype,
         seed=generation.seed,
-        device=device,
+        device=machine.device,
         gpu_memory=gpu_memory,
-        needed_bytes=bytes_needed(count_parameters(folder), tuning, prompts.facts, model.dtype, device),
+        needed_bytes=bytes_needed(weights.parameters, tuning, prompts.facts, model.dtype, machine),
         tuning=tuning,
+        tensor_parallel=machine.tensor_parallel,
     )
-    require_memory(settings)
-    return Job(plan, prompts, settings, describe_environment(settings))
+    require_memory(settings, machine)
+    environment = machine.environment_for(generation.engine, has_adapter=model.adapter is not None)
+    return Job(plan, prompts, settings, environment)

@@ -1,18 +1,25 @@
 """Everything that can be known about a run before any weights load."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from evaluator.contract.document import load_contract
 from evaluator.contract.hashes import generation_hash, scoring_hash
-from evaluator.contract.schema import Contract
+from evaluator.contract.schema import Contract, Data
+from evaluator.data.examples import Examples, draw_examples
+from evaluator.data.held_out import Overlap, known_manifests, overlaps
 from evaluator.data.manifest import load_split, read_manifest
-from evaluator.data.problem_file import read_problems
+from evaluator.data.problem_file import BadRow, read_problems
 from evaluator.data.problems import Problem, data_hash, select
-from evaluator.errors import InputError
+from evaluator.data.references import may_have_decimal_comma
+from evaluator.errors import listed
+from evaluator.hashing import file_sha256
 from evaluator.scoring.version import SCORING_VERSION
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -21,7 +28,11 @@ class Plan:
     contract: Contract
     problems: list[Problem]
     split: str
-    is_sealed: bool
+    examples: Examples
+    split_role: str | None = None
+    sealed: Sequence[Overlap] = ()
+    dropped: Sequence[BadRow] = ()
+    checkpoint_step: int | None = None
 
     @property
     def batches(self) -> list[range]:
@@ -32,23 +43,65 @@ class Plan:
     @cached_property
     def hashes(self) -> dict[str, str]:
         return {
-            "generation_hash": generation_hash(self.contract),
+            "generation_hash": generation_hash(self.contract, self.examples.text),
             "data_hash": data_hash(self.problems),
             "scoring_hash": scoring_hash(self.contract.scoring, SCORING_VERSION),
         }
 
+    @property
+    def dropped_rows(self) -> list[dict[str, str]]:
+        return [
+            {"place": row.place, "row_id": row.problem.row_id, "reason": row.reason} for row in self.dropped
+        ]
 
-def make_plan(path: Path, overrides: Mapping[str, object], *, allow_sealed: bool = False) -> Plan:
+    def render(self, problem: str) -> str:
+        return self.contract.prompt.render(problem, self.examples.text)
+
+
+def make_plan(path: Path, overrides: Mapping[str, object], same_but_for_model: Plan | None = None) -> Plan:
     contract = load_contract(path, overrides)
-    data = contract.data
-    if data.split is None:
-        file = Path(str(data.file))
-        return Plan(path, contract, select(read_problems(file), data.subset), file.name, is_sealed=False)
-    manifest = read_manifest(Path(data.split))
-    if manifest.is_sealed and not allow_sealed:
-        raise InputError(
-            f"{path}: data.split is {data.split}, which is sealed, so that no choice is tuned on it. "
-            "Use the validation split."
+    if same_but_for_model is not None:
+        return replace(same_but_for_model, contract=contract)
+    data, source = contract.data, Path(str(contract.data.split or contract.data.file))
+    manifest = read_manifest(source) if data.split else None
+    near = [path.parent, source.parent]
+    problems, dropped = (load_split(manifest, source), []) if manifest else _read_file(source, data, near)
+    problems = select(problems, data.subset)
+    if manifest and manifest.is_sealed:
+        sealed = [Overlap(manifest, [problem.row_id for problem in problems])]
+    else:
+        sealed = overlaps(problems, known_manifests(near))
+    return Plan(
+        path,
+        contract,
+        problems,
+        manifest.name if manifest else source.name,
+        draw_examples(contract.prompt, contract.generation.seed, problems),
+        manifest.role if manifest else None,
+        sealed,
+        dropped,
+    )
+
+
+def _read_file(path: Path, data: Data, near: Sequence[Path]) -> tuple[list[Problem], list[BadRow]]:
+    file = read_problems(path, data)
+    if file.bad_rows:
+        if (data.bad_rows or _rule_of_its_recipe(path, near)) != "drop":
+            raise file.refusal('Mend these rows, or set data.bad_rows to "drop"')
+        log.warning("%s", file.refusal("These rows are dropped"))
+    if rows := [problem.row_id for problem in file.problems if may_have_decimal_comma(problem.reference)]:
+        log.warning(
+            "%s: an answer such as 3,5 is read as a list (rows %s). Write a decimal comma as a point.",
+            path,
+            listed(rows),
         )
-    problems = select(load_split(manifest, Path(data.split)), data.subset)
-    return Plan(path, contract, problems, manifest.name, manifest.is_sealed)
+    return file.problems, file.bad_rows
+
+
+def _rule_of_its_recipe(path: Path, near: Sequence[Path]) -> str | None:
+    """If this very file is the source of a split, its recipe has already said what to do with its bad rows."""
+    sha256, sources = (
+        file_sha256(path),
+        (each.source for each in known_manifests(near, ("validation", "test"))),
+    )
+    return next((source.bad_rows for source in sources if source.sha256 == sha256), None)

@@ -1,66 +1,85 @@
 """A plan's prompts as the model will get them."""
 
 from array import array
-from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 
+from evaluator.contract.templates import fill
 from evaluator.engines.model_facts import ModelFacts, read_facts
 from evaluator.engines.model_files import fetch_description
-from evaluator.engines.tokenizer import Tokenizer
+from evaluator.engines.tokenizer import Tokenizer, shared_tokenizer
 from evaluator.engines.tuning import round_up
 from evaluator.errors import InputError
 from evaluator.hashing import text_sha256
 from evaluator.runner.plan import Plan
+from evaluator.runner.strategies.calls import EncodedPrompt
 
 _TEMPLATE_ALLOWANCE = 128
 _ENCODED_AT_ONCE = 1024
+_TOKENS_WHEN_READ_BACK = 2  # An output that is put in a prompt need not get the tokens that it was made of.
+
+
+@dataclass(frozen=True)
+class Encoder:
+    tokenizer: Tokenizer
+    is_chat: bool
+
+    def as_sent(self, text: str) -> str:
+        return self.tokenizer.as_chat(text) if self.is_chat else text
+
+    def __call__(self, texts: list[str]) -> list[EncodedPrompt]:
+        sent = list(map(self.as_sent, texts))
+        encoded = self.tokenizer.encode(sent, special_tokens=not self.is_chat)  # A chat template has its own.
+        return [
+            EncodedPrompt(text_sha256(text), array("i", ids)) for text, ids in zip(sent, encoded, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
 class Prompts:
-    first_text: str
-    hashes: list[str]
-    token_ids: list[Sequence[int]]
-    # The most tokens that each sequence can reach. The template is rounded up, so that
-    # contracts that differ only in a short prompt ask for the same engine.
-    room: list[int]
-    tokenizer: Tokenizer
+    encoded: list[EncodedPrompt]
+    room: list[int]  # the most tokens that a sequence of each problem can reach
+    encoder: Encoder
     facts: ModelFacts
 
     @property
     def end_token_ids(self) -> tuple[int, ...]:
         """A base model can end on its config's token while its tokenizer names another."""
-        known = self.tokenizer.end_token_ids | self.facts.end_token_ids
+        known = self.encoder.tokenizer.end_token_ids | self.facts.end_token_ids
         return tuple(sorted(token for token in known if 0 <= token < self.facts.vocabulary_size))
 
 
 def prepare_prompts(plan: Plan) -> Prompts:
-    prompt = plan.contract.prompt
     folder = fetch_description(plan.contract.model)
-    tokenizer = Tokenizer(folder)
-    facts = read_facts(folder)
+    encoder, facts = Encoder(shared_tokenizer(folder), plan.contract.prompt.chat_template), read_facts(folder)
 
-    def render(problem: str) -> str:
-        return tokenizer.as_chat(prompt.render(problem)) if prompt.chat_template else prompt.render(problem)
+    def encode_from(start: int) -> list[EncodedPrompt]:
+        return encoder(
+            [plan.render(problem.text) for problem in plan.problems[start : start + _ENCODED_AT_ONCE]]
+        )
 
-    def encode(texts: list[str]) -> list[list[int]]:
-        return tokenizer.encode(
-            texts, special_tokens=not prompt.chat_template
-        )  # A chat template has its own.
-
-    hashes: list[str] = []
-    token_ids: list[Sequence[int]] = []
-    for start in range(0, len(plan.problems), _ENCODED_AT_ONCE):
-        texts = [render(problem.text) for problem in plan.problems[start : start + _ENCODED_AT_ONCE]]
-        hashes += map(text_sha256, texts)
-        token_ids += (array("i", ids) for ids in encode(texts))
-    lengths = [len(ids) for ids in token_ids]
+    with ThreadPoolExecutor(2) as threads:  # One keeps the tokenizer busy while the other is in Python.
+        encoded = list(
+            chain.from_iterable(threads.map(encode_from, range(0, len(plan.problems), _ENCODED_AT_ONCE)))
+        )
+    lengths = [len(prompt.token_ids) for prompt in encoded]
     _require_fit(plan, lengths, facts.context_length)
+    return Prompts(encoded, _room(plan, lengths, encoder, facts.context_length), encoder, facts)
 
-    template = len(encode([render("x")])[0])
-    spare = round_up(template, _TEMPLATE_ALLOWANCE) - template + plan.contract.generation.max_new_tokens
-    room = [length + spare for length in lengths]
-    return Prompts(render(plan.problems[0].text), hashes, token_ids, room, tokenizer, facts)
+
+def _room(plan: Plan, lengths: list[int], encoder: Encoder, context: int | None) -> list[int]:
+    """The template is rounded up, so that contracts that differ only in a short prompt ask for the same engine."""
+    strategy, new_tokens = plan.contract.strategy, plan.contract.generation.max_new_tokens
+    template = len(encoder([plan.render("x")])[0].token_ids)
+    room = [length - template + round_up(template, _TEMPLATE_ALLOWANCE) + new_tokens for length in lengths]
+    for later in filter(None, (strategy.critique_template, strategy.revise_template)):
+        outputs = later.count("{draft}") + later.count("{critique}")
+        spare = _TEMPLATE_ALLOWANCE + new_tokens * (1 + outputs * _TOKENS_WHEN_READ_BACK)
+        prompts = encoder([fill(later, problem=problem.text) for problem in plan.problems])
+        needed = (len(prompt.token_ids) + spare for prompt in prompts)
+        room = [max(first, min(then, context or then)) for first, then in zip(room, needed, strict=True)]
+    return room
 
 
 def _require_fit(plan: Plan, lengths: list[int], context: int | None) -> None:

@@ -3,11 +3,13 @@
 import logging
 import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from evaluator.contract.document import load_contract, read_toml
+from evaluator.data.examples import Examples, draw_examples
 from evaluator.data.problems import Problem
 from evaluator.differences import differences
 from evaluator.engines.completion import Completion
@@ -18,9 +20,11 @@ from evaluator.runner.generation import Progress, generate
 from evaluator.runner.job import Job, prepare_jobs
 from evaluator.runner.plan import Plan
 from evaluator.runner.rows import score_columns
+from evaluator.runner.strategies.calls import Call
 from evaluator.store.folder import RunFolder
 
 _EXCERPT = 30
+_CHANGE_ONLY_ROUNDING = ("model.dtype", "generation.engine", "generation.batch_size", "generation.batching")
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +34,6 @@ def replay(
     overrides: Mapping[str, object],
     batches: int | None,
     device: DeviceRequest,
-    host: EngineHost,
     progress: Progress,
 ) -> dict[str, Any]:
     """The problems come from the run's own rows, so their source is not needed. Nothing is stored."""
@@ -38,18 +41,19 @@ def replay(
     plan = _plan(folder, record, overrides)
     stored_batch_size = read_toml(folder.contract_file)["generation"]["batch_size"]
     count = len(plan.problems) if batches is None else min(len(plan.problems), batches * stored_batch_size)
-    [job] = prepare_jobs([plan], device)
-    if (
-        job.plan.hashes["generation_hash"] == record["generation_hash"]
-        and job.environment["device"] == record["environment"]["device"]
+    host = EngineHost(device)
+    [job] = prepare_jobs([plan], device, host)
+    if job.plan.hashes["generation_hash"] == record["generation_hash"] and all(
+        job.environment[key] == record["environment"][key] for key in ("device", "tensor_parallel_size")
     ):
         job = job.as_stored_in(record)
 
     # The log outlives a failure, whose message points to it.
     log_file = Path(tempfile.mkdtemp(prefix="evaluator-replay-")) / "engine.log"
     log.info("%s: %s on %s", plan.contract.name, job.settings.engine, job.settings.device)
-    effective = host.use(job.settings, log_file)
-    rows = list(_differing_rows(folder, job, count, host, progress))
+    with closing(host):
+        effective = host.use(job.settings, job.decoding, log_file)
+        rows = list(_differing_rows(folder, job, count, host, progress))
     log_file.unlink()
     log_file.parent.rmdir()
 
@@ -74,33 +78,54 @@ def _plan(folder: RunFolder, record: Mapping[str, Any], overrides: Mapping[str, 
         )
     if other := [key for key in overrides if not key.startswith(("model.", "prompt.", "generation."))]:
         raise InputError(f"--set {other[0]}: a replay can change only model, prompt and generation keys.")
+    if record["sealed_sets"] and (chosen := [key for key in overrides if key not in _CHANGE_ONLY_ROUNDING]):
+        raise InputError(
+            f"--set {chosen[0]} would be a new trial on sealed problems. Use `run --unseal` for that."
+        )
     problems = [
-        Problem(row["row_id"], row["problem"], row["reference"])
-        for rows in folder.read_rows(["row_id", "problem", "reference"])
-        for row in rows
+        Problem(rows[0]["row_id"], rows[0]["problem"], rows[0]["reference"])
+        for rows in folder.read_problems(["problem", "reference"])
     ]
-    contract = load_contract(folder.contract_file, overrides)
-    return Plan(folder.contract_file, contract, problems, record["split"], is_sealed=False)
+    contract = load_contract(folder.contract_file, overrides, pins_scorer=False)
+    examples = Examples(**record["examples"])
+    if any(key.startswith(("prompt.shot", "generation.seed")) for key in overrides):
+        examples = draw_examples(contract.prompt, contract.generation.seed, problems)
+    return Plan(folder.contract_file, contract, problems, record["split"], examples)
 
 
 def _differing_rows(
     folder: RunFolder, job: Job, count: int, host: EngineHost, progress: Progress
 ) -> Iterator[dict[str, Any]]:
-    columns = ["row_id", "reference", "prompt_sha256", "output", "output_token_ids", "output_token_ends"]
-    stored = (row for rows in folder.read_rows(columns) for row in rows)
-    early: dict[int, Completion] = {}  # finished before an earlier row
+    columns = [
+        "sample",
+        "call_index",
+        "role",
+        "prompt_sha256",
+        "output",
+        "output_token_ids",
+        "output_token_ends",
+    ]
+    stored = folder.read_problems(columns)
+    early: dict[int, list[tuple[Call, Completion]]] = {}  # finished before an earlier problem
     next_position = 0
     progress.begin(job.plan.contract.name, count, 0, 0)
     try:
         for generated in generate(job, host, range(count)):
-            new = {p: job.reader.read(ids) for p, ids in generated.token_ids.items() if p < count}
-            right = sum(_is_correct(job, position, completion.text) for position, completion in new.items())
-            progress.advance(len(new), right, sum(len(completion.token_ids) for completion in new.values()))
-            early |= new
+            for position, attempt in generated.attempts.items():
+                if position < count:
+                    early[position] = [
+                        (call, job.reader.read(call.output.token_ids)) for call in attempt.calls
+                    ]
+            new = [calls for position, calls in early.items() if position in generated.attempts]
+            progress.advance(len(new), None, sum(len(made.token_ids) for calls in new for _, made in calls))
             while next_position in early:
-                row, completion = next(stored), early.pop(next_position)
-                if (row["output_token_ids"], row["output"]) != (completion.token_ids, completion.text):
-                    yield _describe(job, next_position, row, completion)
+                # Another number of samples, or another draft, can make more calls or fewer.
+                for row, (call, completion) in zip(next(stored), early.pop(next_position), strict=False):
+                    if (row["output_token_ids"], row["output"]) != (
+                        completion.token_ids.tolist(),
+                        completion.text,
+                    ):
+                        yield _describe(job, next_position, row, call, completion)
                 next_position += 1
     finally:
         progress.end()
@@ -113,16 +138,19 @@ def _is_correct(job: Job, position: int, output: str) -> bool:
     )
 
 
-def _describe(job: Job, position: int, row: Mapping[str, Any], completion: Completion) -> dict[str, Any]:
+def _describe(
+    job: Job, position: int, row: Mapping[str, Any], call: Call, completion: Completion
+) -> dict[str, Any]:
     pairs = zip_longest(row["output_token_ids"], completion.token_ids)
     index = next((index for index, (old, new) in enumerate(pairs) if old != new), 0)
+    is_scored = row["role"] != "critique"
     start = row["output_token_ends"][index - 1] if index else 0
     return {
-        "row_id": row["row_id"],
+        **{key: row[key] for key in ("row_id", "sample", "call_index")},
         "first_differing_token": index,
         "was": row["output"][start : start + _EXCERPT],
         "is": completion.text[start : start + _EXCERPT],
-        "was_correct": _is_correct(job, position, row["output"]),
-        "is_correct": _is_correct(job, position, completion.text),
-        "same_prompt": row["prompt_sha256"] == job.prompts.hashes[position],
+        "was_correct": is_scored and _is_correct(job, position, row["output"]),
+        "is_correct": is_scored and _is_correct(job, position, completion.text),
+        "same_prompt": row["prompt_sha256"] == call.prompt.sha256,
     }

@@ -7,9 +7,10 @@ from typing import Any
 
 from evaluator.contract.document import read_toml, rules_from, to_toml
 from evaluator.contract.hashes import scoring_hash
+from evaluator.contract.schema import Scoring
 from evaluator.files import require_writable
 from evaluator.runner.provenance import provenance
-from evaluator.runner.rows import score_columns
+from evaluator.runner.rows import mark_selected, score_columns
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
 from evaluator.store.writer import RunWriter
@@ -18,8 +19,10 @@ from evaluator.store.writer import RunWriter
 _INHERITED = (
     *("model_id", "model_revision", "split", "generation_hash", "data_hash", "source_file"),
     *("device", "environment", "engine_settings", "end_token_ids", "determinism", "tuning"),
+    *("checkpoint_step", "split_role", "sealed_sets", "dropped_rows", "examples", "strategy"),
 )
-_COMPARED = ("correct", "error_category", "extracted_answer", "format_status")
+_COMPARED = ("correct", "error_category", "extracted_answer", "format_status", "selected")
+_ROWS_A_PART = 512
 
 
 @dataclass(frozen=True)
@@ -37,24 +40,37 @@ def rescore(source: RunFolder, overrides: Mapping[str, object], out: Path) -> Re
         "contract": rules.name,
         "origin": "rescored",
         "source_run_id": record["run_id"],
+        "opened_by": record.get("opened_by") or record["run_id"],
         "scoring_hash": scoring_hash(rules.scoring, SCORING_VERSION),
         **provenance(),
     }
     row_ids = list(dict.fromkeys(row["row_id"] for rows in source.read_rows(["row_id"]) for row in rows))
     changed = []
     with RunWriter.create(out, row_ids, to_toml(rules), facts) as writer:
-        for rows in source.read_rows():
-            for row in rows:
-                if row["role"] == "critique":
-                    continue
-                before = {key: row[key] for key in _COMPARED}
-                row.update(score_columns(row["output"], row["reference"], rules.scoring))
-                after = {key: row[key] for key in _COMPARED}
-                if before["error_category"] != after["error_category"]:
-                    changed.append(
-                        {"row_id": row["row_id"], "sample": row["sample"], "before": before, "after": after}
-                    )
-            writer.add(rows)
+        part: list[dict[str, Any]] = []
+        for rows in source.read_problems():
+            if len(part) >= _ROWS_A_PART:
+                writer.add(part)
+                part = []
+            changed += _rescore_problem(rows, rules.scoring, votes=record.get("strategy") == "majority_vote")
+            part += rows
+        writer.add(part)
         writer.update(timings=record["timings"])
         writer.finish()
     return Rescored(writer.folder, changed)
+
+
+def _rescore_problem(rows: list[dict[str, Any]], scoring: Scoring, *, votes: bool) -> list[dict[str, Any]]:
+    """Changes the rows, and returns those whose category or selection is new."""
+    scored = [row for row in rows if row["role"] != "critique"]
+    earlier = [{key: row[key] for key in _COMPARED} for row in scored]
+    for row in scored:
+        row.update(score_columns(row["output"], row["reference"], scoring))
+    if votes:
+        mark_selected(rows, "majority_vote")
+    return [
+        {key: row[key] for key in ("row_id", "sample", "call_index")}
+        | {"before": before, "after": {key: row[key] for key in _COMPARED}}
+        for row, before in zip(scored, earlier, strict=True)
+        if any(row[key] != before[key] for key in ("error_category", "selected"))
+    ]

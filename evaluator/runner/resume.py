@@ -33,6 +33,8 @@ def runs_to_resume(jobs: Sequence[Job], out: Path) -> list[RunFolder | None]:
             )
             if not is_wanted or record["contract"] != facts["contract"] or folder in chosen:
                 continue
+            if record.get("checkpoint_step") != facts["checkpoint_step"]:
+                continue
             if differing := differences(_identity(record), _identity(facts)):
                 passed_over = passed_over or (folder.path, ", ".join(differing))
                 continue
@@ -45,9 +47,12 @@ def runs_to_resume(jobs: Sequence[Job], out: Path) -> list[RunFolder | None]:
     return chosen
 
 
-def open_run(job: Job, out: Path, folder: RunFolder | None, after: Sequence[RunFolder]) -> RunWriter:
+def open_run(
+    job: Job, out: Path, folder: RunFolder | None, after: Sequence[RunFolder], unseal: str | None
+) -> RunWriter:
     row_ids = [problem.row_id for problem in job.plan.problems]
     facts = _facts(job) | {"after_runs": [earlier.path.name for earlier in after]}
+    facts["unseal_reason"] = unseal if job.plan.sealed else None
     if folder is None:
         return RunWriter.create(out, row_ids, to_toml(job.plan.contract), facts)
     log.info("%s %s", "Already complete:" if folder.is_complete else "Resuming", folder.path)
@@ -65,7 +70,13 @@ def _facts(job: Job) -> dict[str, Any]:
         "origin": "generated",
         "model_id": contract.model.id,
         "model_revision": contract.model.revision,
+        "checkpoint_step": job.plan.checkpoint_step,
+        "strategy": contract.strategy.kind,
         "split": job.plan.split,
+        "split_role": job.plan.split_role,
+        "sealed_sets": [overlap.describe() for overlap in job.plan.sealed],
+        "dropped_rows": job.plan.dropped_rows,
+        "examples": vars(job.plan.examples),
         **job.plan.hashes,
         **provenance(),
         "device": job.settings.device,

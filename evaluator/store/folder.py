@@ -5,6 +5,8 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain, groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evaluator.errors import InputError, first_line
-from evaluator.store.parts import is_whole, list_parts, read_part
+from evaluator.store.parts import list_parts, read_part
 from evaluator.store.schema import FORMAT_VERSION, SCHEMA
 
 HASHES = ("generation_hash", "data_hash", "scoring_hash")
@@ -100,13 +102,19 @@ class RunFolder:
             for batch in file.iter_batches(batch_size=512, columns=columns):
                 yield batch.to_pylist()
 
+    def read_problems(self, columns: list[str] | None = None) -> Iterator[list[dict[str, Any]]]:
+        """The rows of each problem of a complete run, in order."""
+        rows = chain.from_iterable(self.read_rows(columns and ["row_id", *columns]))
+        return (list(calls) for _, calls in groupby(rows, itemgetter("row_id")))
+
     def scan(self) -> pl.LazyFrame:
         """Every row; of an unfinished run, those of the parts that are whole at this moment."""
         if not self.is_complete:
             tables = [SCHEMA.empty_table()]
             for part in list_parts(self.parts):
                 with suppress(FileNotFoundError):  # The run may finish meanwhile.
-                    tables += [read_part(part).replace_schema_metadata(None)] if is_whole(part) else []
+                    if (table := read_part(part)) is not None:
+                        tables.append(table.replace_schema_metadata(None))
             if not self.is_complete:
                 return pl.DataFrame(pa.concat_tables(tables, promote_options="default")).lazy()
         return pl.scan_parquet(self.answers_file, glob=False, hive_partitioning=False)

@@ -13,18 +13,19 @@ _STAMP = r"-[0-9]{8}T[0-9]{6}Z-[0-9a-f]+"
 log = logging.getLogger(__name__)
 
 
-def find_run(given: str, out: Path, *, allow_partial: bool = False) -> RunFolder:
-    """A run's folder, or a contract's name for its newest complete run."""
+def find_run(given: str, out: Path, *, allow_partial: bool = False, latest: bool = False) -> RunFolder:
+    """A run's folder, or a contract's name for its newest complete run; with `latest`, complete or not."""
+    allow_partial = allow_partial or latest
     folders = (RunFolder(path) for path in (Path(given), out / given))
     folder = next((f for f in folders if f.record_file.is_file() or f.is_complete), None)
-    folder = folder or _newest(given, out, allow_partial)
+    folder = folder or _newest(given, out, allow_partial, latest)
     folder.read_record()
     if not folder.is_complete and not allow_partial:
         raise InputError(f"{folder.path} is not complete. Run its contract again to finish it.")
     return folder
 
 
-def _newest(name: str, out: Path, allow_partial: bool) -> RunFolder:
+def _newest(name: str, out: Path, allow_partial: bool, latest: bool) -> RunFolder:
     runs = readable_runs(out)
     named = [(folder, record) for folder, record in runs if record["contract"] == name]
     # An older run must not stand in for a newer one that cannot be read.
@@ -38,7 +39,7 @@ def _newest(name: str, out: Path, allow_partial: bool) -> RunFolder:
         remedy = f"Did you mean {guess}?" if guess else "Check the name, and --out."
         raise InputError(f"{name} is neither a run's folder nor the name of a run in {out}. {remedy}")
     complete = [(folder, record) for folder, record in named if folder.is_complete]
-    folder, record = (complete or named)[-1]
+    folder, record = (named if latest else complete or named)[-1]
     if complete or allow_partial:
         log.info("%s is %s", name, folder.path)
     if others := sum(_hashes(other) != _hashes(record) for _, other in complete):

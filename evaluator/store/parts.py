@@ -6,7 +6,8 @@ the order and show any damage.
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,14 +19,18 @@ from evaluator.files import atomic_path
 _NAME = re.compile(r"[0-9]{9}-([0-9a-f]{16})\.parquet")
 _SECONDS = b"generate_seconds"
 _POSITION = "_position"
+_READ_AHEAD = 8
+_SECONDS_WORTH_A_SYNC = 0.1
 
 
 def write_part(folder: Path, table: pa.Table, first_position: int, generate_seconds: float) -> None:
     sink = pa.BufferOutputStream()
     table = table.replace_schema_metadata({_SECONDS: repr(generate_seconds)})
-    pq.write_table(table, sink, use_dictionary=False, write_statistics=False)
+    pq.write_table(table, sink, compression="lz4", use_dictionary=False, write_statistics=False)
     content = sink.getvalue()
-    with atomic_path(folder / f"{first_position:09d}-{_checksum(content)}.parquet") as scratch:
+    target = folder / f"{first_position:09d}-{_checksum(content)}.parquet"
+    # After a power cut the checksum shows a part that never reached the disk, and a cheap one is soon made again.
+    with atomic_path(target, sync=generate_seconds >= _SECONDS_WORTH_A_SYNC) as scratch:
         scratch.write_bytes(content)
 
 
@@ -33,14 +38,18 @@ def list_parts(folder: Path) -> list[Path]:
     return sorted(folder.glob("[0-9]*.parquet"))
 
 
-def is_whole(part: Path) -> bool:
-    name = _NAME.fullmatch(part.name)
-    return name is not None and name[1] == _checksum(part.read_bytes())
+def read_part(part: Path, columns: list[str] | None = None) -> pa.Table | None:
+    """None if it is damaged."""
+    name, content = _NAME.fullmatch(part.name), part.read_bytes()
+    if name is None or name[1] != _checksum(content):
+        return None
+    return pq.ParquetFile(pa.BufferReader(content), pre_buffer=False).read(columns, use_threads=False)
 
 
-def read_part(part: Path, columns: list[str] | None = None) -> pa.Table:
-    with pq.ParquetFile(part) as file:
-        return file.read(columns, use_threads=False)
+def _read_ahead(parts: Sequence[Path]) -> Iterator[pa.Table | None]:
+    with ThreadPoolExecutor(2) as threads:
+        for start in range(0, len(parts), _READ_AHEAD):
+            yield from threads.map(read_part, parts[start : start + _READ_AHEAD])
 
 
 def seconds_of(part: pa.Table) -> float:
@@ -50,7 +59,7 @@ def seconds_of(part: pa.Table) -> float:
 class Merge:
     """The rows of all parts in order of problem, sample and call, a bounded amount at a time."""
 
-    def __init__(self, folder: Path, positions: Mapping[str, int], chunk_bytes: int = 16 << 20) -> None:
+    def __init__(self, folder: Path, positions: Mapping[str, int], chunk_bytes: int = 8 << 20) -> None:
         self._parts = list_parts(folder)
         self._positions = positions
         self._chunk_bytes = chunk_bytes
@@ -59,10 +68,11 @@ class Merge:
     def __iter__(self) -> Iterator[pa.Table]:
         held: list[pa.Table] = []
         new_bytes = 0
-        for part, following in zip(self._parts, [*self._parts[1:], None], strict=False):
-            if not is_whole(part):
+        for part, following, table in zip(
+            self._parts, [*self._parts[1:], None], _read_ahead(self._parts), strict=False
+        ):
+            if table is None:
                 raise EngineError(f"{part} is damaged. Run the command again, to make its rows anew.")
-            table = read_part(part)
             self.generate_seconds += seconds_of(table)
             positions = [self._positions[row_id] for row_id in table["row_id"].to_pylist()]
             held.append(table.append_column(_POSITION, pa.array(positions, pa.int64())))

@@ -4,8 +4,9 @@ import json
 import logging
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
@@ -23,8 +24,10 @@ from evaluator.store.schema import FORMAT_VERSION, SCHEMA
 # Keys of run.json that every row repeats.
 _RUN_COLUMNS = (
     *("run_id", "contract", "model_id", "model_revision", "split", "origin", "source_run_id"),
-    *("generation_hash", "data_hash", "scoring_hash"),
+    *("checkpoint_step", "generation_hash", "data_hash", "scoring_hash"),
 )
+
+_ROW = pa.struct(SCHEMA)
 
 log = logging.getLogger(__name__)
 
@@ -91,19 +94,19 @@ class RunWriter:
         self.folder.parts.mkdir(exist_ok=True)
         answers: dict[str, bool] = {}
         for part in parts.list_parts(self.folder.parts):
-            if not parts.is_whole(part):
+            if (table := parts.read_part(part, ["row_id", "correct", "selected"])) is None:
                 log.warning("%s is damaged, so its rows are made again.", part)
                 part.unlink()
                 continue
-            rows = parts.read_part(part, ["row_id", "correct", "selected"]).to_pylist()
-            answers |= {row["row_id"]: row["correct"] for row in rows if row["selected"]}
+            answers |= {row["row_id"]: row["correct"] for row in table.to_pylist() if row["selected"]}
         return answers
 
     def add(self, rows: Sequence[Mapping[str, Any]], generate_seconds: float = 0.0) -> None:
         """Stores the rows as one part. Columns that a row leaves out are null."""
         shared = {name: self.record[name] for name in _RUN_COLUMNS}
         shared["created_at"] = datetime.fromisoformat(self.record["created_at"])
-        table = pa.Table.from_pylist([{**row, **shared} for row in rows], schema=SCHEMA)
+        whole = pa.array([{**row, **shared} for row in rows], _ROW)
+        table = pa.Table.from_arrays(whole.flatten(), schema=SCHEMA)
         first = min(self._positions[row["row_id"]] for row in rows)
         parts.write_part(self.folder.parts, table, first, generate_seconds)
 
@@ -119,15 +122,22 @@ class RunWriter:
         merge = parts.Merge(self.folder.parts, self._positions)
         selected: list[str] = []
 
-        def write_and_yield_outputs(file: pq.ParquetWriter) -> Iterator[str]:
-            for table in merge:
-                file.write_table(table)
-                selected.extend(table["row_id"].filter(table["selected"]).to_pylist())
-                yield from table["output"].to_pylist()
+        def write_and_yield_outputs(file: pq.ParquetWriter) -> Generator[str, None, None]:
+            with ThreadPoolExecutor(1) as thread:  # compresses one table while the next is read
+                written = thread.submit(lambda: None)
+                for table in merge:
+                    written.result()
+                    written = thread.submit(file.write_table, table)
+                    selected.extend(table["row_id"].filter(table["selected"]).to_pylist())
+                    yield from table["output"].to_pylist()
+                written.result()
 
         with atomic_path(self.folder.answers_file) as scratch:
-            with pq.ParquetWriter(scratch, SCHEMA, compression="zstd", write_page_checksum=True) as file:
-                digest = texts_sha256(write_and_yield_outputs(file))
+            with (
+                pq.ParquetWriter(scratch, SCHEMA, compression="zstd", write_page_checksum=True) as file,
+                closing(write_and_yield_outputs(file)) as outputs,
+            ):
+                digest = texts_sha256(outputs)
             sync_file(scratch)  # now, to leave no gap between the record and the rename
             if selected != list(self._positions):
                 raise EngineError(

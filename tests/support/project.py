@@ -1,6 +1,7 @@
 """A user's folder, with a contract and a problem file in it."""
 
 import json
+from pathlib import Path
 
 import polars as pl
 import tomli_w
@@ -25,6 +26,10 @@ def assert_refused(result, *phrases, status=2):
     assert "Traceback" not in result.stderr
     for phrase in phrases:
         assert phrase in result.stderr, result.stderr
+
+
+def set_flags(settings):
+    return [f"--set={key}={value}" for key, value in settings.items()]
 
 
 def write_jsonl(path, rows):
@@ -67,5 +72,5 @@ class Project:
         return pl.read_parquet(f"{self.summary(*flags)['run']}/answers.parquet")
 
     def only_run(self):
-        [folder] = self.out.iterdir()
+        [folder] = filter(Path.is_dir, self.out.iterdir())
         return folder

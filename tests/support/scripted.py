@@ -2,6 +2,8 @@
 
 import json
 
+from evaluator.engines.protocol import Output
+
 END = 256
 END_OF_TURN = 257
 
@@ -45,10 +47,12 @@ def save_byte_model(folder, context=4096):
 
 
 class Script:
-    """Stands in for an engine class. `reply` maps a prompt to text, or to token ids."""
+    """Stands in for an engine class. `reply` maps a prompt to text, or to token ids; `draw` also gets a seed."""
 
     def __init__(self):
         self.reply = lambda prompt: "\\boxed{" + prompt.split()[-1] + "}"
+        self.draw = lambda prompt, seed: f"\\boxed{{{seed % 3}}}"
+        self.decodings = []
         self.starts = []
         self.batches = []
         self.closed = 0
@@ -58,15 +62,18 @@ class Script:
         self.starts.append(settings)
         return self
 
-    def generate(self, prompts, decoding):
-        texts = [bytes(list(prompt)).decode() for prompt in prompts]
+    def generate(self, requests, decoding):
+        texts = [bytes(list(request.token_ids)).decode() for request in requests]
         self.batches.append(texts)
+        self.decodings.append(decoding)
         # Outputs end out of order, as they do on a real engine.
         for index in sorted(range(len(texts)), key=lambda index: index ^ 1):
-            yield [(index, self._complete(texts[index], decoding))]
+            seed = requests[index].seed
+            reply = self.reply(texts[index]) if seed is None else self.draw(texts[index], seed)
+            tokens = self._complete(reply, decoding)
+            yield [(index, Output(tokens, [-token / 100 for token in tokens] if decoding.logprobs else None))]
 
-    def _complete(self, prompt, decoding):
-        reply = self.reply(prompt)
+    def _complete(self, reply, decoding):
         generated = []
         for token in [*encode(reply), END] if isinstance(reply, str) else reply:
             generated.append(token)

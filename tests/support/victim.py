@@ -9,7 +9,6 @@ import sys
 
 from evaluator.cli import main
 from evaluator.engines import host
-from evaluator.runner import job
 from tests.support.scripted import Script
 
 _FILE_EVENTS = ("open", "os.mkdir", "os.rename", "os.remove", "os.rmdir")
@@ -31,7 +30,7 @@ def start(arguments, out, harm, moment):
 
 def _run(arguments, out, harm, moment):
     host.ENGINES["vllm"] = Script()
-    job.require_installed = lambda engine: None
+    host.require_installed = lambda *_: None
     seen = 0
 
     def watch(event, details):

@@ -8,7 +8,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from evaluator.errors import shorten
 from evaluator.report.document import one_line
@@ -22,10 +22,21 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
+    "date.converter": "concise",
 }
 _MOST_SUBJECTS = 20
 
 Sides = Sequence[tuple[str, Mapping[str, Any]]]  # each run's name and figures
+
+
+Lines = Mapping[str, Sequence[tuple[Any, Mapping[str, Any]]]]  # by name: each step or date, and its summary
+
+
+@dataclass(frozen=True)
+class Measure:
+    of: Callable[[Mapping[str, Any]], float | None]
+    is_share: bool = False
+    interval: str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,10 +55,19 @@ def draw_charts(
         ("Error categories", _categories, sides),
         ("Accuracy against token budget", _budget, with_curves),
         ("Accuracy against cost", _cost, with_costs),
+        (
+            "Accuracy against the number of samples",
+            _samples,
+            [each for each in sides if each[1].get("vote_at_k")],
+        ),
         *((title, _histogram, each) for title, each in lengths.items()),
         *((title, _grid, cells) for title, cells in grids.items() if len(cells) > 1),
     ]
     return [_chart(title, draw, figures) for title, draw, figures in drawings if figures]
+
+
+def series_charts(across: str, lines: Lines, measures: Mapping[str, Measure]) -> list[Chart]:
+    return [_chart(title, _series, (across, lines, measure)) for title, measure in measures.items()]
 
 
 def _chart(title: str, draw: Callable[[Any, Any], None], figures: Any) -> Chart:
@@ -93,15 +113,44 @@ def _cost(axes: Any, sides: Sides) -> None:
         point = axes.errorbar(
             side["total_tokens"] / side["problems"], accuracy, errors, fmt="o", capsize=3, label=name
         )
-        if curve := side["budget_curve"]:  # the same run, cut to smaller budgets
-            costs = [(side["input_tokens"] + each["output_tokens"]) / side["problems"] for each in curve]
+        if curve := side["cost_curve"]:  # the same run, with less
+            costs = [each["total_tokens"] / side["problems"] for each in curve]
             axes.plot(costs, [each["accuracy"] for each in curve], ".:", color=point[0].get_color())
     axes.set_xlim(left=0)
     _accuracy_axis(axes, "input and output tokens for each problem", sides)
 
 
+def _samples(axes: Any, sides: Sides) -> None:
+    for _, side in sides:
+        for key, label, style in (
+            ("vote_at_k", "vote of the first k", "o-"),
+            ("pass_at_k", "pass@k (oracle)", ".:"),
+        ):
+            axes.plot(list(map(int, side[key])), list(side[key].values()), style, label=label)
+    axes.set(xlabel="k", ylabel="accuracy", ylim=(0, None))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend()
+
+
+def _series(axes: Any, figure: tuple[str, Lines, Measure]) -> None:
+    across, lines, measure = figure
+    for name, points in lines.items():
+        places, values = [place for place, _ in points], [measure.of(summary) for _, summary in points]
+        axes.plot(places, values, marker="o", label=name)
+        if measure.interval:
+            axes.fill_between(
+                places, *zip(*(each[measure.interval] for _, each in points), strict=True), alpha=0.15
+            )
+    axes.set(xlabel=across, ylim=(0, None))
+    if measure.is_share:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if len(lines) > 1:
+        axes.legend()
+
+
 def _accuracy_axis(axes: Any, label: str, sides: Sides) -> None:
-    axes.set(xlabel=label, ylabel="pass@1, with Wilson 95%", ylim=(0, None))
+    axes.set(xlabel=label, ylabel="accuracy, with Wilson 95%", ylim=(0, None))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     _legend(axes, sides)
 

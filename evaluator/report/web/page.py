@@ -3,6 +3,7 @@
 import hashlib
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,16 @@ from evaluator.analysis.loaded import LoadedRun
 from evaluator.report.comparison_blocks import comparison_blocks, names_of, verdict_sentence
 from evaluator.report.document import Block, one_line
 from evaluator.report.run_blocks import detail_blocks, summary_block
-from evaluator.report.web.charts import Chart, draw_charts
+from evaluator.report.series import by_contract, step_blocks, strict_share
+from evaluator.report.summary import accuracy_label
+from evaluator.report.web.charts import Chart, Lines, Measure, draw_charts, series_charts
 from evaluator.report.web.problems import MOST_PROBLEMS, browser_data
 
 _HERE = Path(__file__).parent
+_SHARES = {
+    "Accuracy": Measure(itemgetter("accuracy"), is_share=True, interval="accuracy_ci95"),
+    "Strict format": Measure(strict_share, is_share=True),
+}
 
 
 def report_page(run: LoadedRun, report: Mapping[str, Any]) -> str:
@@ -27,7 +34,7 @@ def report_page(run: LoadedRun, report: Mapping[str, Any]) -> str:
         lengths = {f"{kind.capitalize()} length": report["lengths"][kind] for kind in ("output", "input")}
         charts = draw_charts([(name, report)], lengths, {"Right answers by subject and level": _grid(run)})
     summary = summary_block(report)
-    lead = [f"pass@1 {value}" for label, value in summary.rows if label == "pass@1"]
+    lead = [f"{label} {value}" for label, value in summary.rows if label == accuracy_label(report)]
     # The page has the histograms as charts.
     blocks = [
         summary,
@@ -61,6 +68,30 @@ def comparison_page(pairs: Sequence[Pair], result: Mapping[str, Any]) -> str:
     )
 
 
+def steps_page(summaries: Sequence[Mapping[str, Any]]) -> str:
+    lines = {
+        name: [(s["checkpoint_step"], s) for s in steps] for name, steps in by_contract(summaries).items()
+    }
+    charts = series_charts(
+        "step", lines, _SHARES | {"Mean output length": Measure(itemgetter("output_tokens_mean"))}
+    )
+    return _render(f"{', '.join(lines)} by step", [], step_blocks(summaries), charts, [])
+
+
+def trend_page(lines: Lines, blocks: Sequence[Block]) -> str:
+    costs = {
+        "Total tokens": Measure(lambda summary: tables.cost(summary)["total_tokens"]),
+        "Output tokens a second": Measure(itemgetter("output_tokens_per_second")),
+    }
+    return _render(
+        "Night by night",
+        [],
+        blocks,
+        series_charts("night (UTC)", lines, _SHARES | costs) if lines else [],
+        [],
+    )
+
+
 def _grid(run: LoadedRun) -> list[dict[str, Any]]:
     return tables.accuracy_by(run.selected, ["subject", "level"])
 
@@ -77,14 +108,14 @@ def _render(
     )
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters["one_line"] = one_line
-    data = browser_data(runs)
+    data = browser_data(runs) if runs else None
     return environment.from_string(template).render(
         title=title,
         lead=lead,
         blocks=blocks,
         charts=charts,
         data=data,
-        limit=MOST_PROBLEMS if len(data["problems"]) == MOST_PROBLEMS else None,
+        limit=MOST_PROBLEMS if data and len(data["problems"]) == MOST_PROBLEMS else None,
         style=Markup(style),
         script=Markup(script),
         script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),

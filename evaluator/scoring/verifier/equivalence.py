@@ -153,6 +153,9 @@ class Comparison:
     def _trees(self, left: Node, right: Node) -> Outcome:
         if left in _INFINITE or right in _INFINITE:
             return Outcome(left == right, "exact")
+        if _is_short_integer(left) and _is_short_integer(right):  # as most answers are
+            self._budget.spend()
+            return Outcome(int(left.text) == int(right.text), "exact")
         difference = minus(left, right)
         if variables(difference):
             return Outcome(left == right or agree(left, right, self._budget), "expression")
@@ -362,3 +365,7 @@ def _same_time(left: Time, right: Time) -> bool:
     # With no a.m. or p.m. on one side, it is left out of the question, as a unit is.
     hours = (hour(left), hour(right)) if left.meridiem and right.meridiem else (left.hour, right.hour)
     return hours[0] == hours[1] and (left.minute, left.second) == (right.minute, right.second)
+
+
+def _is_short_integer(tree: Node) -> bool:
+    return tree.op == "number" and len(tree.text) < 20 and tree.text.isdecimal()

@@ -1,0 +1,107 @@
+"""What a run would have scored and cost with less: fewer samples, fewer rounds, or a lower token limit."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from evaluator.analysis.budget import CUT_COLUMNS, verdicts_within
+from evaluator.analysis.intervals import wilson_interval
+from evaluator.analysis.loaded import LoadedRun
+from evaluator.scoring.voting import running_winners
+
+# Samples and rounds come whole, so a setting may pass the budget by this much.
+BUDGET_SLACK = 0.1
+
+
+@dataclass(frozen=True)
+class Setting:
+    key: str  # samples, rounds or max_new_tokens
+    value: int
+    total_tokens: int | None
+    verdicts: dict[str, bool]  # by row id
+
+    def describe(self) -> dict[str, Any]:
+        correct, problems = sum(self.verdicts.values()), len(self.verdicts)
+        return {
+            "key": self.key,
+            "value": self.value,
+            "total_tokens": self.total_tokens,
+            "correct": correct,
+            "accuracy": correct / problems,
+            "accuracy_ci95": list(wilson_interval(correct, problems)),
+        }
+
+
+def method_settings(rows: pl.LazyFrame, kind: str) -> list[Setting]:
+    """The method on each problem's first k samples or rounds, which are those of a run with that many."""
+    columns = ["correct", "extracted_answer", "selection_score", "kept"]
+    tokens = pl.col("input_tokens") + pl.col("output_tokens")
+    problems = rows.group_by("row_id", maintain_order=True).agg(*columns, tokens=tokens).collect().to_dicts()
+    if not problems:
+        return []
+    counts = [len(problem["correct"]) for problem in problems]
+    is_refinement = kind == "self_refine"
+    # A refinement that ended early stays as it was through the later rounds.
+    steps = range(max(counts) // 2 + 1) if is_refinement else range(1, min(counts) + 1)
+    chosen = [list(_running_choice(problem, kind)) for problem in problems]
+    settings = []
+    for step in steps:
+        calls = 2 * step + 1 if is_refinement else step
+        spent = [count for problem in problems for count in problem["tokens"][:calls]]
+        verdicts = {
+            problem["row_id"]: problem["correct"][choices[:calls][-1]]
+            for problem, choices in zip(problems, chosen, strict=True)
+        }
+        total = None if None in spent else sum(spent)
+        settings.append(Setting("rounds" if is_refinement else "samples", step, total, verdicts))
+    return settings
+
+
+def within_budget(run: LoadedRun, total_tokens: int) -> Setting | None:
+    """The most that the run could have done for that many tokens; None if even its least costs more."""
+    if not run.can_be_cut:
+        affordable = [
+            setting
+            for setting in method_settings(run.rows, run.strategy)
+            if setting.total_tokens is not None and setting.total_tokens <= total_tokens * (1 + BUDGET_SLACK)
+        ]
+        # Of a single strategy, later samples cost tokens and change no answer.
+        return affordable[0 if run.strategy == "single" else -1] if affordable else None
+    rows = run.selected.select(*CUT_COLUMNS, "input_tokens").collect()
+
+    def cost(limit: int) -> int:
+        return int((rows["input_tokens"] + rows["output_tokens"].clip(upper_bound=limit)).sum())
+
+    limit = bisect_right(range(1, (run.token_limit or 0) + 1), total_tokens, key=cost)
+    if not limit:
+        return None
+    verdicts = verdicts_within(rows, limit, fallback=run.fallback)
+    return Setting("max_new_tokens", limit, cost(limit), dict(zip(rows["row_id"], verdicts, strict=True)))
+
+
+def cost_curve(run: LoadedRun, budget_curve: Sequence[dict[str, Any]] | None) -> list[dict[str, Any]] | None:
+    if run.strategy != "single":
+        return [setting.describe() for setting in method_settings(run.rows, run.strategy)]
+    if budget_curve is None:
+        return None
+    prompts = run.selected.select(pl.col("input_tokens").sum()).collect().item()
+    return [
+        {"key": "max_new_tokens", "value": point["budget"], "total_tokens": prompts + point["output_tokens"]}
+        | {key: point[key] for key in ("correct", "accuracy", "accuracy_ci95")}
+        for point in budget_curve
+    ]
+
+
+def _running_choice(problem: dict[str, Any], kind: str) -> Iterator[int]:
+    """After each call, the one that would be selected."""
+    if kind == "majority_vote":
+        yield from running_winners(problem["extracted_answer"])
+        return
+    scores, best = problem["selection_score"], 0
+    for call, is_kept in enumerate(problem["kept"]):
+        if is_kept or (kind == "best_of_n" and scores[call] > scores[best]):
+            best = call
+        yield best

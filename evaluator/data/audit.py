@@ -1,0 +1,170 @@
+"""`evaluator splits check FILE`: looking for held-out problems anywhere in a training file."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from evaluator.data import fields
+from evaluator.data.normalising import normalise
+from evaluator.data.output_file import OUTPUT
+from evaluator.data.problems import Problem
+from evaluator.data.record import Record
+from evaluator.data.records import read_records
+from evaluator.data.similarity import GRAM, gram_matrix
+from evaluator.data.split_folder import manifest_files, open_split
+from evaluator.errors import InputError
+
+_ROWS_AT_ONCE = 1000
+# Anything shorter turns up inside other problems by chance, so it must be a whole line.
+_SHORTEST_INSIDE = 12
+_WINDOW_STRETCHES = (1.0, 1.1, 1.2)  # room for inserted words
+_COVERED = 0.9
+_KINDS = ("near", "normalised", "exact")
+
+
+@dataclass(frozen=True)
+class _HeldOut:
+    split: str
+    problem: Problem
+    plain: str
+    answer: str
+
+
+def is_training_field(name: str) -> bool:
+    others = (("text", "messages", "instruction", "input"),)
+    return fields.is_among(
+        name, fields.ROW_ID, fields.PROBLEM, fields.REFERENCE, fields.SOLUTION, OUTPUT, others
+    )
+
+
+def audit_file(path: Path, folder: Path) -> dict[str, Any]:
+    """A row is listed once, with its best match. No held-out text is given."""
+    auditor = _Auditor(folder)
+    records = enumerate(read_records(path, is_training_field))
+    matches, rows = [], 0
+    while block := list(islice(records, _ROWS_AT_ONCE)):
+        rows += len(block)
+        matches += auditor.matches(block)
+    return {
+        "file": str(path),
+        "rows": rows,
+        "against": auditor.sizes,
+        "passed": not matches,
+        "matches": matches,
+    }
+
+
+class _Auditor:
+    def __init__(self, folder: Path) -> None:
+        splits = [open_split(path) for path in manifest_files(folder)]
+        guarded = [split for split in splits if split.manifest.role != "train"]
+        if not guarded:
+            raise InputError(
+                f"{folder} has no validation or sealed split to check against. Correct --splits."
+            )
+        self.sizes = {split.manifest.name: len(split.problems) for split in guarded}
+        self._rule = guarded[0].twin_rule
+        self._held_out = [
+            _HeldOut(split.manifest.name, problem, normalise(problem.text), normalise(problem.reference))
+            for split in guarded
+            for problem in split.problems
+        ]
+        self._train = [normalise(p.text) for s in splits if s.manifest.role == "train" for p in s.problems]
+
+    def matches(self, block: Sequence[tuple[int, Record]]) -> list[dict[str, Any]]:
+        texts = [
+            (index, record, text, normalise(text))
+            for index, record in block
+            for text in dict.fromkeys(_strings(record.fields))
+        ]
+        count = len(self._held_out)
+        grams = gram_matrix([*(each.plain for each in self._held_out), *(plain for *_, plain in texts)])
+        sizes = np.diff(grams.indptr)
+        shared = (grams[count:] @ grams[:count].T).tocoo()
+        contained = shared.data / sizes[shared.col]
+        jaccard = shared.data / (sizes[count + shared.row] + sizes[shared.col] - shared.data)
+        is_likely = (contained >= self._rule.similarity) | (jaccard >= self._rule.similarity_with_same_answer)
+
+        best: dict[int, tuple[tuple[int, float], dict[str, Any]]] = {}
+        for row, column, whole in zip(
+            *(v[is_likely].tolist() for v in (shared.row, shared.col, jaccard)), strict=True
+        ):
+            (index, record, text, plain), held_out = texts[row], self._held_out[column]
+            if found := self._match(held_out, record, text, plain, whole):
+                kind, similarity = found
+                rank = _KINDS.index(kind), similarity
+                if index not in best or rank > best[index][0]:
+                    where = {"index": index, "place": record.place, "split": held_out.split}
+                    what = {
+                        "row_id": held_out.problem.row_id,
+                        "kind": kind,
+                        "similarity": round(similarity, 4),
+                    }
+                    best[index] = rank, where | what
+        return [best[index][1] for index in sorted(best)]
+
+    def _match(
+        self, held_out: _HeldOut, record: Record, text: str, plain: str, whole: float
+    ) -> tuple[str, float] | None:
+        wanted, rule = held_out.plain, self._rule
+        if len(wanted) < _SHORTEST_INSIDE:
+            is_inside = wanted in map(normalise, text.splitlines())
+        else:
+            start = plain.find(wanted)
+            is_inside = start >= 0 and not self._is_in_train_problem(plain, range(start, start + len(wanted)))
+        if is_inside or plain == wanted:
+            return "exact" if held_out.problem.text in text else "normalised", 1.0
+        if whole >= rule.similarity or (
+            whole >= rule.similarity_with_same_answer and _has_answer(record, held_out.answer)
+        ):
+            return "near", whole
+        if len(wanted) >= _SHORTEST_INSIDE:
+            similarity, hits = _best_window(wanted, plain)
+            if similarity >= rule.similarity and not self._is_in_train_problem(plain, hits):
+                return "near", similarity
+        return None
+
+    def _is_in_train_problem(self, plain: str, places: Sequence[int]) -> bool:
+        """One MATH problem can quote another. The recipe has already told each train problem from these."""
+        for problem in filter(plain.__contains__, self._train):
+            start = plain.find(problem)
+            if sum(start <= place < start + len(problem) for place in places) >= _COVERED * len(places):
+                return True
+        return False
+
+
+def _best_window(wanted: str, plain: str) -> tuple[float, list[int]]:
+    """The similarity of the most alike stretch of about the same length, and where its shared grams start."""
+    known = set(_grams(wanted))
+    grams = _grams(plain)
+    hits = np.cumsum([0, *(gram in known for gram in grams)])
+    best: tuple[float, list[int]] = 0.0, []
+    for stretch in _WINDOW_STRETCHES:
+        width = min(len(grams), round(stretch * (len(wanted) - GRAM + 1)))
+        start = int((hits[width:] - hits[: len(hits) - width]).argmax())
+        window = set(grams[start : start + width])
+        places = [place for place in range(start, start + width) if grams[place] in known]
+        best = max(best, (len(window & known) / len(window | known), places))
+    return best
+
+
+def _grams(plain: str) -> list[str]:
+    return [plain[start : start + GRAM] for start in range(len(plain) - GRAM + 1)]
+
+
+def _has_answer(record: Record, answer: str) -> bool:
+    named = (value for name, value in record.fields.items() if fields.is_among(name, fields.REFERENCE))
+    return any(normalise(str(value)) == answer for value in named)
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        if value.strip():
+            yield value
+    elif isinstance(value, dict | list | tuple):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _strings(inner)

@@ -1,0 +1,90 @@
+"""Copying a file without some of its rows, in its own format and with no value retyped."""
+
+import csv
+import gzip
+import io
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import IO, cast
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from evaluator.data.packing import is_packed, kind_of
+from evaluator.data.record import Record
+from evaluator.data.records import DELIMITED_KINDS, JSON_KINDS, read_records, seekable
+from evaluator.errors import InputError
+from evaluator.files import new_file, require_new
+
+
+def require_copy_target(source: Path, target: Path) -> None:
+    require_new(target)
+    if kind_of(target) != kind_of(source):
+        raise InputError(
+            f"{target} will be a copy of {source}. Give it a name that ends in {kind_of(source)}."
+        )
+
+
+def copy_without(
+    source: Path, target: Path, indices: Collection[int], is_known: Callable[[str], bool]
+) -> None:
+    kind = kind_of(source)
+    kept = (record for index, record in enumerate(read_records(source, is_known)) if index not in indices)
+    with new_file(target) as raw:
+        file = cast(IO[bytes], gzip.GzipFile("", "wb", fileobj=raw)) if is_packed(target) else raw
+        with file:
+            if kind in JSON_KINDS:
+                _write_json(file, kept, as_array=kind == ".json")
+            elif kind in DELIMITED_KINDS:
+                _write_delimited(file, kept)
+            elif kind == ".xlsx":
+                _write_workbook(file, kept)
+            else:
+                _write_parquet(file, source, indices)
+
+
+def _write_json(file: IO[bytes], records: Iterator[Record], *, as_array: bool) -> None:
+    file.write(b"[\n" * as_array)
+    for index, record in enumerate(records):
+        file.write(b"," * (as_array and index > 0) + record.raw.encode() + b"\n")
+    file.write(b"]\n" * as_array)
+
+
+def _write_delimited(file: IO[bytes], records: Iterator[Record]) -> None:
+    with io.TextIOWrapper(file, "utf-8", newline="") as text:
+        writer = None
+        for record in records:
+            if writer is None:
+                assert record.sheet is not None and record.sheet.delimiter is not None
+                writer = csv.writer(text, delimiter=record.sheet.delimiter)
+                writer.writerow(record.sheet.header)
+            writer.writerow(record.raw)
+
+
+def _write_workbook(file: IO[bytes], records: Iterator[Record]) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet()
+
+    def copied(value: object, number_format: str | None = None) -> object:
+        cell = WriteOnlyCell(sheet, value)
+        cell.number_format = number_format or "General"
+        if isinstance(value, str):
+            cell.data_type = "s"  # Text that starts with = must not become a formula.
+        return cell
+
+    for index, record in enumerate(records):
+        if index == 0 and record.sheet is not None:
+            sheet.append([copied(name) for name in record.sheet.header])
+        sheet.append([copied(cell.value, cell.number_format) for cell in record.raw])
+    book.save(file)
+
+
+def _write_parquet(file: IO[bytes], source: Path, indices: Collection[int]) -> None:
+    with pq.ParquetFile(seekable(source)) as reader, pq.ParquetWriter(file, reader.schema_arrow) as writer:
+        start = 0
+        for batch in reader.iter_batches():
+            writer.write(batch.filter(pa.array([start + row not in indices for row in range(len(batch))])))
+            start += len(batch)

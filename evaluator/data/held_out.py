@@ -1,0 +1,64 @@
+"""Recognising sealed and validation problems, however they come in, by the hashes in manifests."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evaluator.data.manifest import AlteredManifest, Manifest, read_manifest
+from evaluator.data.normalising import normalised_hash
+from evaluator.data.problems import Problem
+from evaluator.shipped import SHIPPED_SPLITS
+
+
+@dataclass(frozen=True)
+class Overlap:
+    manifest: Manifest
+    row_ids: list[str]  # of the problems that were looked up
+
+    def describe(self) -> dict[str, Any]:
+        manifest = self.manifest
+        return {
+            "name": manifest.name,
+            "content_sha256": manifest.content_sha256,
+            "problems": len(self.row_ids),
+        }
+
+
+def known_manifests(near: Iterable[Path] = (), roles: Sequence[str] = ("test",)) -> list[Manifest]:
+    """Those that are shipped, and those in or beside the working folder and the folders `near`."""
+    found: dict[str, Manifest] = {}
+    for path in dict.fromkeys(_manifest_files([Path(), *near], roles)):
+        with suppress(AlteredManifest):  # A user's test.json may well hold problems.
+            if _starts_as_manifest(path):
+                manifest = read_manifest(path)
+                found.setdefault(manifest.content_sha256, manifest)
+    return list(found.values())
+
+
+def overlaps(problems: Iterable[Problem], manifests: Sequence[Manifest]) -> list[Overlap]:
+    hashes = [(problem.row_id, normalised_hash(problem.text)) for problem in problems if problem.text]
+    found = []
+    for manifest in manifests:
+        known = set(manifest.normalised_hashes or ())
+        if row_ids := [row_id for row_id, text_hash in hashes if text_hash in known]:
+            found.append(Overlap(manifest, row_ids))
+    return found
+
+
+def _manifest_files(folders: Iterable[Path], roles: Sequence[str]) -> Iterator[Path]:
+    places = [SHIPPED_SPLITS]
+    for folder in map(Path.resolve, folders):
+        places += [folder, folder / "splits", folder.parent / "splits"]
+    for place in places:
+        for role in roles:
+            yield from place.glob(f"{role}.json")
+            if place.name == "splits":
+                yield from sorted(place.glob(f"*/{role}.json"))
+
+
+def _starts_as_manifest(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return b'"format_version"' in file.read(100)
+    return False

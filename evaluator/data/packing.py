@@ -1,0 +1,36 @@
+"""Opening a file that may be gzipped, within a limit on its size."""
+
+import gzip
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, cast
+
+from evaluator.errors import InputError
+
+_CHUNK = 1 << 20
+
+
+def kind_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def is_packed(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    return cast(IO[bytes], gzip.open(path)) if is_packed(path) else path.open("rb")
+
+
+def chunks_of(path: Path, most_bytes: int) -> Iterator[bytes]:
+    size = 0
+    with open_bytes(path) as file:
+        while chunk := file.read(_CHUNK):
+            size += len(chunk)
+            require_size(path, size, most_bytes)
+            yield chunk
+
+
+def require_size(path: Path, size: int, most_bytes: int) -> None:
+    if size > most_bytes:
+        raise InputError(f"{path} holds more than the limit of {most_bytes / 2**30:g} GiB. Split it up.")

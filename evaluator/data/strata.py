@@ -1,0 +1,39 @@
+"""Choosing rows so that each stratum gets its share."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from evaluator.data.problems import Problem
+from evaluator.hashing import text_sha256
+
+Cell = tuple[str | int, ...]
+
+
+def cell_of(problem: Problem, strata: Sequence[str]) -> Cell:
+    return tuple(problem.subject or "" if name == "subject" else problem.level or 0 for name in strata)
+
+
+def shuffled(problems: Sequence[Problem], positions: Iterable[int], seed: int) -> list[int]:
+    """By a salted hash, so that this order is unrelated to the one in which `data.subset` chooses."""
+    return sorted(positions, key=lambda position: text_sha256(f"{seed}:{problems[position].sha256}"))
+
+
+def share_out(
+    problems: Sequence[Problem], positions: Iterable[int], strata: Sequence[str], total: int, seed: int
+) -> list[tuple[list[int], int]]:
+    """Each cell's positions in seeded order, and how many of them make its share of the total."""
+    cells: dict[Cell, list[int]] = defaultdict(list)
+    for position in shuffled(problems, positions, seed):
+        cells[cell_of(problems[position], strata)].append(position)
+    quotas = _quotas({cell: len(members) for cell, members in cells.items()}, total)
+    return [(members, quotas[cell]) for cell, members in cells.items()]
+
+
+def _quotas(sizes: Mapping[Cell, int], total: int) -> dict[Cell, int]:
+    """Largest remainders: each cell gets its share, rounded up or down."""
+    population = sum(sizes.values())
+    quotas = {cell: size * total // population for cell, size in sizes.items()}
+    by_remainder = sorted(sizes, key=lambda cell: (-(sizes[cell] * total % population), cell))
+    for cell in by_remainder[: total - sum(quotas.values())]:
+        quotas[cell] += 1
+    return quotas

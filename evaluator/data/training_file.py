@@ -1,0 +1,38 @@
+"""Writing rows for a trainer."""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from evaluator.errors import InputError
+from evaluator.files import new_file, require_new
+
+
+def require_training_file(target: Path | None) -> None:
+    if target is not None:
+        if target.suffix.lower() not in (".jsonl", ".parquet"):
+            raise InputError(f"--to is {target}. Give a name that ends in .jsonl or .parquet.")
+        require_new(target)
+
+
+def as_turn(text: str, role: str, *, is_chat: bool) -> str | list[dict[str, str]]:
+    """TRL applies the model's chat template to a list of messages, and none to plain text."""
+    return [{"role": role, "content": text}] if is_chat else text
+
+
+def write_training_file(rows: Sequence[dict[str, Any]], target: Path | None) -> None:
+    """With no target, JSONL goes to standard output."""
+    lines = (json.dumps(row) + "\n" for row in rows)  # ASCII, so it is harmless in a terminal too
+    if target is None:
+        sys.stdout.writelines(lines)
+        return
+    with new_file(target) as file:
+        if target.suffix.lower() == ".parquet":
+            pq.write_table(pa.Table.from_pylist(rows), file)
+        else:
+            file.writelines(line.encode() for line in lines)

@@ -1,0 +1,86 @@
+"""Streaming the rows of a workbook, with each cell as its author typed it, where that can be known."""
+
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from decimal import Decimal
+from io import BytesIO
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from openpyxl import load_workbook
+
+from evaluator.data import limits
+from evaluator.data.headers import ROWS_SEARCHED, header_merit, header_names
+from evaluator.data.packing import require_size
+from evaluator.data.record import Damaged, Record, Sheet
+from evaluator.errors import InputError, first_line
+
+_DIGITS_KEPT = 15
+_ESCAPED_CHARACTER = re.compile(r"_x(00[01][0-9A-Fa-f])_")
+
+
+def xlsx_records(path: Path, source: Path | BytesIO, is_known: Callable[[str], bool]) -> Iterator[Record]:
+    try:
+        with zipfile.ZipFile(source) as archive:
+            require_size(path, sum(part.file_size for part in archive.infolist()), limits.PROBLEM_FILE_BYTES)
+        with ExitStack() as stack:
+            with warnings.catch_warnings(action="ignore"):  # of styles and extensions, which hold no values
+                book = stack.enter_context(closing(load_workbook(source, read_only=True, data_only=True)))
+            yield from _records(path, *_find_header(path, book, is_known))
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl lets the errors of zip, XML and its own checks through.
+        raise InputError(f"{path} is not a whole xlsx file ({first_line(error)}). Save it again.") from error
+
+
+def _find_header(path: Path, book: Any, is_known: Callable[[str], bool]) -> tuple[Any, int]:
+    choices = []
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # Some programs declare too few rows.
+        start = enumerate(islice(sheet.iter_rows(values_only=True), ROWS_SEARCHED))
+        if merits := [header_merit(_texts(row), index, is_known) for index, row in start]:
+            choices.append((max(merits), sheet))
+    choices.sort(key=lambda choice: choice[0], reverse=True)
+    if len(tables := [sheet.title for merit, sheet in choices if merit[0] == 2]) > 1:
+        raise InputError(f"{path}: the sheets {tables[0]!r} and {tables[1]!r} both hold problems. Keep one.")
+    if not choices:
+        raise InputError(f"{path} has no rows. Check that it is the right file.")
+    return choices[0][1], 1 - choices[0][0][2]
+
+
+def _records(path: Path, worksheet: Any, header_row: int) -> Iterator[Record]:
+    rows = worksheet.iter_rows(min_row=header_row)
+    header = header_names(_texts([cell.value for cell in next(rows)]), f"{path}, row {header_row}")
+    sheet = Sheet(header)
+    for number, cells in enumerate(rows, start=header_row + 1):
+        values = [_as_typed(cell) for cell in cells]
+        stripped = [text.strip() for text in _texts(values)]
+        if any(stripped) and stripped != header:
+            named = zip(header, chain(values, [None] * len(header)), strict=False)
+            yield Record(path, f"row {number}", {name: value for name, value in named if name}, cells, sheet)
+
+
+def _texts(values: Any) -> list[str]:
+    return ["" if value is None else str(value) for value in values]
+
+
+def _as_typed(cell: Any) -> str | Damaged | None:
+    value = cell.value
+    if value is None or isinstance(value, str):
+        return value and _ESCAPED_CHARACTER.sub(lambda code: chr(int(code[1], 16)), value).replace(
+            "\r\n", "\n"
+        )
+    if not isinstance(value, int | float):
+        return Damaged(f"the date or time {value}, which a spreadsheet makes of a fraction or a ratio")
+    if isinstance(value, bool):
+        return str(value)
+    number, shown_as = Decimal(f"{value:.{_DIGITS_KEPT}g}"), cell.number_format
+    if abs(number) >= 10**_DIGITS_KEPT or (number % 1 and len(number.as_tuple().digits) >= _DIGITS_KEPT - 1):
+        return Damaged(f"{number}, a number that a spreadsheet has rounded to {_DIGITS_KEPT} digits")
+    if shown_as.endswith("%"):
+        return f"{(number * 100).normalize():f}%"
+    return f"{number:f}".zfill(len(shown_as) if set(shown_as) == {"0"} else 0)

@@ -1,0 +1,210 @@
+"""A host whose engines are replicas on Ray."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from threading import Event
+from time import monotonic, perf_counter
+from typing import Any
+
+from evaluator.contract.schema import Model
+from evaluator.differences import differences
+from evaluator.engines import host
+from evaluator.engines.environment import Machine
+from evaluator.engines.hardware import DeviceRequest, usable_cores
+from evaluator.engines.host import Result, Task
+from evaluator.engines.protocol import Decoding, EngineSettings, Finished, Generate, Request
+from evaluator.engines.replicas.actor import Replica, Reply
+from evaluator.engines.replicas.cluster import connected
+from evaluator.engines.replicas.dispatch import Lost, dispatch
+from evaluator.engines.weights import Weights
+from evaluator.errors import EngineError, EvaluatorError, InputError, first_line
+from evaluator.version import __version__
+
+PLACEMENT_SECONDS = 60
+_POLL_SECONDS = 1.0
+_STOP_SECONDS = 10
+
+Actor = Any
+
+
+class ReplicaPool:
+    def __init__(self, count: int, address: str | None, request: DeviceRequest) -> None:
+        if count < 1:
+            raise InputError(f"--replicas is {count}. Give 1 or more.")
+        if ":" in request.device:
+            raise InputError(
+                "Ray chooses each replica's card. Give --device cuda, and set CUDA_VISIBLE_DEVICES."
+            )
+        self._count, self._address, self._request = count, address, request
+        self._engines: dict[tuple[str, bool], None] = {}
+        self._models: dict[Path, Model] = {}
+        self._actors: list[Actor] = []
+        self._stack = ExitStack()
+        self._idle = Event()  # set when no thread should wait for a replica any longer
+        self._log: Path | None = None
+
+    def require_installed(self, engine: str, *, has_adapter: bool) -> None:
+        """Asked of the replicas once they start. The driver needs only a tokenizer."""
+        self._engines[engine, has_adapter] = None
+
+    def machine(self) -> Machine:
+        self._ray = self._stack.enter_context(connected(self._address, self._count))
+        self._plan_resources()
+        self._start(self._count)
+        described = self._ask_all("describe", list(self._engines))
+        first: Machine = described[0][2]
+        self._environment = first.environment
+        for each in described:
+            self._require_alike(*each)
+        # Replicas on one CPU share its memory.
+        sharing = Counter(name for name, _, machine in described if machine.device == "cpu")
+        free = min(machine.free_bytes // max(1, sharing[name]) for name, _, machine in described)
+        return replace(first, free_bytes=free)
+
+    def weights(self, model: Model) -> Weights:
+        weights: Weights = self._ask_all("weights", model)[0]
+        self._models[weights.folder] = model.model_copy(update={"adapter": None, "adapter_revision": None})
+        return weights
+
+    def use(self, settings: EngineSettings, decoding: Decoding, log: Path) -> dict[str, object]:
+        self._log = log
+        self._use = host.ENGINES[settings.engine], self._models[settings.model_folder], settings, decoding
+        self._idle.clear()
+        self._effective, *others = self._ask_all("use", *self._use)
+        for other in others:
+            _require_equal(self._effective, other, "another replica's engine")
+        return dict(self._effective)
+
+    def each(
+        self, tasks: Sequence[Task], work: Callable[[Task, Generate], Iterator[Result]]
+    ) -> Generator[tuple[Result, float], None, None]:
+        def on_replica(actor: Actor, task: Task) -> list[Result]:
+            def generate(requests: Sequence[Request]) -> Iterator[Finished]:
+                try:
+                    yield self._answer(actor.call.remote("generate", requests))
+                except EngineError as error:
+                    raise Lost(str(error)) from error
+
+            return list(work(task, generate))
+
+        def renew(lost: Actor) -> Actor:
+            self._drop(lost)
+            [actor] = self._start(1)
+            try:
+                self._require_alike(*self._answer(actor.call.remote("describe", list(self._engines))))
+                effective = self._answer(actor.call.remote("use", *self._use))
+                _require_equal(self._effective, effective, "its engine")
+            except EvaluatorError as error:
+                self._drop(actor)
+                raise EngineError(str(error)) from error
+            return actor
+
+        last = perf_counter()
+        with closing(dispatch(tasks, list(self._actors), on_replica, renew, self._idle.set)) as results:
+            for result in (result for each in results for result in each):
+                before, last = last, perf_counter()
+                yield result, last - before
+
+    def close(self) -> None:
+        self._idle.set()
+        with self._stack:
+            if actors := list(self._actors):
+                # An engine over several cards has processes of its own to end.
+                if self._request.tensor_parallel > 1:
+                    stopping = [actor.call.remote("close") for actor in actors]
+                    self._ray.wait(stopping, num_returns=len(actors), timeout=_STOP_SECONDS)
+                for actor in actors:
+                    self._drop(actor)
+
+    def _plan_resources(self) -> None:
+        has, request = self._ray.cluster_resources(), self._request
+        on_gpus = request.device == "cuda" or (request.device == "auto" and has.get("GPU", 0) > 0)
+        self._request = replace(request, device="cuda" if on_gpus else "cpu")
+        is_own = self._address is None
+        given = os.environ.get("OMP_NUM_THREADS", "")
+        threads = int(given) if given.isdecimal() else max(1, usable_cores() // self._count if is_own else 1)
+        self._variables = {"OMP_NUM_THREADS": str(threads)} | ({"HOME": str(Path.home())} if is_own else {})
+        self._needs = {"CPU": 1 if is_own or on_gpus else threads, "GPU": request.tensor_parallel * on_gpus}
+        for kind, each in self._needs.items():
+            nodes = (node["Resources"].get(kind, 0) for node in self._ray.nodes() if node["Alive"])
+            # A replica lives on one node.
+            if each and (room := sum(int(count // each) for count in nodes)) < self._count:
+                raise EngineError(
+                    f"{self._count} replicas need {each} {kind} each, and Ray has {has.get(kind, 0):g}, "
+                    f"which is room for {room}. Lower --replicas, or add nodes."
+                )
+
+    def _start(self, count: int) -> list[Actor]:
+        actor_class = self._ray.remote(Replica).options(
+            num_cpus=self._needs["CPU"], num_gpus=self._needs["GPU"], scheduling_strategy="SPREAD"
+        )
+        actors = [actor_class.remote(self._request, self._variables) for _ in range(count)]
+        self._actors += actors
+        deadline = monotonic() + PLACEMENT_SECONDS
+        try:
+            for actor in actors:
+                self._get(actor.__ray_ready__.remote(), deadline)
+        except (TimeoutError, EngineError) as error:
+            free = self._ray.available_resources()
+            for actor in actors:
+                self._drop(actor)
+            if isinstance(error, EngineError):
+                raise EngineError(f"{error} Each node needs evaluator {__version__} installed.") from error
+            lacking = ", ".join(
+                f"{n} {kind} each ({free.get(kind, 0):g} free)" for kind, n in self._needs.items() if n
+            )
+            raise EngineError(
+                f"Ray found no room for {count} replicas in {PLACEMENT_SECONDS} s: they need {lacking}. "
+                "Lower --replicas, or free the cluster."
+            ) from error
+        return actors
+
+    def _drop(self, actor: Actor) -> None:
+        with suppress(ValueError):
+            self._actors.remove(actor)
+            if self._ray.is_initialized():  # Ray would start itself anew.
+                self._ray.kill(actor)
+
+    def _ask_all(self, method: str, *arguments: object) -> list[Any]:
+        if not self._actors:
+            raise EngineError("no replica is left. Finished runs are kept, so run the command again.")
+        return list(map(self._answer, [actor.call.remote(method, *arguments) for actor in self._actors]))
+
+    def _answer(self, reference: object) -> Any:
+        reply: Reply = self._get(reference)
+        if reply.chatter and self._log is not None:
+            with suppress(OSError), self._log.open("ab") as file:
+                file.write(reply.chatter)
+        if reply.error is not None:
+            raise type(reply.error)(f"{reply.error}" + (f" See {self._log}" if self._log else ""))
+        return reply.value
+
+    def _get(self, reference: object, deadline: float = float("inf")) -> Any:
+        """In short waits, so that a stopped run leaves no thread behind."""
+        while not self._idle.is_set():
+            try:
+                return self._ray.get(reference, timeout=_POLL_SECONDS)
+            except self._ray.exceptions.GetTimeoutError:
+                if monotonic() > deadline:
+                    raise TimeoutError from None
+            except self._ray.exceptions.RayError as error:
+                raise EngineError(
+                    f"a replica died ({first_line(getattr(error, 'cause', None) or error)})."
+                ) from error
+        raise EngineError("the run has ended.")
+
+    def _require_alike(self, name: str, version: str, machine: Machine) -> None:
+        first = {"evaluator": __version__, **self._environment}
+        _require_equal(first, {"evaluator": version, **machine.environment}, f"the replica on {name}")
+
+
+def _require_equal(first: dict[str, Any], other: dict[str, Any], subject: str) -> None:
+    if found := differences(first, other):
+        unlike = "; ".join(f"{key} {new}, not {old}" for key, (old, new) in found.items())
+        raise EngineError(
+            f"{subject} has {unlike}. Unlike replicas would give unlike outputs, so make the nodes the same."
+        )

@@ -1,0 +1,31 @@
+"""The results of `evaluator splits check` as text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from evaluator.report.document import Block, as_terminal
+from evaluator.report.layout import counted
+
+
+def manifests_text(result: Mapping[str, Any]) -> str:
+    faults = result["faults"]
+    sizes = ", ".join(f"{count:,} {role}" for role, count in result["rows"].items())
+    # A manifest that fails its hashes is left out of the other checks.
+    passed = "not checked in full" if faults["hashes"] else "ok"
+    rows = [(name, "FAILED" if found else passed) for name, found in faults.items()]
+    notes = [fault for found in faults.values() for fault in found]
+    return as_terminal([Block(f"{result['splits']}: {sizes}", (), rows, notes, text_columns=2)])
+
+
+def audit_text(result: Mapping[str, Any]) -> str:
+    matches = result["matches"]
+    rows = [(m["place"], m["kind"], m["split"], m["row_id"], f"{m['similarity']:.2f}") for m in matches]
+    against = " and ".join(f"{name} ({count:,})" for name, count in result["against"].items())
+    notes = [f"{len(matches):,} of {counted(result['rows'], 'row')} match a problem of {against}."]
+    if result["cleaned"]:
+        notes.append(f"The other {result['rows'] - len(matches):,} are in {result['cleaned']}.")
+    elif matches:
+        notes.append("--clean FILE writes a copy without them.")
+    return as_terminal(
+        [Block(result["file"], ("where", "match", "split", "row", "similarity"), rows, notes, 4)]
+    )

@@ -1,0 +1,63 @@
+"""A training job's checkpoints, as plans."""
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from evaluator.contract.model_pin import ADAPTER_FILES
+from evaluator.errors import InputError
+from evaluator.runner.plan import Plan, make_plan
+from evaluator.store.folder import RunFolder, readable_runs
+
+_STEP = re.compile(r"(?!tmp|\.).*?([0-9]{1,18})")  # Trainers write into tmp-checkpoint-N first.
+
+log = logging.getLogger(__name__)
+
+
+def checkpoint_plans(path: Path, overrides: Mapping[str, object], folder: Path) -> list[Plan]:
+    """A whole checkpoint takes the place of the contract's model, and an adapter is put on it."""
+    plans: list[Plan] = []
+    for step, checkpoint in sorted(_checkpoints(folder).items()):
+        if (checkpoint / ADAPTER_FILES[0]).exists():
+            settings = {**overrides, "model.adapter": str(checkpoint)}
+        else:
+            settings = {key: value for key, value in overrides.items() if key != "model.revision"}
+            settings["model.id"] = str(checkpoint)
+        plans.append(replace(make_plan(path, settings, plans[0] if plans else None), checkpoint_step=step))
+    return plans
+
+
+def finished_runs(plans: Sequence[Plan], out: Path) -> dict[int, RunFolder]:
+    """By the index of its plan, the newest complete run of each checkpoint under the same rules."""
+    runs = [(folder, record) for folder, record in readable_runs(out) if folder.is_complete]
+    return {
+        index: folder
+        for index, plan in enumerate(plans)
+        for folder, record in runs
+        if (record["contract"], record.get("checkpoint_step")) == (plan.contract.name, plan.checkpoint_step)
+        and plan.hashes.items() <= record.items()
+    }
+
+
+def _checkpoints(folder: Path) -> dict[int, Path]:
+    if not folder.is_dir():
+        raise InputError(
+            f"--checkpoints: there is no folder {folder}. Give the training job's output folder."
+        )
+    found: dict[int, Path] = {}
+    for path in sorted(filter(Path.is_dir, folder.iterdir())):
+        if (named := _STEP.fullmatch(path.name)) is None:
+            continue
+        if not any(path.glob("*.safetensors")):
+            log.warning("%s has no safetensors weights, so it is left out.", path)
+        elif found.setdefault(int(named[1]), path) != path:
+            raise InputError(
+                f"--checkpoints: {found[int(named[1])]} and {path} are the same step. Move one away."
+            )
+    if not found:
+        raise InputError(
+            f"--checkpoints: {folder} has no checkpoint, such as checkpoint-100. For one model, set model.id."
+        )
+    return found

@@ -1,0 +1,88 @@
+"""Problems and right outputs, as files to train on."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from evaluator.contract.keys import validate
+from evaluator.contract.schema import Prompt
+from evaluator.data.held_out import known_manifests, overlaps
+from evaluator.data.problems import Problem
+from evaluator.data.training_file import as_turn, require_training_file, write_training_file
+from evaluator.errors import InputError, listed
+from evaluator.runner.plan import make_plan
+from evaluator.store.folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+
+def export_problems(path: Path, overrides: Mapping[str, object], target: Path | None) -> None:
+    require_training_file(target)
+    plan = make_plan(path, overrides)
+    if plan.sealed:
+        raise InputError(
+            f"{path}: rows {listed(plan.sealed[0].row_ids, most=3)} are sealed, and are never exported. "
+            "Give a contract on the train split."
+        )
+    if plan.split_role == "validation" or overlaps(
+        plan.problems, known_manifests([path.parent], ["validation"])
+    ):
+        log.warning(
+            "These include validation problems. A model trained on them can no longer be judged by them."
+        )
+    is_chat = plan.contract.prompt.chat_template
+    rows = [
+        {
+            "row_id": problem.row_id,
+            "problem": problem.text,
+            "answer": problem.reference,
+            "prompt": as_turn(plan.render(problem.text), "user", is_chat=is_chat),
+        }
+        for problem in plan.problems
+    ]
+    write_training_file(rows, target)
+    log.info("Wrote %s problems%s.", f"{len(rows):,}", f" to {target}" if target else "")
+
+
+def export_outputs(folder: RunFolder, target: Path | None, *, allow_noncompliant: bool) -> None:
+    """Each distinct right output of a problem once, under the prompt of its first call."""
+    require_training_file(target)
+    record, contract = folder.read_record(), folder.read_contract()
+    _require_trainable(folder, record)
+    # Of imported outputs, only the problem is known.
+    prompt = validate(Prompt, contract.get("prompt", {"template": "{problem}"}), str(folder.contract_file))
+    examples, is_chat = record.get("examples", {}).get("text", ""), prompt.chat_template
+    wanted = ("correct_compliant", *["correct_noncompliant"] * allow_noncompliant)
+    rows = [
+        {
+            "prompt": as_turn(prompt.render(calls[0]["problem"], examples), "user", is_chat=is_chat),
+            "completion": as_turn(output, "assistant", is_chat=is_chat),
+        }
+        for calls in folder.read_problems(["problem", "output", "error_category"])
+        for output in dict.fromkeys(call["output"] for call in calls if call["error_category"] in wanted)
+    ]
+    write_training_file(rows, target)
+    log.info("Wrote %s outputs%s.", f"{len(rows):,}", f" to {target}" if target else "")
+    if not rows and not allow_noncompliant:
+        log.warning(
+            "No output is both right and in strict format. --allow-noncompliant takes every right one."
+        )
+
+
+def _require_trainable(folder: RunFolder, record: Mapping[str, Any]) -> None:
+    problems = [
+        Problem(calls[0]["row_id"], calls[0]["problem"], "") for calls in folder.read_problems(["problem"])
+    ]
+    if not all(problem.text for problem in problems):
+        raise InputError(f"{folder.path} lacks the text of its problems. Score a file that has it.")
+    remedy = "Training on them would spoil every later figure, so export a run on the train split."
+    if record.get("sealed_sets") or record.get("split_role") in ("validation", "test"):
+        kind = "sealed" if record.get("sealed_sets") else "validation"
+        raise InputError(f"{folder.path} is on {kind} problems. {remedy}")
+    data = folder.read_contract().get("data", {})
+    near = [folder.path.parent, *(Path(data[key]).parent for key in ("file", "split") if key in data)]
+    for overlap in overlaps(problems, known_manifests(near, ("test", "validation"))):
+        raise InputError(
+            f"{folder.path}: rows {listed(overlap.row_ids, most=3)} are problems of {overlap.manifest.name}. {remedy}"
+        )

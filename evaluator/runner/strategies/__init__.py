@@ -1,0 +1,1 @@
+"""The methods. Nothing here is given a reference or a verdict, and a test holds that."""

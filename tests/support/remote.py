@@ -1,0 +1,33 @@
+"""A scripted engine for Ray's processes, which tell the test what they do through a folder."""
+
+import os
+import time
+from pathlib import Path
+
+from tests.support.scripted import Script
+
+
+class RemoteScript(Script):
+    """Leaves a file for each batch that it starts. A file `die` or `hold` in the folder tells it what to do."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self.folder = Path(folder)
+
+    def generate(self, requests, decoding):
+        import ray
+
+        node, first = ray.get_runtime_context().get_node_id(), bytes(list(requests[0].token_ids)).decode()
+        (self.folder / f"batch-{time.time_ns()}-{os.getpid()}").write_text(first)
+        if self._told("die") == first:
+            os._exit(1)
+        while self._told("hold") in (node, "all"):
+            (self.folder / "held").touch()
+            time.sleep(0.05)
+        if (self.folder / "hold").exists():  # The other node must not finish the run alone.
+            while not (self.folder / "held").exists():
+                time.sleep(0.05)
+        return super().generate(requests, decoding)
+
+    def _told(self, name):
+        return (self.folder / name).read_text() if (self.folder / name).exists() else None

@@ -1,0 +1,102 @@
+import json
+import shutil
+
+import polars as pl
+import pytest
+
+from evaluator import load_results
+from tests.support.models import save_adapter
+from tests.support.own_splits import build
+from tests.support.project import assert_refused, cli, cli_json
+
+
+def checkpoint(project, name):
+    folder = shutil.copytree(project.model, project.folder / "job" / name)
+    (folder / "generation_config.json").write_text(json.dumps({"saved": name}))
+    return folder
+
+
+def test_checkpoints_run_in_step_order_and_only_once(project, script):
+    for name in ("checkpoint-100", "checkpoint-20", "tmp-checkpoint-300"):
+        checkpoint(project, name)
+    (project.folder / "job/checkpoint-7").mkdir()
+    first = project.summary("--checkpoints", "job")
+    assert [summary["checkpoint_step"] for summary in first] == [20, 100]
+
+    checkpoint(project, "checkpoint-50")
+    result = project.run("--checkpoints", "job")
+    assert [settings.model_folder.name for settings in script.starts] == [
+        f"checkpoint-{n}" for n in (20, 100, 50)
+    ]
+    assert [line.split()[0] for line in result.stdout.splitlines() if "100.0%" in line] == ["20", "50", "100"]
+    assert (project.out / "trial-checkpoints.html").read_text().count("<img") == 3
+    assert sorted(load_results(project.out).collect()["checkpoint_step"].unique()) == [20, 50, 100]
+
+    (project.folder / "job/checkpoint-20/generation_config.json").write_text("{}")
+    assert project.summary("--checkpoints", "job")[0]["run"] != first[0]["run"]
+    assert len(script.starts) == 4
+
+
+def test_each_checkpoint_is_one_opening_of_the_seal(project, script):
+    build(project.folder)
+    for name in ("step_1", "step_2"):
+        checkpoint(project, name)
+    flags = "--checkpoints", "job", "--set", "data.split=splits/test.json", "--unseal", "the curve"
+    for _ in range(2):
+        assert [summary["sealed_sets"][0]["openings"] for summary in project.summary(*flags)] == [2, 2]
+
+
+def test_a_folder_with_no_checkpoint(project):
+    assert_refused(project.run("--checkpoints", "."), "has no checkpoint")
+
+
+@pytest.mark.model
+def test_an_adapter_is_pinned_by_its_files_and_must_fit(project, script, qwen3):
+    adapter = save_adapter(qwen3, project.folder / "lora", seed=1)
+
+    def pin(folder):
+        return cli_json("check", "--contract", project.contract, f"--set=model.adapter={folder}")[
+            "generation_hash"
+        ]
+
+    assert pin(adapter) == pin(shutil.copytree(adapter, project.folder / "copy"))
+    assert pin(adapter) != pin(save_adapter(qwen3, project.folder / "other", seed=2))
+    assert_refused(project.run("--set", "model.adapter=lora"), "does not fit")
+    assert_refused(project.run("--set", "model.id=lora"), "Give it as model.adapter")
+    config = adapter / "adapter_config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"use_dora": True}))
+    assert_refused(
+        project.run("--set", "model.adapter=lora", f"--set=model.id={qwen3}"), "not a plain LoRA (use_dora)"
+    )
+    assert not script.starts
+
+
+def test_export_takes_right_outputs_in_strict_format(project, script):
+    script.reply = lambda prompt: {"1": "So\n\\boxed{1}", "2": "It is 2"}.get(prompt[-2], r"\boxed{99}")
+    project.write(prompt={"template": "Q: {problem}\n"})
+    project.summary()
+    strict = {"prompt": "Q: Say 1\n", "completion": "So\n\\boxed{1}"}
+    assert json.loads(cli("export", "trial").stdout) == strict
+    assert cli("export", "trial", "--allow-noncompliant", "--to", "sft.jsonl").exit_code == 0
+    assert pl.read_ndjson("sft.jsonl").to_dicts() == [
+        strict,
+        {"prompt": "Q: Say 2\n", "completion": "It is 2"},
+    ]
+    assert_refused(cli("export", "trial", "--to", "sft.jsonl"), "not overwritten")
+
+
+@pytest.mark.parametrize(
+    ("source", "phrase"),
+    [
+        ("split=splits/validation.json", "validation"),
+        ("split=splits/test.json", "sealed"),
+        ("file=pool.jsonl", "own-validation"),
+    ],
+)
+def test_export_refuses_held_out_problems(project, script, source, phrase):
+    build(project.folder)
+    assert (
+        cli("export", project.summary("--set", "data.split=splits/train.json")["run"]).stdout.count("\n")
+        == 40
+    )
+    assert_refused(cli("export", project.summary(f"--set=data.{source}", "--unseal", "x")["run"]), phrase)

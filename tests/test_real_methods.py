@@ -1,0 +1,79 @@
+"""Sampling, the methods and adapters, on real vLLM and real transformers."""
+
+import polars as pl
+import pytest
+
+from tests.support.models import STAND_IN, kill_after_first_part, save_adapter
+from tests.support.paths import ROOT, require_vllm
+from tests.support.project import Project, cli_json, set_flags
+
+pytestmark = pytest.mark.model
+
+ENGINES = ("vllm", "transformers")
+
+
+@pytest.fixture
+def project(tmp_path, qwen3):
+    require_vllm()
+    return Project(tmp_path, qwen3)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_first_four_of_eight_samples_are_those_of_a_run_with_four(project, engine):
+    # Together these prompts are longer than one step of the engine.
+    project.problems([{"id": n, "problem": f"{n} and " * 300, "answer": n} for n in range(3)])
+    sampling = {"do_sample": True, "samples": 8, "temperature": 0.8, "top_p": 0.9, "top_k": 40}
+    project.write(generation=sampling | {"engine": engine, "max_new_tokens": 12})
+    eight = project.rows()
+    four = project.rows("--set", "generation.samples=4", "--set", "generation.batch_size=2")
+    assert eight["output"].n_unique() == 24
+    assert eight.filter(pl.col("sample") < 4)["output_token_ids"].equals(four["output_token_ids"])
+
+
+def test_logprobs_are_the_models_own_on_both_engines(project):
+    project.write(generation={"logprobs": True, "max_new_tokens": 8}, data={"subset": 3})
+    greedy = project.rows("--set", "generation.engine=transformers")
+    assert greedy["mean_logprob"].max() < -1
+    sampled = {"generation.do_sample": "true", "generation.temperature": 0.3, "generation.top_k": 1}
+    for engine in ENGINES:
+        rows = project.rows(*set_flags(sampled | {"generation.engine": engine}))
+        assert rows["output"].equals(greedy["output"])
+        assert rows["mean_logprob"].to_list() == pytest.approx(greedy["mean_logprob"].to_list(), abs=1e-3)
+
+
+def test_adapters_share_an_engine_and_give_the_same_tokens_on_both(project, qwen3):
+    for step, seed, rank in ((20, 1, 4), (100, 2, 8), (300, 1, 4)):
+        save_adapter(qwen3, project.folder / f"job/checkpoint-{step}", seed, rank)
+    project.write(generation={"max_new_tokens": 8}, data={"subset": 4})
+    digests = []
+    for engine in ENGINES:
+        runs = project.summary("--checkpoints", "job", f"--set=generation.engine={engine}")
+        digests.append([run["outputs_digest"] for run in runs])
+        logs = [(project.folder / run["run"] / "engine.log").read_text() for run in runs]
+        assert ["shares the engine" in log for log in logs] == [False, True, True]
+    base = project.summary("--set=generation.engine=transformers")["outputs_digest"]
+    assert digests[0] == digests[1]
+    assert digests[0][0] == digests[0][2]
+    assert len({base, *digests[0]}) == 3
+
+
+def test_every_shipped_method_runs_and_replays_on_the_stand_in_model(real_data):
+    require_vllm()
+    names = ("sampling", "majority_vote", "best_of_n", "few_shot", "self_refine")
+    flags = set_flags(STAND_IN | {"data.subset": 2, "generation.max_new_tokens": 8})
+    runs = cli_json("run", *(f"--contract={ROOT}/contracts/{name}.toml" for name in names), *flags)
+    assert [run["calls"] for run in runs] == [16, 16, 16, 2, 10]
+    assert len({run["outputs_digest"] for run in runs[:3]}) == 1
+    assert [cli_json("replay", name)["differing"] for name in names[1:]] == [0] * 4
+
+
+@pytest.mark.parametrize("name", ["majority_vote", "self_refine"])
+def test_a_run_that_is_killed_halfway_resumes_to_the_same_digest(project, qwen3, name):
+    settings = {"model.id": qwen3, "model.dtype": "float32", "data.file": "problems.jsonl"}
+    command = ["run", f"--contract={ROOT}/contracts/{name}.toml", *set_flags(settings)]
+    command += set_flags({"generation.batch_size": 2, "generation.max_new_tokens": 8})
+    kill_after_first_part(command, project.out)
+    assert 0 < cli_json("report", name)["problems"] < 10
+    resumed = cli_json(*command)
+    assert project.only_run().samefile(resumed["run"])
+    assert resumed["outputs_digest"] == cli_json(*command)["outputs_digest"]

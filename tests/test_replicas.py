@@ -1,0 +1,188 @@
+"""Real Ray, on loopback."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager, suppress
+
+import psutil
+import pytest
+
+from evaluator.engines import host
+from evaluator.engines.replicas import pool
+from evaluator.engines.replicas.cluster import offline_ray
+from evaluator.engines.replicas.dispatch import Lost, dispatch
+from evaluator.errors import EngineError
+from tests.support.models import kill_after_first_part
+from tests.support.paths import ROOT, require_vllm
+from tests.support.project import Project, assert_refused, cli_json
+from tests.support.remote import RemoteScript
+from tests.test_strategies import METHODS
+
+
+def test_dispatch_holds_a_bounded_number_of_results():
+    started = []
+    results = dispatch(
+        range(100), "abc", lambda worker, task: started.append(task) or task, None, lambda: None
+    )
+    taken = []
+    for result in results:
+        time.sleep(0.001)
+        assert len(started) - len(taken) <= 6
+        taken.append(result)
+    assert sorted(taken) == list(range(100))
+
+
+def test_dispatch_ends_when_no_worker_is_left():
+    def fail(*_):
+        raise Lost("gone")
+
+    with pytest.raises(EngineError, match="no replica is left"):
+        list(dispatch(range(5), "ab", fail, fail, lambda: None))
+
+
+@contextmanager
+def variables(**values):
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in values.items():
+            patch.setenv(name, value)
+        yield
+
+
+def add_node(cluster, **more):
+    with variables(PYTHONPATH=str(ROOT), **more):
+        return cluster.add_node(num_cpus=1, object_store_memory=100 << 20)
+
+
+@pytest.fixture(scope="class")
+def cluster(tmp_path_factory):
+    """A head that runs no replica, and two nodes."""
+    with offline_ray(tmp_path_factory.mktemp("home")):
+        from ray.cluster_utils import Cluster
+
+        quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 1000}
+        head = {
+            "num_cpus": 0,
+            "include_dashboard": False,
+            "object_store_memory": 100 << 20,
+            "_system_config": quick,
+        }
+        cluster = Cluster(initialize_head=True, head_node_args=head)
+        add_node(cluster)
+        add_node(cluster)
+        yield cluster
+        cluster.shutdown()
+
+
+@pytest.fixture
+def remote(project, script, cluster, monkeypatch):
+    """The flags for two scripted replicas. Such an engine can go by either name, and this one is always installed."""
+    monkeypatch.setitem(host.ENGINES, "transformers", RemoteScript(project.folder))
+    return "--replicas=2", f"--ray-address={cluster.address}", "--set=generation.engine=transformers"
+
+
+def started_batches(project):
+    return [(path.name.split("-")[2], path.read_text()) for path in sorted(project.folder.glob("batch-*"))]
+
+
+class TestOnTwoNodes:
+    def test_every_strategy_gives_the_digest_of_one_process(self, project, remote):
+        flags = ["--set=generation.batch_size=1", "--set=generation.stop=['2']"]
+        flags += (f"--contract={project.write(name, **tables)}" for name, tables in METHODS.items())
+        alone, shared = (cli_json("run", *flags, *more) for more in ((), remote))
+        for key in ("outputs_digest", "correct", "calls"):
+            assert [run[key] for run in shared] == [run[key] for run in alone]
+        assert len({process for process, _ in started_batches(project)}) == 2
+
+    def test_a_batch_that_kills_its_replicas_is_tried_three_times(self, project, remote):
+        (project.folder / "die").write_text("Say 4")
+        assert_refused(project.run(*remote), "failed on 3 replicas", status=3)
+        assert [first for _, first in started_batches(project)].count("Say 4") == 3
+        assert cli_json("report", "trial")["problems"] == 6
+
+    def test_asking_for_more_than_there_is(self, project, remote, cluster, monkeypatch):
+        assert_refused(project.run(*remote, "--replicas=3"), "1 CPU each, and Ray has 2", status=3)
+        assert_refused(project.run(*remote, "--device=cuda"), "1 GPU each, and Ray has 0", status=3)
+
+        import ray
+
+        ray.init(cluster.address)
+        try:
+            occupant = ray.remote(num_cpus=1)(type("Occupant", (), {})).remote()
+            ray.get(occupant.__ray_ready__.remote())
+            monkeypatch.setattr(pool, "PLACEMENT_SECONDS", 2)
+            assert_refused(project.run(*remote), "no room for 2 replicas in 2 s", "1 CPU each", status=3)
+        finally:
+            ray.shutdown()
+
+    def test_an_unlike_node_is_refused(self, project, remote, cluster):
+        odd = add_node(cluster, MKL_CBWR="COMPATIBLE")
+        try:
+            assert_refused(project.run(*remote, "--replicas=3"), "MKL_CBWR", "Unlike replicas", status=3)
+        finally:
+            cluster.remove_node(odd)
+
+    def test_a_node_is_killed_in_the_middle_of_a_run(self, project, remote, cluster, monkeypatch):
+        project.write(generation={"batch_size": 1})
+        expected = project.summary()["outputs_digest"]
+        victim = next(iter(cluster.worker_nodes))
+        (project.folder / "hold").write_text(victim.node_id)
+
+        def kill():
+            while not (project.folder / "held").exists():
+                time.sleep(0.05)
+            cluster.remove_node(victim, allow_graceful=False)
+
+        threading.Thread(target=kill, daemon=True).start()
+        result = project.run(*remote)
+        assert "its batch will be done again" in result.stderr, result.stderr
+        assert len(started_batches(project)) == 11
+        assert cli_json("report", "trial")["outputs_digest"] == expected
+        assert len(cli_json("runs")) == 2
+
+
+def test_bad_requests_are_refused_before_ray_starts(project, script):
+    assert_refused(project.run("--replicas=0"), "--replicas")
+    assert_refused(project.run("--replicas=2", "--set=generation.batching=continuous"), "fixed batches")
+    assert_refused(project.run("--ray-address=nonsense"), "HOST:PORT")
+    assert_refused(project.run("--tensor-parallel=2"), "1 attention heads")
+
+
+@pytest.mark.model
+def test_two_vllm_replicas_and_one_process_resume_each_other_to_one_digest(tmp_path, qwen3):
+    require_vllm()
+    project = Project(tmp_path, qwen3)
+    project.problems([{"id": n, "problem": f"Say {n}", "answer": n} for n in range(24)])
+    project.write(generation={"batch_size": 2, "max_new_tokens": 16, "do_sample": True, "samples": 2})
+    expected = cli_json("run", "--contract", project.contract, "--out", "alone")["outputs_digest"]
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
+    command = ["run", "--contract", project.contract]
+
+    session = kill_after_first_part([*command, "--replicas=2"], project.out, env=one_thread)
+    stored = cli_json("report", "trial")["problems"]
+    assert 0 < stored < 24
+
+    engines, agents = [], []
+    for process in psutil.process_iter(["name"]):
+        with suppress(OSError):
+            if os.getsid(process.pid) == session:
+                (agents if process.info["name"].endswith("Agent") else engines).append(process)
+    for agent in agents:  # These two of Ray's would wait a minute for their head.
+        with suppress(psutil.NoSuchProcess):
+            agent.kill()
+    _, left = psutil.wait_procs(engines, timeout=10)
+    assert [process for process in left if process.status() != "zombie"] == []
+
+    finish = [sys.executable, "-m", "evaluator", *command]
+    assert (
+        "Resuming"
+        in subprocess.run(finish, env=one_thread, capture_output=True, text=True, check=True).stderr
+    )
+    assert cli_json("report", project.only_run())["outputs_digest"] == expected
+
+    kill_after_first_part(command, tmp_path / "other", env=one_thread)
+    subprocess.run([*finish, "--replicas=2", "--out=other"], env=one_thread, check=True)
+    [run] = cli_json("runs", "--out=other")
+    assert cli_json("report", run["run"])["outputs_digest"] == expected
