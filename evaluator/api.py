@@ -43,9 +43,7 @@ def run(
 ) -> Run:
     """Carries a contract out. `overrides` is `--set`, as in `{"data.subset": 8}`; the rest are the flags."""
     values = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in (overrides or {}).items()}
-    request = DeviceRequest(device, gpu_memory, tensor_parallel)
-    options = RunOptions(
-        values, Path(out), request, fresh, unseal, trust_scorer, replicas=replicas, ray_address=ray_address
-    )
+    request = DeviceRequest(device, gpu_memory, tensor_parallel, replicas, ray_address)
+    options = RunOptions(values, Path(out), request, fresh, unseal, trust_scorer)
     [(_, folder)] = execute([Path(contract)], options, TerminalProgress())
     return Run(folder.path, summarise_run(folder))

@@ -2,13 +2,19 @@ r"""Spotting LaTeX whose backslash was read as an escape, as "\frac" is in JSON 
 
 import re
 
-_LETTERS = {"\b": "b", "\f": "f", "\t": "t", "\r": "r"}
-_CERTAIN = re.compile(r"[\x08\f][a-z]+")
-# A tab or a carriage return is ordinary text, so those count only before the rest of a known command.
-_LIKELY = re.compile(r"\t(?:imes\b|ext(?:bf)?(?=\{)|heta\b|frac)|\r(?:ight|angle|floor)")
+_LETTERS = {"\b": "b", "\f": "f", "\t": "t", "\r": "r", "\n": "n"}
+# Tabs and line ends are ordinary text, so those count only before the rest of a known command.
+_IN_ANY_TEXT = (
+    r"[\x08\f][a-z]+"
+    r"|\t(?:imes|heta|riangle|frac|herefore)(?![a-z])|\tan(?=[(^\\{]| ?[0-9\\]| [a-zA-Z]\b)"
+    r"|\r(?:ight(?:arrow)?|angle|floor|ceil|ho)(?![a-z])|\n(?:eq|abla|otin)(?![a-z.])"
+)
+# MATH itself has a problem with a \textbf that became a tab, which changes no meaning.
+_IN_PROSE = re.compile(_IN_ANY_TEXT)
+_IN_MATHS = re.compile(rf"{_IN_ANY_TEXT}|\t(?:ext(?:bf|rm|it)?(?=\{{)|(?:au|o|an)\b)|\A\n(?:u|e|eg)\b")
 
 
-def swallowed_command(text: str, *, only_certain: bool = False) -> str | None:
+def swallowed_command(text: str, *, is_prose: bool = False) -> str | None:
     """A LaTeX command in the text that lost its backslash, spelt as it was meant."""
-    found = _CERTAIN.search(text) or (None if only_certain else _LIKELY.search(text))
+    found = (_IN_PROSE if is_prose else _IN_MATHS).search(text)
     return None if found is None else f"\\{_LETTERS[found[0][0]]}{found[0][1:]}"

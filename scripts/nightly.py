@@ -7,10 +7,13 @@ import json
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import click
@@ -29,8 +32,8 @@ from evaluator.store.lookup import find_run
 CONTRACTS = Path(__file__).resolve().parent.parent / "contracts"
 DEFAULT_CONTRACTS = [CONTRACTS / f"{name}.toml" for name in ("baseline", "implicit_direct", "boxed_direct")]
 _STAMP = "%Y%m%dT%H%M%SZ"
-_FOR_RUN = ("set", "device", "gpu_memory", "tensor_parallel", "replicas", "ray_address", "trust_scorer")
-_FOR_REPLAY = ("device", "gpu_memory", "tensor_parallel")
+_FOR_REPLAY = ("device", "gpu_memory", "tensor_parallel", "replicas", "ray_address")
+_FOR_RUN = (*_FOR_REPLAY, "set", "trust_scorer")
 _FOR_GATE = ("min_accuracy", "max_token_increase", "max_slowdown")
 
 history_option = click.option(
@@ -110,6 +113,7 @@ def main(traceback: bool) -> None:
     "--contract", "contracts", type=PATH, multiple=True, help="[default: the baseline and the prompt pair]"
 )
 @history_option
+@click.option("--step-minutes", default=60.0, show_default=True, help="A step that takes longer fails.")
 @click.option("--replay-batches", default=2, show_default=True, type=click.IntRange(1))
 @click.option(
     "--set",
@@ -156,8 +160,10 @@ def run(contracts: Sequence[Path], history: Path, **options: Any) -> None:
 def accept(runs: Sequence[str], history: Path) -> None:
     """Make each RUN, or a contract's newest, the baseline of its contract."""
     kept = History(history)
-    folders = [find_run(given, kept.runs) for given in runs]
+    folders = [find_run(given, kept.runs, latest=True) for given in runs]
     for folder in folders:
+        if not folder.is_complete:
+            raise InputError(f"{folder.path} is not complete. Give the folder of a run that is.")
         if not folder.path.resolve().parent.samefile(kept.runs):
             raise InputError(f"{folder.path} is not in {kept.runs}, so it would not be kept. Copy it there.")
     for folder in folders:
@@ -167,14 +173,13 @@ def accept(runs: Sequence[str], history: Path) -> None:
 
 def _evaluate(path: Path, outcome: Outcome, kept: History, tonight: Path, options: dict[str, Any]) -> None:
     """Each step is a process of its own, so that a crash ends only that step."""
-    summary = _evaluator("run", "--contract", path, "--fresh", "--out", kept.runs, *_flags(options, _FOR_RUN))
+    step = partial(_evaluator, options["step_minutes"])
+    summary = step("run", "--contract", path, "--fresh", "--out", kept.runs, *_flags(options, _FOR_RUN))
     outcome.summary, outcome.contract = summary, summary["contract"]
     folder, name = Path(summary["run"]), outcome.contract
-    _evaluator("report", folder, "--by", "subject", "--html", tonight / f"{name}.html")
+    step("report", folder, "--by", "subject", "--html", tonight / f"{name}.html")
     try:
-        replay = _evaluator(
-            "replay", folder, "--batches", options["replay_batches"], *_flags(options, _FOR_REPLAY)
-        )
+        replay = step("replay", folder, "--batches", options["replay_batches"], *_flags(options, _FOR_REPLAY))
         if replay["differing"] and replay["determinism"] != "none":
             outcome.failures.append(
                 f"replay: {replay['differing']} outputs of {replay['replayed']} problems differ."
@@ -185,7 +190,7 @@ def _evaluate(path: Path, outcome: Outcome, kept: History, tonight: Path, option
     baseline = kept.baseline(name)
     # With no baseline, the run is held against itself, which leaves the accuracy floor to check.
     junit = ("--junit", tonight / f"{name}.xml")
-    gate = _evaluator("gate", folder, "--baseline", baseline or folder, *junit, *_flags(options, _FOR_GATE))
+    gate = step("gate", folder, "--baseline", baseline or folder, *junit, *_flags(options, _FOR_GATE))
     failed = [check for check in gate["checks"] if check["passed"] is False]
     outcome.failures += (f"gate, {check['name']}: {check['detail']}" for check in failed)
     if baseline is None:
@@ -195,7 +200,7 @@ def _evaluate(path: Path, outcome: Outcome, kept: History, tonight: Path, option
     else:
         outcome.gate = gate
         if gate["changes"]:
-            _evaluator(
+            step(
                 "compare", baseline, folder, "--rescore", "--html", tonight / f"{name}-against-baseline.html"
             )
 
@@ -211,21 +216,29 @@ def _flags(options: dict[str, Any], names: Sequence[str]) -> list[str]:
     return flags
 
 
-def _evaluator(command: str, *arguments: object) -> Any:
+def _evaluator(minutes: float, command: str, *arguments: object) -> Any:
     """The command's JSON, also where it is a check that said no."""
+    started = monotonic()
     words = [sys.executable, "-m", "evaluator", command, *map(str, arguments), "--json"]
     with (
         tempfile.TemporaryFile() as output,
         subprocess.Popen(words, stdout=output, stderr=subprocess.PIPE) as process,
     ):
         assert process.stderr is not None
-        last = ""
+        last, limit = "", threading.Timer(60 * minutes, process.kill)
+        limit.daemon = True
+        limit.start()
         for line in process.stderr:
             last = line.decode(errors="replace").rstrip() or last
             click.echo(last, err=True)
         status = process.wait()
+        limit.cancel()
         output.seek(0)
         document = output.read()
+    if status and monotonic() - started >= 60 * minutes:
+        raise StepFailed(
+            f"{command} was stopped after {minutes:g} minutes. If that is too few, raise --step-minutes."
+        )
     if status not in (0, 1) or not document:
         raise StepFailed(f"{command} ended with status {status}: {last}")
     return json.loads(document)

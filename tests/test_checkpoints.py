@@ -1,10 +1,14 @@
 import json
 import shutil
+from dataclasses import replace
 
 import polars as pl
 import pytest
 
 from evaluator import load_results
+from evaluator.engines import host
+from evaluator.engines.environment import inspect_machine
+from evaluator.engines.hardware import DeviceRequest
 from tests.support.models import save_adapter
 from tests.support.own_splits import build
 from tests.support.project import assert_refused, cli, cli_json
@@ -46,12 +50,22 @@ def test_each_checkpoint_is_one_opening_of_the_seal(project, script):
         assert [summary["sealed_sets"][0]["openings"] for summary in project.summary(*flags)] == [2, 2]
 
 
+def test_a_trainer_that_is_still_writing(project, script):
+    _, second, third = (checkpoint(project, f"checkpoint-{step}") for step in (1, 2, 3))
+    (third / "model.safetensors").write_bytes((third / "model.safetensors").read_bytes()[:-1])
+    script.reply = lambda prompt: str((second / "generation_config.json").write_text("{}"))
+    assert_refused(
+        project.run("--checkpoints", "job"), "checkpoint-3 has no whole", "checkpoint-2 is missing or is not"
+    )
+    assert [summary["checkpoint_step"] for summary in project.summary("--checkpoints", "job")] == [1, 2]
+
+
 def test_a_folder_with_no_checkpoint(project):
     assert_refused(project.run("--checkpoints", "."), "has no checkpoint")
 
 
 @pytest.mark.model
-def test_an_adapter_is_pinned_by_its_files_and_must_fit(project, script, qwen3):
+def test_an_adapter_is_pinned_by_its_files_and_must_fit(project, script, qwen3, monkeypatch):
     adapter = save_adapter(qwen3, project.folder / "lora", seed=1)
 
     def pin(folder):
@@ -63,6 +77,12 @@ def test_an_adapter_is_pinned_by_its_files_and_must_fit(project, script, qwen3):
     assert pin(adapter) != pin(save_adapter(qwen3, project.folder / "other", seed=2))
     assert_refused(project.run("--set", "model.adapter=lora"), "does not fit")
     assert_refused(project.run("--set", "model.id=lora"), "Give it as model.adapter")
+    on_gpu = replace(inspect_machine(DeviceRequest("cpu")), device="cuda:0")
+    with monkeypatch.context() as patch:
+        patch.setattr(host, "inspect_machine", lambda request: on_gpu)
+        assert_refused(
+            project.run("--set", "model.adapter=lora", f"--set=model.id={qwen3}"), "only in 16 bits"
+        )
     config = adapter / "adapter_config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"use_dora": True}))
     assert_refused(

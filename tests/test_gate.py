@@ -94,3 +94,10 @@ def test_limits_and_report_files(project, script, baseline):
         case.get("name") for case in ElementTree.parse("gate.xml").findall(".//testcase[failure]")
     ] == failed
     assert "| min_accuracy | FAIL |" in cli("gate", run, "--baseline", baseline, *tight, "--markdown").stdout
+
+
+def test_a_rescored_baseline_does_not_stand_in_for_the_newest_run(project, script, baseline):
+    script.reply = wrong_below(10)
+    project.summary("--set", "generation.seed=1")
+    cli("rescore", baseline)
+    assert gate("trial", baseline)[0] == ["accuracy"]

@@ -47,6 +47,12 @@ def test_two_nights_and_a_planted_regression(tmp_path):
     assert quickstart["summary"]["run"].endswith(accepted.read_text().split()[-1])
 
 
+def test_a_step_that_takes_too_long_fails_and_records_no_baseline(tmp_path):
+    result = nightly("run", "--step-minutes=0.001")
+    assert (result.returncode, result.stdout.count("was stopped after")) == (1, 3)
+    assert not (tmp_path / "nightly/baselines").exists()
+
+
 def test_the_workflows_pass_actionlint():
     if shutil.which("actionlint") is None:
         lacking("needs actionlint on the PATH")

@@ -7,6 +7,7 @@ import pytest
 
 from evaluator.data.manifest import make_manifest, read_manifest, source_rows
 from tests.support.own_splits import POOL, SEALED, build, made_up, write_recipe
+from tests.support.paths import real_file
 from tests.support.project import assert_refused, cli, cli_json, write_jsonl
 
 
@@ -15,7 +16,7 @@ def ids(tmp_path, role):
 
 
 def test_a_recipe_sets_sizes_strata_and_seed(tmp_path):
-    leak = SEALED[0] | {"id": 99, "problem": SEALED[0]["problem"].upper()}
+    leak = SEALED[0] | {"id": 99, "problem": wrapped(wrapped(SEALED[0]["problem"].upper())), "answer": 0}
     assert build(tmp_path, [*POOL, leak], train_size=20) == {
         "train": 20,
         "validation": 10,
@@ -37,7 +38,19 @@ def test_where_every_row_has_a_twin_train_loses_those_of_validation(tmp_path):
     counts = build(tmp_path, doubled)
     assert (counts["validation"], counts["train"] + counts["excluded"]) == (10, 90)
     assert not {n % 1000 for n in ids(tmp_path, "train")} & {n % 1000 for n in ids(tmp_path, "validation")}
+    assert len({n % 1000 for n in ids(tmp_path, "validation")}) == 10
     assert cli_json("splits", "check")["passed"]
+
+
+def test_an_audit_knows_every_seal_and_needs_a_header(tmp_path):
+    build(tmp_path)
+    sealed = json.loads(real_file("math500.json").read_text())[0]["problem"]
+    result = cli("splits", "check", write_jsonl(tmp_path / "t.jsonl", [{"text": wrapped(sealed)}]), "--json")
+    assert [match["split"] for match in json.loads(result.stdout)["matches"]] == ["test"]
+    (tmp_path / "t.csv").write_text(f"{SEALED[0]['problem']},1\nother,2\n")
+    assert_refused(cli("splits", "check", "t.csv"), "no header")
+    (tmp_path / "splits/test.json").unlink()
+    assert_refused(cli("splits", "check", "t.jsonl"), "test.json is missing")
 
 
 @pytest.mark.parametrize(
@@ -93,6 +106,8 @@ def test_an_audit_finds_problems_however_they_are_wrapped(tmp_path):
         ),
         ({"problem": text.replace("100", "200")}, "near"),
         ({"prompt": wrapped(text[:60] + " really " + text[60:])}, "near"),
+        ({"messages": json.dumps([{"content": wrapped(text.replace(" ", "\n"))}])}, "exact"),
+        ({"instruction": text[:70], "input": text[70:]}, "normalised"),
         ({"problem": text[:100], "answer": 100}, "near"),
         ({"problem": text[:100], "answer": 7}, None),
     ]

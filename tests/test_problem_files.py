@@ -2,10 +2,13 @@ import datetime
 import gzip
 import json
 import shutil
+import zipfile
 
 import openpyxl
 import polars as pl
 import pytest
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 
 from evaluator.data import json_records, limits, problem_file
 from evaluator.data.problems import Problem, data_hash, select
@@ -53,6 +56,9 @@ def workbook(path, *rows, number_format=None):
         ("p.jsonl.gz", gzip.compress(JSONL.encode())),
         ("p.json", json.dumps(ROWS, indent=2).encode()),
         ("p.csv", CSV.encode()),
+        ("p.csv", ("Question, answer, and notes\nSubject,Level\n" + CSV).encode()),
+        ("p.csv", CSV.replace("\nb,", "\n\ufeffID,Problem,Answer,Level,Type\nb,").encode()),
+        ("p.csv", CSV.replace(',"1', ', "1').encode()),
         ("p.CSV", CSV.replace("\n", "\r\n").encode("cp1252")),
         (
             "p.csv",
@@ -74,6 +80,29 @@ def test_parquet(tmp_path):
     assert read_problems(tmp_path / "p.parquet.gz") == EXPECTED
 
 
+def test_a_superscript_as_excel_saves_it(tmp_path):
+    plain = workbook(tmp_path / "plain.xlsx", ["problem", "answer"], ["p", "POWER"])
+    rich = '<r><t>2</t></r><r><rPr><vertAlign val="superscript"/></rPr><t>3</t></r>'
+    kind = "application/vnd.openxmlformats-officedocument.spreadsheetml.sharedStrings+xml"
+    space = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+    with zipfile.ZipFile(plain) as source, zipfile.ZipFile(tmp_path / "p.xlsx", "w") as target:
+        for name in source.namelist():
+            part = source.read(name).decode().replace('t="inlineStr"><is><t>POWER</t></is>', 't="s"><v>0</v>')
+            target.writestr(name, part.replace("<Default", f'<Override PartName="/xl/s.xml" ContentType="{kind}"/><Default', 1))
+        target.writestr("xl/s.xml", f'<sst xmlns="{space}"><si>{rich}</si></sst>')
+    assert read_problems(tmp_path / "p.xlsx")[0].reference == "2^{3}"
+
+
+def test_floats_in_parquet(tmp_path):
+    pl.DataFrame({"problem": "p", "answer": pl.Series([0.1], dtype=pl.Float32)}).write_parquet(
+        tmp_path / "p.parquet"
+    )
+    assert read_problems(tmp_path / "p.parquet")[0].reference == "0.1"
+    pl.DataFrame({"problem": "p", "answer": 1.2345e29}).write_parquet(tmp_path / "p.parquet")
+    with pytest.raises(InputError, match="rounded"):
+        read_problems(tmp_path / "p.parquet")
+
+
 def test_a_workbook(tmp_path):
     first, second = (list(row.values()) for row in ROWS)
     path = workbook(
@@ -89,6 +118,8 @@ def test_a_workbook(tmp_path):
         (27.0, None, "27"),
         (7, "000", "007"),
         (0.125, "0.0%", "12.5%"),
+        (25, r"0\%", "25%"),
+        
         (1e-7, None, "0.0000001"),
     ],
 )
@@ -129,11 +160,24 @@ def test_an_answer_is_never_retyped(tmp_path, answer):
         ({"Solution": r"First \boxed{1}, then \boxed{\frac{1}{2}}."}, r"\frac{1}{2}"),
         ({"solution": "9 * 2 = 18\n#### 18"}, "18"),
         ({"answer": "9 * 2 = 18\n#### 1,800"}, "1,800"),
+        ({"answer": r"\boxed{1}, \boxed{-1}"}, r"\boxed{1}, \boxed{-1}"),
+        (
+            {"problem": [{"role": "system", "content": "x"}, {"role": "user", "content": "p"}], "answer": 3},
+            "3",
+        ),
         ({"answer": "3", "solution": r"\boxed{4}"}, "3"),
     ],
 )
 def test_the_answer_may_come_from_a_solution(tmp_path, row, answer):
     assert read_problems(write_jsonl(tmp_path / "p.jsonl", [{"problem": "p", **row}]))[0].reference == answer
+
+
+@pytest.mark.parametrize(
+    ("level", "read"), [(3, 3), ("3.0", 3), ("level 3", 3), ("N/A", None), ("easy", None)]
+)
+def test_levels(tmp_path, level, read):
+    path = write_jsonl(tmp_path / "p.jsonl", [{"problem": "p", "answer": 1, "Level": level}])
+    assert read_problems(path)[0].level == read
 
 
 def test_made_ids_hold_when_rows_move(tmp_path):
@@ -249,6 +293,14 @@ GOOD = '{"id": 1, "problem": "p", "answer": "1"}\n'
         ("p.parquet", "no", "not a whole Parquet file"),
         ("p.jsonl.gz", "no", "cannot read"),
         ("p.docx", "no", "unknown kind"),
+        ("p.jsonl", r'{"problem": "3 \times4?", "answer": 12}', r"backslash of \\times"),
+        ("p.jsonl", r'{"problem": "x \neq 4?", "answer": 12}', r"backslash of \\neq"),
+        ("p.jsonl", r'{"problem": "p", "answer": "\nu"}', r"backslash of \\nu"),
+        ("p.jsonl", r'{"problem": "p", "answer": "\tan 1"}', r"backslash of \\tan"),
+        ("p.jsonl", '{"problem": "p", "solution": "#### Step 2\\nIt is 4."}', "the solution has no box"),
+        ("p.csv", "problem,answer,,\np,1,000\n", "line 2: 3 cells under 2 headings"),
+        ("p.csv", "Question,Text,Answer\n1,p,2\n", "just the number 1"),
+        ("p.csv", "problem;answer\np;3,5 cm\n", "decimal comma"),
         ("p.xlsx", "no", "not a whole xlsx file"),
         ("p.jsonl", '{"problem": "p", "answer": 1, "x": ' + "[" * 101 + "]" * 101 + "}", "100 levels"),
         ("p.jsonl", '{"problem": "p", "solution": "It is 4."}', "line 1: the solution has no box"),
@@ -259,7 +311,15 @@ GOOD = '{"id": 1, "problem": "p", "answer": "1"}\n'
         ("p.csv", "problem,answer\np,#NAME?\n", "line 2: .*spreadsheet's error"),
         *(
             ("p.csv", f"problem,answer\np,{date}\n", "line 2: .*a date")
-            for date in ("2-Jan", "Mar-04", "01. Feb", "1/2/2025", "2025-01-02 00:00:00", "02.01.2025")
+            for date in (
+                "2-Jan",
+                "Mar-04",
+                "01. Feb",
+                "1/2/2025",
+                "2025-01-02 00:00:00",
+                "02.01.2025",
+                "3:04:00 AM",
+            )
         ),
     ],
     ids=lambda value: value[:30],

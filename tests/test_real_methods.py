@@ -1,5 +1,10 @@
 """Sampling, the methods and adapters, on real vLLM and real transformers."""
 
+import json
+import os
+import subprocess
+import sys
+
 import polars as pl
 import pytest
 
@@ -28,6 +33,30 @@ def test_the_first_four_of_eight_samples_are_those_of_a_run_with_four(project, e
     four = project.rows("--set", "generation.samples=4", "--set", "generation.batch_size=2")
     assert eight["output"].n_unique() == 24
     assert eight.filter(pl.col("sample") < 4)["output_token_ids"].equals(four["output_token_ids"])
+
+
+def test_tensor_parallel_gives_the_same_tokens(project):
+    import torch
+
+    if torch.cuda.device_count() == 1 or len(cores := sorted(os.sched_getaffinity(0))) < 2:
+        pytest.skip("needs two cards, or two cores")
+    project.write(generation={"max_new_tokens": 4}, data={"subset": 4})
+    command = [
+        sys.executable,
+        "-m",
+        "evaluator",
+        "run",
+        f"--contract={project.contract}",
+        "--tensor-parallel=2",
+    ]
+    subprocess.run(
+        command, env=os.environ | {"VLLM_CPU_OMP_THREADS_BIND": f"{cores[0]}|{cores[1]}"}, check=True
+    )
+    record = json.loads((project.only_run() / "run.json").read_text())
+    assert record["engine_settings"]["tensor_parallel_size"] == 2
+    assert (
+        record["outputs_digest"] == project.summary("--set=generation.engine=transformers")["outputs_digest"]
+    )
 
 
 def test_logprobs_are_the_models_own_on_both_engines(project):

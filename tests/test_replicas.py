@@ -43,6 +43,18 @@ def test_dispatch_ends_when_no_worker_is_left():
         list(dispatch(range(5), "ab", fail, fail, lambda: None))
 
 
+def test_replicas_that_died_idle_use_up_no_tries():
+    def work(worker, task):
+        if worker == "dead":
+            raise Lost("gone", by_its_task=False)
+        return task
+
+    def no_room(worker):
+        raise EngineError("no room")
+
+    assert list(dispatch([7], [*["dead"] * 4, "alive"], work, no_room, lambda: None)) == [7]
+
+
 @contextmanager
 def variables(**values):
     with pytest.MonkeyPatch.context() as patch:
@@ -95,6 +107,7 @@ class TestOnTwoNodes:
         for key in ("outputs_digest", "correct", "calls"):
             assert [run[key] for run in shared] == [run[key] for run in alone]
         assert len({process for process, _ in started_batches(project)}) == 2
+        assert cli_json("replay", "self_refine", *remote[:2])["differing"] == 0
 
     def test_a_batch_that_kills_its_replicas_is_tried_three_times(self, project, remote):
         (project.folder / "die").write_text("Say 4")

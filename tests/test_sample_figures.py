@@ -112,3 +112,13 @@ def test_real_samples(tmp_path):
     votes = cli_json("report", "n16")["vote_at_k"]
     assert votes["1"] == summary["accuracy"]
     assert all(votes[k] <= summary["pass_at_k"]["16"] for k in votes)
+
+
+def test_samples_that_choose_nothing_buy_no_budget(project, script):
+    project.write(generation={"do_sample": True, "samples": 4})
+    script.draw = lambda prompt, seed: r"\boxed{99}"
+    brief = project.summary()
+    script.draw = lambda prompt, seed: f"Let me see. \\boxed{{{prompt[-1]}}}"
+    [result] = cli_json("compare", brief["run"], project.summary()["run"])["comparisons"]
+    equal = result["equal_budget"]
+    assert (equal["total_tokens"], equal["difference"]) == (10 * (5 + 11), 0)

@@ -2,7 +2,11 @@ import json
 import shutil
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from evaluator.data.fingerprints import SHORTEST_INSIDE, find, fingerprint
+from evaluator.data.normalising import normalise
 from tests.support.own_splits import SEALED, build
 from tests.support.paths import ROOT, real_file
 from tests.support.project import assert_refused, cli, cli_json, write_jsonl
@@ -63,7 +67,7 @@ def test_sealed_problems_in_a_file_are_known_without_their_source(project, seale
     (project.folder / "sealed.jsonl").unlink()
     disguised = {
         "id": "a",
-        "problem": SEALED[2]["problem"].upper().replace(" ", "\n"),
+        "problem": SEALED[2]["problem"].upper().replace(" ", "\n") + " Box it.",
         "answer": r"\int secret",
     }
     project.problems([disguised, {"id": "b", "problem": "Say 1", "answer": 1}])
@@ -88,9 +92,30 @@ def test_check_shows_no_problem_of_the_sealed_split(project, real_data):
 
 def test_scoring_sealed_problems_says_so_and_is_logged(project, sealed):
     result = cli(
-        "score", write_jsonl(project.folder / "o.jsonl", [row | {"output": "1"} for row in SEALED[:2]])
+        "score",
+        write_jsonl(
+            project.folder / "o.jsonl",
+            [row | {"problem": f"Q: {row['problem']} A:", "output": "1"} for row in SEALED[:2]],
+        ),
     )
     assert result.exit_code == 0
     assert "2 problems of the sealed split own-test" in result.stderr
+    assert_refused(cli("export", "o"), "sealed")
     assert [entry["origin"] for entry in ledger(project)] == ["imported"]
     assert openings(project.summary(*sealed, *UNSEAL)["run"]) == [2]
+
+
+@given(
+    st.lists(st.text("abé 1", max_size=45), max_size=6),
+    st.text("abé", max_size=9),
+    st.text("abé", max_size=9),
+)
+def test_fingerprints_find_what_a_search_of_the_text_would(problems, before, after):
+    texts = [*problems, *(before + problem + after for problem in problems)]
+    expected = {
+        (row, index)
+        for row, text in enumerate(map(normalise, texts))
+        for index, problem in enumerate(map(normalise, problems))
+        if problem == text or (problem in text and len(problem.encode()) >= SHORTEST_INSIDE)
+    }
+    assert set(find(list(map(fingerprint, problems)), texts)) == expected

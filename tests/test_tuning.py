@@ -63,6 +63,8 @@ def test_continuous_batching_fills_a_quarter_of_the_card_and_is_batch_invariant(
     chosen = tuned([800] * 1000, "cuda:0", generation__batching="continuous")
     assert (chosen.max_num_seqs, chosen.batch_invariant) == (20 * GIB // (800 * 28 * 2 * 8 * 128 * 2), True)
     assert not on_gpu().tuning.batch_invariant
+    contract = load_contract(ROOT / "contracts/baseline.toml")
+    assert tune(contract, [800], QWEN3, machine("cuda:0"), adapter_rank=8).batch_invariant
     assert not tuned([800], "cpu", generation__batching="continuous").batch_invariant
 
 
@@ -75,7 +77,11 @@ def test_a_gpu_run_claims_what_it_needs_unless_told():
     require_vllm()
     from vllm import EngineArgs
 
-    assert EngineArgs(**needed).device_ids == [1]
+    parsed = EngineArgs(**needed)
+    assert (parsed.device_ids, parsed.compilation_config.inductor_compile_config["deterministic"]) == (
+        [1],
+        True,
+    )
 
 
 @pytest.mark.parametrize(("share", "remedy"), [(0.01, "Raise it"), (0.9, "Lower it")])

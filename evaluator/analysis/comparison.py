@@ -10,7 +10,7 @@ import polars as pl
 
 from evaluator.analysis import paired, tables
 from evaluator.analysis.budget import budget_curve, budgets_up_to
-from evaluator.analysis.effort import cost_curve, within_budget
+from evaluator.analysis.effort import cost_curve, tokens_behind_answers, within_budget
 from evaluator.analysis.loaded import LoadedRun
 from evaluator.analysis.samples import problem_means
 from evaluator.analysis.summary import summarise
@@ -164,10 +164,11 @@ def _sample_means(pair: Pair, sides: Mapping[str, Any]) -> dict[str, Any] | None
 
 def _equal_budget(pair: Pair, sides: Mapping[str, Any]) -> dict[str, Any] | None:
     """The dearer run is cut down to what the cheaper one spent. None if a cost is unknown."""
-    totals = {name: side["total_tokens"] for name, side in sides.items()}
-    if None in totals.values():
+    if any(side["total_tokens"] is None for side in sides.values()):
         return None
-    budget, runs = min(totals.values()), {"baseline": pair.baseline, "run": pair.run}
+    runs = {"baseline": pair.baseline, "run": pair.run}
+    totals = {name: tokens_behind_answers(run) for name, run in runs.items()}
+    budget = min(totals.values())
     dearer = max(totals, key=totals.__getitem__)
     verdicts = {
         name: dict(run.selected.select("row_id", "correct").collect().rows()) for name, run in runs.items()
@@ -175,6 +176,9 @@ def _equal_budget(pair: Pair, sides: Mapping[str, Any]) -> dict[str, Any] | None
     cut: dict[str, Any] = {
         name: {"total_tokens": total, "key": None, "value": None} for name, total in totals.items()
     }
+    for name, side in sides.items():
+        if totals[name] < side["total_tokens"]:
+            cut[name] |= {"key": "samples", "value": 1}
     if totals[dearer] > budget:
         setting = within_budget(runs[dearer], budget)
         if setting is None:

@@ -60,6 +60,12 @@ def method_settings(rows: pl.LazyFrame, kind: str) -> list[Setting]:
     return settings
 
 
+def tokens_behind_answers(run: LoadedRun) -> int:
+    """Of a single strategy, later samples cost tokens and change no answer."""
+    rows = run.selected if run.strategy == "single" else run.rows
+    return int(rows.select((pl.col("input_tokens") + pl.col("output_tokens")).sum()).collect().item())
+
+
 def within_budget(run: LoadedRun, total_tokens: int) -> Setting | None:
     """The most that the run could have done for that many tokens; None if even its least costs more."""
     if not run.can_be_cut:
@@ -68,7 +74,6 @@ def within_budget(run: LoadedRun, total_tokens: int) -> Setting | None:
             for setting in method_settings(run.rows, run.strategy)
             if setting.total_tokens is not None and setting.total_tokens <= total_tokens * (1 + BUDGET_SLACK)
         ]
-        # Of a single strategy, later samples cost tokens and change no answer.
         return affordable[0 if run.strategy == "single" else -1] if affordable else None
     rows = run.selected.select(*CUT_COLUMNS, "input_tokens").collect()
 

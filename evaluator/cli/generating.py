@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,6 +35,8 @@ def _device_options(command: Command) -> Command:
             help="The share of the GPU to claim.  [default: what the contract needs]",
         ),
         click.option("--tensor-parallel", default=1, metavar="N", help="Spread the model over N cards."),
+        click.option("--replicas", type=int, metavar="N", help="Share the batches among N engines, on Ray."),
+        click.option("--ray-address", metavar="HOST:PORT", help="Use this Ray cluster, and start none."),
     )
     for option in reversed(options):
         command = option(command)
@@ -41,7 +44,7 @@ def _device_options(command: Command) -> Command:
 
 
 def _device(flags: dict[str, Any]) -> DeviceRequest:
-    return DeviceRequest(flags.pop("device"), flags.pop("gpu_memory"), flags.pop("tensor_parallel"))
+    return DeviceRequest(**{field.name: flags.pop(field.name) for field in fields(DeviceRequest)})
 
 
 @click.command()
@@ -53,8 +56,6 @@ def _device(flags: dict[str, Any]) -> DeviceRequest:
 @click.option("--unseal", metavar="REASON", help="Run sealed problems, and enter that in the ledger.")
 @click.option("--trust-scorer", is_flag=True, help="Run the Python file that strategy.scorer names.")
 @click.option("--checkpoints", type=PATH, metavar="DIR", help="Evaluate each checkpoint in this folder.")
-@click.option("--replicas", type=int, metavar="N", help="Share the batches among N engines, on Ray.")
-@click.option("--ray-address", metavar="HOST:PORT", help="Use this Ray cluster, and start none.")
 @json_option
 @generating_process()
 def run(paths: tuple[Path, ...], assignments: tuple[str, ...], as_json: bool, **flags: Any) -> None:

@@ -21,6 +21,7 @@ DESCRIPTION_FILES = (
     "added_tokens.json",
     "chat_template.*",
 )
+MODEL_FILES = (*WEIGHT_FILES, *DESCRIPTION_FILES)
 ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 _FOLDER_PIN = "sha256:"
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
@@ -75,7 +76,7 @@ def pin_scorer(strategy: Strategy, base: Path, where: str) -> Strategy:
     return strategy.model_copy(update={"scorer": f"{file}:{function}", "scorer_revision": pin})
 
 
-def folder_pin(folder: Path, patterns: Sequence[str] = (*WEIGHT_FILES, *DESCRIPTION_FILES)) -> str:
+def folder_pin(folder: Path, patterns: Sequence[str]) -> str:
     files = {path for pattern in patterns for path in folder.glob(pattern)}
     return _FOLDER_PIN + value_sha256({path.name: file_sha256(path) for path in files if path.is_file()})
 
@@ -85,7 +86,10 @@ def _pin_folder(model: Model, folder: Path, where: str) -> Model:
         raise InputError(f"{where}: model.id: {folder} holds an adapter. Give it as model.adapter.")
     _require_files(folder, ("config.json", "*.safetensors"), f"{where}: model.id")
     pin = _checked(
-        folder_pin(folder), model.revision if is_local(model) else None, folder, f"{where}: model.revision"
+        folder_pin(folder, MODEL_FILES),
+        model.revision if is_local(model) else None,
+        folder,
+        f"{where}: model.revision",
     )
     if model.revision not in (None, pin):
         log.warning("%s is a folder, so a hash of its files takes the place of model.revision.", folder)

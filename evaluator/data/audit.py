@@ -1,5 +1,7 @@
 """`evaluator splits check FILE`: looking for held-out problems anywhere in a training file."""
 
+import html
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -9,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from evaluator.data import fields
+from evaluator.data.held_out import held_out_in, known_manifests
 from evaluator.data.normalising import normalise
 from evaluator.data.output_file import OUTPUT
 from evaluator.data.problems import Problem
 from evaluator.data.record import Record
 from evaluator.data.records import read_records
 from evaluator.data.similarity import GRAM, gram_matrix
-from evaluator.data.split_folder import manifest_files, open_split
+from evaluator.data.split_folder import manifest_files, missing_seal, open_split
 from evaluator.errors import InputError
 
 _ROWS_AT_ONCE = 1000
@@ -23,6 +26,7 @@ _ROWS_AT_ONCE = 1000
 _SHORTEST_INSIDE = 12
 _WINDOW_STRETCHES = (1.0, 1.1, 1.2)  # room for inserted words
 _COVERED = 0.9
+_ESCAPE = re.compile(r"""\\(?:u([0-9a-fA-F]{4})|([\\/nrt'"]))""")
 _KINDS = ("near", "normalised", "exact")
 
 
@@ -47,6 +51,9 @@ def audit_file(path: Path, folder: Path) -> dict[str, Any]:
     records = enumerate(read_records(path, is_training_field))
     matches, rows = [], 0
     while block := list(islice(records, _ROWS_AT_ONCE)):
+        sheet = block[0][1].sheet
+        if sheet and not rows and auditor.matches([(0, Record(path, "", {"header": list(sheet.header)}))]):
+            raise InputError(f"{path} has no header, and its first row is a held-out problem. Add a header.")
         rows += len(block)
         matches += auditor.matches(block)
     return {
@@ -66,7 +73,16 @@ class _Auditor:
             raise InputError(
                 f"{folder} has no validation or sealed split to check against. Correct --splits."
             )
-        self.sizes = {split.manifest.name: len(split.problems) for split in guarded}
+        if missing := missing_seal(guarded[0].manifest, folder):
+            raise InputError(missing)
+        own = [split.manifest for split in guarded]
+        # All else that `run` would refuse. Without its source, it is found only word for word.
+        self._other_seals = [
+            each
+            for each in known_manifests([folder])
+            if each.content_sha256 not in {m.content_sha256 for m in own}
+        ]
+        self.sizes = {each.name: len(each.row_ids) for each in (*self._other_seals, *own)}
         self._rule = guarded[0].twin_rule
         self._held_out = [
             _HeldOut(split.manifest.name, problem, normalise(problem.text), normalise(problem.reference))
@@ -77,9 +93,7 @@ class _Auditor:
 
     def matches(self, block: Sequence[tuple[int, Record]]) -> list[dict[str, Any]]:
         texts = [
-            (index, record, text, normalise(text))
-            for index, record in block
-            for text in dict.fromkeys(_strings(record.fields))
+            (index, record, text, normalise(text)) for index, record in block for text in _texts_of(record)
         ]
         count = len(self._held_out)
         grams = gram_matrix([*(each.plain for each in self._held_out), *(plain for *_, plain in texts)])
@@ -105,6 +119,12 @@ class _Auditor:
                         "similarity": round(similarity, 4),
                     }
                     best[index] = rank, where | what
+        for row, manifest, row_id in held_out_in([text for _, _, text, _ in texts], self._other_seals):
+            index, record, *_ = texts[row]
+            where = {"index": index, "place": record.place, "split": self._other_seals[manifest].name}
+            best.setdefault(
+                index, ((0, 1.0), where | {"row_id": row_id, "kind": "normalised", "similarity": 1.0})
+            )
         return [best[index][1] for index in sorted(best)]
 
     def _match(
@@ -159,6 +179,19 @@ def _grams(plain: str) -> list[str]:
 def _has_answer(record: Record, answer: str) -> bool:
     named = (value for name, value in record.fields.items() if fields.is_among(name, fields.REFERENCE))
     return any(normalise(str(value)) == answer for value in named)
+
+
+def _texts_of(record: Record) -> list[str]:
+    """Each text, also without the escapes of JSON, Python or HTML, and all of them joined."""
+    texts = list(dict.fromkeys(_strings(record.fields)))
+    unescaped = [_ESCAPE.sub(_unescaped, text) for text in texts if text.lstrip().startswith(("[", "{"))]
+    texts += [*unescaped, *["\n".join(texts)] * (len(texts) > 1)]
+    texts += [html.unescape(text) for text in texts if "&" in text]
+    return list(dict.fromkeys(texts))
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return chr(int(escape[1], 16)) if escape[1] else " " if escape[2] in "nrt" else escape[2]
 
 
 def _strings(value: object) -> Iterator[str]:

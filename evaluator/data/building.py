@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from evaluator.data.fingerprints import find, fingerprint
 from evaluator.data.manifest import EXCLUDED, Role, make_manifest, to_json
 from evaluator.data.problem_file import ProblemFile, read_problems
 from evaluator.data.problems import Problem, select
@@ -94,6 +95,13 @@ def _divide(
             nearest[position] = Pair(position, sealed_position, jaccard)
     reasons = {position: _reason(pair.similarity, recipe) for position, pair in nearest.items()} | reasons
 
+    for position, index in find([fingerprint(each.text) for each in sealed], [each.text for each in pool]):
+        if position not in reasons:
+            reasons[position], nearest[position] = (
+                "contains_sealed",
+                similarity.nearest(position, [len(pool) + index]),
+            )
+
     usable = set(range(len(pool))) - reasons.keys()
     held_out, their_twins = _hold_out(problems, usable, similarity, recipe)
     reasons |= dict.fromkeys(their_twins, "twin_of_validation")
@@ -151,5 +159,15 @@ def _hold_out(
                 if other in usable:
                     twins.setdefault(position, set()).add(other)
             tried += more
-        held_out.update(sorted(tried, key=twins.__contains__)[:quota])
+        chosen = [position for position in tried if position not in twins][:quota]
+        held_out.update(chosen)
+        for allows_copies in (False, True):  # Validation has two of a kind only if there is nothing else.
+            for position in tried:
+                if (
+                    len(chosen) < quota
+                    and position not in held_out
+                    and (allows_copies or not twins[position] & held_out)
+                ):
+                    chosen.append(position)
+                    held_out.add(position)
     return held_out, {other for position in held_out for other in twins.get(position, ())} - held_out

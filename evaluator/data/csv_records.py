@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TextIO
 
 from evaluator.data import limits
-from evaluator.data.headers import ROWS_SEARCHED, header_merit, header_names
+from evaluator.data.headers import ROWS_SEARCHED, Merit, header_merit, header_names, is_data
 from evaluator.data.record import Record, Sheet
 from evaluator.errors import InputError
 
@@ -22,16 +22,19 @@ def csv_records(path: Path, file: TextIO, is_known: Callable[[str], bool]) -> It
     if not start:
         return
     skipped, delimiter = _find_header(start, is_known)
-    reader = csv.reader(chain(start[skipped:], lines), delimiter=delimiter, strict=True)
+    reader = csv.reader(
+        chain(start[skipped:], lines), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
     line = skipped + 1
     try:
         header = header_names(next(reader), f"{path}, line {line}")
+        while header and not header[-1]:
+            header.pop()
         sheet = Sheet(header, delimiter)
         line = skipped + reader.line_num + 1
         for cells in reader:
-            stripped = [cell.strip() for cell in cells]
-            if any(stripped) and stripped != header:
-                if any(stripped[len(header) :]):
+            if is_data(cells, header):
+                if any(map(str.strip, cells[len(header) :])):
                     raise InputError(
                         f"{path}, line {line}: {len(cells)} cells under {len(header)} headings. "
                         f"Put quotes around cells that contain {delimiter!r}"
@@ -55,7 +58,7 @@ def _lines(path: Path, file: TextIO) -> Iterator[str]:
 
 
 def _find_header(lines: list[str], is_known: Callable[[str], bool]) -> tuple[int, str]:
-    def merit(choice: tuple[int, str]) -> tuple[int, bool, int, int]:
+    def merit(choice: tuple[int, str]) -> Merit:
         index, delimiter = choice
         cells = next(csv.reader([lines[index][:_LONGEST_HEADER]], delimiter=delimiter), [])
         return header_merit(cells, index, is_known)

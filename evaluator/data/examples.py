@@ -6,9 +6,9 @@ from pathlib import Path
 
 from evaluator.contract.schema import Prompt
 from evaluator.contract.templates import fill
+from evaluator.data.fingerprints import find, fingerprint
 from evaluator.data.held_out import known_manifests
 from evaluator.data.manifest import load_split, read_manifest
-from evaluator.data.normalising import normalised_hash
 from evaluator.data.problems import Problem
 from evaluator.data.strata import shuffled
 from evaluator.errors import InputError
@@ -31,13 +31,17 @@ def draw_examples(prompt: Prompt, seed: int, evaluated: Sequence[Problem]) -> Ex
     if manifest.role != "train" or manifest.is_sealed:
         raise InputError(f"prompt.shots_from: {path} is a {manifest.role} split. Give a train split.")
     train = load_split(manifest, path, with_solutions=True)
-    barred = {normalised_hash(problem.text) for problem in evaluated}
-    for held_out in known_manifests([path.parent], ("validation", "test")):
-        barred.update(held_out.normalised_hashes or ())
+    marks = [fingerprint(problem.text) for problem in evaluated]
+    marks += (
+        mark
+        for each in known_manifests([path.parent], ("validation", "test"))
+        for mark in each.fingerprints or ()
+    )
+    barred = {train[index].row_id for index, _ in find(marks, [problem.text for problem in train])}
     candidates = [
         problem
         for problem in map(train.__getitem__, shuffled(train, range(len(train)), seed))
-        if normalised_hash(problem.text) not in barred and (problem.solution or "{solution}" not in template)
+        if problem.row_id not in barred and (problem.solution or "{solution}" not in template)
     ]
 
     chosen: list[Problem] = []

@@ -93,6 +93,8 @@ def text_of(record: Record, name: str | None) -> str | None:
         return storable(value).strip() or None
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
+    if isinstance(value, float) and abs(value) >= 2**53:
+        raise record.error(f"{name!r} is {value}, a long number that a float has rounded. Store it as text.")
     if isinstance(value, Damaged):
         raise record.error(f"{name!r} is {value.cause}. {RETYPE}")
     if not isinstance(value, int | float | Decimal):
@@ -103,9 +105,13 @@ def text_of(record: Record, name: str | None) -> str | None:
 def maths_of(record: Record, name: str | None, *, is_prose: bool = False) -> str | None:
     """As `text_of`, but refuses lost backslashes. Prose may have stray tabs, as MATH's own does."""
     value = None if name is None else record.fields[name]
-    if isinstance(value, str) and (command := swallowed_command(value, only_certain=is_prose)):
+    if isinstance(value, str) and (command := swallowed_command(value, is_prose=is_prose)):
         raise record.error(f"in {name!r}, the backslash of {command} was read as an escape. Write it twice.")
     return text_of(record, name)
+
+
+def is_chat(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(m, dict) and "role" in m for m in value)
 
 
 def storable(text: str) -> str:
@@ -117,7 +123,9 @@ def level_of(record: Record, name: str | None) -> int | None:
     text = text_of(record, name)
     if text is None:
         return None
-    found = re.fullmatch(r"(?:level\s*)?(?:([0-9]{1,9})(?:\.0+)?|\?)", text, re.IGNORECASE)
+    found = re.fullmatch(
+        r"(?:level\s*)?(?:([0-9]{1,9})(?:\.0+)?|\?|-|n/?a|nan|none|null|unknown)", text, re.IGNORECASE
+    )
     if found is None:
         raise record.error(
             f"the level is {shorten(text)!r}. Write it as 3, Level 3 or Level ?, or rename it."

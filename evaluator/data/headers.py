@@ -2,18 +2,29 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 
 from evaluator.errors import InputError
 
 ROWS_SEARCHED = 20
 
 
-def header_merit(
-    cells: Sequence[str], index: int, is_known: Callable[[str], bool]
-) -> tuple[int, bool, int, int]:
-    """Highest for the first row that has the most known field names."""
+Merit = tuple[int, float, bool, int, int]
+
+
+def header_merit(cells: Sequence[str], index: int, is_known: Callable[[str], bool]) -> Merit:
+    """Highest for the first row that has the most known field names, and the least else."""
     filled = [cell for cell in cells if cell.strip()]
-    return min(2, sum(map(is_known, filled))), len(filled) > 1, -index, len(filled)
+    known = sum(map(is_known, filled))
+    return known, known / len(filled) if known > 1 else 0, len(filled) > 1, -index, len(filled)
+
+
+def is_data(cells: Sequence[str], header: Sequence[str]) -> bool:
+    """Not blank, and not the header again, as in two files that were joined."""
+    pairs = zip_longest(cells, header, fillvalue="")
+    return any(map(str.strip, cells)) and any(
+        cell.strip(' \t\ufeff"').lower() != name.lower() for cell, name in pairs
+    )
 
 
 def header_names(cells: Sequence[str], where: str) -> list[str]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from evaluator.data.fingerprints import find
 from evaluator.data.manifest import AlteredManifest, Manifest, read_manifest
-from evaluator.data.normalising import normalised_hash
 from evaluator.data.problems import Problem
 from evaluator.shipped import SHIPPED_SPLITS
 
@@ -37,14 +37,29 @@ def known_manifests(near: Iterable[Path] = (), roles: Sequence[str] = ("test",))
     return list(found.values())
 
 
-def overlaps(problems: Iterable[Problem], manifests: Sequence[Manifest]) -> list[Overlap]:
-    hashes = [(problem.row_id, normalised_hash(problem.text)) for problem in problems if problem.text]
-    found = []
-    for manifest in manifests:
-        known = set(manifest.normalised_hashes or ())
-        if row_ids := [row_id for row_id, text_hash in hashes if text_hash in known]:
-            found.append(Overlap(manifest, row_ids))
-    return found
+def overlaps(
+    problems: Iterable[Problem], manifests: Sequence[Manifest], *, inside: bool = True
+) -> list[Overlap]:
+    """`inside` also finds a held-out problem that has an instruction around it."""
+    problems = [problem for problem in problems if problem.text]
+    rows: list[dict[str, None]] = [{} for _ in manifests]
+    for text, manifest, _ in held_out_in([problem.text for problem in problems], manifests, inside=inside):
+        rows[manifest][problems[text].row_id] = None
+    return [Overlap(manifest, list(ids)) for manifest, ids in zip(manifests, rows, strict=True) if ids]
+
+
+def held_out_in(
+    texts: Sequence[str], manifests: Sequence[Manifest], *, inside: bool = True
+) -> list[tuple[int, int, str]]:
+    """The index of a text, that of a manifest, and the row of that manifest which the text holds."""
+    known = [
+        (mark, index, row_id)
+        for index, manifest in enumerate(manifests)
+        for mark, row_id in zip(manifest.fingerprints or (), manifest.row_ids, strict=False)
+    ]
+    return [
+        (text, *known[mark][1:]) for text, mark in find([each[0] for each in known], texts, inside=inside)
+    ]
 
 
 def _manifest_files(folders: Iterable[Path], roles: Sequence[str]) -> Iterator[Path]:

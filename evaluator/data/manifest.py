@@ -3,11 +3,11 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
-from evaluator.data.normalising import normalised_hash
+from evaluator.data.fingerprints import PATTERN, fingerprint
 from evaluator.data.problem_file import read_problems
 from evaluator.data.problems import Problem, data_hash
 from evaluator.data.sources import Source, fetch
@@ -34,7 +34,8 @@ class Manifest(BaseModel, frozen=True):
     content_sha256: str
     row_ids: list[str]
     row_hashes: list[str]
-    normalised_hashes: list[str] | None = None  # by which held-out problems are known without their source
+    # By these, held-out problems are known without their source.
+    fingerprints: list[Annotated[str, Field(pattern=PATTERN)]] | None = None
 
     @property
     def is_sealed(self) -> bool:
@@ -54,9 +55,7 @@ def make_manifest(
         content_sha256=data_hash(problems),
         row_ids=[problem.row_id for problem in problems],
         row_hashes=[_row_hash(problem) for problem in problems],
-        normalised_hashes=None
-        if role == "train"
-        else [normalised_hash(problem.text) for problem in problems],
+        fingerprints=None if role == "train" else [fingerprint(problem.text) for problem in problems],
     ).model_dump(exclude_none=True)
 
 

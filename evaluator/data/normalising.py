@@ -3,18 +3,14 @@
 import re
 import unicodedata
 
-from evaluator.hashing import text_sha256
-
 _TYPESETTING = re.compile(r"\\(?:(?:left|right|displaystyle|q?quad|[bB]igg?[lr]?)(?![a-zA-Z])|[!,;: \[\]()])")
 _STYLED = re.compile(r"\\[dt](?=frac|binom)")
-_HASH_LENGTH = 16
+_PLAINER = (("$", ""), ("~", ""), ("‘", "'"), ("’", "'"), ("“", '"'), ("”", '"'), ("−", "-"))
 
 
 def normalise(text: str) -> str:
-    """Drops case, spacing, sizing and maths delimiters."""
+    """Drops case, spacing, sizing, maths delimiters and the curl of quotes."""
     text = "".join(_TYPESETTING.sub("", unicodedata.normalize("NFKC", text)).split())
-    return _STYLED.sub(r"\\", text.replace("$", "").replace("~", "")).casefold()
-
-
-def normalised_hash(text: str) -> str:
-    return text_sha256(normalise(text))[:_HASH_LENGTH]
+    for fancy, plain in _PLAINER:
+        text = text.replace(fancy, plain)
+    return _STYLED.sub(r"\\", text).casefold()

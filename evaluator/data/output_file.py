@@ -93,15 +93,15 @@ class OutputFile:
         if value is None and record.sheet is not None:  # A worksheet has no empty text.
             value = ""
         # A list is several samples, unless it is the messages of one chat.
-        entries = value if isinstance(value, list) and value and not _is_chat(value) else [value]
-        texts = [_last_reply(entry) if _is_chat(entry) else entry for entry in entries]
+        entries = value if isinstance(value, list) and value and not fields.is_chat(value) else [value]
+        texts = [_last_reply(entry) if fields.is_chat(entry) else entry for entry in entries]
         for text in texts:
             if isinstance(text, bool) or not isinstance(text, str | int | float):
                 found = "null" if text is None else shorten(repr(text))
                 raise record.error(
                     f'{name!r} holds {found}. Make it text ("" if there is none), or a list of texts.'
                 )
-            if "\b" in str(text) and (command := swallowed_command(str(text), only_certain=True)):
+            if "\b" in str(text) and (command := swallowed_command(str(text), is_prose=True)):
                 self._warn("escape", str(record.error(f"the backslash of {command} was read as an escape.")))
         return [fields.storable(str(text)) for text in texts]
 
@@ -130,10 +130,6 @@ class OutputFile:
 
 def _text_field(record: Record, names: Names) -> str | None:
     return fields.text_of(record, fields.find_field(record, names))
-
-
-def _is_chat(value: object) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(m, dict) and "role" in m for m in value)
 
 
 def _last_reply(messages: list[dict[str, Any]]) -> object:

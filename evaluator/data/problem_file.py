@@ -1,9 +1,11 @@
 """Reading problems from a file."""
 
+import logging
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from evaluator.contract.schema import Reading
 from evaluator.data import fields, limits
@@ -11,7 +13,7 @@ from evaluator.data.problems import Problem
 from evaluator.data.record import Record
 from evaluator.data.records import read_records
 from evaluator.data.references import reference_of
-from evaluator.errors import InputError, listed
+from evaluator.errors import InputError, listed, shorten
 from evaluator.hashing import text_sha256
 
 _USUAL = {
@@ -23,6 +25,9 @@ _USUAL = {
     "level": fields.LEVEL,
 }
 _MADE_ID_LENGTH = 12
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 
 class BadRow(NamedTuple):
@@ -79,7 +84,11 @@ class _Layout:
             part: tuple(tuple(name for name in group if name not in taken) or ("",) for group in names)
             for part, names in _USUAL.items()
         }
-        self._known = (*self._usual.values(), (tuple(taken),))
+        self._known = (
+            *(self._usual[part] for part in ("problem", "answer", "solution", "id")),
+            (tuple(taken),),
+        )
+        self._warned: set[str] = set()
 
     def is_known(self, name: str) -> bool:
         return fields.is_among(name, *self._known)
@@ -93,10 +102,10 @@ class _Layout:
             raise record.error(
                 f"no {part} field. Name it with {part}_field under [data]. {fields.fields_found(record.fields)}"
             )
-        text = fields.maths_of(record, text_field, is_prose=True) or ""
+        text = self._text(record, text_field)
         source = answer_field or solution_field
         reference = (source and reference_of(record, source, is_solution=not answer_field)) or ""
-        row_id = ids.of(record, self._find(record, "id"), text)
+        row_id = ids.of(record, self._find(record, "id"), text, is_bad=not (text and reference))
         if max(len(text), len(reference), len(row_id)) > limits.FIELD_CHARACTERS:
             raise record.error(
                 f"a field is over the limit of {limits.FIELD_CHARACTERS:,} characters. Shorten it."
@@ -105,10 +114,36 @@ class _Layout:
             row_id,
             text,
             reference,
-            fields.text_of(record, self._find(record, "subject")),
-            fields.level_of(record, self._find(record, "level")),
+            self._label(record, "subject", fields.text_of),
+            self._label(record, "level", fields.level_of),
             fields.text_of(record, solution_field or answer_field) if with_solution else None,
         )
+
+    def _text(self, record: Record, name: str | None) -> str:
+        if name is not None and fields.is_chat(messages := record.fields[name]):
+            asked = [message.get("content") for message in messages if message["role"] == "user"]
+            if len(asked) != 1:
+                raise record.error(f"{name!r} has {len(asked)} user messages. Give it one, or make it text.")
+            record.fields[name] = asked[0]
+        text = fields.maths_of(record, name, is_prose=True) or ""
+        if text.isdecimal() and "problem" not in self._named:
+            raise record.error(
+                f"{name!r} is just the number {shorten(text)}. Name the problem's text with problem_field under "
+                f"[data]. {fields.fields_found(record.fields)}"
+            )
+        return text
+
+    def _label(self, record: Record, part: str, read: Callable[[Record, str | None], T]) -> T | None:
+        """No verdict depends on a label, so one that was only guessed at need not be readable."""
+        try:
+            return read(record, self._find(record, part))
+        except InputError as error:
+            if part in self._named:
+                raise
+            if part not in self._warned:
+                self._warned.add(part)
+                log.warning("%s The %s of such rows is left out.", error, part)
+            return None
 
     def why_no_answer(self, record: Record) -> str:
         if self._find(record, "answer") is None and fields.text_of(record, self._find(record, "solution")):
@@ -129,12 +164,13 @@ class RowIds:
         self._are_given: bool | None = None
         self._made: Counter[str] = Counter()
 
-    def of(self, record: Record, name: str | None, text: str) -> str:
+    def of(self, record: Record, name: str | None, text: str, *, is_bad: bool = False) -> str:
         given = fields.text_of(record, name)
         self.count += 1
-        if self._are_given not in (None, given is not None):
-            raise record.error("some rows have an id and some do not. Give one to every row, or to none.")
-        self._are_given = given is not None
+        if not is_bad:
+            if self._are_given not in (None, given is not None):
+                raise record.error("some rows have an id and some do not. Give one to every row, or to none.")
+            self._are_given = given is not None
         if given or not text:
             return given or str(self.count - 1)
         made = text_sha256(text)[:_MADE_ID_LENGTH]

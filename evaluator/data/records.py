@@ -72,6 +72,11 @@ def _parquet_records(path: Path, most_bytes: int) -> Iterator[Record]:
             for batch in file.iter_batches(batch_size=1024):
                 size += batch.nbytes  # Repeated values take more room here than the file declares.
                 require_size(path, size, most_bytes)
+                for index, column in enumerate(batch.columns):
+                    if pa.types.is_float32(column.type):  # By its shortest spelling, so that 0.1 stays 0.1.
+                        batch = batch.set_column(
+                            index, batch.schema[index].name, column.cast("string").cast("float64")
+                        )
                 for row in batch.to_pylist():
                     number += 1
                     yield Record(path, f"row {number}", row)

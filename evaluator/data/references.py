@@ -6,17 +6,22 @@ from evaluator.data import fields
 from evaluator.data.record import Record
 from evaluator.scoring.boxes import find_boxes
 
-_MONTH = r"(?:jan|feb|m[aä]r|mrz|apr|ma[yi]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}\.?"
+_MONTH = (
+    r"(?:jan|feb|m[aä]r|mrz|apr|ma[yi]|ju[nl]|aug|sep|o[ck]t|nov|de[cz]"
+    r"|ene|gen|fév|a[bv]r|ago|ott|d[ié]c)[a-z]{0,6}\.?"
+)
 _DATE = re.compile(
     rf"\d\d?(?:[-/]|\. ?){_MONTH}(?:[-/ ]\d{{2,4}})?|{_MONTH}[-/]\d\d?"
+    r"|\d\d?月\d\d?日|\d\d?:\d\d:00(?: [AP]M)?"
     r"|(?:(?:19|20)\d\d(?:-\d\d-\d\d|/\d\d?/\d\d?)|\d\d?(?:/\d\d?/(?:19|20)?|\.\d\d?\.(?:19|20))\d\d)"
     r"(?:[ T]\d\d?:\d\d(?::[\d.]+)?)?",
     re.IGNORECASE,
 )
-_SPREADSHEET_ERROR = re.compile(r"#(?:NAME\?|VALUE!|DIV/0!|REF!|NUM!|N/A)")
+_SPREADSHEET_ERROR = re.compile(r"#(?:NAME\?|VALUE!|DIV/0!|REF!|NUM!|N/A)|Err:5\d\d")
 _ROUNDED = re.compile(r"-?\d[.,]\d{2,}E\+(?:1[1-9]|[2-9]\d|\d{3})")
 # A comma between digits that does not set off thousands.
-_DECIMAL_COMMA = re.compile(r"-?(?![1-9]\d{0,2},\d{3}(?!\d))(?:\d+|\d{1,3}(?:[. ]\d{3})+),\d+ ?%?")
+_DECIMAL_COMMA = re.compile(r"-?(?![1-9]\d{0,2},\d{3}(?!\d))(?:\d+|\d{1,3}(?:[. ]\d{3})+),\d+ ?[^\d,;]{0,12}")
+_WORD = re.compile(r"(?<![\\a-zA-Z])(?!and\b|or\b)[a-zA-Z]{2,} ")
 _END_MARK = re.compile(r"####|\nA:")  # GSM8K's
 
 
@@ -25,10 +30,11 @@ def reference_of(record: Record, name: str, *, is_solution: bool = False) -> str
     text = fields.maths_of(record, name, is_prose=is_solution) or ""
     boxes = [box for box in find_boxes(text) if box.is_usable(text)]
     *working, ending = _END_MARK.split(text)
-    if boxes and (not working or boxes[-1].start >= len(text) - len(ending)):
-        return boxes[-1].content(text)
-    if working:
+    if working and "\n" not in ending.strip() and not (boxes and boxes[-1].start >= len(text) - len(ending)):
         return ending.strip() or None
+    # Several boxes and no words are one answer, such as two roots.
+    if boxes and (is_solution or len(boxes) == 1 or _WORD.search(text)):
+        return boxes[-1].content(text)
     if is_solution:
         return None
     if fault := _damage(text, record):
@@ -42,9 +48,7 @@ def may_have_decimal_comma(reference: str) -> bool:
 
 def _damage(text: str, record: Record) -> str | None:
     if _DATE.fullmatch(text):
-        return (
-            f"a date, which a spreadsheet makes of a fraction. {fields.RETYPE} Put a real date in \\text{{}}."
-        )
+        return f"a date or time, as a spreadsheet makes of 1/2 or 1:2. {fields.RETYPE} Put a real one in \\text{{}}."
     if _SPREADSHEET_ERROR.fullmatch(text):
         return f"a spreadsheet's error. {fields.RETYPE}"
     if record.sheet is not None and _ROUNDED.fullmatch(text):

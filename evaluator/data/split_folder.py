@@ -7,6 +7,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, get_args
 
+from evaluator.data.fingerprints import fingerprint
 from evaluator.data.manifest import (
     EXCLUDED,
     AlteredManifest,
@@ -16,7 +17,6 @@ from evaluator.data.manifest import (
     rows_of,
     source_rows,
 )
-from evaluator.data.normalising import normalised_hash
 from evaluator.data.problems import Problem
 from evaluator.data.similarity import Similarity, TwinRule
 from evaluator.data.strata import cell_of
@@ -47,6 +47,12 @@ def open_split(path: Path) -> Split:
     return Split(manifest, rows_of(manifest, path, source), source)
 
 
+def missing_seal(manifest: Manifest, folder: Path) -> str | None:
+    if manifest.recipe.get("sealed_sha256") and not (folder / "test.json").exists():
+        return f"{folder / 'test.json'} is missing, so nothing is sealed. Build the splits again."
+    return None
+
+
 def check_manifests(folder: Path) -> dict[str, Any]:
     splits: dict[str, Split] = {}
     faults: dict[str, list[str]] = {"hashes": [], "disjointness": [], "strata": []}
@@ -56,23 +62,19 @@ def check_manifests(folder: Path) -> dict[str, Any]:
         except AlteredManifest as error:
             faults["hashes"].append(str(error))
             continue
-        hashes = (
-            None if path.stem == "train" else [normalised_hash(problem.text) for problem in split.problems]
-        )
+        hashes = None if path.stem == "train" else [fingerprint(problem.text) for problem in split.problems]
         manifest = split.manifest
-        if (manifest.role, manifest.sealed, manifest.normalised_hashes) != (
+        if (manifest.role, manifest.sealed, manifest.fingerprints) != (
             path.stem,
             path.stem == "test",
             hashes,
         ):
-            faults["hashes"].append(
-                f"{path} has been altered: its role, seal or normalised hashes are wrong."
-            )
+            faults["hashes"].append(f"{path} has been altered: its role, seal or fingerprints are wrong.")
         if manifest.recipe != next(iter(splits.values())).manifest.recipe:
             faults["hashes"].append(f"{path} was made by another recipe than the manifests beside it.")
     if "validation" in splits:
-        if splits["validation"].manifest.recipe.get("sealed_sha256") and not (folder / "test.json").exists():
-            faults["hashes"].append(f"{folder / 'test.json'} is missing, so nothing is sealed.")
+        if missing := missing_seal(splits["validation"].manifest, folder):
+            faults["hashes"].append(missing)
         faults["strata"] = _strata_faults(splits["validation"], folder / EXCLUDED)
     if splits:
         faults["disjointness"] = _shared_problems(splits)

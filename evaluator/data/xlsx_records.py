@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from openpyxl import load_workbook
+from openpyxl.cell.rich_text import CellRichText
 
 from evaluator.data import limits
-from evaluator.data.headers import ROWS_SEARCHED, header_merit, header_names
+from evaluator.data.headers import ROWS_SEARCHED, header_merit, header_names, is_data
 from evaluator.data.packing import require_size
 from evaluator.data.record import Damaged, Record, Sheet
 from evaluator.errors import InputError, first_line
@@ -29,7 +30,9 @@ def xlsx_records(path: Path, source: Path | BytesIO, is_known: Callable[[str], b
             require_size(path, sum(part.file_size for part in archive.infolist()), limits.PROBLEM_FILE_BYTES)
         with ExitStack() as stack:
             with warnings.catch_warnings(action="ignore"):  # of styles and extensions, which hold no values
-                book = stack.enter_context(closing(load_workbook(source, read_only=True, data_only=True)))
+                book = stack.enter_context(
+                    closing(load_workbook(source, read_only=True, data_only=True, rich_text=True))
+                )
             yield from _records(path, *_find_header(path, book, is_known))
     except InputError:
         raise
@@ -45,11 +48,11 @@ def _find_header(path: Path, book: Any, is_known: Callable[[str], bool]) -> tupl
         if merits := [header_merit(_texts(row), index, is_known) for index, row in start]:
             choices.append((max(merits), sheet))
     choices.sort(key=lambda choice: choice[0], reverse=True)
-    if len(tables := [sheet.title for merit, sheet in choices if merit[0] == 2]) > 1:
+    if len(tables := [sheet.title for merit, sheet in choices if merit[0] >= 2]) > 1:
         raise InputError(f"{path}: the sheets {tables[0]!r} and {tables[1]!r} both hold problems. Keep one.")
     if not choices:
         raise InputError(f"{path} has no rows. Check that it is the right file.")
-    return choices[0][1], 1 - choices[0][0][2]
+    return choices[0][1], 1 - choices[0][0][3]
 
 
 def _records(path: Path, worksheet: Any, header_row: int) -> Iterator[Record]:
@@ -58,8 +61,7 @@ def _records(path: Path, worksheet: Any, header_row: int) -> Iterator[Record]:
     sheet = Sheet(header)
     for number, cells in enumerate(rows, start=header_row + 1):
         values = [_as_typed(cell) for cell in cells]
-        stripped = [text.strip() for text in _texts(values)]
-        if any(stripped) and stripped != header:
+        if is_data(_texts(values), header):
             named = zip(header, chain(values, [None] * len(header)), strict=False)
             yield Record(path, f"row {number}", {name: value for name, value in named if name}, cells, sheet)
 
@@ -70,6 +72,8 @@ def _texts(values: Any) -> list[str]:
 
 def _as_typed(cell: Any) -> str | Damaged | None:
     value = cell.value
+    if isinstance(value, CellRichText):
+        value = "".join(map(_with_scripts, value))
     if value is None or isinstance(value, str):
         return value and _ESCAPED_CHARACTER.sub(lambda code: chr(int(code[1], 16)), value).replace(
             "\r\n", "\n"
@@ -81,6 +85,12 @@ def _as_typed(cell: Any) -> str | Damaged | None:
     number, shown_as = Decimal(f"{value:.{_DIGITS_KEPT}g}"), cell.number_format
     if abs(number) >= 10**_DIGITS_KEPT or (number % 1 and len(number.as_tuple().digits) >= _DIGITS_KEPT - 1):
         return Damaged(f"{number}, a number that a spreadsheet has rounded to {_DIGITS_KEPT} digits")
-    if shown_as.endswith("%"):
-        return f"{(number * 100).normalize():f}%"
+    if "%" in shown_as:  # An escaped or quoted sign is only shown, and scales nothing.
+        scale = 100 if "%" in re.sub(r'\\.|"[^"]*"', "", shown_as) else 1
+        return f"{(number * scale).normalize():f}%"
     return f"{number:f}".zfill(len(shown_as) if set(shown_as) == {"0"} else 0)
+
+
+def _with_scripts(part: Any) -> str:
+    mark = {"superscript": "^", "subscript": "_"}.get(getattr(getattr(part, "font", None), "vertAlign", ""))
+    return f"{mark}{{{part}}}" if mark else str(part)

@@ -19,12 +19,24 @@ class DeviceRequest:
     device: str = "auto"
     gpu_memory: float | None = None
     tensor_parallel: int = 1
+    replicas: int | None = None
+    ray_address: str | None = None
+
+    @property
+    def uses_ray(self) -> bool:
+        return self.replicas is not None or self.ray_address is not None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,3})?", self.device):
             raise InputError(f"--device is {self.device!r}. Give auto, cpu, cuda or cuda:N.")
         if self.gpu_memory is not None and not 0 < self.gpu_memory <= 1:
             raise InputError(f"--gpu-memory is {self.gpu_memory}. Give a share of the card, such as 0.3.")
+        if self.replicas is not None and self.replicas < 1:
+            raise InputError(f"--replicas is {self.replicas}. Give 1 or more.")
+        if self.uses_ray and ":" in self.device:
+            raise InputError(
+                "Ray chooses each replica's card. Give --device cuda, and set CUDA_VISIBLE_DEVICES."
+            )
         if self.tensor_parallel < 1:
             raise InputError(
                 f"--tensor-parallel is {self.tensor_parallel}. Give the number of cards for one model."

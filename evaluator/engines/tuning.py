@@ -54,7 +54,8 @@ def tune(
 
     longest = round_up(max(room), block_size)
     max_model_len = min(longest, facts.context_length or longest)
-    batch_invariant = is_continuous and machine.has_batch_invariant_kernels
+    # On a GPU, vLLM adds up an adapter's terms in no fixed order, except in this mode.
+    batch_invariant = (is_continuous or adapter_rank > 0) and machine.has_batch_invariant_kernels
     # vLLM draws a token after each piece of a prompt, and on a CPU cannot take the draw back.
     chunks_prompts = not generation.do_sample
     # In 16 bits, checking drafts would round differently often enough to change outputs.

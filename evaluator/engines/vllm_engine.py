@@ -156,6 +156,8 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
     if settings.gpu_memory is None:
         arguments["kv_cache_memory_bytes"] = tuning.kv_cache_bytes
     if settings.device != "cpu":
+        # Otherwise the compiler picks among kernels by timing them, and they round differently.
+        arguments["compilation_config"] = {"inductor_compile_config": {"deterministic": True}}
         # Even with the cache's size given, vLLM refuses to start unless this share is free.
         _, total = free_and_total_memory(settings.device)
         arguments["gpu_memory_utilization"] = settings.gpu_memory or settings.needed_bytes / total

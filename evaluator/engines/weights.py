@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from evaluator.contract.model_pin import ADAPTER_FILES, folder_pin, is_local
+from evaluator.contract.model_pin import ADAPTER_FILES, MODEL_FILES, folder_pin, is_local
 from evaluator.contract.schema import Model
 from evaluator.engines.model_files import fetch_weights
 from evaluator.errors import InputError
@@ -40,13 +40,23 @@ def inspect_weights(model: Model) -> Weights:
 
 
 def require_same_files(model: Model, machine: str) -> None:
-    """For a replica, which may see other files than the driver under the same path."""
-    if is_local(model) and folder_pin(Path(model.id)) != model.revision:
-        raise InputError(f"model.id: {model.id} is missing on {machine}, or differs there. Copy it there.")
-    if model.adapter and folder_pin(Path(model.adapter), ADAPTER_FILES) != model.adapter_revision:
-        raise InputError(
-            f"model.adapter: {model.adapter} is missing on {machine}, or differs there. Copy it there."
-        )
+    """The same path can hold other files later, or on another machine."""
+    for key, folder, files, pin in (
+        ("model.id", model.id if is_local(model) else None, MODEL_FILES, model.revision),
+        ("model.adapter", model.adapter, ADAPTER_FILES, model.adapter_revision),
+    ):
+        if folder is not None and folder_pin(Path(folder), files) != pin:
+            raise InputError(
+                f"{key}: on {machine}, {folder} is missing or is not what was pinned when this command began. "
+                "Put the same files there, or run the command again."
+            )
+
+
+def has_whole_weights(folder: Path) -> bool:
+    try:
+        return bool([_shapes(path) for path in folder.glob("*.safetensors")])
+    except InputError:
+        return False
 
 
 def _shapes(path: Path) -> Shapes:

@@ -1,6 +1,7 @@
 """The tables of `evaluator compare`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from evaluator.errors import shorten
@@ -31,13 +32,17 @@ def names_of(comparison: Comparison) -> tuple[str, str]:
 def comparison_blocks(result: Mapping[str, Any], *, list_rows: bool) -> list[Block]:
     blocks = []
     for comparison in result["comparisons"]:
-        blocks += [
-            _paired(result, comparison),
+        details = [
             _side_by_side(comparison),
             *_equal_budget(comparison),
             _moves(comparison),
             _changes(comparison),
         ]
+        if len(result["comparisons"]) > 1:
+            details = [
+                replace(block, title=f"{block.title} ({names_of(comparison)[1]})") for block in details
+            ]
+        blocks += [_paired(result, comparison), *details]
         if list_rows:
             blocks += (
                 Block(f"{kind.capitalize()} rows", notes=[", ".join(comparison[f"{kind}_rows"]) or "none"])

@@ -9,7 +9,7 @@ _LABEL = 26
 GUARANTEES = {
     "fixed_batches": "token for token, in the same environment (fixed batches)",
     "batch_invariant": "as far as vLLM's batch-invariant mode holds (continuous batching)",
-    "none": "no guarantee (continuous batching)",
+    "none": "no guarantee (continuous batching, or an adapter on an older GPU)",
 }
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from evaluator.contract.model_pin import ADAPTER_FILES
+from evaluator.engines.weights import has_whole_weights
 from evaluator.errors import InputError
 from evaluator.runner.plan import Plan, make_plan
 from evaluator.store.folder import RunFolder, readable_runs
@@ -50,8 +51,8 @@ def _checkpoints(folder: Path) -> dict[int, Path]:
     for path in sorted(filter(Path.is_dir, folder.iterdir())):
         if (named := _STEP.fullmatch(path.name)) is None:
             continue
-        if not any(path.glob("*.safetensors")):
-            log.warning("%s has no safetensors weights, so it is left out.", path)
+        if not has_whole_weights(path):
+            log.warning("%s has no whole safetensors weights, so it is left out.", path)
         elif found.setdefault(int(named[1]), path) != path:
             raise InputError(
                 f"--checkpoints: {found[int(named[1])]} and {path} are the same step. Move one away."

@@ -9,13 +9,14 @@ from time import perf_counter
 
 from evaluator.differences import differences
 from evaluator.engines.hardware import DeviceRequest
-from evaluator.engines.host import EngineHost, Host
+from evaluator.engines.host import Host
+from evaluator.engines.weights import require_same_files
 from evaluator.errors import EngineError, InputError, listed
 from evaluator.files import require_writable
 from evaluator.hashing import value_sha256
 from evaluator.runner.checkpoints import checkpoint_plans, finished_runs
 from evaluator.runner.generation import Progress, generate
-from evaluator.runner.job import Job, prepare_jobs
+from evaluator.runner.job import Job, open_host, prepare_jobs
 from evaluator.runner.plan import Plan, make_plan
 from evaluator.runner.recorder import Recorder
 from evaluator.runner.resume import open_run, runs_to_resume
@@ -37,12 +38,6 @@ class RunOptions:
     unseal: str | None = None
     trust_scorer: bool = False
     checkpoints: Path | None = None
-    replicas: int | None = None
-    ray_address: str | None = None
-
-    @property
-    def uses_ray(self) -> bool:
-        return self.replicas is not None or self.ray_address is not None
 
 
 def execute(
@@ -64,17 +59,19 @@ def execute(
                 yield index, done
         if not plans:
             return
-        host = stack.enter_context(closing(_host(options)))
+        host = stack.enter_context(closing(open_host(options.device)))
         jobs = list(zip(plans, prepare_jobs(list(plans.values()), options.device, host), strict=True))
         # Batch-invariant mode patches torch for the rest of the process, so it goes last.
         jobs.sort(key=lambda each: each[1].settings.tuning.batch_invariant)
         resumed = [None for _ in jobs] if options.fresh else runs_to_resume([job for _, job in jobs], out)
         completed: list[RunFolder] = []
         for (index, job), folder in zip(jobs, resumed, strict=True):
+            if completed:  # A trainer may have rewritten a folder since it was pinned.
+                require_same_files(job.plan.contract.model, "this machine")
             with open_run(job, out, folder, completed, options.unseal) as writer:
                 log_opening(out, writer.record)
                 if not writer.folder.is_complete:
-                    writer.record["replicas"] = options.replicas or 1
+                    writer.record["replicas"] = options.device.replicas or 1
                     _fill(job.as_stored_in(writer.record), host, writer, progress, scorers[index])
                 writer.finish()
             completed.append(writer.folder)
@@ -98,23 +95,9 @@ def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
                 f"{overlap.manifest.name}, which is sealed so that no choice is tuned on it. "
                 'Use the validation split, or open it for a final figure with --unseal "reason".'
             )
-        if options.uses_ray and plan.contract.generation.batching != "fixed":
-            raise InputError(
-                f'{plan.path}: replicas share out fixed batches. Set generation.batching to "fixed".'
-            )
     if options.unseal and not any(plan.sealed for plan in plans):
         log.warning("--unseal has no effect: none of these problems is sealed.")
     return plans
-
-
-def _host(options: RunOptions) -> Host:
-    if not options.uses_ray:
-        return EngineHost(options.device)
-    from evaluator.engines.replicas.pool import ReplicaPool
-
-    return ReplicaPool(
-        1 if options.replicas is None else options.replicas, options.ray_address, options.device
-    )
 
 
 def _fill(job: Job, host: Host, writer: RunWriter, progress: Progress, scorer: Scorer | None) -> None:

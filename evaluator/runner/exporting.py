@@ -23,10 +23,10 @@ def export_problems(path: Path, overrides: Mapping[str, object], target: Path | 
     if plan.sealed:
         raise InputError(
             f"{path}: rows {listed(plan.sealed[0].row_ids, most=3)} are sealed, and are never exported. "
-            "Give a contract on the train split."
+            "Take them out, or make them the sealed set of your recipe."
         )
     if plan.split_role == "validation" or overlaps(
-        plan.problems, known_manifests([path.parent], ["validation"])
+        plan.problems, known_manifests([path.parent], ["validation"]), inside=plan.split_role is None
     ):
         log.warning(
             "These include validation problems. A model trained on them can no longer be judged by them."
@@ -54,13 +54,22 @@ def export_outputs(folder: RunFolder, target: Path | None, *, allow_noncompliant
     prompt = validate(Prompt, contract.get("prompt", {"template": "{problem}"}), str(folder.contract_file))
     examples, is_chat = record.get("examples", {}).get("text", ""), prompt.chat_template
     wanted = ("correct_compliant", *["correct_noncompliant"] * allow_noncompliant)
+    taken = {
+        (call["problem"], call["output"]): call["finish_reason"]
+        for calls in folder.read_rows(["problem", "output", "error_category", "finish_reason"])
+        for call in calls
+        if call["error_category"] in wanted
+    }
+    if cut_off := list(taken.values()).count("length"):
+        log.warning(
+            "%s of these outputs were cut off by the token limit, so they do not end well.", f"{cut_off:,}"
+        )
     rows = [
         {
-            "prompt": as_turn(prompt.render(calls[0]["problem"], examples), "user", is_chat=is_chat),
+            "prompt": as_turn(prompt.render(problem, examples), "user", is_chat=is_chat),
             "completion": as_turn(output, "assistant", is_chat=is_chat),
         }
-        for calls in folder.read_problems(["problem", "output", "error_category"])
-        for output in dict.fromkeys(call["output"] for call in calls if call["error_category"] in wanted)
+        for problem, output in taken
     ]
     write_training_file(rows, target)
     log.info("Wrote %s outputs%s.", f"{len(rows):,}", f" to {target}" if target else "")
@@ -82,7 +91,9 @@ def _require_trainable(folder: RunFolder, record: Mapping[str, Any]) -> None:
         raise InputError(f"{folder.path} is on {kind} problems. {remedy}")
     data = folder.read_contract().get("data", {})
     near = [folder.path.parent, *(Path(data[key]).parent for key in ("file", "split") if key in data)]
-    for overlap in overlaps(problems, known_manifests(near, ("test", "validation"))):
+    # One problem of a split can quote another, and its recipe has already told them apart.
+    inside = record.get("split_role") is None
+    for overlap in overlaps(problems, known_manifests(near, ("test", "validation")), inside=inside):
         raise InputError(
             f"{folder.path}: rows {listed(overlap.row_ids, most=3)} are problems of {overlap.manifest.name}. {remedy}"
         )

@@ -9,7 +9,7 @@ from typing import Any
 from evaluator.engines.completion import CompletionReader, StopCheck
 from evaluator.engines.environment import Machine
 from evaluator.engines.hardware import DeviceRequest
-from evaluator.engines.host import Host
+from evaluator.engines.host import EngineHost, Host
 from evaluator.engines.protocol import Adapter, Decoding, EngineSettings, Sampling, Tuning
 from evaluator.engines.tuning import bytes_needed, require_memory, tune
 from evaluator.errors import InputError
@@ -51,9 +51,10 @@ class Job:
 
     @property
     def determinism(self) -> str:
-        if self.plan.contract.generation.batching == "fixed":
-            return "fixed_batches"
-        return "batch_invariant" if self.settings.tuning.batch_invariant else "none"
+        settings, is_fixed = self.settings, self.plan.contract.generation.batching == "fixed"
+        if settings.tuning.batch_invariant:
+            return "fixed_batches" if is_fixed else "batch_invariant"
+        return "fixed_batches" if is_fixed and not _uses_gpu_adapter_kernels(settings) else "none"
 
     @property
     def overlaps_scoring(self) -> bool:
@@ -64,12 +65,24 @@ class Job:
         return replace(self, settings=replace(self.settings, tuning=Tuning(**record["tuning"])))
 
 
+def open_host(request: DeviceRequest) -> Host:
+    if not request.uses_ray:
+        return EngineHost(request)
+    from evaluator.engines.replicas.pool import ReplicaPool
+
+    return ReplicaPool(request)
+
+
 def prepare_jobs(plans: Sequence[Plan], request: DeviceRequest, host: Host) -> list[Job]:
     """Checks every plan before any runs, the quickest checks first."""
     for plan in plans:
         engine = plan.contract.generation.engine
         if request.tensor_parallel > 1 and engine != "vllm":
             raise InputError(f"--tensor-parallel needs vLLM, and {plan.path} uses {engine}. Leave it out.")
+        if request.uses_ray and plan.contract.generation.batching != "fixed":
+            raise InputError(
+                f'{plan.path}: replicas share out fixed batches. Set generation.batching to "fixed".'
+            )
         host.require_installed(engine, has_adapter=plan.contract.model.adapter is not None)
     all_prompts = [prepare_prompts(plan) for plan in plans]
     for heads in {prompts.facts.heads for prompts in all_prompts}:
@@ -108,6 +121,15 @@ def _job(plan: Plan, prompts: Prompts, host: Host, machine: Machine, gpu_memory:
         tuning=tuning,
         tensor_parallel=machine.tensor_parallel,
     )
+    if _uses_gpu_adapter_kernels(settings) and model.dtype == "float32":
+        raise InputError(
+            f"{plan.path}: on a GPU, vLLM applies an adapter only in 16 bits. "
+            "Set model.dtype to bfloat16, or generation.engine to transformers."
+        )
     require_memory(settings, machine)
     environment = machine.environment_for(generation.engine, has_adapter=model.adapter is not None)
     return Job(plan, prompts, settings, environment)
+
+
+def _uses_gpu_adapter_kernels(settings: EngineSettings) -> bool:
+    return settings.engine == "vllm" and settings.device != "cpu" and settings.tuning.max_adapter_rank > 0

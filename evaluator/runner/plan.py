@@ -15,6 +15,7 @@ from evaluator.data.manifest import load_split, read_manifest
 from evaluator.data.problem_file import BadRow, read_problems
 from evaluator.data.problems import Problem, data_hash, select
 from evaluator.data.references import may_have_decimal_comma
+from evaluator.data.sources import Source
 from evaluator.errors import listed
 from evaluator.hashing import file_sha256
 from evaluator.scoring.version import SCORING_VERSION
@@ -85,23 +86,22 @@ def make_plan(path: Path, overrides: Mapping[str, object], same_but_for_model: P
 
 def _read_file(path: Path, data: Data, near: Sequence[Path]) -> tuple[list[Problem], list[BadRow]]:
     file = read_problems(path, data)
+    commas = [problem.row_id for problem in file.problems if may_have_decimal_comma(problem.reference)]
+    # If this very file is the source of a split, its recipe has already said how to read it.
+    source = _as_known_source(path, near) if file.bad_rows or commas else None
     if file.bad_rows:
-        if (data.bad_rows or _rule_of_its_recipe(path, near)) != "drop":
+        if (data.bad_rows or (source and source.bad_rows)) != "drop":
             raise file.refusal('Mend these rows, or set data.bad_rows to "drop"')
         log.warning("%s", file.refusal("These rows are dropped"))
-    if rows := [problem.row_id for problem in file.problems if may_have_decimal_comma(problem.reference)]:
+    if commas and source is None:
         log.warning(
             "%s: an answer such as 3,5 is read as a list (rows %s). Write a decimal comma as a point.",
             path,
-            listed(rows),
+            listed(commas),
         )
     return file.problems, file.bad_rows
 
 
-def _rule_of_its_recipe(path: Path, near: Sequence[Path]) -> str | None:
-    """If this very file is the source of a split, its recipe has already said what to do with its bad rows."""
-    sha256, sources = (
-        file_sha256(path),
-        (each.source for each in known_manifests(near, ("validation", "test"))),
-    )
-    return next((source.bad_rows for source in sources if source.sha256 == sha256), None)
+def _as_known_source(path: Path, near: Sequence[Path]) -> Source | None:
+    sha256, manifests = file_sha256(path), known_manifests(near, ("validation", "test"))
+    return next((each.source for each in manifests if each.source.sha256 == sha256), None)

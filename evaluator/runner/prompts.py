@@ -17,7 +17,8 @@ from evaluator.runner.strategies.calls import EncodedPrompt
 
 _TEMPLATE_ALLOWANCE = 128
 _ENCODED_AT_ONCE = 1024
-_TOKENS_WHEN_READ_BACK = 2  # An output that is put in a prompt need not get the tokens that it was made of.
+# An output put into a prompt can take more tokens than it was made of: a stray byte becomes three.
+_TOKENS_WHEN_READ_BACK = 3
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from evaluator.data.problems import Problem
 from evaluator.differences import differences
 from evaluator.engines.completion import Completion
 from evaluator.engines.hardware import DeviceRequest
-from evaluator.engines.host import EngineHost
+from evaluator.engines.host import Host
 from evaluator.errors import InputError
 from evaluator.runner.generation import Progress, generate
-from evaluator.runner.job import Job, prepare_jobs
+from evaluator.runner.job import Job, open_host, prepare_jobs
 from evaluator.runner.plan import Plan
 from evaluator.runner.rows import score_columns
 from evaluator.runner.strategies.calls import Call
@@ -41,20 +41,18 @@ def replay(
     plan = _plan(folder, record, overrides)
     stored_batch_size = read_toml(folder.contract_file)["generation"]["batch_size"]
     count = len(plan.problems) if batches is None else min(len(plan.problems), batches * stored_batch_size)
-    host = EngineHost(device)
-    [job] = prepare_jobs([plan], device, host)
-    if job.plan.hashes["generation_hash"] == record["generation_hash"] and all(
-        job.environment[key] == record["environment"][key] for key in ("device", "tensor_parallel_size")
-    ):
-        job = job.as_stored_in(record)
-
-    # The log outlives a failure, whose message points to it.
-    log_file = Path(tempfile.mkdtemp(prefix="evaluator-replay-")) / "engine.log"
-    log.info("%s: %s on %s", plan.contract.name, job.settings.engine, job.settings.device)
-    with closing(host):
+    with closing(open_host(device)) as host:
+        [job] = prepare_jobs([plan], device, host)
+        if job.plan.hashes["generation_hash"] == record["generation_hash"] and all(
+            job.environment[key] == record["environment"][key] for key in ("device", "tensor_parallel_size")
+        ):
+            job = job.as_stored_in(record)
+        # The log outlives a failure, whose message points to it.
+        log_file = Path(tempfile.mkdtemp(prefix="evaluator-replay-")) / "engine.log"
+        log.info("%s: %s on %s", plan.contract.name, job.settings.engine, job.settings.device)
         effective = host.use(job.settings, job.decoding, log_file)
         rows = list(_differing_rows(folder, job, count, host, progress))
-    log_file.unlink()
+    log_file.unlink(missing_ok=True)
     log_file.parent.rmdir()
 
     before = record["environment"] | {"engine_settings": record.get("engine_settings")}
@@ -94,7 +92,7 @@ def _plan(folder: RunFolder, record: Mapping[str, Any], overrides: Mapping[str, 
 
 
 def _differing_rows(
-    folder: RunFolder, job: Job, count: int, host: EngineHost, progress: Progress
+    folder: RunFolder, job: Job, count: int, host: Host, progress: Progress
 ) -> Iterator[dict[str, Any]]:
     columns = [
         "sample",

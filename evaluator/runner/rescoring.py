@@ -40,7 +40,7 @@ def rescore(source: RunFolder, overrides: Mapping[str, object], out: Path) -> Re
         "contract": rules.name,
         "origin": "rescored",
         "source_run_id": record["run_id"],
-        "opened_by": record.get("opened_by") or record["run_id"],
+        "original_run_id": record.get("original_run_id") or record["run_id"],
         "scoring_hash": scoring_hash(rules.scoring, SCORING_VERSION),
         **provenance(),
     }

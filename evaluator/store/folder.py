@@ -117,7 +117,13 @@ class RunFolder:
                         tables.append(table.replace_schema_metadata(None))
             if not self.is_complete:
                 return pl.DataFrame(pa.concat_tables(tables, promote_options="default")).lazy()
-        return pl.scan_parquet(self.answers_file, glob=False, hive_partitioning=False)
+        rows = pl.scan_parquet(self.answers_file, glob=False, hive_partitioning=False)
+        return pl.concat([no_rows(), rows], how="diagonal")
+
+
+def no_rows() -> pl.LazyFrame:
+    """Put before a run of an older release, it adds the columns that the run lacks."""
+    return pl.DataFrame(SCHEMA.empty_table()).lazy()
 
 
 def readable_runs(out: Path) -> list[tuple[RunFolder, dict[str, Any]]]:

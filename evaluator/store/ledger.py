@@ -51,7 +51,7 @@ def sealed_sets(out: Path, record: Mapping[str, Any]) -> list[dict[str, Any]]:
         return []
     runs = [each for _, each in readable_runs(out)]
     opened = {
-        (each.get("opened_by") or each["run_id"], sealed["content_sha256"])
+        (each.get("original_run_id") or each["run_id"], sealed["content_sha256"])
         for each in (*_entries(out), *runs, record)
         for sealed in each.get("sealed_sets") or ()
     }

@@ -14,7 +14,10 @@ log = logging.getLogger(__name__)
 
 
 def find_run(given: str, out: Path, *, allow_partial: bool = False, latest: bool = False) -> RunFolder:
-    """A run's folder, or a contract's name for its newest complete run; with `latest`, complete or not."""
+    """A run's folder, or a contract's name for its newest complete run.
+
+    With `latest` it is the run with the newest outputs, complete or not: a rescore makes no run newer.
+    """
     allow_partial = allow_partial or latest
     folders = (RunFolder(path) for path in (Path(given), out / given))
     folder = next((f for f in folders if f.record_file.is_file() or f.is_complete), None)
@@ -38,6 +41,9 @@ def _newest(name: str, out: Path, allow_partial: bool, latest: bool) -> RunFolde
         guess = nearest(name, {record["contract"] for _, record in runs})
         remedy = f"Did you mean {guess}?" if guess else "Check the name, and --out."
         raise InputError(f"{name} is neither a run's folder nor the name of a run in {out}. {remedy}")
+    if latest:
+        started = {record["run_id"]: record["created_at"] for _, record in runs}
+        named.sort(key=lambda run: started.get(run[1].get("original_run_id") or run[1]["run_id"], ""))
     complete = [(folder, record) for folder, record in named if folder.is_complete]
     folder, record = (named if latest else complete or named)[-1]
     if complete or allow_partial:

@@ -6,8 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from evaluator.errors import InputError
-from evaluator.store.folder import RunFolder
-from evaluator.store.schema import SCHEMA
+from evaluator.store.folder import RunFolder, no_rows
 
 
 def load_results(results: str | os.PathLike[str] = "results", *, partial: bool = False) -> pl.LazyFrame:
@@ -20,8 +19,7 @@ def load_results(results: str | os.PathLike[str] = "results", *, partial: bool =
         raise InputError(f"there is no folder {out}. Give the folder that runs were written to.")
     marker = "run.json" if partial else "answers.parquet"
     folders = [RunFolder(file.parent) for file in (*out.glob(marker), *sorted(out.glob(f"[!.]*/{marker}")))]
-    # The empty table gives runs of an older release the columns that they lack.
-    frames = [(pl.DataFrame(SCHEMA.empty_table()).lazy(), False)]
+    frames = [(no_rows(), False)]
     for folder in folders:
         is_partial = not folder.is_complete
         frames.append((folder.scan(), is_partial))

@@ -20,6 +20,10 @@ log = logging.getLogger(__name__)
 class Lost(EngineError):
     """A replica died, or its engine failed."""
 
+    def __init__(self, message: str, *, by_its_task: bool = True) -> None:
+        super().__init__(message)
+        self.by_its_task = by_its_task
+
 
 def dispatch(
     tasks: Sequence[Task],
@@ -60,13 +64,13 @@ def dispatch(
                     results.append(future.result())
                     free.append(worker)
                 except Lost as error:
-                    if tries == TRIES_FOR_A_TASK:
+                    if tries == TRIES_FOR_A_TASK and error.by_its_task:
                         fault = EngineError(
                             f"a batch failed on {tries} replicas in turn. The last time, {error}"
                         )
                         continue
                     log.warning("A replica is lost, and its batch will be done again: %s", error)
-                    waiting.appendleft((task, tries + 1))
+                    waiting.appendleft((task, tries + error.by_its_task))
                     starting.add(threads.submit(replace, worker))
             if fault is None:
                 hand_out()  # first, so that no replica waits for the driver's scoring

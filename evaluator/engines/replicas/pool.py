@@ -1,9 +1,10 @@
 """A host whose engines are replicas on Ray."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
@@ -21,7 +22,7 @@ from evaluator.engines.replicas.actor import Replica, Reply
 from evaluator.engines.replicas.cluster import connected
 from evaluator.engines.replicas.dispatch import Lost, dispatch
 from evaluator.engines.weights import Weights
-from evaluator.errors import EngineError, EvaluatorError, InputError, first_line
+from evaluator.errors import EngineError, EvaluatorError, first_line
 from evaluator.version import __version__
 
 PLACEMENT_SECONDS = 60
@@ -30,16 +31,12 @@ _STOP_SECONDS = 10
 
 Actor = Any
 
+_logger = logging.getLogger(__name__)
+
 
 class ReplicaPool:
-    def __init__(self, count: int, address: str | None, request: DeviceRequest) -> None:
-        if count < 1:
-            raise InputError(f"--replicas is {count}. Give 1 or more.")
-        if ":" in request.device:
-            raise InputError(
-                "Ray chooses each replica's card. Give --device cuda, and set CUDA_VISIBLE_DEVICES."
-            )
-        self._count, self._address, self._request = count, address, request
+    def __init__(self, request: DeviceRequest) -> None:
+        self._count, self._address, self._request = request.replicas or 1, request.ray_address, request
         self._engines: dict[tuple[str, bool], None] = {}
         self._models: dict[Path, Model] = {}
         self._actors: list[Actor] = []
@@ -74,6 +71,13 @@ class ReplicaPool:
         self._log = log
         self._use = host.ENGINES[settings.engine], self._models[settings.model_folder], settings, decoding
         self._idle.clear()
+        self._drop_the_dead()
+        while len(self._actors) < self._count:  # Some were lost during an earlier run of this command.
+            try:
+                self._enlist()
+            except EngineError as error:
+                _logger.warning("A replica could not be replaced: %s", error)
+                self._count = len(self._actors)
         self._effective, *others = self._ask_all("use", *self._use)
         for other in others:
             _require_equal(self._effective, other, "another replica's engine")
@@ -83,6 +87,9 @@ class ReplicaPool:
         self, tasks: Sequence[Task], work: Callable[[Task, Generate], Iterator[Result]]
     ) -> Generator[tuple[Result, float], None, None]:
         def on_replica(actor: Actor, task: Task) -> list[Result]:
+            if not self._is_alive(actor):
+                raise Lost("it died while it was idle.", by_its_task=False)
+
             def generate(requests: Sequence[Request]) -> Iterator[Finished]:
                 try:
                     yield self._answer(actor.call.remote("generate", requests))
@@ -93,14 +100,11 @@ class ReplicaPool:
 
         def renew(lost: Actor) -> Actor:
             self._drop(lost)
-            [actor] = self._start(1)
-            try:
-                self._require_alike(*self._answer(actor.call.remote("describe", list(self._engines))))
-                effective = self._answer(actor.call.remote("use", *self._use))
-                _require_equal(self._effective, effective, "its engine")
-            except EvaluatorError as error:
-                self._drop(actor)
-                raise EngineError(str(error)) from error
+            actor = self._enlist()
+            with self._dropped_on_failure(actor):
+                _require_equal(
+                    self._effective, self._answer(actor.call.remote("use", *self._use)), "its engine"
+                )
             return actor
 
         last = perf_counter()
@@ -162,6 +166,30 @@ class ReplicaPool:
                 "Lower --replicas, or free the cluster."
             ) from error
         return actors
+
+    def _enlist(self) -> Actor:
+        [actor] = self._start(1)
+        with self._dropped_on_failure(actor):
+            self._require_alike(*self._answer(actor.call.remote("describe", list(self._engines))))
+        return actor
+
+    @contextmanager
+    def _dropped_on_failure(self, actor: Actor) -> Iterator[None]:
+        try:
+            yield
+        except EvaluatorError as error:
+            self._drop(actor)
+            raise EngineError(str(error)) from error
+
+    def _is_alive(self, actor: Actor) -> bool:
+        with suppress(EngineError):
+            return bool(self._get(actor.__ray_ready__.remote()))
+        return False
+
+    def _drop_the_dead(self) -> None:
+        for actor in list(self._actors):
+            if not self._is_alive(actor):
+                self._drop(actor)
 
     def _drop(self, actor: Actor) -> None:
         with suppress(ValueError):

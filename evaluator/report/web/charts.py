@@ -49,6 +49,11 @@ def draw_charts(
     sides: Sides, lengths: Mapping[str, Any], grids: Mapping[str, Sequence[Mapping[str, Any]]]
 ) -> list[Chart]:
     """`lengths` and `grids` hold, by title, a length distribution and a table by subject and level."""
+    # A run keeps its colour, also in a chart that leaves another out.
+    sides = [
+        (name, {**side, "colour": f"C{index}", "is_alone": len(sides) == 1})
+        for index, (name, side) in enumerate(sides)
+    ]
     with_curves = [(name, side) for name, side in sides if side["budget_curve"]]
     with_costs = [(name, side) for name, side in sides if side["total_tokens"] is not None]
     drawings: list[tuple[str, Callable[[Any, Any], None], Any]] = [
@@ -97,9 +102,13 @@ def _budget(axes: Any, sides: Sides) -> None:
     for name, side in sides:
         curve = side["budget_curve"]
         budgets = [point["budget"] for point in curve]
-        axes.plot(budgets, [point["accuracy"] for point in curve], marker="o", label=name)
+        axes.plot(budgets, [point["accuracy"] for point in curve], "o-", color=side["colour"], label=name)
         axes.fill_between(
-            budgets, *zip(*(point["accuracy_ci95"] for point in curve), strict=True), alpha=0.15
+            budgets,
+            *zip(*(point["accuracy_ci95"] for point in curve), strict=True),
+            color=side["colour"],
+            alpha=0.15,
+            linewidth=0,
         )
         axes.set_xscale("log", base=2)
         axes.set_xticks(budgets, map(str, budgets))
@@ -110,12 +119,18 @@ def _cost(axes: Any, sides: Sides) -> None:
     for name, side in sides:
         accuracy, (low, high) = side["accuracy"], side["accuracy_ci95"]
         errors = [[accuracy - low], [high - accuracy]]
-        point = axes.errorbar(
-            side["total_tokens"] / side["problems"], accuracy, errors, fmt="o", capsize=3, label=name
+        axes.errorbar(
+            side["total_tokens"] / side["problems"],
+            accuracy,
+            errors,
+            fmt="o",
+            capsize=3,
+            color=side["colour"],
+            label=name,
         )
         if curve := side["cost_curve"]:  # the same run, with less
             costs = [each["total_tokens"] / side["problems"] for each in curve]
-            axes.plot(costs, [each["accuracy"] for each in curve], ".:", color=point[0].get_color())
+            axes.plot(costs, [each["accuracy"] for each in curve], ".:", color=side["colour"])
     axes.set_xlim(left=0)
     _accuracy_axis(axes, "input and output tokens for each problem", sides)
 
@@ -156,7 +171,7 @@ def _accuracy_axis(axes: Any, label: str, sides: Sides) -> None:
 
 
 def _legend(axes: Any, sides: Sides) -> None:
-    if len(sides) > 1:
+    if not sides[0][1]["is_alone"]:
         axes.legend()
 
 
