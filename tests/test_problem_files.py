@@ -7,8 +7,6 @@ import zipfile
 import openpyxl
 import polars as pl
 import pytest
-from openpyxl.cell.rich_text import CellRichText, TextBlock
-from openpyxl.cell.text import InlineFont
 
 from evaluator.data import json_records, limits, problem_file
 from evaluator.data.problems import Problem, data_hash, select
@@ -88,7 +86,10 @@ def test_a_superscript_as_excel_saves_it(tmp_path):
     with zipfile.ZipFile(plain) as source, zipfile.ZipFile(tmp_path / "p.xlsx", "w") as target:
         for name in source.namelist():
             part = source.read(name).decode().replace('t="inlineStr"><is><t>POWER</t></is>', 't="s"><v>0</v>')
-            target.writestr(name, part.replace("<Default", f'<Override PartName="/xl/s.xml" ContentType="{kind}"/><Default', 1))
+            target.writestr(
+                name,
+                part.replace("<Default", f'<Override PartName="/xl/s.xml" ContentType="{kind}"/><Default', 1),
+            )
         target.writestr("xl/s.xml", f'<sst xmlns="{space}"><si>{rich}</si></sst>')
     assert read_problems(tmp_path / "p.xlsx")[0].reference == "2^{3}"
 
@@ -119,7 +120,6 @@ def test_a_workbook(tmp_path):
         (7, "000", "007"),
         (0.125, "0.0%", "12.5%"),
         (25, r"0\%", "25%"),
-        
         (1e-7, None, "0.0000001"),
     ],
 )
