@@ -12,6 +12,9 @@ from tests.support.scripted import Script, save_byte_model
 # Read when Ray is imported, which vLLM may do first. It keeps Ray on loopback.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # Two engines then share the cores, and must not spin as they wait.
+    os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 

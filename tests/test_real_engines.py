@@ -161,9 +161,9 @@ def test_a_bfloat16_batch_depends_on_nothing_that_ran_before_it(tmp_path, real_d
 
 def test_the_budget_curve_is_what_a_real_smaller_run_gets():
     require_vllm()
-    overrides = {"prompt.template": "{problem}", "data.subset": 16}
+    overrides = {"prompt.template": "{problem}"}
     full, short = (
-        evaluator.run(QUICKSTART, overrides=overrides | {"generation.max_new_tokens": n}) for n in (40, 16)
+        evaluator.run(QUICKSTART, overrides=overrides | {"generation.max_new_tokens": n}) for n in (24, 16)
     )
     point = evaluator.report_run(full.path)["budget_curve"][0]
     assert (point["correct"], point["output_tokens"]) == (

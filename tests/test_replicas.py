@@ -150,6 +150,7 @@ class TestOnTwoNodes:
 
         threading.Thread(target=kill, daemon=True).start()
         result = project.run(*remote)
+        add_node(cluster)  # for whichever test comes next
         assert "its batch will be done again" in result.stderr, result.stderr
         assert len(started_batches(project)) == 11
         assert cli_json("report", "trial")["outputs_digest"] == expected

@@ -1,9 +1,11 @@
 """vLLM's offline engine, in this process."""
 
+import gc
 import logging
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -26,12 +28,14 @@ class VllmEngine:
             )
         # Without a tokenizer, vLLM logs a traceback about a chat warm-up that nothing needs.
         logging.getLogger("vllm.renderers.base").setLevel(logging.ERROR)
-        self._engine = vllm.LLMEngine.from_engine_args(vllm.EngineArgs(**engine_arguments(settings)))
+        start, arguments = vllm.LLMEngine.from_engine_args, vllm.EngineArgs(**engine_arguments(settings))
+        _hide_imports_from_the_collector()
+        self._engine = start(arguments)
         self._tuning = settings.tuning
         self._adapter_ids: dict[str, int] = {}
-        cache = self._engine.vllm_config.cache_config
+        given = self._engine.vllm_config.cache_config
         if (
-            cache.num_gpu_blocks * cache.block_size
+            given.num_gpu_blocks * given.block_size
             < settings.tuning.kv_cache_blocks * settings.tuning.block_size
         ):
             self.close()
@@ -164,6 +168,12 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
         if index := int(settings.device.partition(":")[2]):
             arguments["device_ids"] = list(range(index, index + settings.tensor_parallel))
     return arguments
+
+
+@cache
+def _hide_imports_from_the_collector() -> None:
+    """vLLM collects three times as it starts. Once only, or a stopped engine's tensors would be hidden too."""
+    gc.freeze()
 
 
 def _set_environment(batch_invariant: bool) -> None:
