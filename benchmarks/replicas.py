@@ -62,11 +62,10 @@ def rows_a_second(replicas: int, seconds: float, batches: int) -> float:
 
 def main() -> None:
     os.environ["PYTHONPATH"] = str(ROOT)
-    rates = {
-        count: rows_a_second(count, _SECONDS_A_BATCH, count * _BATCHES_A_REPLICA) for count in (1, 2, 4, 8)
-    }
-    for count, rate in rates.items():
-        print(f"{count} replicas: {rate:.1f} rows a second, {rate / count / rates[1]:.1%} efficiency")
+    for count in (1, 2, 4, 8):
+        rate = rows_a_second(count, _SECONDS_A_BATCH, count * _BATCHES_A_REPLICA)
+        ideal = count * _BATCH / _SECONDS_A_BATCH
+        print(f"{count} replicas: {rate:.1f} rows a second, {rate / ideal:.1%} of the ideal")
     print(f"8 replicas that take no time: {rows_a_second(8, 0, 400):,.0f} rows a second")
 
 

@@ -70,7 +70,9 @@ def offline_ray(home: Path) -> Iterator[None]:
     """A head asks the cloud metadata addresses where it is, unless a file in its home folder says."""
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     (home / ".ray").mkdir(mode=0o700, exist_ok=True)
-    (home / ".ray" / "auth_token").write_text(_TOKEN)
+    token = home / ".ray" / "auth_token"
+    token.touch(mode=0o600)
+    token.write_text(_TOKEN)
     with _variables(
         {"HOME": str(home), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     ):
