@@ -5,7 +5,7 @@ import re
 _LETTERS = {"\b": "b", "\f": "f", "\t": "t", "\r": "r", "\n": "n"}
 # Tabs and line ends are ordinary text, so those count only before the rest of a known command.
 _IN_ANY_TEXT = (
-    r"[\x08\f][a-z]+"
+    r"\x08[a-z]+|\f[a-z]+"  # A search is much faster if every branch starts with one plain character.
     r"|\t(?:imes|heta|riangle|frac|herefore)(?![a-z])|\tan(?=[(^\\{]| ?[0-9\\]| [a-zA-Z]\b)"
     r"|\r(?:ight(?:arrow)?|angle|floor|ceil|ho)(?![a-z])|\n(?:eq|abla|otin)(?![a-z.])"
 )

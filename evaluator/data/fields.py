@@ -31,6 +31,7 @@ SUBJECT: Names = (("subject",), ("type",))
 LEVEL: Names = (("level",),)
 
 RETYPE = "Format the column as text, and type it again."
+_LEVEL = re.compile(r"(?:level\s*)?(?:([0-9]{1,9})(?:\.0+)?|\?|-|n/?a|nan|none|null|unknown)", re.IGNORECASE)
 
 
 @lru_cache(maxsize=4096)
@@ -123,9 +124,7 @@ def level_of(record: Record, name: str | None) -> int | None:
     text = text_of(record, name)
     if text is None:
         return None
-    found = re.fullmatch(
-        r"(?:level\s*)?(?:([0-9]{1,9})(?:\.0+)?|\?|-|n/?a|nan|none|null|unknown)", text, re.IGNORECASE
-    )
+    found = _LEVEL.fullmatch(text)
     if found is None:
         raise record.error(
             f"the level is {shorten(text)!r}. Write it as 3, Level 3 or Level ?, or rename it."

@@ -32,29 +32,30 @@ def find(
 ) -> Iterator[tuple[int, int]]:
     """The index of a text, and of a fingerprint whose problem it is or, with `inside`, contains."""
     by_digest: dict[str, list[int]] = defaultdict(list)
-    lengths: dict[int, set[int]] = defaultdict(set)  # by anchor
+    spans: dict[int, set[tuple[int, int]]] = defaultdict(set)  # by anchor: its offset, and the length
     for index, each in enumerate(fingerprints):
         size, code, digest = each.split(":")
         by_digest[digest].append(index)
         if inside and int(size) >= SHORTEST_INSIDE:
-            lengths[int(code, 16)].add(int(size))
+            spans[int(code, 16)].add((_anchor_offset(int(size)), int(size)))
     is_anchor = np.zeros(1 << _ANCHOR_BITS, bool)
-    is_anchor[list(lengths)] = True
+    is_anchor[list(spans)] = True
 
     for first in range(0, len(texts), _TEXTS_AT_ONCE):
         plain = list(map(_plain, texts[first : first + _TEXTS_AT_ONCE]))
         found = {(row, digest) for row, digest in enumerate(map(_digest, plain)) if digest in by_digest}
-        joined = b" ".join(
-            [*plain, bytes(_ANCHOR_BYTES)]
-        )  # No normalised text has a space, so none spans two.
-        anchors, ends = _anchors(joined), np.cumsum([len(each) + 1 for each in plain])
+        anchors = _anchors(b"".join([*plain, bytes(_ANCHOR_BYTES - 1)]))
+        starts = np.cumsum([0, *map(len, plain)])
         places = np.flatnonzero(is_anchor[anchors])
-        for place, anchor in zip(places.tolist(), anchors[places].tolist(), strict=True):
-            for length in lengths[anchor]:
-                start = place - _anchor_offset(length)
-                stretch = joined[max(0, start) : start + length]
-                if b" " not in stretch and (digest := _digest(stretch)) in by_digest:
-                    found.add((int(ends.searchsorted(place, "right")), digest))
+        rows = starts.searchsorted(places, "right") - 1
+        for row, at, anchor in zip(
+            rows.tolist(), (places - starts[rows]).tolist(), anchors[places].tolist(), strict=True
+        ):
+            text = plain[row]
+            for offset, length in spans[anchor]:
+                start, end = at - offset, at - offset + length
+                if start >= 0 and end <= len(text) and (digest := _digest(text[start:end])) in by_digest:
+                    found.add((row, digest))
         yield from ((first + row, index) for row, digest in sorted(found) for index in by_digest[digest])
 
 

@@ -19,7 +19,9 @@ _TERM = (
 )
 # An exponent or an index is part of something else, so the first alternative steps over it.
 _NUMBER = re.compile(
-    rf"(?<=[\w}})])[_^](?:[0-9]++|{_GROUP})|(?P<number>[0-9]++(?::[0-9]{{2}})++(?![0-9])|{_TERM}(?:/{_TERM})?)"
+    r"(?=[0-9._^\\√s])"  # only for speed: every match starts with one of these
+    rf"(?:(?<=[\w}})])[_^](?:[0-9]++|{_GROUP})"
+    rf"|(?P<number>[0-9]++(?::[0-9]{{2}})++(?![0-9])|{_TERM}(?:/{_TERM})?))"
 )
 # A minus is a sign unless an operand stands before it. With a space after it, it is one only after "=".
 _SIGN = re.compile(r"(?:(?<![\w)\]}%-])(?<![0-9)] )[-−]|= ?[-−] )(?:\\?\$)?\Z")
@@ -31,8 +33,14 @@ def last_number_match(output: str) -> re.Match[str] | None:
     if last_digit < 0:
         return None
     start = len(output[: max(0, last_digit - _REACH)].rstrip("0123456789"))
+    # No number spans lines, so the last digit's line usually settles it.
+    line = max(start, output.rfind("\n", start, last_digit))
+    return _last_within(output, line, last_digit + _REACH) or _last_within(output, start, line)
+
+
+def _last_within(output: str, start: int, end: int) -> re.Match[str] | None:
     last = None
-    for found in _NUMBER.finditer(output, start, last_digit + _REACH):
+    for found in _NUMBER.finditer(output, start, end):
         if found["number"] and any(map(str.isdigit, found["number"])):
             last = found
     return last
