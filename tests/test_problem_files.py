@@ -240,7 +240,7 @@ def test_every_real_set_loads_with_no_settings(project, name, count):
     ("limit", "name", "content", "message"),
     [
         ("PROBLEM_FILE_BYTES", "p.jsonl", b" " * 2000, "more than the limit"),
-        ("PROBLEM_FILE_BYTES", "p.jsonl.gz", gzip.compress(b" " * 2000), "more than the limit"),
+        ("PROBLEM_FILE_BYTES", "p.jsonl.gz", gzip.compress(b" " * 2000, mtime=0), "more than the limit"),
         ("FIELD_CHARACTERS", "p.csv", b"problem,answer\np," + b"1" * 2000, "line 2: a field is over"),
         ("ROW_CHARACTERS", "p.csv", b"problem,answer\np," + b"1" * 2000, "line 2: over the limit"),
         ("ROW_CHARACTERS", "p.jsonl", b'{"problem": "' + b"1" * (3 << 20), "a row is over the limit"),
