@@ -6,7 +6,8 @@ eight bytes, which is cheap to look for at every place in a text. Only there is 
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,20 +44,25 @@ def find(
 
     for first in range(0, len(texts), _TEXTS_AT_ONCE):
         plain = list(map(_plain, texts[first : first + _TEXTS_AT_ONCE]))
-        found = {(row, digest) for row, digest in enumerate(map(_digest, plain)) if digest in by_digest}
-        anchors = _anchors(b"".join([*plain, bytes(_ANCHOR_BYTES - 1)]))
-        starts = np.cumsum([0, *map(len, plain)])
-        places = np.flatnonzero(is_anchor[anchors])
-        rows = starts.searchsorted(places, "right") - 1
-        for row, at, anchor in zip(
-            rows.tolist(), (places - starts[rows]).tolist(), anchors[places].tolist(), strict=True
-        ):
-            text = plain[row]
-            for offset, length in spans[anchor]:
-                start, end = at - offset, at - offset + length
-                if start >= 0 and end <= len(text) and (digest := _digest(text[start:end])) in by_digest:
-                    found.add((row, digest))
+        stretches = chain(enumerate(plain), _anchored_stretches(plain, is_anchor, spans))
+        found = {(row, digest) for row, stretch in stretches if (digest := _digest(stretch)) in by_digest}
         yield from ((first + row, index) for row, digest in sorted(found) for index in by_digest[digest])
+
+
+def _anchored_stretches(
+    plain: Sequence[bytes], is_anchor: NDArray[np.bool_], spans: Mapping[int, set[tuple[int, int]]]
+) -> Iterator[tuple[int, bytes]]:
+    """The index of a text, and a stretch of it that has the anchor and length of a known problem."""
+    anchors = _anchors(b"".join([*plain, bytes(_ANCHOR_BYTES - 1)]))
+    starts = np.cumsum([0, *map(len, plain)])
+    places = np.flatnonzero(is_anchor[anchors])
+    rows = starts.searchsorted(places, "right") - 1
+    in_row = places - starts[rows]
+    for row, place, anchor in zip(rows.tolist(), in_row.tolist(), anchors[places].tolist(), strict=True):
+        for offset, length in spans[anchor]:
+            start = place - offset
+            if 0 <= start <= len(plain[row]) - length:
+                yield row, plain[row][start : start + length]
 
 
 def _plain(text: str) -> bytes:
