@@ -23,12 +23,17 @@ from evaluator.cli import main as command
 from evaluator.data.recipe import read_recipe
 from evaluator.data.sources import fetch
 from evaluator.engines import host
-from evaluator.engines.protocol import Decoding, EngineSettings, Finished, Output, Request
+from evaluator.engines.protocol import Decoding, EngineSettings, Finished, OnTokens, Output, Request
 from evaluator.engines.tokenizer import Tokenizer
 
 _TOKENS = 512
 _SOLUTIONS = 2000
-SETTINGS = (*WORKLOADS["base"], "data.file=problems.jsonl", f"generation.max_new_tokens={_TOKENS}")
+SETTINGS = (
+    *WORKLOADS["base"],
+    "generation.engine=transformers",
+    "data.file=problems.jsonl",
+    f"generation.max_new_tokens={_TOKENS}",
+)
 RUN = ["run", f"--contract={ROOT}/contracts/baseline.toml", *(f"--set={setting}" for setting in SETTINGS)]
 
 
@@ -38,7 +43,9 @@ class InstantEngine:
         encoded = Tokenizer(settings.model_folder).encode(solutions, special_tokens=False)
         self._outputs = cycle([Output((ids * _TOKENS)[-_TOKENS:]) for ids in encoded])
 
-    def generate(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[Finished]:
+    def generate(
+        self, requests: Sequence[Request], decoding: Decoding, on_step: OnTokens
+    ) -> Iterator[Finished]:
         yield list(enumerate(islice(self._outputs, len(requests))))
 
     def effective_settings(self) -> dict[str, object]:
@@ -65,7 +72,9 @@ def write_inputs(folder: Path, rows: int) -> None:
 
 
 def measure(folder: Path, arguments: list[str]) -> tuple[float, float]:
-    host.ENGINES["vllm"] = InstantEngine
+    from benchmarks.harness import InstantEngine as Importable  # The worker cannot import __main__.
+
+    host.ENGINES["transformers"] = Importable
     started = perf_counter()
     with chdir(folder), redirect_stdout(StringIO()), redirect_stderr(StringIO()):
         command(arguments, standalone_mode=False)

@@ -21,7 +21,7 @@ from benchmarks.harness import SETTINGS, write_inputs
 from benchmarks.peers.install import ROOT
 from evaluator.contract.overrides import parse_overrides
 from evaluator.engines import host
-from evaluator.engines.protocol import Decoding, EngineSettings, Finished, Output, Request
+from evaluator.engines.protocol import Decoding, EngineSettings, Finished, OnTokens, Output, Request
 from evaluator.engines.tokenizer import Tokenizer
 
 _BATCH = 32
@@ -35,7 +35,9 @@ class SleepingEngine:
         self._outputs = cycle([Output((ids * 512)[-512:]) for ids in encoded])
         self._seconds = seconds
 
-    def generate(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[Finished]:
+    def generate(
+        self, requests: Sequence[Request], decoding: Decoding, on_step: OnTokens
+    ) -> Iterator[Finished]:
         time.sleep(self._seconds)
         yield list(enumerate(islice(self._outputs, len(requests))))
 
@@ -51,7 +53,9 @@ def rows_a_second(replicas: int, seconds: float, batches: int) -> float:
         write_inputs(Path(), batches * _BATCH)
         from benchmarks.replicas import SleepingEngine as Importable  # A replica cannot import __main__.
 
-        host.ENGINES["vllm"] = partial(Importable, json.loads(Path("solutions.json").read_text()), seconds)
+        host.ENGINES["transformers"] = partial(
+            Importable, json.loads(Path("solutions.json").read_text()), seconds
+        )
         # In 16 bits, eight such engines pass the memory check on one small machine.
         overrides = parse_overrides((*SETTINGS, "model.dtype=bfloat16"))
         run = evaluator.run(

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from benchmarks.peers.install import ROOT, peer_python
 from evaluator import load_results
 from evaluator.contract.overrides import parse_overrides
 from evaluator.engines.hardware import DeviceRequest
-from evaluator.engines.host import EngineHost
+from evaluator.engines.host import open_host
 from evaluator.runner.job import Job, prepare_jobs
 from evaluator.runner.plan import make_plan
 
@@ -180,8 +181,8 @@ def time_once(name: str, work: dict[str, Any], assignments: Sequence[str]) -> tu
 def main(workload: str, extra: tuple[str, ...], device: str, rounds: int, peers: tuple[str, ...]) -> None:
     assignments = (*WORKLOADS[workload], *extra)
     plan = make_plan(CONTRACT, parse_overrides((*assignments, "generation.batching=continuous")))
-    request = DeviceRequest(device)
-    [job] = prepare_jobs([plan], request, EngineHost(request))
+    with closing(open_host(DeviceRequest(device))) as host:
+        [job] = prepare_jobs([plan], host)
     work = describe_work(job)
     names = [*dict.fromkeys(("fixed", *(PEERS[peer] for peer in peers))), *peers]
     times: dict[str, list[float]] = {name: [] for name in names}

@@ -1,9 +1,9 @@
 """A batch evaluator for maths reasoning. The names here are the whole Python interface."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from evaluator.errors import EngineError, EvaluatorError, InputError
+from evaluator.imports import import_quietly
 from evaluator.version import __version__
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ _MODULES = {
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    globals()[name] = import_quietly(f"{__name__}.{_MODULES[name]}", name)
     return globals()[name]
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import polars as pl
 
 from evaluator.analysis.summary import summarise_run
 from evaluator.engines.hardware import DeviceRequest
+from evaluator.engines.host import open_host
 from evaluator.report.progress import TerminalProgress
 from evaluator.runner.execute import RunOptions, execute
 from evaluator.store.folder import RunFolder
@@ -44,6 +46,7 @@ def run(
     """Carries a contract out. `overrides` is `--set`, as in `{"data.subset": 8}`; the rest are the flags."""
     values = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in (overrides or {}).items()}
     request = DeviceRequest(device, gpu_memory, tensor_parallel, replicas, ray_address)
-    options = RunOptions(values, Path(out), request, fresh, unseal, trust_scorer)
-    [(_, folder)] = execute([Path(contract)], options, TerminalProgress())
+    options = RunOptions(values, Path(out), fresh, unseal, trust_scorer)
+    with closing(open_host(request)) as host:
+        [(_, folder)] = execute([Path(contract)], options, host, TerminalProgress())
     return Run(folder.path, summarise_run(folder))

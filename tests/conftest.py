@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from evaluator.engines import host
+from tests.support.in_process import InProcessWorker
 from tests.support.models import save_qwen3
 from tests.support.paths import DATA, real_file
 from tests.support.project import Project
@@ -11,9 +12,6 @@ from tests.support.scripted import Script, save_byte_model
 
 # Read when Ray is imported, which vLLM may do first. It keeps Ray on loopback.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-
-if "PYTEST_XDIST_WORKER" in os.environ:  # Two engines then share the cores, and must not spin as they wait.
-    os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -43,6 +41,7 @@ def byte_model(tmp_path_factory):
 def script(monkeypatch):
     script = Script()
     monkeypatch.setitem(host.ENGINES, "vllm", script)
+    monkeypatch.setattr(host, "WorkerProcess", InProcessWorker)
     monkeypatch.setattr(host, "require_installed", lambda *_: None)
     return script
 

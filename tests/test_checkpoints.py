@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from evaluator import load_results
-from evaluator.engines import host
+from evaluator.engines import service
 from evaluator.engines.environment import inspect_machine
 from evaluator.engines.hardware import DeviceRequest
 from tests.support.models import save_adapter
@@ -79,7 +79,7 @@ def test_an_adapter_is_pinned_by_its_files_and_must_fit(project, script, qwen3, 
     assert_refused(project.run("--set", "model.id=lora"), "Give it as model.adapter")
     on_gpu = replace(inspect_machine(DeviceRequest("cpu")), device="cuda:0")
     with monkeypatch.context() as patch:
-        patch.setattr(host, "inspect_machine", lambda request: on_gpu)
+        patch.setattr(service, "inspect_machine", lambda request: on_gpu)
         assert_refused(
             project.run("--set", "model.adapter=lora", f"--set=model.id={qwen3}"), "only in 16 bits"
         )

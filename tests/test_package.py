@@ -9,7 +9,7 @@ import pytest
 from tests.support.paths import ROOT
 from tests.support.project import assert_refused, cli
 
-BASICS = {"damage", "differences", "errors", "files", "hashing", "version"}
+BASICS = {"damage", "differences", "errors", "files", "hashing", "imports", "version"}
 MAY_IMPORT = {
     **dict.fromkeys(("contract", "scoring", "store", "shipped"), frozenset()),
     "data": {"contract", "scoring", "shipped"},

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
 from contextlib import contextmanager, suppress
 
 import psutil
@@ -64,8 +65,11 @@ def variables(**values):
 
 
 def add_node(cluster, **more):
-    with variables(PYTHONPATH=str(ROOT), **more):
-        return cluster.add_node(num_cpus=1, object_store_memory=100 << 20)
+    name = uuid.uuid4().hex
+    with variables(PYTHONPATH=str(ROOT), TEST_NODE=name, **more):
+        node = cluster.add_node(num_cpus=1, object_store_memory=100 << 20)
+    node.test_name = name
+    return node
 
 
 @pytest.fixture(scope="class")
@@ -141,7 +145,7 @@ class TestOnTwoNodes:
         project.write(generation={"batch_size": 1})
         expected = project.summary()["outputs_digest"]
         victim = next(iter(cluster.worker_nodes))
-        (project.folder / "hold").write_text(victim.node_id)
+        (project.folder / "hold").write_text(victim.test_name)
 
         def kill():
             while not (project.folder / "held").exists():

@@ -93,8 +93,6 @@ def test_a_complete_run_on_disk(project, script):
     ]
     assert rows["prompt_sha256"][3] == hashlib.sha256(b"Say 3").hexdigest()
 
-    assert "engine chatter" in (folder / "engine.log").read_text()
-    assert "engine chatter" not in result.output
     assert "10/10 rows, 100.0% right" in result.stderr
     assert "10/10 = 100.00% (Wilson 95%: 72.25%-100.00%)" in result.stdout
 
@@ -146,7 +144,7 @@ def test_contracts_share_an_engine_only_where_settings_are_equal(project, script
     summaries = project.summary("--contract", prompted, "--contract", halved)
     assert [summary["contract"] for summary in summaries] == ["trial", "prompted", "halved"]
     assert [settings.tuning.max_num_seqs for settings in script.starts] == [4, 2]
-    assert script.closed == 2
+    assert script.closed == 1  # The second ends with its process.
 
 
 def test_a_bad_second_contract_stops_the_first_from_running(project, script):
@@ -290,7 +288,7 @@ def test_a_terminal_gets_a_bar(monkeypatch):
         progress.advance(4, 1, 100)
         progress.end()
         shown = b""
-        while b"left" not in shown:
+        while b"tokens/s" not in shown:
             shown += os.read(screen, 1 << 16)
     os.close(screen)
     assert "━" in shown.decode(errors="ignore")

@@ -1,15 +1,17 @@
 """The commands that load a model."""
 
+import signal
 import sys
+import threading
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import fields
+from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from evaluator.cli.process import generating_process
 from evaluator.cli.shell import (
     PATH,
     contract_option,
@@ -21,6 +23,9 @@ from evaluator.cli.shell import (
     write_page,
 )
 from evaluator.engines.hardware import DeviceRequest
+
+if TYPE_CHECKING:
+    from evaluator.engines.host import Host
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -43,8 +48,22 @@ def _device_options(command: Command) -> Command:
     return command
 
 
-def _device(flags: dict[str, Any]) -> DeviceRequest:
-    return DeviceRequest(**{field.name: flags.pop(field.name) for field in fields(DeviceRequest)})
+def _with_host(command: Callable[..., None]) -> Callable[..., None]:
+    """Hands the command a host in place of the device flags, before the command imports anything."""
+
+    @wraps(command)
+    def hosted(**flags: Any) -> None:
+        from evaluator.engines.host import open_host
+
+        request = DeviceRequest(**{field.name: flags.pop(field.name) for field in fields(DeviceRequest)})
+        with ExitStack() as stack:
+            # A scheduler's SIGTERM stops a run as cleanly as Ctrl-C does.
+            if threading.current_thread() is threading.main_thread():
+                previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+                stack.callback(signal.signal, signal.SIGTERM, previous)
+            command(host=stack.enter_context(closing(open_host(request))), **flags)
+
+    return hosted
 
 
 @click.command()
@@ -57,8 +76,10 @@ def _device(flags: dict[str, Any]) -> DeviceRequest:
 @click.option("--trust-scorer", is_flag=True, help="Run the Python file that strategy.scorer names.")
 @click.option("--checkpoints", type=PATH, metavar="DIR", help="Evaluate each checkpoint in this folder.")
 @json_option
-@generating_process()
-def run(paths: tuple[Path, ...], assignments: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+@_with_host
+def run(
+    host: "Host", paths: tuple[Path, ...], assignments: tuple[str, ...], as_json: bool, **flags: Any
+) -> None:
     """Carry contracts out, and print their summaries."""
     from evaluator.analysis.summary import summarise_run
     from evaluator.contract.overrides import parse_overrides
@@ -66,14 +87,14 @@ def run(paths: tuple[Path, ...], assignments: tuple[str, ...], as_json: bool, **
     from evaluator.report.summary import summary_text
     from evaluator.runner.execute import RunOptions, execute
 
-    device = _device(flags)
-    options = RunOptions(parse_overrides(assignments), device=device, **flags)
+    options = RunOptions(parse_overrides(assignments), **flags)
     folders, stdout = {}, sys.stdout  # While Ray is connected, sys.stdout is standard error.
-    with closing(execute(paths, options, TerminalProgress())) as runs:
+    with closing(execute(paths, options, host, TerminalProgress())) as runs:
         for index, folder in runs:
             folders[index] = folder
             if not as_json and not options.checkpoints:
                 show(f"\n{summary_text(summarise_run(folder))}\n", stdout)
+    host.close()
     if as_json or options.checkpoints:
         summaries = [summarise_run(folder) for _, folder in sorted(folders.items())]
         if options.checkpoints:
@@ -99,9 +120,9 @@ def _show_steps(summaries: list[dict[str, Any]], out: Path, as_json: bool) -> No
 @out_option
 @_device_options
 @json_option
-@generating_process()
+@_with_host
 def replay(
-    run: str, batches: int | None, assignments: tuple[str, ...], out: Path, as_json: bool, **flags: Any
+    host: "Host", run: str, batches: int | None, assignments: tuple[str, ...], out: Path, as_json: bool
 ) -> None:
     """Generate a run again; exit with 1 if any output differs."""
     from evaluator.contract.overrides import parse_overrides
@@ -110,8 +131,8 @@ def replay(
     from evaluator.runner.replay import replay as replay_run
     from evaluator.store.lookup import find_run
 
-    overrides, device = parse_overrides(assignments), _device(flags)
-    result = replay_run(find_run(run, out), overrides, batches, device, TerminalProgress())
+    result = replay_run(find_run(run, out), parse_overrides(assignments), batches, host, TerminalProgress())
+    host.close()
     if as_json:
         show_json(result)
     else:

@@ -1,7 +1,5 @@
 """The device that a run gets, and the memory that is free on it."""
 
-import ctypes
-import gc
 import os
 import platform
 import re
@@ -11,7 +9,6 @@ from pathlib import Path
 from evaluator.errors import EngineError, InputError
 
 _CGROUP = Path("/sys/fs/cgroup")
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @dataclass(frozen=True)
@@ -106,24 +103,6 @@ def free_and_total_memory(device: str) -> tuple[int, int]:
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the kernel, and then faults its pages in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
-
-
-def release_memory(device: str) -> None:
-    """A stopped engine's tensors are held in cycles, which vLLM hides from the collector."""
-    gc.unfreeze()
-    gc.collect()
-    if device != "cpu":
-        import torch
-
-        torch.cuda.empty_cache()
 
 
 def _cpu_info() -> str:

@@ -1,51 +1,72 @@
 """Starting, sharing and stopping engines, and putting their failures in a user's words."""
 
-import traceback
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from time import perf_counter
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
-from evaluator.contract.schema import Model
-from evaluator.engines.chatter import chatter_to
-from evaluator.engines.environment import Machine, inspect_machine
-from evaluator.engines.hardware import DeviceRequest, release_memory
-from evaluator.engines.protocol import Decoding, Engine, EngineSettings, Finished, Generate, Request
+from evaluator.engines import vllm_engine
+from evaluator.engines.environment import Machine
+from evaluator.engines.hardware import DeviceRequest
+from evaluator.engines.model_facts import ModelFacts
+from evaluator.engines.protocol import Decoding, Engine, EngineSettings, Finished, Generate, OnTokens, Request
 from evaluator.engines.transformers_engine import TransformersEngine
-from evaluator.engines.vllm_engine import VllmEngine
-from evaluator.engines.weights import Weights, inspect_weights
-from evaluator.errors import EngineError, EvaluatorError, first_line
+from evaluator.engines.worker import WorkerFailure
+from evaluator.engines.worker_process import WorkerProcess
+from evaluator.errors import EngineError
+
+if TYPE_CHECKING:  # These need pydantic, and the worker should be started before that is imported.
+    from evaluator.contract.schema import Model
+    from evaluator.engines.weights import Weights
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Start = Callable[[EngineSettings], Engine]
 
-ENGINES: dict[str, Callable[[EngineSettings], Engine]] = {
-    "vllm": VllmEngine,
-    "transformers": TransformersEngine,
-}
-_OUT_OF_MEMORY = ("out of memory", "allocate memory", "bad_alloc", "available memory", "free memory")
+ENGINES: dict[str, Start] = {"vllm": vllm_engine.VllmEngine, "transformers": TransformersEngine}
+_FIRST_IMPORTS = ("torch", "transformers.models.auto.configuration_auto")
 
 
 class Host(Protocol):
-    """Where a run's engines are: in this process, or on Ray."""
+    """Where a run's engines are: in a worker process on this machine, or on Ray."""
+
+    request: DeviceRequest
 
     def require_installed(self, engine: str, *, has_adapter: bool) -> None: ...
 
     def machine(self) -> Machine: ...
 
-    def weights(self, model: Model) -> Weights: ...
+    def facts(self, folder: Path) -> ModelFacts: ...
+
+    def prepare(self, engine: str, *, batch_invariant: bool) -> None:
+        """Begins to import an engine, and returns at once."""
+
+    def weights(self, model: "Model") -> "Weights": ...
 
     def use(self, settings: EngineSettings, decoding: Decoding, log: Path) -> dict[str, object]:
         """Readies engines that write to `log`, and returns their effective settings."""
 
     def each(
-        self, tasks: Sequence[Task], work: Callable[[Task, Generate], Iterator[Result]]
+        self, tasks: Sequence[Task], work: Callable[[Task, Generate], Iterator[Result]], on_tokens: OnTokens
     ) -> Generator[tuple[Result, float], None, None]:
-        """Does each task on one engine. Yields results as they come, with the seconds that they add to the run."""
+        """Does each task on one engine. Yields results as they come, with the seconds that they add to the run.
+
+        `on_tokens` is told of new tokens while a task is under way, where the host can tell.
+        """
 
     def close(self) -> None: ...
+
+
+def open_host(request: DeviceRequest) -> Host:
+    """Call it first, so that the worker imports torch while the caller imports and reads."""
+    if not request.uses_ray:
+        return LocalHost(request)
+    from evaluator.engines.replicas.pool import ReplicaPool
+
+    return ReplicaPool(request)
 
 
 def require_installed(engine: str, has_adapter: bool) -> None:
@@ -61,79 +82,89 @@ def require_installed(engine: str, has_adapter: bool) -> None:
             )
 
 
-class EngineHost:
-    """Holds one engine at a time, in this process, for as long as the same settings are asked for."""
+class LocalHost:
+    """Holds one engine at a time, in a worker process, for as long as the same settings are asked for."""
 
     def __init__(self, request: DeviceRequest) -> None:
-        self._request = request
-        self._engine: Engine | None = None
+        self.request = request
+        self._log: Path | None = None
+        self._prepared: tuple[str, bool] | None = None
         self._settings: EngineSettings | None = None
-        self._decoding: Decoding | None = None
-        self._log = Path()
+        self._start_worker()
 
     def require_installed(self, engine: str, *, has_adapter: bool) -> None:
         require_installed(engine, has_adapter)
 
     def machine(self) -> Machine:
-        return inspect_machine(self._request)
+        with self._explained("torch failed to inspect this machine"):
+            return cast(Machine, self._worker.call("machine", self.request))
 
-    def weights(self, model: Model) -> Weights:
+    def facts(self, folder: Path) -> ModelFacts:
+        with self._explained("transformers failed to read the model's config"):
+            return cast(ModelFacts, self._worker.call("facts", folder))
+
+    def prepare(self, engine: str, *, batch_invariant: bool) -> None:
+        if self._prepared == (engine, batch_invariant):
+            return
+        # vLLM reads its variables as it is imported. And a look at several cards leaves a context on each.
+        if self._prepared is not None or self.request.tensor_parallel > 1:
+            self._replace_worker()
+        self._prepared = engine, batch_invariant
+        if engine == "vllm":
+            self._worker.send("prepare", vllm_engine.variables(batch_invariant), vllm_engine.IMPORTS)
+
+    def weights(self, model: "Model") -> "Weights":
+        from evaluator.engines.weights import inspect_weights
+
         return inspect_weights(model)
 
-    def use(self, settings: EngineSettings, decoding: Decoding, log: Path) -> dict[str, object]:
-        if settings != self._settings and self._engine is not None:
-            self.close()
-            release_memory(settings.device)
-        self._settings, self._decoding, self._log = settings, decoding, log
-        with self._guarded("start"):
-            if self._engine is None:
-                self._engine = ENGINES[settings.engine](settings)
-            else:
-                print("This run shares the engine of the one before it, whose log has the start-up.")
-            return self._engine.effective_settings()
+    def use(
+        self, settings: EngineSettings, decoding: Decoding, log: Path, start: Start | None = None
+    ) -> dict[str, object]:
+        # Only the end of its process is sure to free a card, and to undo what vLLM chose for the last model.
+        is_spent = settings.device != "cpu" and self._settings not in (None, settings)
+        if is_spent or not self._worker.is_usable:
+            self._replace_worker()
+        self.prepare(settings.engine, batch_invariant=settings.tuning.batch_invariant)
+        self._settings, self._log = settings, log
+        self._worker.log_to(log)
+        with self._explained(f"{settings.engine} failed to start"):
+            return dict(self._worker.call("use", start or ENGINES[settings.engine], settings, decoding))
 
     def each(
-        self, tasks: Sequence[Task], work: Callable[[Task, Generate], Iterator[Result]]
+        self, tasks: Sequence[Task], work: Callable[[Task, Generate], Iterator[Result]], on_tokens: OnTokens
     ) -> Generator[tuple[Result, float], None, None]:
         for task in tasks:
             started = perf_counter()
-            for result in work(task, self.generate):
+            for result in work(task, partial(self.generate, on_tokens=on_tokens)):
                 yield result, perf_counter() - started
                 started = perf_counter()
 
-    def generate(self, requests: Sequence[Request]) -> Iterator[Finished]:
-        assert self._engine is not None and self._decoding is not None
-        outputs = self._engine.generate(requests, self._decoding)
-        while True:
-            with self._guarded("generate"):
-                finished = next(outputs, None)
-            if finished is None:
-                return
-            yield finished
+    def generate(self, requests: Sequence[Request], on_tokens: OnTokens) -> Iterator[Finished]:
+        assert self._settings is not None
+        with self._explained(f"{self._settings.engine} failed to generate"):
+            yield from self._worker.stream("generate", requests, on_tokens=on_tokens)
 
     def close(self) -> None:
-        if self._engine is not None:
-            engine, self._engine = self._engine, None
-            # Every finished row is stored by now, so a failure to stop is no reason to fail.
-            with suppress(EngineError, OSError), self._guarded("stop"):
-                engine.close()
+        self._worker.close()
+
+    def _start_worker(self) -> None:
+        self._worker = WorkerProcess()
+        self._prepared = self._settings = None
+        self._worker.send("prepare", {}, _FIRST_IMPORTS)
+
+    def _replace_worker(self) -> None:
+        self._worker.close()
+        self._start_worker()
 
     @contextmanager
-    def _guarded(self, action: str) -> Iterator[None]:
-        assert self._settings is not None
-        with chatter_to(self._log):
-            try:
-                yield
-            except EvaluatorError:
-                raise
-            except Exception as error:
-                traceback.print_exc()
-                if isinstance(error, MemoryError) or any(
-                    sign in str(error).lower() for sign in _OUT_OF_MEMORY
-                ):
-                    remedy = "There is too little memory: free some, or lower generation.batch_size."
-                else:
-                    remedy = "Finished batches are kept, so mend the cause and run the command again."
-                raise EngineError(
-                    f"{self._settings.engine} failed to {action} ({first_line(error)}). {remedy} See {self._log}"
-                ) from error
+    def _explained(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except WorkerFailure as failure:
+            if failure.is_out_of_memory:
+                remedy = "There is too little memory: free some, or lower generation.batch_size."
+            else:
+                remedy = "Finished batches are kept, so mend the cause and run the command again."
+            log = f" See {self._log}" if self._log else ""
+            raise EngineError(f"{what} ({failure.cause}). {remedy}{log}") from failure

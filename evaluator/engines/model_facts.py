@@ -2,10 +2,11 @@
 
 import json
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from evaluator.errors import InputError, first_line
+from evaluator.errors import EngineError, InputError, first_line
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class ModelFacts:
 
 
 def read_facts(folder: Path) -> ModelFacts:
+    if find_spec("transformers") is None:
+        raise EngineError("transformers is not installed. Install the transformers or vllm extra.")
     from transformers import AutoConfig
 
     try:

@@ -26,13 +26,13 @@ def _fetch(model: Model, patterns: Sequence[str], needed: str) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import disable_progress_bars
 
-    disable_progress_bars()
     try:
-        folder = Path(
-            snapshot_download(
-                model.id, revision=model.revision, allow_patterns=list(patterns), ignore_patterns=["*/*"]
+        with disable_progress_bars():
+            folder = Path(
+                snapshot_download(
+                    model.id, revision=model.revision, allow_patterns=list(patterns), ignore_patterns=["*/*"]
+                )
             )
-        )
     except Exception as error:  # The hub client lets its HTTP library's errors through.
         raise EngineError(
             f"cannot download {model.id} at revision {model.revision} ({first_line(error)}). "

@@ -74,15 +74,18 @@ class Decoding:
     adapter: Adapter | None = None
 
 
+OnTokens = Callable[[int], None]
 Generate = Callable[[Sequence[Request]], Iterator[Finished]]
 
 
 class Engine(Protocol):
-    def generate(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[Finished]:
+    def generate(
+        self, requests: Sequence[Request], decoding: Decoding, on_step: OnTokens
+    ) -> Iterator[Finished]:
         """Yields outputs as they end, with their end token, if any, and no padding.
 
         Up to `max_num_seqs` requests run as one batch; more wait for a free place. Nothing from an
-        earlier call may affect this one.
+        earlier call may affect this one. After each step, `on_step` gets the tokens made so far.
         """
 
     def effective_settings(self) -> dict[str, object]:

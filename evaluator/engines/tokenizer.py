@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from importlib.util import find_spec
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 from evaluator.contract.model_pin import DESCRIPTION_FILES, folder_pin
-from evaluator.errors import EngineError, InputError, first_line
+from evaluator.errors import InputError, first_line
+from evaluator.imports import import_quietly
 
 # Some chat templates print today's date, which would make one contract a new prompt every day.
 _TEMPLATE_DATE = datetime(2025, 1, 1)
@@ -15,16 +15,14 @@ _TEMPLATE_DATE = datetime(2025, 1, 1)
 
 class Tokenizer:
     def __init__(self, folder: Path) -> None:
-        if find_spec("transformers") is None:
-            raise EngineError("transformers is not installed. Install the transformers or vllm extra.")
-        from transformers import AutoTokenizer
-
         remedy = "Save the tokenizer beside the model."
         # Given a config alone, transformers would make up a tokenizer with no vocabulary.
         if not any(folder.glob("tokenizer.*")) and not any(folder.glob("vocab.*")):
             raise InputError(f"model.id: {folder} has no tokenizer. {remedy}")
         try:
-            self._tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            self._tokenizer = import_quietly("transformers", "AutoTokenizer").from_pretrained(
+                folder, trust_remote_code=False
+            )
             self._backend = self._tokenizer.backend_tokenizer
         except Exception as error:  # The tokenizers library raises bare Exceptions.
             raise InputError(

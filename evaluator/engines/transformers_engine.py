@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from evaluator.engines.protocol import Adapter, Decoding, EngineSettings, Finished, Output, Request
+from evaluator.engines.protocol import Adapter, Decoding, EngineSettings, Finished, OnTokens, Output, Request
 from evaluator.errors import EngineError
 
 _PADDING = 0  # masked out, so any token serves
@@ -33,7 +33,9 @@ class TransformersEngine:
         self._model = model.to(settings.device).eval()
         self._adapter: Adapter | None = None
 
-    def generate(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[Finished]:
+    def generate(
+        self, requests: Sequence[Request], decoding: Decoding, on_step: OnTokens
+    ) -> Iterator[Finished]:
         import torch
 
         self._use(decoding.adapter)
@@ -51,6 +53,7 @@ class TransformersEngine:
                     or (decoding.should_stop and decoding.should_stop(generated))
                 ):
                     lengths[row] = len(generated)
+            on_step(sum(lengths.get(row, sequences.shape[1] - width) for row in range(len(prompts))))
             return torch.tensor([row in lengths for row in range(len(prompts))], device=device)
 
         with torch.inference_mode():

@@ -27,6 +27,12 @@ def round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
 
 
+def is_batch_invariant(contract: Contract, machine: Machine) -> bool:
+    # On a GPU, vLLM adds up an adapter's terms in no fixed order, except in this mode.
+    is_needed = contract.generation.batching == "continuous" or contract.model.adapter is not None
+    return is_needed and machine.has_batch_invariant_kernels
+
+
 def tune(
     contract: Contract, room: Sequence[int], facts: ModelFacts, machine: Machine, adapter_rank: int = 0
 ) -> Tuning:
@@ -54,8 +60,7 @@ def tune(
 
     longest = round_up(max(room), block_size)
     max_model_len = min(longest, facts.context_length or longest)
-    # On a GPU, vLLM adds up an adapter's terms in no fixed order, except in this mode.
-    batch_invariant = (is_continuous or adapter_rank > 0) and machine.has_batch_invariant_kernels
+    batch_invariant = is_batch_invariant(contract, machine)
     # vLLM draws a token after each piece of a prompt, and on a CPU cannot take the draw back.
     chunks_prompts = not generation.do_sample
     # In 16 bits, checking drafts would round differently often enough to change outputs.

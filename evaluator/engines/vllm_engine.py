@@ -1,22 +1,21 @@
-"""vLLM's offline engine, in this process."""
+"""vLLM's offline engine, with its scheduler in the same process."""
 
-import gc
 import logging
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from functools import cache
 from itertools import islice
 from typing import Any
 
 from evaluator.engines.hardware import free_and_total_memory
-from evaluator.engines.protocol import Adapter, Decoding, EngineSettings, Finished, Output, Request
+from evaluator.engines.protocol import Adapter, Decoding, EngineSettings, Finished, OnTokens, Output, Request
 from evaluator.errors import EngineError
+
+IMPORTS = ("vllm.v1.engine.llm_engine",)
 
 
 class VllmEngine:
     def __init__(self, settings: EngineSettings) -> None:
-        _set_environment(settings.tuning.batch_invariant)
         import vllm
         from vllm.platforms import current_platform
 
@@ -28,9 +27,7 @@ class VllmEngine:
             )
         # Without a tokenizer, vLLM logs a traceback about a chat warm-up that nothing needs.
         logging.getLogger("vllm.renderers.base").setLevel(logging.ERROR)
-        start, arguments = vllm.LLMEngine.from_engine_args, vllm.EngineArgs(**engine_arguments(settings))
-        _hide_imports_from_the_collector()
-        self._engine = start(arguments)
+        self._engine = vllm.LLMEngine.from_engine_args(vllm.EngineArgs(**engine_arguments(settings)))
         self._tuning = settings.tuning
         self._adapter_ids: dict[str, int] = {}
         given = self._engine.vllm_config.cache_config
@@ -44,7 +41,9 @@ class VllmEngine:
                 "(on a CPU, unset VLLM_CPU_KVCACHE_SPACE), or lower generation.batch_size."
             )
 
-    def generate(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[Finished]:
+    def generate(
+        self, requests: Sequence[Request], decoding: Decoding, on_step: OnTokens
+    ) -> Iterator[Finished]:
         # A prefix left by an earlier batch was computed beside other prompts, and can change an output.
         if self._tuning.shares_prefixes and not self._engine.reset_prefix_cache():
             raise RuntimeError("the prefix cache could not be emptied")
@@ -53,6 +52,7 @@ class VllmEngine:
         adapter = decoding.adapter and self._lora_request(decoding.adapter)
         waiting = enumerate(requests)
         running: dict[str, int] = {}  # how many tokens of each have been searched for a stop string
+        scheduler, ended_tokens = self._engine.engine_core.engine_core.scheduler, 0
         while True:
             # Nothing runs until step(), so the scheduler always meets a fixed batch whole and in order.
             for index, request in islice(waiting, self._tuning.max_num_seqs - len(running)):
@@ -66,10 +66,15 @@ class VllmEngine:
                 return
             if not self._engine.has_unfinished_requests():
                 raise RuntimeError("vLLM dropped a request")
-            if finished := [
-                output for output in self._engine.step() if self._has_ended(output, running, decoding)
-            ]:
-                yield [(int(output.request_id), _output(output.outputs[0])) for output in finished]
+            finished = [
+                (int(output.request_id), _output(output.outputs[0]))
+                for output in self._engine.step()
+                if self._has_ended(output, running, decoding)
+            ]
+            ended_tokens += sum(len(output.token_ids) for _, output in finished)
+            on_step(ended_tokens + sum(request.num_output_tokens for request in scheduler.running))
+            if finished:
+                yield finished
 
     def _lora_request(self, adapter: Adapter) -> Any:
         from vllm.lora.request import LoRARequest
@@ -170,20 +175,16 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
     return arguments
 
 
-@cache
-def _hide_imports_from_the_collector() -> None:
-    """vLLM collects three times as it starts. Once only, or a stopped engine's tensors would be hidden too."""
-    gc.freeze()
-
-
-def _set_environment(batch_invariant: bool) -> None:
-    if batch_invariant:
-        os.environ["VLLM_BATCH_INVARIANT"] = "1"
-    os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"  # an engine in another process batches by arrival time
-    os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
-    os.environ.setdefault("VLLM_HOST_IP", "127.0.0.1")
+def variables(batch_invariant: bool) -> dict[str, str]:
+    """Returns the environment variables that a worker must have before it imports vLLM."""
+    defaults = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}
     if sys.platform == "linux":
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+        defaults["GLOO_SOCKET_IFNAME"] = "lo"
+    chosen = {name: os.environ.get(name, value) for name, value in defaults.items()}
+    chosen["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"  # A scheduler in another process batches by arrival time.
+    if batch_invariant:
+        chosen["VLLM_BATCH_INVARIANT"] = "1"
+    return chosen
 
 
 def _output(result: Any) -> Output:

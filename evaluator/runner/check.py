@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from evaluator.engines.model_facts import read_facts
+from evaluator.engines.model_files import fetch_description
 from evaluator.errors import EngineError, shorten
 from evaluator.runner.plan import Plan, make_plan
 from evaluator.runner.prompts import Prompts, prepare_prompts
@@ -23,7 +25,8 @@ def check_contract(path: Path, overrides: Mapping[str, object]) -> dict[str, Any
     max_output = calls * contract.generation.max_new_tokens
     tokens = dict.fromkeys(("input_tokens", "longest_prompt_tokens", "max_total_tokens", "context_length"))
     try:
-        prompts = prepare_prompts(plan)
+        folder = fetch_description(contract.model)
+        prompts = prepare_prompts(plan, folder, read_facts(folder))
     except EngineError as error:
         log.warning("No tokenizer, so prompts are neither counted nor put in a chat template: %s", error)
     else:

@@ -3,12 +3,11 @@
 import logging
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
 
 from evaluator.differences import differences
-from evaluator.engines.hardware import DeviceRequest
 from evaluator.engines.host import Host
 from evaluator.engines.weights import require_same_files
 from evaluator.errors import EngineError, InputError, listed
@@ -16,7 +15,7 @@ from evaluator.files import require_writable
 from evaluator.hashing import value_sha256
 from evaluator.runner.checkpoints import checkpoint_plans, finished_runs
 from evaluator.runner.generation import Progress, generate
-from evaluator.runner.job import Job, open_host, prepare_jobs
+from evaluator.runner.job import Job, prepare_jobs
 from evaluator.runner.plan import Plan, make_plan
 from evaluator.runner.recorder import Recorder
 from evaluator.runner.resume import open_run, runs_to_resume
@@ -33,7 +32,6 @@ log = logging.getLogger(__name__)
 class RunOptions:
     overrides: Mapping[str, object]
     out: Path
-    device: DeviceRequest = field(default_factory=DeviceRequest)
     fresh: bool = False
     unseal: str | None = None
     trust_scorer: bool = False
@@ -41,7 +39,7 @@ class RunOptions:
 
 
 def execute(
-    paths: Sequence[Path], options: RunOptions, progress: Progress
+    paths: Sequence[Path], options: RunOptions, host: Host, progress: Progress
 ) -> Generator[tuple[int, RunFolder], None, None]:
     """Checks every plan, and then yields each one's index and run as it completes."""
     out = options.out
@@ -59,10 +57,7 @@ def execute(
                 yield index, done
         if not plans:
             return
-        host = stack.enter_context(closing(open_host(options.device)))
-        jobs = list(zip(plans, prepare_jobs(list(plans.values()), options.device, host), strict=True))
-        # Batch-invariant mode patches torch for the rest of the process, so it goes last.
-        jobs.sort(key=lambda each: each[1].settings.tuning.batch_invariant)
+        jobs = list(zip(plans, prepare_jobs(list(plans.values()), host), strict=True))
         resumed = [None for _ in jobs] if options.fresh else runs_to_resume([job for _, job in jobs], out)
         completed: list[RunFolder] = []
         for (index, job), folder in zip(jobs, resumed, strict=True):
@@ -71,7 +66,7 @@ def execute(
             with open_run(job, out, folder, completed, options.unseal) as writer:
                 log_opening(out, writer.record)
                 if not writer.folder.is_complete:
-                    writer.record["replicas"] = options.device.replicas or 1
+                    writer.record["replicas"] = host.request.replicas or 1
                     _fill(job.as_stored_in(writer.record), host, writer, progress, scorers[index])
                 writer.finish()
             completed.append(writer.folder)
@@ -124,7 +119,7 @@ def _fill(job: Job, host: Host, writer: RunWriter, progress: Progress, scorer: S
     try:
         with (
             closing(Recorder(job, writer, progress, scorer)) as recorder,
-            closing(generate(job, host, wanted)) as results,
+            closing(generate(job, host, wanted, progress)) as results,
         ):
             for generated in results:
                 recorder.add(generated)

@@ -16,6 +16,9 @@ from evaluator.runner.strategies.sampling import draw_samples
 class Progress(Protocol):
     def begin(self, name: str, total: int, done: int, correct: int) -> None: ...
 
+    def add_tokens(self, count: int) -> None:
+        """Counts tokens of rows that are still being generated."""
+
     def advance(self, rows: int, correct: int | None, tokens: int) -> None: ...
 
     def end(self) -> None: ...
@@ -29,7 +32,9 @@ class Generated:
     seconds: float
 
 
-def generate(job: Job, host: Host, wanted: Sequence[int]) -> Generator[Generated, None, None]:
+def generate(
+    job: Job, host: Host, wanted: Sequence[int], progress: Progress
+) -> Generator[Generated, None, None]:
     """A fixed batch is generated whole if any of its positions is wanted."""
     generation, strategy = job.plan.contract.generation, job.plan.contract.strategy
     is_fixed = generation.batching == "fixed"
@@ -49,6 +54,6 @@ def generate(job: Job, host: Host, wanted: Sequence[int]) -> Generator[Generated
     batches = job.plan.batches
     indices = sorted({position // generation.batch_size for position in wanted})
     tasks: list[Sequence[int]] = [batches[index] for index in indices] if is_fixed else [wanted]
-    with closing(host.each(tasks, solve)) as results:
+    with closing(host.each(tasks, solve, progress.add_tokens)) as results:
         for attempts, seconds in results:
             yield Generated(dict(sorted(attempts.items())), seconds)

@@ -8,10 +8,10 @@ from typing import Any
 
 from evaluator.engines.completion import CompletionReader, StopCheck
 from evaluator.engines.environment import Machine
-from evaluator.engines.hardware import DeviceRequest
-from evaluator.engines.host import EngineHost, Host
+from evaluator.engines.host import Host
+from evaluator.engines.model_files import fetch_description
 from evaluator.engines.protocol import Adapter, Decoding, EngineSettings, Sampling, Tuning
-from evaluator.engines.tuning import bytes_needed, require_memory, tune
+from evaluator.engines.tuning import bytes_needed, is_batch_invariant, require_memory, tune
 from evaluator.errors import InputError
 from evaluator.runner.plan import Plan
 from evaluator.runner.prompts import Prompts, prepare_prompts
@@ -65,16 +65,9 @@ class Job:
         return replace(self, settings=replace(self.settings, tuning=Tuning(**record["tuning"])))
 
 
-def open_host(request: DeviceRequest) -> Host:
-    if not request.uses_ray:
-        return EngineHost(request)
-    from evaluator.engines.replicas.pool import ReplicaPool
-
-    return ReplicaPool(request)
-
-
-def prepare_jobs(plans: Sequence[Plan], request: DeviceRequest, host: Host) -> list[Job]:
+def prepare_jobs(plans: Sequence[Plan], host: Host) -> list[Job]:
     """Checks every plan before any runs, the quickest checks first."""
+    request = host.request
     for plan in plans:
         engine = plan.contract.generation.engine
         if request.tensor_parallel > 1 and engine != "vllm":
@@ -84,15 +77,19 @@ def prepare_jobs(plans: Sequence[Plan], request: DeviceRequest, host: Host) -> l
                 f'{plan.path}: replicas share out fixed batches. Set generation.batching to "fixed".'
             )
         host.require_installed(engine, has_adapter=plan.contract.model.adapter is not None)
-    all_prompts = [prepare_prompts(plan) for plan in plans]
-    for heads in {prompts.facts.heads for prompts in all_prompts}:
+    machine, gpu_memory = host.machine(), request.gpu_memory
+    folders = [fetch_description(plan.contract.model) for plan in plans]
+    all_facts = list(map(host.facts, folders))
+    for heads in {facts.heads for facts in all_facts}:
         if heads % request.tensor_parallel:
             raise InputError(
                 f"--tensor-parallel is {request.tensor_parallel}, and the model has {heads} attention heads. "
                 "Give a number that divides them."
             )
+    first = plans[0].contract
+    host.prepare(first.generation.engine, batch_invariant=is_batch_invariant(first, machine))
+    all_prompts = list(map(prepare_prompts, plans, folders, all_facts))
 
-    machine, gpu_memory = host.machine(), request.gpu_memory
     if machine.device == "cpu" and gpu_memory is not None:
         log.warning("--gpu-memory has no effect: this run is on the CPU.")
         gpu_memory = None

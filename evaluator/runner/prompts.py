@@ -4,10 +4,10 @@ from array import array
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 
 from evaluator.contract.templates import fill
-from evaluator.engines.model_facts import ModelFacts, read_facts
-from evaluator.engines.model_files import fetch_description
+from evaluator.engines.model_facts import ModelFacts
 from evaluator.engines.tokenizer import Tokenizer, shared_tokenizer
 from evaluator.engines.tuning import round_up
 from evaluator.errors import InputError
@@ -51,9 +51,8 @@ class Prompts:
         return tuple(sorted(token for token in known if 0 <= token < self.facts.vocabulary_size))
 
 
-def prepare_prompts(plan: Plan) -> Prompts:
-    folder = fetch_description(plan.contract.model)
-    encoder, facts = Encoder(shared_tokenizer(folder), plan.contract.prompt.chat_template), read_facts(folder)
+def prepare_prompts(plan: Plan, folder: Path, facts: ModelFacts) -> Prompts:
+    encoder = Encoder(shared_tokenizer(folder), plan.contract.prompt.chat_template)
 
     def encode_from(start: int) -> list[EncodedPrompt]:
         return encoder(

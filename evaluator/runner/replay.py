@@ -1,9 +1,9 @@
 """`evaluator replay`: generating a run again, to see whether it repeats."""
 
 import logging
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import closing
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,10 @@ from evaluator.data.examples import Examples, draw_examples
 from evaluator.data.problems import Problem
 from evaluator.differences import differences
 from evaluator.engines.completion import Completion
-from evaluator.engines.hardware import DeviceRequest
 from evaluator.engines.host import Host
 from evaluator.errors import InputError
 from evaluator.runner.generation import Progress, generate
-from evaluator.runner.job import Job, open_host, prepare_jobs
+from evaluator.runner.job import Job, prepare_jobs
 from evaluator.runner.plan import Plan
 from evaluator.runner.rows import score_columns
 from evaluator.runner.strategies.calls import Call
@@ -33,7 +32,7 @@ def replay(
     folder: RunFolder,
     overrides: Mapping[str, object],
     batches: int | None,
-    device: DeviceRequest,
+    host: Host,
     progress: Progress,
 ) -> dict[str, Any]:
     """The problems come from the run's own rows, so their source is not needed. Nothing is stored."""
@@ -41,19 +40,17 @@ def replay(
     plan = _plan(folder, record, overrides)
     stored_batch_size = read_toml(folder.contract_file)["generation"]["batch_size"]
     count = len(plan.problems) if batches is None else min(len(plan.problems), batches * stored_batch_size)
-    with closing(open_host(device)) as host:
-        [job] = prepare_jobs([plan], device, host)
-        if job.plan.hashes["generation_hash"] == record["generation_hash"] and all(
-            job.environment[key] == record["environment"][key] for key in ("device", "tensor_parallel_size")
-        ):
-            job = job.as_stored_in(record)
-        # The log outlives a failure, whose message points to it.
-        log_file = Path(tempfile.mkdtemp(prefix="evaluator-replay-")) / "engine.log"
-        log.info("%s: %s on %s", plan.contract.name, job.settings.engine, job.settings.device)
-        effective = host.use(job.settings, job.decoding, log_file)
-        rows = list(_differing_rows(folder, job, count, host, progress))
-    log_file.unlink(missing_ok=True)
-    log_file.parent.rmdir()
+    [job] = prepare_jobs([plan], host)
+    if job.plan.hashes["generation_hash"] == record["generation_hash"] and all(
+        job.environment[key] == record["environment"][key] for key in ("device", "tensor_parallel_size")
+    ):
+        job = job.as_stored_in(record)
+    # The log outlives a failure, whose message points to it.
+    log_file = Path(tempfile.mkdtemp(prefix="evaluator-replay-")) / "engine.log"
+    log.info("%s: %s on %s", plan.contract.name, job.settings.engine, job.settings.device)
+    effective = host.use(job.settings, job.decoding, log_file)
+    rows = list(_differing_rows(folder, job, count, host, progress))
+    shutil.rmtree(log_file.parent, ignore_errors=True)
 
     before = record["environment"] | {"engine_settings": record.get("engine_settings")}
     return {
@@ -108,7 +105,7 @@ def _differing_rows(
     next_position = 0
     progress.begin(job.plan.contract.name, count, 0, 0)
     try:
-        for generated in generate(job, host, range(count)):
+        for generated in generate(job, host, range(count), progress):
             for position, attempt in generated.attempts.items():
                 if position < count:
                     early[position] = [

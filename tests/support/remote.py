@@ -14,10 +14,8 @@ class RemoteScript(Script):
         super().__init__()
         self.folder = Path(folder)
 
-    def generate(self, requests, decoding):
-        import ray
-
-        node, first = ray.get_runtime_context().get_node_id(), bytes(list(requests[0].token_ids)).decode()
+    def generate(self, requests, decoding, on_step):
+        node, first = os.environ.get("TEST_NODE"), bytes(list(requests[0].token_ids)).decode()
         (self.folder / f"batch-{time.time_ns()}-{os.getpid()}").write_text(first)
         if self._told("die") == first:
             os._exit(1)
@@ -27,7 +25,7 @@ class RemoteScript(Script):
         if (self.folder / "hold").exists():  # The other node must not finish the run alone.
             while not (self.folder / "held").exists():
                 time.sleep(0.05)
-        return super().generate(requests, decoding)
+        return super().generate(requests, decoding, on_step)
 
     def _told(self, name):
         return (self.folder / name).read_text() if (self.folder / name).exists() else None

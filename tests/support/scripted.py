@@ -58,11 +58,10 @@ class Script:
         self.closed = 0
 
     def __call__(self, settings):
-        print("engine chatter")
         self.starts.append(settings)
         return self
 
-    def generate(self, requests, decoding):
+    def generate(self, requests, decoding, on_step):
         texts = [bytes(list(request.token_ids)).decode() for request in requests]
         self.batches.append(texts)
         self.decodings.append(decoding)

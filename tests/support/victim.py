@@ -9,6 +9,7 @@ import sys
 
 from evaluator.cli import main
 from evaluator.engines import host
+from tests.support.in_process import InProcessWorker
 from tests.support.scripted import Script
 
 _FILE_EVENTS = ("open", "os.mkdir", "os.rename", "os.remove", "os.rmdir")
@@ -30,6 +31,7 @@ def start(arguments, out, harm, moment):
 
 def _run(arguments, out, harm, moment):
     host.ENGINES["vllm"] = Script()
+    host.WorkerProcess = InProcessWorker
     host.require_installed = lambda *_: None
     seen = 0
 

@@ -1,19 +1,19 @@
-"""One replica: an engine host in a process of Ray's."""
+"""One replica: a Ray actor that owns a worker process."""
 
 import os
 import platform
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from evaluator.contract.schema import Model
-from evaluator.engines import host
 from evaluator.engines.environment import Machine
-from evaluator.engines.hardware import DeviceRequest, keep_freed_memory
-from evaluator.engines.protocol import Decoding, Engine, EngineSettings, Finished, Request
+from evaluator.engines.hardware import DeviceRequest
+from evaluator.engines.host import LocalHost, Start
+from evaluator.engines.protocol import Decoding, EngineSettings, Finished, Request
 from evaluator.engines.weights import Weights, require_same_files
 from evaluator.errors import EvaluatorError
 from evaluator.version import __version__
@@ -27,9 +27,8 @@ class Reply(NamedTuple):
 
 class Replica:
     def __init__(self, request: DeviceRequest, variables: Mapping[str, str]) -> None:
-        os.environ.update(variables)  # before torch is imported, which reads them once
-        keep_freed_memory()
-        self._host = host.EngineHost(request)
+        os.environ.update(variables)  # The worker inherits them.
+        self._host = LocalHost(request)
         self._log = Path(tempfile.gettempdir()) / f"evaluator-replica-{os.getpid()}.log"
 
     def call(self, method: str, *arguments: Any) -> Reply:
@@ -53,17 +52,13 @@ class Replica:
         return self._host.weights(model)
 
     def use(
-        self,
-        start: Callable[[EngineSettings], Engine],
-        model: Model,
-        settings: EngineSettings,
-        decoding: Decoding,
+        self, start: Start, model: Model, settings: EngineSettings, decoding: Decoding
     ) -> dict[str, object]:
-        host.ENGINES[settings.engine] = start
-        return self._host.use(replace(settings, model_folder=self.weights(model).folder), decoding, self._log)
+        settings = replace(settings, model_folder=self.weights(model).folder)
+        return self._host.use(settings, decoding, self._log, start)
 
     def generate(self, requests: Sequence[Request]) -> Finished:
-        return [each for finished in self._host.generate(requests) for each in finished]
+        return [each for finished in self._host.generate(requests, lambda count: None) for each in finished]
 
     def close(self) -> None:
         self._host.close()

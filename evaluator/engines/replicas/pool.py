@@ -17,7 +17,8 @@ from evaluator.engines import host
 from evaluator.engines.environment import Machine
 from evaluator.engines.hardware import DeviceRequest, usable_cores
 from evaluator.engines.host import Result, Task
-from evaluator.engines.protocol import Decoding, EngineSettings, Finished, Generate, Request
+from evaluator.engines.model_facts import ModelFacts, read_facts
+from evaluator.engines.protocol import Decoding, EngineSettings, Finished, Generate, OnTokens, Request
 from evaluator.engines.replicas.actor import Replica, Reply
 from evaluator.engines.replicas.cluster import connected
 from evaluator.engines.replicas.dispatch import Lost, dispatch
@@ -36,7 +37,7 @@ _logger = logging.getLogger(__name__)
 
 class ReplicaPool:
     def __init__(self, request: DeviceRequest) -> None:
-        self._count, self._address, self._request = request.replicas or 1, request.ray_address, request
+        self._count, self._address, self.request = request.replicas or 1, request.ray_address, request
         self._engines: dict[tuple[str, bool], None] = {}
         self._models: dict[Path, Model] = {}
         self._actors: list[Actor] = []
@@ -62,6 +63,12 @@ class ReplicaPool:
         free = min(machine.free_bytes // max(1, sharing[name]) for name, _, machine in described)
         return replace(first, free_bytes=free)
 
+    def facts(self, folder: Path) -> ModelFacts:
+        return read_facts(folder)
+
+    def prepare(self, engine: str, *, batch_invariant: bool) -> None:
+        """Each replica imports its engine when it is first used."""
+
     def weights(self, model: Model) -> Weights:
         weights: Weights = self._ask_all("weights", model)[0]
         self._models[weights.folder] = model.model_copy(update={"adapter": None, "adapter_revision": None})
@@ -84,7 +91,7 @@ class ReplicaPool:
         return dict(self._effective)
 
     def each(
-        self, tasks: Sequence[Task], work: Callable[[Task, Generate], Iterator[Result]]
+        self, tasks: Sequence[Task], work: Callable[[Task, Generate], Iterator[Result]], on_tokens: OnTokens
     ) -> Generator[tuple[Result, float], None, None]:
         def on_replica(actor: Actor, task: Task) -> list[Result]:
             if not self._is_alive(actor):
@@ -118,16 +125,16 @@ class ReplicaPool:
         with self._stack:
             if actors := list(self._actors):
                 # An engine over several cards has processes of its own to end.
-                if self._request.tensor_parallel > 1:
+                if self.request.tensor_parallel > 1:
                     stopping = [actor.call.remote("close") for actor in actors]
                     self._ray.wait(stopping, num_returns=len(actors), timeout=_STOP_SECONDS)
                 for actor in actors:
                     self._drop(actor)
 
     def _plan_resources(self) -> None:
-        has, request = self._ray.cluster_resources(), self._request
+        has, request = self._ray.cluster_resources(), self.request
         on_gpus = request.device == "cuda" or (request.device == "auto" and has.get("GPU", 0) > 0)
-        self._request = replace(request, device="cuda" if on_gpus else "cpu")
+        self._replica_request = replace(request, device="cuda" if on_gpus else "cpu")
         is_own = self._address is None
         given = os.environ.get("OMP_NUM_THREADS", "")
         threads = int(given) if given.isdecimal() else max(1, usable_cores() // self._count if is_own else 1)
@@ -146,7 +153,7 @@ class ReplicaPool:
         actor_class = self._ray.remote(Replica).options(
             num_cpus=self._needs["CPU"], num_gpus=self._needs["GPU"], scheduling_strategy="SPREAD"
         )
-        actors = [actor_class.remote(self._request, self._variables) for _ in range(count)]
+        actors = [actor_class.remote(self._replica_request, self._variables) for _ in range(count)]
         self._actors += actors
         deadline = monotonic() + PLACEMENT_SECONDS
         try:

@@ -1,0 +1,81 @@
+"""What a worker process does for its owner. All that needs torch happens here."""
+
+import gc
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from time import monotonic
+
+from evaluator.engines.environment import Machine, inspect_machine
+from evaluator.engines.hardware import DeviceRequest
+from evaluator.engines.model_facts import ModelFacts, read_facts
+from evaluator.engines.protocol import Decoding, Engine, EngineSettings, Finished, Request
+
+_SECONDS_BETWEEN_COUNTS = 0.5
+
+
+class EngineService:
+    def __init__(self, on_tokens: Callable[[int], None]) -> None:
+        self._on_tokens = on_tokens
+        self._engine: Engine | None = None
+        self._settings: EngineSettings | None = None
+
+    def prepare(self, variables: Mapping[str, str], modules: Sequence[str]) -> None:
+        """Sets the variables, and then imports the modules, some of which read them only then."""
+        os.environ.update(variables)
+        for module in modules:
+            import_module(module)
+        if self._settings is None:
+            gc.freeze()  # vLLM collects three times as it starts. An engine's tensors must stay collectable.
+
+    def machine(self, request: DeviceRequest) -> Machine:
+        return inspect_machine(request)
+
+    def facts(self, folder: Path) -> ModelFacts:
+        return read_facts(folder)
+
+    def use(
+        self, start: Callable[[EngineSettings], Engine], settings: EngineSettings, decoding: Decoding
+    ) -> dict[str, object]:
+        """Starts an engine, unless the present one has these settings, and returns its effective settings."""
+        if self._engine is not None and settings != self._settings:
+            self._engine.close()
+            self._engine = None
+            gc.unfreeze()  # A stopped engine's tensors are held in cycles, which vLLM hides from the collector.
+            gc.collect()
+        self._settings, self._decoding = settings, decoding
+        if self._engine is None:
+            self._engine = start(settings)
+        else:
+            print(
+                "This run shares the engine of the one before it, whose log has the start-up.",
+                file=sys.stderr,
+            )
+        return self._engine.effective_settings()
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[Finished]:
+        assert self._engine is not None
+        reported, due = 0, monotonic() + _SECONDS_BETWEEN_COUNTS
+
+        def count(tokens: int) -> None:
+            nonlocal reported, due
+            if monotonic() >= due:
+                self._on_tokens(tokens - reported)
+                reported, due = tokens, monotonic() + _SECONDS_BETWEEN_COUNTS
+
+        yield from self._engine.generate(requests, self._decoding, count)
+
+    def exit(self) -> None:
+        """Ends the process without the seconds that freeing an engine's objects one by one would take."""
+        try:
+            if self._engine is not None and self._settings and self._settings.tensor_parallel > 1:
+                self._engine.close()  # It has processes and shared memory of its own.
+            elif "vllm" in sys.modules:
+                from vllm.distributed import destroy_distributed_environment, destroy_model_parallel
+
+                destroy_model_parallel()
+                destroy_distributed_environment()  # This removes its file from the temporary folder.
+        finally:
+            os._exit(0)

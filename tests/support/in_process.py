@@ -1,0 +1,33 @@
+"""A worker that is no process, so that a test can reach into its scripted engine."""
+
+from collections.abc import Generator
+
+from evaluator.engines.service import EngineService
+from evaluator.engines.worker import as_failure
+
+
+class InProcessWorker:
+    is_usable = True
+
+    def __init__(self):
+        self._service = EngineService(lambda count: None)
+
+    def log_to(self, log):
+        log.touch()
+
+    def send(self, method, *arguments):
+        pass
+
+    def call(self, method, *arguments):
+        [result] = self.stream(method, *arguments)
+        return result
+
+    def stream(self, method, *arguments, on_tokens=None):
+        try:
+            result = getattr(self._service, method)(*arguments)
+            yield from result if isinstance(result, Generator) else [result]
+        except Exception as error:
+            raise as_failure(error) from error
+
+    def close(self):
+        pass
