@@ -13,6 +13,7 @@ from evaluator.analysis.summary import summarise_run
 from evaluator.differences import differences
 from evaluator.errors import InputError, listed
 
+_ENGINE = ("tuning", "engine_settings")
 _GUARANTEES = ("fixed_batches", "batch_invariant")
 _TESTED = {"accuracy": "correct", "strict_format": "strict_format_valid"}
 
@@ -98,7 +99,7 @@ def _changes(baseline: LoadedRun, run: LoadedRun) -> dict[str, Any]:
         return {"version": each.record["scoring_version"], **each.contract["scoring"]}
 
     def environment(each: LoadedRun) -> dict[str, Any]:
-        return {**each.record.get("environment", {}), "engine_settings": each.record.get("engine_settings")}
+        return each.record.get("environment", {}) | {key: each.record.get(key) for key in _ENGINE}
 
     rules = {
         k: v
@@ -112,7 +113,7 @@ def _changes(baseline: LoadedRun, run: LoadedRun) -> dict[str, Any]:
         "scoring": differences(scoring(baseline), scoring(run)),
         "verdicts_on_same_outputs": judged,
         # Engine settings follow from the contract, so they are news only where that is the same.
-        "environment": {k: v for k, v in around.items() if not (rules and k.startswith("engine_settings"))},
+        "environment": {k: v for k, v in around.items() if not (rules and k.startswith(_ENGINE))},
     }
 
 

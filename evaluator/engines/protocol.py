@@ -21,7 +21,7 @@ Finished = list[tuple[int, Output]]  # the index of each request, and what was g
 
 @dataclass(frozen=True)
 class Tuning:
-    """How vLLM is sized and sped up. Each of these can change an output, so a run stores them."""
+    """How an engine is fed, sized and sped up. Each of these can change an output, so a run stores them."""
 
     max_model_len: int
     max_num_seqs: int
@@ -34,6 +34,8 @@ class Tuning:
     batch_invariant: bool
     chunks_prompts: bool
     max_adapter_rank: int
+    # Each default is the behaviour of the runs that were stored without the field.
+    reads_tokenizer_file: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,12 @@
 """The one tokenizer of a run. Engines get token ids, so neither can add a token of its own."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cached_property
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -11,18 +16,24 @@ from evaluator.imports import import_quietly
 
 # Some chat templates print today's date, which would make one contract a new prompt every day.
 _TEMPLATE_DATE = datetime(2025, 1, 1)
+_EXCERPT = 30
 
 
 class Tokenizer:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, from_file: bool = True) -> None:
+        """AutoTokenizer rebuilds a tokenizer from its class's name, and may then not encode as its file says.
+
+        It is used only where there is no tokenizer.json, and for stored runs that were made with it.
+        """
+        self.folder = folder
+        has_file = from_file and (folder / "tokenizer.json").exists()
+        loader = import_quietly("transformers", "TokenizersBackend" if has_file else "AutoTokenizer")
         remedy = "Save the tokenizer beside the model."
         # Given a config alone, transformers would make up a tokenizer with no vocabulary.
         if not any(folder.glob("tokenizer.*")) and not any(folder.glob("vocab.*")):
             raise InputError(f"model.id: {folder} has no tokenizer. {remedy}")
         try:
-            self._tokenizer = import_quietly("transformers", "AutoTokenizer").from_pretrained(
-                folder, trust_remote_code=False
-            )
+            self._tokenizer = loader.from_pretrained(folder, trust_remote_code=False)
             self._backend = self._tokenizer.backend_tokenizer
         except Exception as error:  # The tokenizers library raises bare Exceptions.
             raise InputError(
@@ -63,6 +74,28 @@ class Tokenizer:
         """The tokens as a continuation: at the start of a text, SentencePiece would drop a space."""
         text: str = self._backend.decode([*self._anchor, *token_ids], skip_special_tokens=False)
         return text[self._anchor_length :]
+
+    def first_garbled(
+        self, texts: Sequence[str], encoded: Sequence[Sequence[int]]
+    ) -> tuple[int, str, str] | None:
+        """Returns the index of the first text that its tokens do not spell, with both spellings at the fault."""
+        decoded = self._backend.decode_batch(encoded, skip_special_tokens=False)
+        for index, (text, spelt) in enumerate(zip(texts, decoded, strict=True)):
+            if text != spelt and (meant := self._wording(text)) != (got := self._wording(spelt)):
+                alike = sum(takewhile(bool, map(eq, meant, got)))
+                start = max(0, alike - _EXCERPT // 2)
+                return index, meant[start : start + _EXCERPT], got[start : start + _EXCERPT]
+        return None
+
+    def _wording(self, text: str) -> str:
+        """Leaves out what sound tokenizers alter: added tokens, amounts of space, and Unicode's variants."""
+        text = " ".join(unicodedata.normalize("NFKC", self._added_tokens.sub(" ", text)).split())
+        return text if text.isprintable() else " ".join("".join(filter(str.isprintable, text)).split())
+
+    @cached_property
+    def _added_tokens(self) -> re.Pattern[str]:
+        tokens = {token.content for token in self._backend.get_added_tokens_decoder().values()}
+        return re.compile("|".join(map(re.escape, sorted(tokens, key=len, reverse=True))) or "(?!)")
 
 
 _in_use: WeakValueDictionary[str, Tokenizer] = WeakValueDictionary()

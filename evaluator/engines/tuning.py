@@ -82,6 +82,7 @@ def tune(
         batch_invariant=batch_invariant,
         chunks_prompts=chunks_prompts,
         max_adapter_rank=adapter_rank and min(rank for rank in ADAPTER_RANKS if rank >= adapter_rank),
+        reads_tokenizer_file=True,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from evaluator.engines.model_facts import read_facts
 from evaluator.engines.model_files import fetch_description
+from evaluator.engines.tokenizer import shared_tokenizer
 from evaluator.errors import EngineError, shorten
 from evaluator.runner.plan import Plan, make_plan
 from evaluator.runner.prompts import Prompts, prepare_prompts
@@ -26,7 +27,8 @@ def check_contract(path: Path, overrides: Mapping[str, object]) -> dict[str, Any
     tokens = dict.fromkeys(("input_tokens", "longest_prompt_tokens", "max_total_tokens", "context_length"))
     try:
         folder = fetch_description(contract.model)
-        prompts = prepare_prompts(plan, folder, read_facts(folder))
+        facts = read_facts(folder)
+        prompts = prepare_prompts(plan, shared_tokenizer(folder), facts)
     except EngineError as error:
         log.warning("No tokenizer, so prompts are neither counted nor put in a chat template: %s", error)
     else:

@@ -11,6 +11,7 @@ from evaluator.engines.environment import Machine
 from evaluator.engines.host import Host
 from evaluator.engines.model_files import fetch_description
 from evaluator.engines.protocol import Adapter, Decoding, EngineSettings, Sampling, Tuning
+from evaluator.engines.tokenizer import Tokenizer, shared_tokenizer
 from evaluator.engines.tuning import bytes_needed, is_batch_invariant, require_memory, tune
 from evaluator.errors import InputError
 from evaluator.runner.plan import Plan
@@ -62,7 +63,11 @@ class Job:
 
     def as_stored_in(self, record: Mapping[str, Any]) -> "Job":
         """With the engine tuned as it was for that run, whatever this release would choose."""
-        return replace(self, settings=replace(self.settings, tuning=Tuning(**record["tuning"])))
+        tuning, prompts = Tuning(**record["tuning"]), self.prompts
+        if not tuning.reads_tokenizer_file:
+            tokenizer = Tokenizer(prompts.encoder.tokenizer.folder, from_file=False)
+            prompts = prepare_prompts(self.plan, tokenizer, prompts.facts)
+        return replace(self, prompts=prompts, settings=replace(self.settings, tuning=tuning))
 
 
 def prepare_jobs(plans: Sequence[Plan], host: Host) -> list[Job]:
@@ -88,7 +93,7 @@ def prepare_jobs(plans: Sequence[Plan], host: Host) -> list[Job]:
             )
     first = plans[0].contract
     host.prepare(first.generation.engine, batch_invariant=is_batch_invariant(first, machine))
-    all_prompts = list(map(prepare_prompts, plans, folders, all_facts))
+    all_prompts = list(map(prepare_prompts, plans, map(shared_tokenizer, folders), all_facts))
 
     if machine.device == "cpu" and gpu_memory is not None:
         log.warning("--gpu-memory has no effect: this run is on the CPU.")

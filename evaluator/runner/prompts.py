@@ -1,14 +1,15 @@
 """A plan's prompts as the model will get them."""
 
 from array import array
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
 
 from evaluator.contract.templates import fill
+from evaluator.data.problems import Problem
 from evaluator.engines.model_facts import ModelFacts
-from evaluator.engines.tokenizer import Tokenizer, shared_tokenizer
+from evaluator.engines.tokenizer import Tokenizer
 from evaluator.engines.tuning import round_up
 from evaluator.errors import InputError
 from evaluator.hashing import text_sha256
@@ -29,9 +30,17 @@ class Encoder:
     def as_sent(self, text: str) -> str:
         return self.tokenizer.as_chat(text) if self.is_chat else text
 
-    def __call__(self, texts: list[str]) -> list[EncodedPrompt]:
+    def __call__(self, texts: list[str], rows: Sequence[Problem] = ()) -> list[EncodedPrompt]:
+        """With the rows that the texts ask, it refuses a text that the model would not get as it is written."""
         sent = list(map(self.as_sent, texts))
         encoded = self.tokenizer.encode(sent, special_tokens=not self.is_chat)  # A chat template has its own.
+        if rows and (garbled := self.tokenizer.first_garbled(sent, encoded)):
+            index, meant, got = garbled
+            raise InputError(
+                f"model.id: the tokenizer in {self.tokenizer.folder} garbles the prompt of row "
+                f"{rows[index].row_id}: {meant!r} reaches the model as {got!r}. Put the model's original "
+                "tokenizer.json there, or reword the text if the model has no token for it."
+            )
         return [
             EncodedPrompt(text_sha256(text), array("i", ids)) for text, ids in zip(sent, encoded, strict=True)
         ]
@@ -51,13 +60,12 @@ class Prompts:
         return tuple(sorted(token for token in known if 0 <= token < self.facts.vocabulary_size))
 
 
-def prepare_prompts(plan: Plan, folder: Path, facts: ModelFacts) -> Prompts:
-    encoder = Encoder(shared_tokenizer(folder), plan.contract.prompt.chat_template)
+def prepare_prompts(plan: Plan, tokenizer: Tokenizer, facts: ModelFacts) -> Prompts:
+    encoder = Encoder(tokenizer, plan.contract.prompt.chat_template)
 
     def encode_from(start: int) -> list[EncodedPrompt]:
-        return encoder(
-            [plan.render(problem.text) for problem in plan.problems[start : start + _ENCODED_AT_ONCE]]
-        )
+        rows = plan.problems[start : start + _ENCODED_AT_ONCE]
+        return encoder([plan.render(problem.text) for problem in rows], rows)
 
     with ThreadPoolExecutor(2) as threads:  # One keeps the tokenizer busy while the other is in Python.
         encoded = list(
@@ -76,7 +84,7 @@ def _room(plan: Plan, lengths: list[int], encoder: Encoder, context: int | None)
     for later in filter(None, (strategy.critique_template, strategy.revise_template)):
         outputs = later.count("{draft}") + later.count("{critique}")
         spare = _TEMPLATE_ALLOWANCE + new_tokens * (1 + outputs * _TOKENS_WHEN_READ_BACK)
-        prompts = encoder([fill(later, problem=problem.text) for problem in plan.problems])
+        prompts = encoder([fill(later, problem=problem.text) for problem in plan.problems], plan.problems)
         needed = (len(prompt.token_ids) + spare for prompt in prompts)
         room = [max(first, min(then, context or then)) for first, then in zip(room, needed, strict=True)]
     return room
