@@ -93,6 +93,7 @@ def test_a_script_with_no_main_guard_is_left_as_it_was(tmp_path, qwen3):
         (faulty.be_killed, "killed by SIGKILL"),
         (faulty.leave, "exited with status 1, and last printed: the driver went away"),
         (faulty.fail_validation, "block_size: Input should be a valid integer"),
+        (faulty.point_to_the_log, "after ModuleNotFoundError: No module named 'timm'"),
         (faulty.wrap_an_error, "caused by OSError: libcuda.so.1: cannot open"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -20,7 +21,8 @@ _BOOTSTRAP = """import sys; sys.path[:] = sys.argv[2:]
 from evaluator.engines.worker import serve; serve(int(sys.argv[1]))"""
 _EXIT_SECONDS = 10
 _POLL_SECONDS = 0.2
-_TAIL_BYTES = 1 << 14
+_TAIL_BYTES = 1 << 18
+_LOGGED_ERROR = re.compile(r"ERROR .*\] ([\w.]*(?:Error|Exception): .+)")
 _STACK_DUMP = "Fatal Python error"
 
 
@@ -71,8 +73,15 @@ class WorkerProcess:
             else:
                 yield message.value
         self._is_busy = False
-        if message.kind == "error":
-            raise message.value
+        if message.kind == "end":
+            with self._lock:
+                self._tail = b""  # What was printed until now explains no later failure.
+        else:
+            raise (
+                self._with_logged_cause(message.value)
+                if isinstance(message.value, WorkerFailure)
+                else message.value
+            )
 
     def close(self) -> None:
         """Returns when the worker is gone and its memory is free. Only an idle engine is asked to stop."""
@@ -139,6 +148,16 @@ class WorkerProcess:
         # Python's own start-up may have printed something first.
         self._is_ready = self._is_ready or any(line.endswith(READY) for line in self._replies)
         return cast(Message, pickle.load(self._replies))
+
+    def _with_logged_cause(self, failure: WorkerFailure) -> WorkerFailure:
+        """vLLM logs some causes, such as those in its own workers, and raises only "see the logs"."""
+        self._kill()  # An engine that has failed is not used again, and now its output is complete.
+        logged = _LOGGED_ERROR.search(self._tail.decode(errors="replace"))
+        if logged is None or logged[1].partition(": ")[2][:40] in failure.cause:
+            return failure
+        return WorkerFailure(
+            f"{failure.cause}, after {shorten(logged[1].strip(), 400)}", failure.is_out_of_memory
+        )
 
     def _death(self) -> WorkerFailure:
         with suppress(subprocess.TimeoutExpired):

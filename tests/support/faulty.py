@@ -60,6 +60,11 @@ def wrap_an_error(on_step):
     raise RuntimeError("Engine initialization failed.") from OSError("libcuda.so.1:\ncannot open")
 
 
+def point_to_the_log(on_step):
+    print("ERROR 01-01 00:00:00 [registry.py:9] ModuleNotFoundError: No module named 'timm'")
+    raise ValueError("Please check the logs for more details.")
+
+
 def hold_the_interpreter(on_step):
     """No other thread of the worker can run meanwhile."""
     Path("held").touch()
