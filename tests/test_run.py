@@ -232,7 +232,7 @@ def test_absent_vllm_is_not_replaced_by_transformers(project, monkeypatch):
 
 def test_too_little_memory_is_refused_before_loading(project, script, monkeypatch):
     monkeypatch.setattr(hardware, "free_and_total_memory", lambda device: (1 << 20, 1 << 30))
-    assert_refused(project.run(), "too little memory", "batch_size", status=3)
+    assert_refused(project.run(), "too little memory", "Free some", status=3)
     assert not script.starts
 
 

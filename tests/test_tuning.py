@@ -1,4 +1,4 @@
-"""Engine settings, the GPU's included, as far as they can be checked without one."""
+"""The rules for engine settings and memory. tests/test_simulated_gpu.py puts them to vLLM."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,41 +10,39 @@ from evaluator.contract.document import load_contract
 from evaluator.engines import vllm_engine
 from evaluator.engines.drafts import draft
 from evaluator.engines.environment import Machine
-from evaluator.engines.model_facts import ModelFacts
+from evaluator.engines.memory import GIB, plan_memory, require_memory
+from evaluator.engines.model_facts import AttentionLayer, ModelFacts
 from evaluator.engines.protocol import EngineSettings
-from evaluator.engines.tuning import GIB, bytes_needed, require_memory, tune
+from evaluator.engines.tuning import tune
+from evaluator.engines.weights import Weights
 from evaluator.errors import EngineError
-from tests.support.paths import ROOT, require_vllm
+from tests.support.paths import ROOT
 
 QWEN3 = ModelFacts(
     32768,
     frozenset(),
-    2 * 28 * 8 * 128,
+    (AttentionLayer(8, 2 * 128, None),) * 28,
     vocabulary_size=151_936,
     has_only_full_attention=True,
+    has_recurrent_layers=False,
     heads=16,
-    cache_heads=8,
 )
-
-
-@pytest.fixture(autouse=True)
-def a_card(monkeypatch):
-    monkeypatch.setattr(vllm_engine, "free_and_total_memory", lambda device: (40 * GIB, 80 * GIB))
+WEIGHTS = Weights(Path("m"), 596_049_920, 0, 151_936 * 1024, 0)
 
 
 def machine(device, cards=1):
-    return Machine(device, cards, 40 * GIB, 80 * GIB, device != "cpu", frozenset(), {})
+    return Machine(device, cards, 40 * GIB, 80 * GIB, None if device == "cpu" else (9, 0), frozenset(), {})
 
 
-def tuned(room, device, **overrides):
+def tuned(room, device, facts=QWEN3, **overrides):
     keys = {key.replace("__", "."): value for key, value in overrides.items()}
-    return tune(load_contract(ROOT / "contracts/baseline.toml", keys), room, QWEN3, machine(device))
+    return tune(load_contract(ROOT / "contracts/baseline.toml", keys), room, facts, machine(device))
 
 
-def on_gpu(gpu_memory=None):
+def on_gpu(share=None, weights=WEIGHTS):
     chosen = tuned([800] * 1000, "cuda:1")
-    needed = bytes_needed(596_049_920, chosen, QWEN3, "bfloat16", machine("cuda:1"))
-    return EngineSettings("vllm", Path("m"), "bfloat16", 42, "cuda:1", gpu_memory, needed, chosen)
+    memory = plan_memory(weights, chosen, QWEN3, "bfloat16", machine("cuda:1"), share)
+    return EngineSettings("vllm", Path("m"), "bfloat16", 42, "cuda:1", memory, chosen)
 
 
 def test_the_cache_holds_the_largest_batch_in_whole_blocks():
@@ -64,30 +62,44 @@ def test_continuous_batching_fills_a_quarter_of_the_card_and_is_batch_invariant(
     assert (chosen.max_num_seqs, chosen.batch_invariant) == (20 * GIB // (800 * 28 * 2 * 8 * 128 * 2), True)
     assert not on_gpu().tuning.batch_invariant
     contract = load_contract(ROOT / "contracts/baseline.toml")
-    assert tune(contract, [800], QWEN3, machine("cuda:0"), adapter_rank=8).batch_invariant
+    adapted = contract.model_copy(update={"model": contract.model.model_copy(update={"adapter": "lora"})})
+    assert tune(adapted, [800], QWEN3, machine("cuda:0"), adapter_rank=8).batch_invariant
     assert not tuned([800], "cpu", generation__batching="continuous").batch_invariant
 
 
-def test_a_gpu_run_claims_what_it_needs_unless_told():
-    needed, told = vllm_engine.engine_arguments(on_gpu()), vllm_engine.engine_arguments(on_gpu(0.5))
-    assert 0.05 < needed["gpu_memory_utilization"] < 0.1
-    assert (told["gpu_memory_utilization"], "kv_cache_memory_bytes" in told) == (0.5, False)
-    assert not needed["enforce_eager"]
-
-    require_vllm()
-    from vllm import EngineArgs
-
-    parsed = EngineArgs(**needed)
-    assert (parsed.device_ids, parsed.compilation_config.inductor_compile_config["deterministic"]) == (
-        [1],
-        True,
-    )
+def test_a_recurrent_model_is_not_batch_invariant_and_keeps_to_its_batch_size():
+    hybrid = replace(QWEN3, has_recurrent_layers=True, has_only_full_attention=False)
+    chosen = tuned([800] * 1000, "cuda:0", hybrid, generation__batching="continuous")
+    assert (chosen.batch_invariant, chosen.max_num_seqs) == (False, 32)
 
 
-@pytest.mark.parametrize(("share", "remedy"), [(0.01, "Raise it"), (0.9, "Lower it")])
-def test_a_share_of_the_card_that_cannot_work(share, remedy):
-    with pytest.raises(EngineError, match=remedy):
-        require_memory(on_gpu(share), machine("cuda:1"))
+def test_only_a_long_run_on_a_gpu_compiles():
+    assert not tuned([800] * 1000, "cuda:0").compiles
+    assert tuned([4400] * 1000, "cuda:0", generation__max_new_tokens=4096).compiles
+    assert not tuned([4400] * 1000, "cpu", generation__max_new_tokens=4096).compiles
+
+
+@pytest.mark.parametrize(
+    ("share", "weights_gib", "cache_gib", "ending"),
+    [
+        (0.05, 1, 3, "is 4.0 GiB. Raise it, or lower generation.batch_size or generation.max_new_tokens."),
+        (0.05, 9, 3, "is 4.0 GiB. Raise it."),
+        (0.9, 1, 3, "40.0 GiB are free. Lower it."),
+        (
+            None,
+            1,
+            50,
+            "40.0 GiB free. Free some, or lower generation.batch_size or generation.max_new_tokens.",
+        ),
+        (None, 50, 3, "40.0 GiB free. Free some."),
+        (None, 90, 3, "80.0 GiB in all. Use a larger card, or several with --tensor-parallel."),
+    ],
+)
+def test_a_refusal_names_only_remedies_that_can_work(share, weights_gib, cache_gib, ending):
+    weights = replace(WEIGHTS, float_values=0, quantised_bytes=weights_gib * GIB)
+    with pytest.raises(EngineError) as refusal:
+        require_memory(on_gpu(share, weights), cache_gib * GIB)
+    assert str(refusal.value).endswith(ending)
 
 
 @pytest.mark.parametrize(

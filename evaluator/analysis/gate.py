@@ -99,7 +99,7 @@ def _changes(baseline: LoadedRun, run: LoadedRun) -> dict[str, Any]:
         return {"version": each.record["scoring_version"], **each.contract["scoring"]}
 
     def environment(each: LoadedRun) -> dict[str, Any]:
-        return each.record.get("environment", {}) | {key: each.record.get(key) for key in _ENGINE}
+        return {**each.record.get("environment", {}), **{key: each.record.get(key) for key in _ENGINE}}
 
     rules = {
         k: v

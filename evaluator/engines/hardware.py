@@ -8,6 +8,8 @@ from pathlib import Path
 
 from evaluator.errors import EngineError, InputError
 
+OLDEST_CARD = (7, 5)  # that CUDA 13 and vLLM support, as a compute capability
+AMPERE = (8, 0)  # the first compute capability with bfloat16, and with vLLM's batch-invariant kernels
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -40,20 +42,20 @@ class DeviceRequest:
             )
 
 
-def choose_device(request: DeviceRequest) -> str:
+def choose_devices(request: DeviceRequest) -> list[str]:
     import torch
 
     cards = 0 if request.device == "cpu" else torch.cuda.device_count()
     if request.device in ("auto", "cpu") and not cards:
-        return "cpu"
+        return ["cpu"]
     index = int(request.device.partition(":")[2] or 0)
     if index + request.tensor_parallel > cards:
         split = f" --tensor-parallel {request.tensor_parallel}" * (request.tensor_parallel > 1)
         raise EngineError(
             f"--device {request.device}{split}: torch {torch.__version__} sees {cards} GPUs. "
-            "Check the driver and the torch build, or pass --device cpu."
+            "`evaluator doctor` checks the driver and the torch build. Or pass --device cpu."
         )
-    return f"cuda:{index}"
+    return [f"cuda:{index + offset}" for offset in range(request.tensor_parallel)]
 
 
 def device_name(device: str) -> str:
@@ -66,21 +68,21 @@ def device_name(device: str) -> str:
     return f"{model} ({torch.backends.cpu.get_cpu_capability()})"
 
 
-def cpu_lacks(dtype: str) -> bool:
-    """Whether this CPU would have to emulate the dtype. False where that cannot be told."""
+def cpu_lacking_dtypes() -> frozenset[str]:
+    """Returns the dtypes that this CPU has no instructions for, or none where that cannot be told."""
     flags = set(_cpu_info().split())
     native = {"bfloat16": {"avx512_bf16", "amx_bf16", "bf16"}, "float16": {"avx512_fp16", "amx_fp16", "fphp"}}
-    return bool(flags) and dtype in native and not flags & native[dtype]
+    return frozenset(dtype for dtype in native if flags and not flags & native[dtype])
 
 
-def has_batch_invariant_kernels(device: str) -> bool:
+def compute_capability(device: str) -> tuple[int, int] | None:
+    """Returns None unless the device is an NVIDIA card."""
     import torch
 
-    return (
-        device != "cpu"
-        and torch.version.cuda is not None
-        and torch.cuda.get_device_capability(device) >= (8, 0)
-    )
+    if device == "cpu" or torch.version.cuda is None:
+        return None
+    major, minor = torch.cuda.get_device_capability(device)
+    return major, minor
 
 
 def free_and_total_memory(device: str) -> tuple[int, int]:

@@ -36,6 +36,20 @@ class Tuning:
     max_adapter_rank: int
     # Each default is the behaviour of the runs that were stored without the field.
     reads_tokenizer_file: bool = False
+    sizes_cache_by_layer: bool = False  # `kv_cache_bytes` is then an estimate, and vLLM's layers decide.
+    compiles: bool = True  # on a GPU
+    schedules_ahead: bool = False
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What an engine needs of each device, and what it may have, in bytes."""
+
+    weights: int
+    working: int
+    free: int
+    total: int
+    share: float | None  # of the total, if the user gave one
 
 
 @dataclass(frozen=True)
@@ -47,8 +61,7 @@ class EngineSettings:
     dtype: str
     seed: int
     device: str  # "cpu" or "cuda:N"
-    gpu_memory: float | None  # the share of the card that the user allows, if they said
-    needed_bytes: int  # on each card
+    memory: Memory
     tuning: Tuning
     tensor_parallel: int = 1
 

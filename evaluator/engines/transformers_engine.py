@@ -15,8 +15,8 @@ class TransformersEngine:
         from transformers import AutoModelForCausalLM, GenerationConfig
 
         self._settings = settings
-        if settings.gpu_memory is not None:
-            torch.cuda.set_per_process_memory_fraction(settings.gpu_memory, settings.device)
+        if settings.memory.share is not None:
+            torch.cuda.set_per_process_memory_fraction(settings.memory.share, settings.device)
         model, loading = AutoModelForCausalLM.from_pretrained(
             settings.model_folder,
             dtype=getattr(torch, settings.dtype),

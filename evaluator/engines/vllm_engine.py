@@ -4,11 +4,14 @@ import logging
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
 from itertools import islice
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from evaluator.engines.hardware import free_and_total_memory
+from evaluator.engines.memory import require_memory
 from evaluator.engines.protocol import Adapter, Decoding, EngineSettings, Finished, OnTokens, Output, Request
+from evaluator.engines.vllm_cache import cache_bytes
 from evaluator.errors import EngineError
 
 IMPORTS = ("vllm.v1.engine.llm_engine",)
@@ -23,23 +26,16 @@ class VllmEngine:
         if current_platform.device_type != device_type:
             raise EngineError(
                 f"the installed vLLM cannot run on {device_type}: its GPU and CPU builds are separate packages. "
-                "Install the other (see the README), or pass --set generation.engine=transformers."
+                "Install the other (`evaluator doctor` says which), or pass --set generation.engine=transformers."
             )
         # Without a tokenizer, vLLM logs a traceback about a chat warm-up that nothing needs.
         logging.getLogger("vllm.renderers.base").setLevel(logging.ERROR)
-        self._engine = vllm.LLMEngine.from_engine_args(vllm.EngineArgs(**engine_arguments(settings)))
-        self._tuning = settings.tuning
+        _ease_model_imports()
+        config = vllm.EngineArgs(**engine_arguments(settings)).create_engine_config()
+        self._engine = vllm.LLMEngine(config, _executor_class(config, settings), log_stats=False)
+        self._core = self._engine.engine_core.engine_core
+        self._settings, self._tuning = settings, settings.tuning
         self._adapter_ids: dict[str, int] = {}
-        given = self._engine.vllm_config.cache_config
-        if (
-            given.num_gpu_blocks * given.block_size
-            < settings.tuning.kv_cache_blocks * settings.tuning.block_size
-        ):
-            self.close()
-            raise EngineError(
-                "too little memory: vLLM's KV cache cannot hold a whole batch. Raise --gpu-memory "
-                "(on a CPU, unset VLLM_CPU_KVCACHE_SPACE), or lower generation.batch_size."
-            )
 
     def generate(
         self, requests: Sequence[Request], decoding: Decoding, on_step: OnTokens
@@ -52,7 +48,7 @@ class VllmEngine:
         adapter = decoding.adapter and self._lora_request(decoding.adapter)
         waiting = enumerate(requests)
         running: dict[str, int] = {}  # how many tokens of each have been searched for a stop string
-        scheduler, ended_tokens = self._engine.engine_core.engine_core.scheduler, 0
+        scheduler, ended_tokens = self._core.scheduler, 0
         while True:
             # Nothing runs until step(), so the scheduler always meets a fixed batch whole and in order.
             for index, request in islice(waiting, self._tuning.max_num_seqs - len(running)):
@@ -63,6 +59,7 @@ class VllmEngine:
                 )
                 self._engine.add_request(str(index), prompt, parameters, lora_request=adapter)
             if not running:
+                self._drain()
                 return
             if not self._engine.has_unfinished_requests():
                 raise RuntimeError("vLLM dropped a request")
@@ -75,6 +72,13 @@ class VllmEngine:
             on_step(ended_tokens + sum(request.num_output_tokens for request in scheduler.running))
             if finished:
                 yield finished
+
+    def _drain(self) -> None:
+        """A step that was scheduled ahead is still queued after a batch, and would shape the next one."""
+        while self._core.batch_queue or (
+            self._tuning.schedules_ahead and self._core.scheduler.has_requests()
+        ):
+            self._engine.step()
 
     def _lora_request(self, adapter: Adapter) -> Any:
         from vllm.lora.request import LoRARequest
@@ -123,6 +127,25 @@ class VllmEngine:
             "enforce_eager": config.model_config.enforce_eager,
             "tensor_parallel_size": config.parallel_config.tensor_parallel_size,
             "batch_invariant": bool(vllm.envs.VLLM_BATCH_INVARIANT),
+            **({} if self._settings.device == "cpu" else self._gpu_settings()),
+        }
+
+    def _gpu_settings(self) -> dict[str, object]:
+        """Returns what vLLM chose for this card and model, all of which can change how it rounds."""
+        from vllm.compilation.breakable_cudagraph import is_breakable_cudagraph_enabled
+        from vllm.utils.flashinfer import has_flashinfer
+
+        config = self._engine.vllm_config
+        compilation = config.compilation_config
+        return {
+            **self._engine.collective_rpc(_chosen_in_worker)[0],
+            "compilation_mode": compilation.mode.name,
+            "cudagraph_capture_sizes": list(compilation.cudagraph_capture_sizes or ()),
+            "breakable_cudagraphs": is_breakable_cudagraph_enabled(),
+            "model_runner": 2 if config.use_v2_model_runner else 1,
+            "quantization": config.model_config.quantization,
+            "kv_cache_dtype": config.cache_config.cache_dtype,
+            "flashinfer_kernels": has_flashinfer(),
         }
 
     def close(self) -> None:
@@ -137,6 +160,7 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
         "dtype": settings.dtype,
         "seed": settings.seed,
         "skip_tokenizer_init": True,
+        "language_model_only": True,  # A vision tower would need the tokenizer, and memory.
         "trust_remote_code": False,
         "load_format": "safetensors",
         "generation_config": "vllm",  # not the model's, whose sampling settings would apply
@@ -144,10 +168,12 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
         "max_num_seqs": tuning.max_num_seqs,
         "max_num_batched_tokens": tuning.max_num_batched_tokens,
         "block_size": tuning.block_size,
+        # With a size given, vLLM does not profile, which fails if a neighbour frees memory meanwhile.
+        "kv_cache_memory_bytes": max(1, tuning.kv_cache_bytes),
         "enable_chunked_prefill": tuning.chunks_prompts,
         "logprobs_mode": "raw_logprobs",
         "enable_prefix_caching": tuning.shares_prefixes,
-        "async_scheduling": False,
+        "async_scheduling": tuning.schedules_ahead,
         "tensor_parallel_size": settings.tensor_parallel,
         "distributed_executor_backend": "uni" if settings.tensor_parallel == 1 else "mp",
         "enforce_eager": settings.device == "cpu",  # compiling for a CPU takes minutes
@@ -162,26 +188,75 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
         }
     if tuning.max_adapter_rank:
         arguments |= {"enable_lora": True, "max_loras": 1, "max_lora_rank": tuning.max_adapter_rank}
-    if settings.gpu_memory is None:
-        arguments["kv_cache_memory_bytes"] = tuning.kv_cache_bytes
     if settings.device != "cpu":
-        # Otherwise the compiler picks among kernels by timing them, and they round differently.
-        arguments["compilation_config"] = {"inductor_compile_config": {"deterministic": True}}
+        # The autotuner and the compiler would pick kernels by timing them, and kernels round differently.
+        arguments["kernel_config"] = {"enable_flashinfer_autotune": False}
+        arguments["gdn_prefill_backend"] = "triton"  # Qwen3.5's default may need the CUDA toolkit.
+        if tuning.compiles:
+            arguments["compilation_config"] = {"inductor_compile_config": {"deterministic": True}}
+        else:
+            arguments["compilation_config"] = {"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY"}
         # Even with the cache's size given, vLLM refuses to start unless this share is free.
-        _, total = free_and_total_memory(settings.device)
-        arguments["gpu_memory_utilization"] = settings.gpu_memory or settings.needed_bytes / total
+        memory = settings.memory
+        arguments["gpu_memory_utilization"] = min(
+            1.0, (memory.weights + tuning.kv_cache_bytes) / memory.total
+        )
         if index := int(settings.device.partition(":")[2]):
             arguments["device_ids"] = list(range(index, index + settings.tensor_parallel))
     return arguments
 
 
+def _ease_model_imports() -> None:
+    from vllm.model_executor.models import registry
+
+    # vLLM would import everything again in another process to inspect a new architecture. This is one already.
+    registry._run_in_subprocess = lambda inspect: inspect()
+    # Models with a vision tower import this for their images, which they never get. The CPU install lacks it.
+    if find_spec("torchvision") is None:
+        unused = sys.modules["torchvision.transforms.v2"] = ModuleType("torchvision.transforms.v2")
+        vars(unused)["functional"] = SimpleNamespace(InterpolationMode=object)
+
+
+def _executor_class(config: Any, settings: EngineSettings) -> type:
+    """Returns vLLM's own executor, made to size the cache once the model's layers are built."""
+    from vllm.v1.executor import Executor
+
+    class Sized(Executor.get_class(config)):  # type: ignore[misc]
+        def determine_available_memory(self) -> list[int]:
+            size = settings.tuning.kv_cache_bytes
+            if settings.tuning.sizes_cache_by_layer:
+                size = cache_bytes(config, self.get_kv_cache_specs()[0], settings.tuning)
+                require_memory(settings, size)
+            config.cache_config.kv_cache_memory_bytes = size
+            return [size for _ in super().determine_available_memory()]  # That call also warms the model up.
+
+    return Sized
+
+
+def _chosen_in_worker(worker: Any) -> dict[str, object]:
+    """On several cards, only vLLM's own workers have the layers, and the graphs that their attention allows."""
+    compilation = worker.vllm_config.compilation_config
+    layers = [
+        layer for layer in compilation.static_forward_context.values() if hasattr(layer, "get_attn_backend")
+    ]
+    return {
+        "attention_backends": sorted({layer.get_attn_backend().get_name() for layer in layers}),
+        "cudagraph_mode": compilation.cudagraph_mode.name,
+    }
+
+
 def variables(batch_invariant: bool) -> dict[str, str]:
     """Returns the environment variables that a worker must have before it imports vLLM."""
     defaults = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}
+    defaults["VLLM_USE_DEEP_GEMM"] = (
+        "0"  # It builds its FP8 kernels with the CUDA toolkit, which few machines have.
+    )
     if sys.platform == "linux":
         defaults["GLOO_SOCKET_IFNAME"] = "lo"
     chosen = {name: os.environ.get(name, value) for name, value in defaults.items()}
     chosen["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"  # A scheduler in another process batches by arrival time.
+    # Warm-up would build this sampler with the CUDA toolkit, although no greedy or seeded request uses it.
+    chosen["VLLM_USE_FLASHINFER_SAMPLER"] = "0"
     if batch_invariant:
         chosen["VLLM_BATCH_INVARIANT"] = "1"
     return chosen

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from evaluator.contract.model_pin import ADAPTER_FILES, MODEL_FILES, folder_pin, is_local
 from evaluator.contract.schema import Model
@@ -22,21 +23,40 @@ _NOT_PLAIN = (
 )
 _PLAIN_STARTS = ("true", "false", "gaussian", "eva", "orthogonal")
 
-Shapes = Mapping[str, list[int]]
+_FLOATS = ("F64", "F32", "F16", "BF16")
+
+
+class Tensor(NamedTuple):
+    shape: list[int]
+    dtype: str
+    stored_bytes: int
+
+
+Tensors = Mapping[str, Tensor]
 
 
 @dataclass(frozen=True)
 class Weights:
     folder: Path
-    parameters: int
+    float_values: int  # These are converted to the run's dtype as they load.
+    quantised_bytes: int  # These stay as they are stored.
+    largest_tensor: int  # in values
     adapter_rank: int
 
 
 def inspect_weights(model: Model) -> Weights:
     folder = fetch_weights(model)
-    shapes = {name: shape for path in folder.glob("*.safetensors") for name, shape in _shapes(path).items()}
-    rank = 0 if model.adapter is None else _adapter_rank(Path(model.adapter), shapes, model.id)
-    return Weights(folder, sum(map(math.prod, shapes.values())), rank)
+    tensors = {name: tensor for path in _weight_files(folder) for name, tensor in _tensors(path).items()}
+    floats = [math.prod(tensor.shape) for tensor in tensors.values() if tensor.dtype in _FLOATS]
+    return Weights(
+        folder,
+        float_values=sum(floats),
+        quantised_bytes=sum(
+            tensor.stored_bytes for tensor in tensors.values() if tensor.dtype not in _FLOATS
+        ),
+        largest_tensor=max(floats, default=0),
+        adapter_rank=0 if model.adapter is None else _adapter_rank(Path(model.adapter), tensors, model.id),
+    )
 
 
 def require_same_files(model: Model, machine: str) -> None:
@@ -54,12 +74,18 @@ def require_same_files(model: Model, machine: str) -> None:
 
 def has_whole_weights(folder: Path) -> bool:
     try:
-        return bool([_shapes(path) for path in folder.glob("*.safetensors")])
+        return bool([_tensors(path) for path in folder.glob("*.safetensors")])
     except InputError:
         return False
 
 
-def _shapes(path: Path) -> Shapes:
+def _weight_files(folder: Path) -> list[Path]:
+    """Mistral's models come twice: in shards, which the engines load, and in one consolidated file."""
+    files = list(folder.glob("*.safetensors"))
+    return [path for path in files if not path.name.startswith("consolidated")] or files
+
+
+def _tensors(path: Path) -> Tensors:
     try:
         with path.open("rb") as file:
             size = int.from_bytes(file.read(8), "little")
@@ -67,12 +93,16 @@ def _shapes(path: Path) -> Shapes:
         tensors = {name: tensor for name, tensor in header.items() if name != "__metadata__"}
         if path.stat().st_size < 8 + size + max(tensor["data_offsets"][1] for tensor in tensors.values()):
             raise ValueError
-        return {name: list(map(int, tensor["shape"])) for name, tensor in tensors.items()}
+        spans = {name: tensor["data_offsets"] for name, tensor in tensors.items()}
+        return {
+            name: Tensor(list(map(int, tensors[name]["shape"])), tensors[name]["dtype"], end - start)
+            for name, (start, end) in spans.items()
+        }
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is damaged, or only partly written. Save or download it again.") from error
 
 
-def _adapter_rank(folder: Path, base: Shapes, model_id: str) -> int:
+def _adapter_rank(folder: Path, base: Tensors, model_id: str) -> int:
     """An engine passes over a tensor that it cannot place, and would then score the base model."""
     config_file, weights_file = (folder / name for name in ADAPTER_FILES)
     try:
@@ -90,14 +120,14 @@ def _adapter_rank(folder: Path, base: Shapes, model_id: str) -> int:
         raise InputError(f"model.adapter: {folder} is not a plain LoRA ({features[0]}). {merge}")
 
     rank = 0
-    for name, shape in _shapes(weights_file).items():
+    for name, (shape, *_) in _tensors(weights_file).items():
         found = _LORA_TENSOR.fullmatch(name)
         if found is None or len(shape) != 2:
             raise InputError(f"model.adapter: {folder} is not a plain LoRA ({name}). {merge}")
         own_rank, width = shape if found[2] == "A" else reversed(shape)
         # Older checkpoints leave out the first step of each name.
-        target = base.get(f"{found[1]}.weight") or base.get(f"{found[1].partition('.')[2]}.weight") or ()
-        if width not in target:
+        target = base.get(f"{found[1]}.weight") or base.get(f"{found[1].partition('.')[2]}.weight")
+        if target is None or width not in target.shape:
             raise InputError(
                 f"model.adapter: {folder} does not fit {model_id} (at {found[1]}). Set model.id to its base model."
             )

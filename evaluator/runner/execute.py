@@ -107,7 +107,8 @@ def _fill(job: Job, host: Host, writer: RunWriter, progress: Progress, scorer: S
     log.info("%s: %s on %s, logging to %s", name, job.settings.engine, job.settings.device, log_file)
     started = perf_counter()
     effective = host.use(job.settings, job.decoding, log_file)
-    if done and (changed := differences(writer.record.get("engine_settings", effective), effective)):
+    stored = writer.record.get("engine_settings", {})  # An older release recorded fewer.
+    if done and (changed := differences(stored, {key: effective.get(key) for key in stored})):
         raise EngineError(
             f"{writer.folder.path} cannot be resumed: the engine now has another {', '.join(changed)}. "
             "Undo that change, or pass --fresh."

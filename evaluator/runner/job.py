@@ -6,14 +6,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from evaluator.contract.schema import Contract
 from evaluator.engines.completion import CompletionReader, StopCheck
 from evaluator.engines.environment import Machine
+from evaluator.engines.hardware import OLDEST_CARD
 from evaluator.engines.host import Host
+from evaluator.engines.memory import plan_memory, require_memory
 from evaluator.engines.model_files import fetch_description
 from evaluator.engines.protocol import Adapter, Decoding, EngineSettings, Sampling, Tuning
 from evaluator.engines.tokenizer import Tokenizer, shared_tokenizer
-from evaluator.engines.tuning import bytes_needed, is_batch_invariant, require_memory, tune
-from evaluator.errors import InputError
+from evaluator.engines.tuning import is_batch_invariant, tune
+from evaluator.errors import EngineError, InputError
 from evaluator.runner.plan import Plan
 from evaluator.runner.prompts import Prompts, prepare_prompts
 
@@ -83,6 +86,8 @@ def prepare_jobs(plans: Sequence[Plan], host: Host) -> list[Job]:
             )
         host.require_installed(engine, has_adapter=plan.contract.model.adapter is not None)
     machine, gpu_memory = host.machine(), request.gpu_memory
+    for plan in plans:
+        require_dtype(plan.contract, machine)
     folders = [fetch_description(plan.contract.model) for plan in plans]
     all_facts = list(map(host.facts, folders))
     for heads in {facts.heads for facts in all_facts}:
@@ -92,20 +97,38 @@ def prepare_jobs(plans: Sequence[Plan], host: Host) -> list[Job]:
                 "Give a number that divides them."
             )
     first = plans[0].contract
-    host.prepare(first.generation.engine, batch_invariant=is_batch_invariant(first, machine))
+    host.prepare(first.generation.engine, batch_invariant=is_batch_invariant(first, all_facts[0], machine))
     all_prompts = list(map(prepare_prompts, plans, map(shared_tokenizer, folders), all_facts))
 
     if machine.device == "cpu" and gpu_memory is not None:
         log.warning("--gpu-memory has no effect: this run is on the CPU.")
         gpu_memory = None
-    for dtype in sorted(machine.emulated_dtypes & {plan.contract.model.dtype for plan in plans}):
+    for dtype in sorted(machine.lacking_dtypes & {plan.contract.model.dtype for plan in plans}):
         log.warning(
-            "This CPU has no %s instructions, so it will be slow. --set model.dtype=float32 is faster.", dtype
+            "This device has no %s instructions, so it will be slow. --set model.dtype=float32 is faster.",
+            dtype,
         )
     return [
         _job(plan, prompts, host, machine, gpu_memory)
         for plan, prompts in zip(plans, all_prompts, strict=True)
     ]
+
+
+def require_dtype(contract: Contract, machine: Machine) -> None:
+    """vLLM would refuse only once the weights are downloaded. torch alone emulates what a card lacks."""
+    if contract.generation.engine != "vllm" or machine.compute_capability is None:
+        return
+    major, minor = machine.compute_capability
+    card = f"{machine.environment['device_name']} (compute capability {major}.{minor})"
+    if machine.compute_capability < OLDEST_CARD:
+        raise EngineError(
+            f"vLLM does not run on {card}. Pass --set generation.engine=transformers --device cpu."
+        )
+    if contract.model.dtype in machine.lacking_dtypes:
+        raise InputError(
+            f"model.dtype is {contract.model.dtype}, which {card} lacks. Pass --set model.dtype=float16. "
+            "It rounds differently, so compare only with other float16 runs."
+        )
 
 
 def _job(plan: Plan, prompts: Prompts, host: Host, machine: Machine, gpu_memory: float | None) -> Job:
@@ -118,8 +141,7 @@ def _job(plan: Plan, prompts: Prompts, host: Host, machine: Machine, gpu_memory:
         dtype=model.dtype,
         seed=generation.seed,
         device=machine.device,
-        gpu_memory=gpu_memory,
-        needed_bytes=bytes_needed(weights.parameters, tuning, prompts.facts, model.dtype, machine),
+        memory=plan_memory(weights, tuning, prompts.facts, model.dtype, machine, gpu_memory),
         tuning=tuning,
         tensor_parallel=machine.tensor_parallel,
     )
@@ -128,7 +150,7 @@ def _job(plan: Plan, prompts: Prompts, host: Host, machine: Machine, gpu_memory:
             f"{plan.path}: on a GPU, vLLM applies an adapter only in 16 bits. "
             "Set model.dtype to bfloat16, or generation.engine to transformers."
         )
-    require_memory(settings, machine)
+    require_memory(settings, tuning.kv_cache_bytes)
     environment = machine.environment_for(generation.engine, has_adapter=model.adapter is not None)
     return Job(plan, prompts, settings, environment)
 

@@ -52,6 +52,8 @@ def replay(
     rows = list(_differing_rows(folder, job, count, host, progress))
     shutil.rmtree(log_file.parent, ignore_errors=True)
 
+    # An older release recorded fewer of the engine's settings.
+    effective = {key: effective.get(key) for key in record.get("engine_settings", effective)}
     before = record["environment"] | {"engine_settings": record.get("engine_settings")}
     return {
         "run": str(folder.path),
