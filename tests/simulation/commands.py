@@ -1,0 +1,108 @@
+"""Running the `evaluator` command on the simulated card."""
+
+import json
+import os
+import subprocess
+import sys
+import traceback
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.support.paths import ROOT
+
+
+class Case(NamedTuple):
+    arguments: list[str]
+    variables: dict[str, str] = {}  # noqa: RUF012
+
+
+class Outcome(NamedTuple):
+    status: int
+    stdout: str
+    stderr: str
+    folder: Path
+
+    @property
+    def record(self):
+        assert self.status == 0, self.stderr
+        [file] = self.folder.glob("results/*/run.json")
+        return json.loads(file.read_text())
+
+    @property
+    def card(self):
+        """What the card saw: bytes allocated, the most rows in a step, and preemptions."""
+        return json.loads((self.folder / "card.json").read_text())
+
+
+def environment(card, hub):
+    path = os.pathsep.join(map(str, (ROOT / "tests/simulation/site", ROOT)))
+    offline = {"HF_HUB_CACHE": str(hub), "HF_HUB_OFFLINE": "1", "VLLM_CACHE_ROOT": str(hub / "vllm")}
+    return os.environ | offline | {"PYTHONPATH": path, "SIMULATED_CARD": card}
+
+
+def run(card, hub, folder, case):
+    """Runs the command as a user would, with its real worker process."""
+    folder.mkdir(exist_ok=True)
+    result = subprocess.run(
+        [sys.executable, "-m", "evaluator", *case.arguments],
+        cwd=folder,
+        env=environment(card, hub) | case.variables,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    return Outcome(result.returncode, result.stdout, result.stderr, folder)
+
+
+def run_many(card, hub, folder, cases):
+    """Imports vLLM once, and forks for each case. The engine is then in the command's own process."""
+    folder.mkdir(exist_ok=True)
+    command = [sys.executable, "-m", __name__, json.dumps(cases)]
+    subprocess.run(command, cwd=folder, env=environment(card, hub), check=True)
+    outcomes = {}
+    for name in cases:
+        status, stdout, stderr = (
+            (folder / name / file).read_text() for file in ("status", "stdout", "stderr")
+        )
+        outcomes[name] = Outcome(int(status), stdout, stderr, folder / name)
+    return outcomes
+
+
+def _fork_each(cases):
+    import gc
+
+    from evaluator.engines import host, vllm_engine
+
+    gc.disable()
+    os.environ.update(vllm_engine.variables(batch_invariant=False), VLLM_LOGGING_STREAM="ext://sys.stderr")
+    import vllm.model_executor.models.qwen3
+    import vllm.v1.engine.llm_engine  # noqa: F401
+
+    import evaluator.runner.execute  # noqa: F401
+    import tests.simulation.worker  # noqa: F401
+    from evaluator.cli import main
+    from tests.support.in_process import InProcessWorker
+
+    gc.freeze()
+    host.WorkerProcess = InProcessWorker
+    for name, (arguments, variables) in cases.items():
+        Path(name).mkdir()
+        if (child := os.fork()) == 0:
+            os.chdir(name)
+            os.environ.update(variables)
+            for descriptor, file in ((1, "stdout"), (2, "stderr")):
+                os.dup2(os.open(file, os.O_WRONLY | os.O_CREAT), descriptor)
+            try:
+                main(["--traceback", *arguments])
+            except SystemExit as end:
+                sys.stdout.flush()
+                os._exit(end.code)
+            finally:
+                traceback.print_exc()
+                os._exit(99)
+        Path(name, "status").write_text(str(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])))
+
+
+if __name__ == "__main__":
+    _fork_each(json.loads(sys.argv[1]))
+    os._exit(0)

@@ -1,0 +1,196 @@
+"""The GPU path, on the simulated cards of tests/simulation."""
+
+import json
+import re
+
+import pytest
+
+from benchmarks import real_shape
+from evaluator.contract.document import read_toml
+from tests.simulation.cards import CARDS, GIB
+from tests.simulation.commands import Case, run, run_many
+from tests.simulation.models import put_in_cache
+from tests.support.paths import CHAT_MODEL, ROOT, real_file, require_vllm
+from tests.support.project import set_flags
+
+pytestmark = [pytest.mark.simulated_gpu, pytest.mark.model, pytest.mark.usefixtures("real_data")]
+
+SHIPPED = {path.stem: read_toml(path) for path in sorted(ROOT.glob("contracts/*.toml"))}
+REVISION = "0" * 40
+SHORT_OUTPUTS = {"SIMULATED_MEAN_LENGTH": "12"}
+# The values in each model's published weights, and the cards that can hold it with a batch of 16.
+MODELS = {
+    "Qwen/Qwen3-0.6B": ({"BF16": 0.75e9}, {"h100", "4090", "3060", "t4"}),
+    "Qwen/Qwen3-1.7B": ({"BF16": 2.03e9}, {"h100", "4090", "3060", "t4"}),
+    "Qwen/Qwen3-VL-2B-Instruct": ({"BF16": 2.13e9}, {"h100", "4090", "3060", "t4"}),
+    "meta-llama/Meta-Llama-3.1-8B": ({"BF16": 8.03e9}, {"h100", "4090"}),
+    "openai/gpt-oss-20b": ({"BF16": 1.8e9, "U8": 10.15e9}, {"h100", "4090"}),
+    "Qwen/Qwen3-30B-A3B": ({"BF16": 30.53e9}, {"h100"}),
+    "Qwen/Qwen3-32B-FP8": ({"BF16": 1.56e9, "F8_E4M3": 31.2e9}, {"h100"}),
+    "Qwen/Qwen3.5-27B": ({"BF16": 27.8e9}, {"h100"}),
+    "google/gemma-4-26B-A4B": ({"BF16": 25.8e9}, {"h100"}),
+}
+# Five layers in six look back 512 tokens, as in Gemma-3-1B.
+SLIDING = {
+    "architectures": ["Gemma3ForCausalLM"],
+    "model_type": "gemma3_text",
+    "num_hidden_layers": 26,
+    "hidden_size": 1152,
+    "intermediate_size": 6912,
+    "head_dim": 256,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 1,
+    "sliding_window": 512,
+    "vocab_size": 262_144,
+}
+
+
+@pytest.fixture(scope="module")
+def hub(tmp_path_factory):
+    require_vllm()
+    hub, base = tmp_path_factory.mktemp("hub"), SHIPPED["baseline"]["model"]
+    put_in_cache(hub, base["id"], base["revision"], real_shape.CONFIG, {"BF16": real_shape.PARAMETERS})
+    put_in_cache(hub, "made/sliding", REVISION, SLIDING, {"BF16": 1e9})
+    from huggingface_hub import hf_hub_download
+
+    with open(hf_hub_download(CHAT_MODEL[0], "config.json", revision=CHAT_MODEL[1])) as file:  # noqa: PTH123
+        put_in_cache(hub, *CHAT_MODEL, json.load(file), {"BF16": 135e6}, tokenizer=CHAT_MODEL)
+    for model, (values, _) in MODELS.items():
+        config = json.loads(real_file(f"../models/{model.replace('/', '--')}.json").read_text())
+        put_in_cache(hub, model, REVISION, config, values)
+    return hub
+
+
+def command(contract, card="h100", *flags, **settings):
+    settings = {key.replace("__", "."): value for key, value in settings.items()}
+    if card == "t4" and SHIPPED[contract]["model"]["dtype"] == "bfloat16":
+        settings["model.dtype"] = "float16"
+    return ["run", f"--contract={ROOT}/contracts/{contract}.toml", *flags, *set_flags(settings)]
+
+
+def on_model(model, card="h100", **settings):
+    settings = {"data__subset": 16, "generation__max_new_tokens": 64} | settings
+    return command("boxed_direct", card, model__id=model, model__revision=REVISION, **settings)
+
+
+def error_of(outcome, status=3):
+    assert outcome.status == status, outcome.stderr
+    return outcome.stderr.splitlines()[-1]
+
+
+def assert_whole_batches(outcome):
+    record = outcome.record
+    assert (record["status"], record["determinism"]) == ("complete", "fixed_batches")
+    assert (outcome.card["most_rows"], outcome.card["preempted"]) == (record["tuning"]["max_num_seqs"], 0)
+
+
+@pytest.mark.parametrize("card", CARDS)
+def test_the_shipped_contracts_and_real_models_on_each_card(card, hub, tmp_path):
+    """Each contract has one batch, at its full length. `boxed_direct` runs whole, beside a neighbour too."""
+    cases = {
+        name: Case(command(name, card, data__subset=contract["generation"]["batch_size"]))
+        for name, contract in SHIPPED.items()
+    }
+    cases["boxed_direct"] = Case(command("boxed_direct", card))
+    for name, free in (("crowded", 4.5), ("full", 3.5)):
+        cases[name] = Case(command("boxed_direct", card), {"SIMULATED_FREE_GIB": f"[{free}]"})
+    cases |= {model.replace("/", "--"): Case(on_model(model, card)) for model in MODELS}
+    outcomes = run_many(card, hub, tmp_path, cases)
+
+    for name in (*SHIPPED, "crowded"):
+        assert_whole_batches(outcomes[name])
+    record = outcomes["boxed_direct"].record
+    assert record["outputs_digest"] == outcomes["crowded"].record["outputs_digest"]
+    assert record["environment"]["device_name"] == CARDS[card].name
+    expected = {
+        "dtype": "float16" if card == "t4" else "bfloat16",
+        "attention_backends": ["TRITON_ATTN" if card == "t4" else "FLASH_ATTN"],
+        "compilation_mode": "NONE",
+        "cudagraph_mode": "FULL_DECODE_ONLY",
+        "async_scheduling": True,
+    }
+    assert {key: record["engine_settings"][key] for key in expected} == expected
+    assert 16 in record["engine_settings"]["cudagraph_capture_sizes"]
+    assert "3.5 GiB free. Free some, or lower generation.batch_size" in error_of(outcomes["full"])
+
+    for model, (_, cards) in MODELS.items():
+        outcome = outcomes[model.replace("/", "--")]
+        if card in cards:
+            assert_whole_batches(outcome)
+        else:
+            assert re.search(r"GiB of weights .* GiB in all. Use a larger card", error_of(outcome)), model
+            assert not list(outcome.folder.glob("results/*"))
+
+
+def test_memory_unusual_layers_and_compiling(hub, tmp_path):
+    long = {"data__subset": 8, "generation__batch_size": 1, "generation__max_new_tokens": 16_384}
+    cases = {
+        "sliding": Case(on_model("made/sliding", generation__batch_size=1, data__subset=2)),
+        "past_the_window": Case(on_model("made/sliding", generation__max_new_tokens=1024)),
+        "states_do_not_fit": Case(on_model("Qwen/Qwen3.5-27B"), {"SIMULATED_FREE_GIB": "[55.5]"}),
+        "continuous_hybrid": Case(on_model("Qwen/Qwen3.5-27B", generation__batching="continuous")),
+        "fp8": Case(on_model("Qwen/Qwen3-32B-FP8"), {"SIMULATED_FREE_GIB": "[38]"}),
+        "share": Case(command("boxed_direct", "h100", "--gpu-memory=0.5", data__subset=16)),
+        "second_card": Case(
+            command("boxed_direct", "h100", "--tensor-parallel=2"), {"SIMULATED_FREE_GIB": "[70, 1]"}
+        ),
+        "long": Case(command("boxed_direct", **long), SHORT_OUTPUTS),
+        "disabled": Case(command("boxed_direct", **long), SHORT_OUTPUTS | {"TORCH_COMPILE_DISABLE": "1"}),
+    }
+    outcomes = run_many("h100", hub, tmp_path, cases)
+    for name in ("sliding", "past_the_window", "fp8", "share"):
+        assert_whole_batches(outcomes[name])
+    assert 31 * GIB < outcomes["fp8"].card["weight_bytes"] < 33 * GIB
+    assert re.search(
+        r"and 3\.\d GiB of cache\), and cuda:0 has 55.5", error_of(outcomes["states_do_not_fit"])
+    )
+    assert outcomes["continuous_hybrid"].record["determinism"] == "none"
+    assert "the fullest of 2 cards has 1.0 GiB free" in error_of(outcomes["second_card"])
+
+    compiled, disabled = (outcomes[name].record for name in ("long", "disabled"))
+    assert compiled["engine_settings"]["compilation_mode"] == "VLLM_COMPILE"
+    assert disabled["engine_settings"]["compilation_mode"] == "NONE"
+    assert disabled["environment"]["variables"]["TORCH_COMPILE_DISABLE"] == "1"
+
+
+def test_a_batch_that_is_scheduled_ahead_does_not_depend_on_the_one_before(hub, tmp_path):
+    """The second batch is generated after a first one, and alone. Outputs end in each of the three ways."""
+    import polars as pl
+
+    rows = [{"id": n, "problem": f"Add {n} and " * (n + 1), "answer": n} for n in range(16)]
+    cases = {}
+    for name, kept in (("after", rows), ("alone", rows[8:])):
+        (file := tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, kept)))
+        settings = {"data__file": file, "generation__batch_size": 8}
+        cases[f"{name}_eos"] = Case(command("boxed_direct", **settings), SHORT_OUTPUTS)
+        cases[f"{name}_stop"] = Case(command("boxed_direct", **settings, generation__stop='["ing"]'))
+        cases[f"{name}_length"] = Case(command("boxed_direct", **settings, generation__max_new_tokens=9))
+    outcomes = run_many("4090", hub, tmp_path, cases)
+    for ending in ("eos", "stop", "length"):
+        after, alone = (
+            pl.read_parquet(outcomes[f"{name}_{ending}"].folder / "results/*/answers.parquet").tail(8)
+            for name in ("after", "alone")
+        )
+        assert set(after["finish_reason"]) == {ending}
+        assert after["output_token_ids"].equals(alone["output_token_ids"])
+
+
+def test_a_t4_refuses_bfloat16_before_any_download_with_a_remedy_that_works(hub, tmp_path):
+    refused = run("t4", tmp_path / "empty", tmp_path / "first", Case(command("boxed_direct")))
+    [remedy] = re.findall(r"Pass (--set \S+)\. ", error_of(refused, status=2))
+    assert_whole_batches(
+        run("t4", hub, tmp_path / "second", Case([*command("boxed_direct"), *remedy.split()]))
+    )
+
+
+def test_batch_invariant_mode_is_set_before_vllm_is_imported_and_not_left_behind(hub, tmp_path):
+    text = (ROOT / "contracts/boxed_direct.toml").read_text().replace("..", str(ROOT))
+    (tmp_path / "flowing.toml").write_text(
+        text.replace('"fixed"', '"continuous"').replace("boxed_direct", "flowing")
+    )
+    arguments = ["run", "--contract=flowing.toml", *command("boxed_direct")[1:]]
+    outcome = run("h100", hub, tmp_path, Case(arguments, SHORT_OUTPUTS))
+    assert outcome.status == 0, outcome.stderr
+    fixed, flowing = (json.loads(file.read_text()) for file in sorted(tmp_path.glob("results/*/run.json")))
+    assert [each["engine_settings"]["batch_invariant"] for each in (flowing, fixed)] == [True, False]
+    assert (flowing["determinism"], fixed["environment"]["variables"]) == ("batch_invariant", {})
