@@ -1,5 +1,7 @@
 import json
 
+from evaluator.engines import hardware
+from tests.support.paths import ROOT
 from tests.support.project import assert_refused, cli, cli_json, write_jsonl
 
 
@@ -48,6 +50,20 @@ def test_a_replay_is_tuned_as_its_run_was(project, script):
     file.write_text(json.dumps(record))
     cli_json("replay", "trial")
     assert script.starts[-1].tuning.max_num_batched_tokens == 77
+
+
+def test_a_run_of_format_1_is_replayed_without_the_tuning_that_came_later(project, script, monkeypatch):
+    monkeypatch.setattr(hardware, "_cpu_info", lambda: "flags : avx2")
+    project.summary("--set=model.dtype=bfloat16", "--device=cpu")
+    file = project.only_run() / "run.json"
+    record, released = (json.loads(each.read_text()) for each in (file, ROOT / "tests/format_1/run/run.json"))
+    file.write_text(
+        json.dumps(record | {"tuning": {key: record["tuning"][key] for key in released["tuning"]}})
+    )
+    cli_json("replay", "trial", "--device=cpu")
+    new, old = (settings.tuning for settings in script.starts)
+    assert (new.widens_linear_layers, old.widens_linear_layers) == (True, False)
+    assert (old.compiles, old.schedules_ahead, old.sizes_cache_by_layer) == (True, False, False)
 
 
 def test_what_a_replay_refuses(project, script):

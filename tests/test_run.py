@@ -241,12 +241,26 @@ def test_running_out_of_memory_has_a_remedy(project, script):
     assert_refused(project.run(), "too little memory", "engine.log", status=3)
 
 
-@pytest.mark.parametrize(("flags", "is_warned"), [("avx2 fma", True), ("avx512f avx512_bf16", False)])
-def test_emulated_bfloat16_gets_a_warning(project, script, monkeypatch, flags, is_warned):
+@pytest.mark.parametrize(
+    ("flags", "engine", "is_widened", "is_warned"),
+    [
+        ("avx2 fma", "vllm", True, False),
+        ("avx2 fma", "transformers", False, True),
+        ("avx512f avx512_bf16", "vllm", False, False),
+    ],
+)
+def test_a_cpu_without_bfloat16_widens_or_warns(
+    project, script, monkeypatch, flags, engine, is_widened, is_warned
+):
     monkeypatch.setattr(hardware, "_cpu_info", lambda: f"flags : {flags}")
-    result = project.run("--set", "model.dtype=bfloat16", "--device", "cpu")
+    monkeypatch.setitem(host.ENGINES, "transformers", script)
+    result = project.run("--set=model.dtype=bfloat16", "--device=cpu", f"--set=generation.engine={engine}")
     assert ("will be slow" in result.stderr) == is_warned
     assert script.starts[0].dtype == "bfloat16"
+    assert (
+        json.loads((project.only_run() / "run.json").read_text())["tuning"]["widens_linear_layers"]
+        == is_widened
+    )
 
 
 def test_a_model_that_cannot_be_had(project, script, monkeypatch):

@@ -36,7 +36,7 @@ def machine(device, cards=1):
 
 def tuned(room, device, facts=QWEN3, **overrides):
     keys = {key.replace("__", "."): value for key, value in overrides.items()}
-    return tune(load_contract(ROOT / "contracts/baseline.toml", keys), room, facts, machine(device))
+    return tune(load_contract(ROOT / "contracts/baseline.toml", keys), room, facts, machine(device), WEIGHTS)
 
 
 def on_gpu(share=None, weights=WEIGHTS):
@@ -63,7 +63,7 @@ def test_continuous_batching_fills_a_quarter_of_the_card_and_is_batch_invariant(
     assert not on_gpu().tuning.batch_invariant
     contract = load_contract(ROOT / "contracts/baseline.toml")
     adapted = contract.model_copy(update={"model": contract.model.model_copy(update={"adapter": "lora"})})
-    assert tune(adapted, [800], QWEN3, machine("cuda:0"), adapter_rank=8).batch_invariant
+    assert tune(adapted, [800], QWEN3, machine("cuda:0"), replace(WEIGHTS, adapter_rank=8)).batch_invariant
     assert not tuned([800], "cpu", generation__batching="continuous").batch_invariant
 
 
@@ -71,6 +71,14 @@ def test_a_recurrent_model_is_not_batch_invariant_and_keeps_to_its_batch_size():
     hybrid = replace(QWEN3, has_recurrent_layers=True, has_only_full_attention=False)
     chosen = tuned([800] * 1000, "cuda:0", hybrid, generation__batching="continuous")
     assert (chosen.batch_invariant, chosen.max_num_seqs) == (False, 32)
+
+
+@pytest.mark.parametrize(("total_gib", "is_widened", "gib"), [(8, True, 3.1), (4, False, 1.1)])
+def test_widened_weights_are_counted_and_left_narrow_where_they_would_not_fit(total_gib, is_widened, gib):
+    lacking = replace(machine("cpu"), lacking_dtypes=frozenset(["bfloat16"]), total_bytes=total_gib * GIB)
+    chosen = tune(load_contract(ROOT / "contracts/baseline.toml"), [800], QWEN3, lacking, WEIGHTS)
+    assert chosen.widens_linear_layers == is_widened
+    assert round(plan_memory(WEIGHTS, chosen, QWEN3, "bfloat16", lacking, None).weights / GIB, 1) == gib
 
 
 def test_only_a_long_run_on_a_gpu_compiles():
@@ -131,7 +139,7 @@ def test_sampling_shares_the_prompt_and_neither_drafts_nor_chunks():
 
 def test_tensor_parallel_splits_the_cache_and_reaches_vllm():
     contract = load_contract(ROOT / "contracts/baseline.toml")
-    one, two = (tune(contract, [800], QWEN3, machine("cuda:2", cards)) for cards in (1, 2))
+    one, two = (tune(contract, [800], QWEN3, machine("cuda:2", cards), WEIGHTS) for cards in (1, 2))
     assert two.kv_cache_bytes * 2 == one.kv_cache_bytes
     arguments = vllm_engine.engine_arguments(replace(on_gpu(), tensor_parallel=2))
     assert [arguments[key] for key in ("tensor_parallel_size", "device_ids")] == [2, [1, 2]]

@@ -6,6 +6,7 @@ python plain_loops.py vllm|transformers JOB.json OUTPUTS.json
 import json
 import sys
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 
@@ -14,7 +15,10 @@ def with_vllm(job: dict[str, Any], batches: list[list[str]]) -> list[str]:
 
     llm = LLM(job["model"], dtype=job["dtype"], **job["vllm"])
     parameters = SamplingParams(temperature=0, max_tokens=job["new_tokens"], skip_special_tokens=False)
-    return [result.outputs[0].text for batch in batches for result in llm.generate(batch, parameters)]
+    started = perf_counter()
+    outputs = [result.outputs[0].text for batch in batches for result in llm.generate(batch, parameters)]
+    Path("seconds.json").write_text(json.dumps(perf_counter() - started))
+    return outputs
 
 
 def with_transformers(job: dict[str, Any], batches: list[list[str]]) -> list[str]:

@@ -16,10 +16,18 @@ _WORKING_BYTES = {"cpu": GIB // 2, "cuda": 2 * GIB}  # activations, and CUDA gra
 _COPIES_OF_LOGITS = 8  # in float32; top_p sorts them
 
 
+def weight_bytes(weights: "Weights", dtype: str, *, is_widened: bool) -> int:
+    if not is_widened:
+        return weights.float_values * VALUE_BYTES[dtype] + weights.quantised_bytes
+    # The output layer also stays in 16 bits, and is in float32 twice while it is packed.
+    output_layer = weights.largest_tensor * (VALUE_BYTES[dtype] + VALUE_BYTES["float32"])
+    return weight_bytes(weights, "float32", is_widened=False) + output_layer
+
+
 def plan_memory(
     weights: "Weights", tuning: Tuning, facts: ModelFacts, dtype: str, machine: Machine, share: float | None
 ) -> Memory:
-    loaded = weights.float_values * VALUE_BYTES[dtype] + weights.quantised_bytes
+    loaded = weight_bytes(weights, dtype, is_widened=tuning.widens_linear_layers)
     logits = 4 * _COPIES_OF_LOGITS * tuning.max_num_seqs * (1 + tuning.draft_tokens) * facts.vocabulary_size
     return Memory(
         weights=loaded // machine.tensor_parallel,

@@ -39,6 +39,7 @@ class Tuning:
     sizes_cache_by_layer: bool = False  # `kv_cache_bytes` is then an estimate, and vLLM's layers decide.
     compiles: bool = True  # on a GPU
     schedules_ahead: bool = False
+    widens_linear_layers: bool = False
 
 
 @dataclass(frozen=True)

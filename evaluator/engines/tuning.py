@@ -7,15 +7,16 @@ from itertools import accumulate
 from evaluator.contract.schema import Contract
 from evaluator.engines.environment import Machine
 from evaluator.engines.hardware import AMPERE
-from evaluator.engines.memory import VALUE_BYTES
+from evaluator.engines.memory import VALUE_BYTES, weight_bytes
 from evaluator.engines.model_facts import ModelFacts
 from evaluator.engines.protocol import Tuning
-from evaluator.engines.weights import ADAPTER_RANKS
+from evaluator.engines.weights import ADAPTER_RANKS, Weights
 
 _BLOCK_SIZE = {"cpu": 32, "cuda": 16}  # the smallest that each has a fast kernel for
 _TOKENS_A_STEP = {"cpu": 1024, "cuda": 8192}
 _MOST_CONTINUOUS = 256
 _CONTINUOUS_MEMORY_SHARE = 4  # a quarter
+_WIDENED_MEMORY_SHARE = 2  # a half
 _DRAFT_TOKENS = 8
 _LARGEST_DRAFTED_BATCH = 32  # A larger batch keeps a CPU busy without drafts.
 # Compiling takes about a minute for each new model or size, and saves a fraction of a millisecond a step.
@@ -33,11 +34,12 @@ def is_batch_invariant(contract: Contract, facts: ModelFacts, machine: Machine) 
 
 
 def tune(
-    contract: Contract, room: Sequence[int], facts: ModelFacts, machine: Machine, adapter_rank: int = 0
+    contract: Contract, room: Sequence[int], facts: ModelFacts, machine: Machine, weights: Weights
 ) -> Tuning:
     """`room` holds the most tokens that each problem's sequences can reach, in the run's order."""
     generation, dtype, kind = contract.generation, contract.model.dtype, machine.kind
     size, samples = generation.batch_size, generation.samples
+    adapter_rank = weights.adapter_rank
     is_continuous = generation.batching == "continuous"
     block_size = _BLOCK_SIZE[kind]
     layer_bytes = [
@@ -96,4 +98,8 @@ def tune(
         sizes_cache_by_layer=True,
         compiles=kind == "cuda" and most_steps >= _STEPS_THAT_REPAY_COMPILING,
         schedules_ahead=kind == "cuda",
+        # A model that would no longer fit still runs, slowly.
+        widens_linear_layers=(kind, generation.engine) == ("cpu", "vllm")
+        and dtype in machine.lacking_dtypes
+        and weight_bytes(weights, dtype, is_widened=True) <= machine.total_bytes // _WIDENED_MEMORY_SHARE,
     )

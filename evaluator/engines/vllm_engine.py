@@ -186,6 +186,8 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
             "model": "evaluator.engines.drafts.RepeatProposer",
             "num_speculative_tokens": tuning.draft_tokens,
         }
+    if tuning.widens_linear_layers:
+        arguments["worker_cls"] = "evaluator.engines.widening.WideningWorker"
     if tuning.max_adapter_rank:
         arguments |= {"enable_lora": True, "max_loras": 1, "max_lora_rank": tuning.max_adapter_rank}
     if settings.device != "cpu":

@@ -103,15 +103,18 @@ def prepare_jobs(plans: Sequence[Plan], host: Host) -> list[Job]:
     if machine.device == "cpu" and gpu_memory is not None:
         log.warning("--gpu-memory has no effect: this run is on the CPU.")
         gpu_memory = None
-    for dtype in sorted(machine.lacking_dtypes & {plan.contract.model.dtype for plan in plans}):
-        log.warning(
-            "This device has no %s instructions, so it will be slow. --set model.dtype=float32 is faster.",
-            dtype,
-        )
-    return [
+    jobs = [
         _job(plan, prompts, host, machine, gpu_memory)
         for plan, prompts in zip(plans, all_prompts, strict=True)
     ]
+    unaided = {job.settings.dtype for job in jobs if not job.settings.tuning.widens_linear_layers}
+    for dtype in sorted(unaided & machine.lacking_dtypes):
+        log.warning(
+            "This device has no %s instructions, so it will be slow. Given the memory, "
+            "--set model.dtype=float32 is faster.",
+            dtype,
+        )
+    return jobs
 
 
 def require_dtype(contract: Contract, machine: Machine) -> None:
@@ -134,7 +137,7 @@ def require_dtype(contract: Contract, machine: Machine) -> None:
 def _job(plan: Plan, prompts: Prompts, host: Host, machine: Machine, gpu_memory: float | None) -> Job:
     model, generation = plan.contract.model, plan.contract.generation
     weights = host.weights(model)
-    tuning = tune(plan.contract, prompts.room, prompts.facts, machine, weights.adapter_rank)
+    tuning = tune(plan.contract, prompts.room, prompts.facts, machine, weights)
     settings = EngineSettings(
         engine=generation.engine,
         model_folder=weights.folder,

@@ -1,0 +1,51 @@
+"""16-bit linear layers through float32 kernels, for CPUs that have no 16-bit instructions.
+
+The product of two 16-bit values is exact in float32, and each result is rounded back. So this is 16-bit arithmetic
+with float32 sums, as the emulated kernels do it, but in another order. vLLM imports this module in its worker.
+"""
+
+from functools import cache
+from typing import Any
+
+import torch
+from vllm.model_executor.layers import utils
+from vllm.model_executor.layers.vocab_parallel_embedding import ParallelLMHead
+from vllm.v1.worker.cpu_worker import CPUWorker
+
+_choose_kernel = utils.dispatch_cpu_unquantized_gemm
+
+
+class WideningWorker(CPUWorker):  # type: ignore[misc]
+    def load_model(self, **options: Any) -> None:
+        utils.dispatch_cpu_unquantized_gemm = choose_wide_kernel
+        try:
+            super().load_model(**options)
+        finally:
+            utils.dispatch_cpu_unquantized_gemm = _choose_kernel
+
+
+def choose_wide_kernel(layer: Any, remove_weight: bool) -> None:
+    """Gives a layer the kernel that vLLM would choose for its weight in float32."""
+    if layer.weight.is_meta or layer.weight.ndim != 2:
+        _choose_kernel(layer, remove_weight)
+        return
+
+    # An embedding comes here too, and is widened only if a model multiplies by it.
+    @cache
+    def widened() -> Any:
+        wide = torch.nn.Module()
+        wide.weight = torch.nn.Parameter(layer.weight.float(), requires_grad=False)
+        _choose_kernel(wide, True)
+        return wide
+
+    def linear(rows: Any, _weight: Any, bias: Any) -> Any:
+        wide = widened()
+        return wide.cpu_linear(rows.float(), wide.weight, None if bias is None else bias.float()).to(
+            rows.dtype
+        )
+
+    layer.cpu_linear = linear
+    if remove_weight or isinstance(layer, ParallelLMHead):
+        widened()
+    if remove_weight:
+        layer.weight = torch.nn.Parameter(layer.weight.new_empty(0), requires_grad=False)
