@@ -22,7 +22,7 @@ jobs:
     runs-on: [self-hosted, linux, gpu]
     timeout-minutes: 180
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
           clean: false # keeps .venv, which make setup renews when a pin changes
@@ -52,7 +52,7 @@ jobs:
           if [ -f "$HISTORY/summary.md" ]; then cat "$HISTORY/summary.md" >> "$GITHUB_STEP_SUMMARY"; fi
           cd "$HISTORY"
           find . -type f -newer "$RUNNER_TEMP/started" -exec cp --parents {} "$RUNNER_TEMP/tonight" \;
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: nightly-${{ github.run_id }}-${{ github.run_attempt }}
