@@ -28,6 +28,16 @@ CPU_TORCH = "torch==2.13.0+cpu"
 CPU_TORCH_INDEX = "https://download.pytorch.org/whl/cpu"
 # Text models need none of these, and torchvision breaks vLLM's import beside the CPU torch.
 LEFT_OUT = re.compile(r"torch(vision|audio|codec)\b")
+TORCH_PROBE = """
+import sys, torch
+if torch.version.cuda is None:
+    sys.exit(
+        f"pip chose torch {torch.__version__}, which has no CUDA. Take the CPU index or wheel out of pip's "
+        "settings (`pip config list`), remove .venv, and run `make setup ENGINE=gpu` again."
+    )
+if not torch.cuda.is_available():
+    sys.exit(f"torch {torch.__version__} sees no GPU. Check CUDA_VISIBLE_DEVICES and the driver, and try again.")
+"""
 
 
 def main() -> None:
@@ -39,7 +49,8 @@ def main() -> None:
     if asked not in ("auto", *ENGINES):
         sys.exit(f"ENGINE is {asked!r}. Give auto, gpu, cpu or transformers.")
     installed, _, installed_from = (STAMP.read_text() if STAMP.exists() else "").partition(" ")
-    engine = (installed or detect_engine()) if asked == "auto" else asked
+    kept = "" if installed_from == "unfinished" else installed
+    engine = (kept or detect_engine()) if asked == "auto" else asked
     pins = ROOT / "requirements" / ("gpu.txt" if engine == "gpu" else "cpu.txt")
     inputs = b"".join(path.read_bytes() for path in (pins, ROOT / "pyproject.toml", Path(__file__)))
     fingerprint = hashlib.sha256(inputs + bytes(ROOT)).hexdigest()
@@ -47,18 +58,25 @@ def main() -> None:
         print(f".venv is up to date, with {ENGINES[engine]}.")
         return
 
+    if engine == "gpu":
+        require_gpu_prerequisites()
     print(f"Installing evaluator into .venv, with {ENGINES[engine]}. This takes a few minutes.", flush=True)
     # The builds of vLLM and torch overwrite each other's files, so another engine needs a clean start.
     venv.create(VENV, with_pip=True, symlinks=True, clear=installed not in ("", engine))
+    STAMP.write_text(f"{engine} unfinished")
     if engine == "cpu":
         install_cpu_build(pins)
     else:
         pip("install", "-c", str(pins), "-e", f"{ROOT}[{'vllm' if engine == 'gpu' else 'transformers'},dev]")
+    if engine == "gpu":
+        require_cuda_torch()
     (VENV / "demo-flags").write_text(
         "--set generation.engine=transformers" if engine == "transformers" else ""
     )
     STAMP.write_text(f"{engine} {fingerprint}")
-    print("Installed. `source .venv/bin/activate` puts `evaluator` on your path.")
+    print(
+        "Installed. `source .venv/bin/activate` puts `evaluator` on your path; `evaluator doctor` tries it."
+    )
 
 
 def detect_engine() -> str:
@@ -68,7 +86,28 @@ def detect_engine() -> str:
         cards = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=False)
         if cards.returncode == 0 and "GPU" in cards.stdout:
             return "gpu"
+        print("nvidia-smi finds no working GPU. `make setup ENGINE=gpu` says why.")
     return "cpu"
+
+
+def require_gpu_prerequisites() -> None:
+    sys.path.insert(0, str(ROOT))
+    from evaluator.engines.prerequisites import require_compiler, require_driver
+    from evaluator.errors import EngineError
+
+    try:
+        require_driver()
+        require_compiler()
+    except EngineError as error:
+        sys.exit(f"Nothing was installed: {error} Or use the CPU: make setup ENGINE=cpu")
+
+
+def require_cuda_torch() -> None:
+    result = subprocess.run(
+        [VENV / "bin" / "python", "-c", TORCH_PROBE], capture_output=True, text=True, check=False
+    )
+    if result.returncode:
+        sys.exit(f"{result.stderr.strip()[-2000:]}\nThe GPU install does not work yet.")
 
 
 def install_cpu_build(pins: Path) -> None:
