@@ -9,6 +9,7 @@ _PACKAGE = Path(__file__).parent
 # A wheel carries them inside the package; a checkout has them beside it.
 _ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent
 SHIPPED_SPLITS = _ROOT / "splits"
+QUICKSTART = _ROOT / "contracts" / "quickstart.toml"
 _PATTERNS = (
     "contracts/*.toml",
     "contracts/*.jsonl",

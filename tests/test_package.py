@@ -9,13 +9,13 @@ import pytest
 from tests.support.paths import ROOT
 from tests.support.project import assert_refused, cli
 
-BASICS = {"damage", "differences", "errors", "files", "hashing", "imports", "version"}
+BASICS = {"damage", "differences", "errors", "files", "hashing", "imports", "redaction", "version"}
 MAY_IMPORT = {
     **dict.fromkeys(("contract", "scoring", "store", "shipped"), frozenset()),
     "data": {"contract", "scoring", "shipped"},
     "engines": {"contract"},
     "analysis": {"store", "scoring"},
-    "runner": {"contract", "data", "engines", "scoring", "store"},
+    "runner": {"contract", "data", "engines", "scoring", "shipped", "store"},
     "report": {"analysis", "scoring"},
     "api": {"analysis", "engines", "report", "runner", "store"},
     "cli": {"analysis", "contract", "data", "engines", "report", "runner", "scoring", "shipped", "store"},

@@ -12,6 +12,7 @@ from tests.simulation.commands import Case, run, run_many
 from tests.simulation.models import put_in_cache
 from tests.support.paths import CHAT_MODEL, ROOT, real_file, require_vllm
 from tests.support.project import set_flags
+from tests.support.tools import put_on_path
 
 pytestmark = [pytest.mark.simulated_gpu, pytest.mark.model, pytest.mark.usefixtures("real_data")]
 
@@ -180,6 +181,18 @@ def test_a_t4_refuses_bfloat16_before_any_download_with_a_remedy_that_works(hub,
     [remedy] = re.findall(r"Pass (--set \S+)\. ", error_of(refused, status=2))
     assert_whole_batches(
         run("t4", hub, tmp_path / "second", Case([*command("boxed_direct"), *remedy.split()]))
+    )
+
+
+def test_doctor_proves_a_card_in_the_16_bits_that_it_has(hub, tmp_path, monkeypatch):
+    put_on_path(monkeypatch, tmp_path / "bin", "nvidia-smi", "echo 580.65.06")
+    monkeypatch.setenv("CC", "true")
+    outcome = run("t4", hub, tmp_path, Case(["doctor", "--json"]))
+    report = json.loads(outcome.stdout)
+    assert (outcome.status, report["not_checked"]) == (0, []), report["checks"]
+    assert (report["environment"]["device_name"], report["engine_settings"]["dtype"]) == (
+        "Tesla T4",
+        "float16",
     )
 
 

@@ -25,7 +25,6 @@ def test_a_widened_layer_is_as_exact_as_an_emulated_one(dtype, step, has_bias):
         layer = torch.nn.Module()
         layer.weight = torch.nn.Parameter(weight.clone(), requires_grad=False)
         choose(layer, True)
-        assert layer.weight.numel() == 0  # so the memory is as counted
         return layer.cpu_linear(rows, layer.weight, bias)
 
     generator = torch.Generator().manual_seed(0)

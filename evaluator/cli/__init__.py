@@ -4,7 +4,7 @@ import click
 
 from evaluator.cli.contracts import check, init
 from evaluator.cli.gate import gate
-from evaluator.cli.generating import replay, run
+from evaluator.cli.generating import doctor, replay, run
 from evaluator.cli.reports import compare, export, report, runs, show_problem
 from evaluator.cli.scoring import rescore, score, verify
 from evaluator.cli.shell import Shell
@@ -15,7 +15,7 @@ from evaluator.version import __version__
 @click.group(
     cls=Shell,
     commands=[
-        *(run, replay, check, init, splits, verify, score, rescore),
+        *(run, replay, check, doctor, init, splits, verify, score, rescore),
         *(report, compare, gate, show_problem, runs, export),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -25,27 +25,25 @@ from evaluator.cli.shell import (
 from evaluator.engines.hardware import DeviceRequest
 
 if TYPE_CHECKING:
-    from evaluator.engines.host import Host
+    from evaluator.engines.host import Host, LocalHost
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
 
 def _device_options(command: Command) -> Command:
-    options = (
-        click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N."),
-        click.option(
-            "--gpu-memory",
-            type=float,
-            metavar="SHARE",
-            help="The share of the GPU to claim.  [default: what the contract needs]",
-        ),
-        click.option("--tensor-parallel", default=1, metavar="N", help="Spread the model over N cards."),
-        click.option("--replicas", type=int, metavar="N", help="Share the batches among N engines, on Ray."),
-        click.option("--ray-address", metavar="HOST:PORT", help="Use this Ray cluster, and start none."),
+    share = "The largest share of the GPU to claim.  [default: what the contract needs]"
+    click.option("--tensor-parallel", default=1, metavar="N", help="Spread the model over N cards.")(command)
+    click.option("--gpu-memory", type=float, metavar="SHARE", help=share)(command)
+    return click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")(
+        command
     )
-    for option in reversed(options):
-        command = option(command)
-    return command
+
+
+def _ray_options(command: Command) -> Command:
+    click.option("--ray-address", metavar="HOST:PORT", help="Use this Ray cluster, and start none.")(command)
+    return click.option(
+        "--replicas", type=int, metavar="N", help="Share the batches among N engines, on Ray."
+    )(command)
 
 
 def _with_host(command: Callable[..., None]) -> Callable[..., None]:
@@ -55,7 +53,9 @@ def _with_host(command: Callable[..., None]) -> Callable[..., None]:
     def hosted(**flags: Any) -> None:
         from evaluator.engines.host import open_host
 
-        request = DeviceRequest(**{field.name: flags.pop(field.name) for field in fields(DeviceRequest)})
+        request = DeviceRequest(
+            **{field.name: flags.pop(field.name, None) for field in fields(DeviceRequest)}
+        )
         with ExitStack() as stack:
             # A scheduler's SIGTERM stops a run as cleanly as Ctrl-C does.
             if threading.current_thread() is threading.main_thread():
@@ -71,6 +71,7 @@ def _with_host(command: Callable[..., None]) -> Callable[..., None]:
 @set_option
 @out_option
 @_device_options
+@_ray_options
 @click.option("--fresh", is_flag=True, help="Start a new run even if an unfinished one could be resumed.")
 @click.option("--unseal", metavar="REASON", help="Run sealed problems, and enter that in the ledger.")
 @click.option("--trust-scorer", is_flag=True, help="Run the Python file that strategy.scorer names.")
@@ -119,6 +120,7 @@ def _show_steps(summaries: list[dict[str, Any]], out: Path, as_json: bool) -> No
 @set_option
 @out_option
 @_device_options
+@_ray_options
 @json_option
 @_with_host
 def replay(
@@ -138,3 +140,28 @@ def replay(
     else:
         show(replay_text(result))
     sys.exit(1 if result["differing"] else 0)
+
+
+@click.command()
+@click.option(
+    "--contract", "path", type=PATH, metavar="FILE", help="The contract to try.  [default: the quickstart]"
+)
+@set_option
+@out_option
+@_device_options
+@json_option
+@_with_host
+def doctor(
+    host: "LocalHost", path: Path | None, assignments: tuple[str, ...], out: Path, as_json: bool
+) -> None:
+    """Check this machine with a short run; exit with 1 if a check fails."""
+    from evaluator.contract.overrides import parse_overrides
+    from evaluator.report.doctor import doctor_text
+    from evaluator.runner.doctor import examine
+
+    report = examine(path, parse_overrides(assignments), out, host)
+    if as_json:
+        show_json(report)
+    else:
+        show(doctor_text(report))
+    sys.exit(0 if report["ok"] else 1)

@@ -28,6 +28,8 @@ Start = Callable[[EngineSettings], Engine]
 
 ENGINES: dict[str, Start] = {"vllm": vllm_engine.VllmEngine, "transformers": TransformersEngine}
 _FIRST_IMPORTS = ("torch", "transformers.models.auto.configuration_auto")
+_RUN_AGAIN = "Finished batches are kept, so mend the cause and run the command again."
+_REINSTALL = "Mend that, or install again: remove .venv and run `make setup`."
 
 
 class Host(Protocol):
@@ -96,11 +98,11 @@ class LocalHost:
         require_installed(engine, has_adapter)
 
     def machine(self) -> Machine:
-        with self._explained("torch failed to inspect this machine"):
+        with self._explained("torch failed to inspect this machine", _REINSTALL):
             return cast(Machine, self._worker.call("machine", self.request))
 
     def facts(self, folder: Path) -> ModelFacts:
-        with self._explained("transformers failed to read the model's config"):
+        with self._explained("transformers failed to read the model's config", _REINSTALL):
             return cast(ModelFacts, self._worker.call("facts", folder))
 
     def prepare(self, engine: str, *, batch_invariant: bool) -> None:
@@ -112,6 +114,11 @@ class LocalHost:
         self._prepared = engine, batch_invariant
         if engine == "vllm":
             self._worker.send("prepare", vllm_engine.variables(batch_invariant), vllm_engine.IMPORTS)
+
+    def require_vllm_build(self, machine: Machine) -> None:
+        self.prepare("vllm", batch_invariant=False)
+        with self._explained("vLLM cannot be imported", _REINSTALL):
+            self._worker.call("require_vllm_build", machine.kind)
 
     def weights(self, model: "Model") -> "Weights":
         from evaluator.engines.weights import inspect_weights
@@ -158,13 +165,11 @@ class LocalHost:
         self._start_worker()
 
     @contextmanager
-    def _explained(self, what: str) -> Iterator[None]:
+    def _explained(self, what: str, remedy: str = _RUN_AGAIN) -> Iterator[None]:
         try:
             yield
         except WorkerFailure as failure:
             if failure.is_out_of_memory:
                 remedy = "There is too little memory: free some, or lower generation.batch_size."
-            else:
-                remedy = "Finished batches are kept, so mend the cause and run the command again."
             log = f" See {self._log}" if self._log else ""
             raise EngineError(f"{what} ({failure.cause}). {remedy}{log}") from failure

@@ -12,6 +12,7 @@ from evaluator.engines.environment import Machine, inspect_machine
 from evaluator.engines.hardware import DeviceRequest
 from evaluator.engines.model_facts import ModelFacts, read_facts
 from evaluator.engines.protocol import Decoding, Engine, EngineSettings, Finished, Request
+from evaluator.engines.vllm_engine import require_build
 
 _SECONDS_BETWEEN_COUNTS = 0.5
 
@@ -35,6 +36,9 @@ class EngineService:
 
     def facts(self, folder: Path) -> ModelFacts:
         return read_facts(folder)
+
+    def require_vllm_build(self, kind: str) -> None:
+        require_build(kind)
 
     def use(
         self, start: Callable[[EngineSettings], Engine], settings: EngineSettings, decoding: Decoding

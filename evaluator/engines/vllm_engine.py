@@ -20,14 +20,8 @@ IMPORTS = ("vllm.v1.engine.llm_engine",)
 class VllmEngine:
     def __init__(self, settings: EngineSettings) -> None:
         import vllm
-        from vllm.platforms import current_platform
 
-        device_type = settings.device.partition(":")[0]
-        if current_platform.device_type != device_type:
-            raise EngineError(
-                f"the installed vLLM cannot run on {device_type}: its GPU and CPU builds are separate packages. "
-                "Install the other (`evaluator doctor` says which), or pass --set generation.engine=transformers."
-            )
+        require_build(settings.device.partition(":")[0])
         # Without a tokenizer, vLLM logs a traceback about a chat warm-up that nothing needs.
         logging.getLogger("vllm.renderers.base").setLevel(logging.ERROR)
         _ease_model_imports()
@@ -206,6 +200,17 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
         if index := int(settings.device.partition(":")[2]):
             arguments["device_ids"] = list(range(index, index + settings.tensor_parallel))
     return arguments
+
+
+def require_build(kind: str) -> None:
+    from vllm.platforms import current_platform
+
+    if current_platform.device_type != kind:
+        raise EngineError(
+            f"the installed vLLM cannot run on {kind}: its GPU and CPU builds are separate packages. Install the "
+            f"other with `make setup ENGINE={'cpu' if kind == 'cpu' else 'gpu'}`, or pass "
+            "--set generation.engine=transformers. `evaluator doctor` checks the driver too."
+        )
 
 
 def _ease_model_imports() -> None:

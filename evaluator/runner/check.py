@@ -19,11 +19,10 @@ log = logging.getLogger(__name__)
 def check_contract(path: Path, overrides: Mapping[str, object]) -> dict[str, Any]:
     plan = make_plan(path, overrides)
     contract = plan.contract
-    sealed = {row_id for overlap in plan.sealed for row_id in overlap.row_ids}
+    sealed = plan.sealed_row_ids
     shown = next((problem for problem in plan.problems if problem.row_id not in sealed), None)
     prompt = shown and plan.render(shown.text)
-    calls = len(plan.problems) * (contract.generation.samples + 2 * (contract.strategy.rounds or 0))
-    max_output = calls * contract.generation.max_new_tokens
+    max_output = plan.calls * contract.generation.max_new_tokens
     tokens = dict.fromkeys(("input_tokens", "longest_prompt_tokens", "max_total_tokens", "context_length"))
     try:
         folder = fetch_description(contract.model)
@@ -43,7 +42,7 @@ def check_contract(path: Path, overrides: Mapping[str, object]) -> dict[str, Any
         "sealed_problems": len(sealed),
         "problems": len(plan.problems),
         "batches": len(plan.batches),
-        "calls": calls,
+        "calls": plan.calls,
         **plan.hashes,
         **tokens,
         "max_output_tokens": max_output,

@@ -9,13 +9,14 @@ from typing import Any
 from evaluator.contract.schema import Contract
 from evaluator.engines.completion import CompletionReader, StopCheck
 from evaluator.engines.environment import Machine
-from evaluator.engines.hardware import OLDEST_CARD
+from evaluator.engines.hardware import OLDEST_CARD, DeviceRequest
 from evaluator.engines.host import Host
 from evaluator.engines.memory import plan_memory, require_memory
 from evaluator.engines.model_files import fetch_description
 from evaluator.engines.protocol import Adapter, Decoding, EngineSettings, Sampling, Tuning
 from evaluator.engines.tokenizer import Tokenizer, shared_tokenizer
 from evaluator.engines.tuning import is_batch_invariant, tune
+from evaluator.engines.weights import Weights
 from evaluator.errors import EngineError, InputError
 from evaluator.runner.plan import Plan
 from evaluator.runner.prompts import Prompts, prepare_prompts
@@ -77,36 +78,22 @@ def prepare_jobs(plans: Sequence[Plan], host: Host) -> list[Job]:
     """Checks every plan before any runs, the quickest checks first."""
     request = host.request
     for plan in plans:
-        engine = plan.contract.generation.engine
-        if request.tensor_parallel > 1 and engine != "vllm":
-            raise InputError(f"--tensor-parallel needs vLLM, and {plan.path} uses {engine}. Leave it out.")
         if request.uses_ray and plan.contract.generation.batching != "fixed":
             raise InputError(
                 f'{plan.path}: replicas share out fixed batches. Set generation.batching to "fixed".'
             )
-        host.require_installed(engine, has_adapter=plan.contract.model.adapter is not None)
-    machine, gpu_memory = host.machine(), request.gpu_memory
+        host.require_installed(
+            plan.contract.generation.engine, has_adapter=plan.contract.model.adapter is not None
+        )
+    machine = host.machine()
     for plan in plans:
         require_dtype(plan.contract, machine)
-    folders = [fetch_description(plan.contract.model) for plan in plans]
-    all_facts = list(map(host.facts, folders))
-    for heads in {facts.heads for facts in all_facts}:
-        if heads % request.tensor_parallel:
-            raise InputError(
-                f"--tensor-parallel is {request.tensor_parallel}, and the model has {heads} attention heads. "
-                "Give a number that divides them."
-            )
-    first = plans[0].contract
-    host.prepare(first.generation.engine, batch_invariant=is_batch_invariant(first, all_facts[0], machine))
-    all_prompts = list(map(prepare_prompts, plans, map(shared_tokenizer, folders), all_facts))
-
-    if machine.device == "cpu" and gpu_memory is not None:
-        log.warning("--gpu-memory has no effect: this run is on the CPU.")
-        gpu_memory = None
     jobs = [
-        _job(plan, prompts, host, machine, gpu_memory)
-        for plan, prompts in zip(plans, all_prompts, strict=True)
+        make_job(plan, prompts, host.weights(plan.contract.model), machine, request)
+        for plan, prompts in zip(plans, prepare_models(plans, host, machine), strict=True)
     ]
+    if machine.device == "cpu" and request.gpu_memory is not None:
+        log.warning("--gpu-memory has no effect: this run is on the CPU.")
     unaided = {job.settings.dtype for job in jobs if not job.settings.tuning.widens_linear_layers}
     for dtype in sorted(unaided & machine.lacking_dtypes):
         log.warning(
@@ -115,6 +102,25 @@ def prepare_jobs(plans: Sequence[Plan], host: Host) -> list[Job]:
             dtype,
         )
     return jobs
+
+
+def prepare_models(plans: Sequence[Plan], host: Host, machine: Machine) -> list[Prompts]:
+    """Reads all of each model but its weights, and tokenizes while the host imports the first engine."""
+    cards = machine.tensor_parallel
+    for plan in plans:
+        if cards > 1 and (engine := plan.contract.generation.engine) != "vllm":
+            raise InputError(f"--tensor-parallel needs vLLM, and {plan.path} uses {engine}. Leave it out.")
+    folders = [fetch_description(plan.contract.model) for plan in plans]
+    all_facts = list(map(host.facts, folders))
+    for facts in all_facts:
+        if facts.heads % cards:
+            raise InputError(
+                f"--tensor-parallel is {cards}, and the model has {facts.heads} attention heads. "
+                "Give a number that divides them."
+            )
+    first = plans[0].contract
+    host.prepare(first.generation.engine, batch_invariant=is_batch_invariant(first, all_facts[0], machine))
+    return list(map(prepare_prompts, plans, map(shared_tokenizer, folders), all_facts))
 
 
 def require_dtype(contract: Contract, machine: Machine) -> None:
@@ -134,9 +140,9 @@ def require_dtype(contract: Contract, machine: Machine) -> None:
         )
 
 
-def _job(plan: Plan, prompts: Prompts, host: Host, machine: Machine, gpu_memory: float | None) -> Job:
+def make_job(plan: Plan, prompts: Prompts, weights: Weights, machine: Machine, request: DeviceRequest) -> Job:
     model, generation = plan.contract.model, plan.contract.generation
-    weights = host.weights(model)
+    gpu_memory = None if machine.device == "cpu" else request.gpu_memory
     tuning = tune(plan.contract, prompts.room, prompts.facts, machine, weights)
     settings = EngineSettings(
         engine=generation.engine,

@@ -41,6 +41,16 @@ class Plan:
         positions, size = range(len(self.problems)), self.contract.generation.batch_size
         return [positions[start : start + size] for start in positions[::size]]
 
+    @property
+    def calls(self) -> int:
+        """The most model calls that the run can make."""
+        contract = self.contract
+        return len(self.problems) * (contract.generation.samples + 2 * (contract.strategy.rounds or 0))
+
+    @property
+    def sealed_row_ids(self) -> set[str]:
+        return {row_id for overlap in self.sealed for row_id in overlap.row_ids}
+
     @cached_property
     def hashes(self) -> dict[str, str]:
         return {

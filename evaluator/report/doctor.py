@@ -1,0 +1,17 @@
+"""The result of `evaluator doctor` as text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from evaluator.report.layout import labelled
+
+
+def doctor_text(report: Mapping[str, Any]) -> str:
+    rows = [
+        (f"{'ok' if check['ok'] else 'FAILED':<7}{check['name']}", check["detail"])
+        for check in report["checks"]
+    ]
+    if report["not_checked"]:
+        rows.append(("not checked", ", ".join(report["not_checked"])))
+    verdict = "This machine can run it." if report["ok"] else "Mend what failed, and run this command again."
+    return "\n".join([*labelled(rows, 17), "", verdict])
