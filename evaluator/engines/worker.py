@@ -118,8 +118,11 @@ def _end_with(owner: int) -> None:
 
 
 def _tune_process() -> None:
-    # Threads that spin as they wait take the core from the thread that they are waiting for.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # A thread that spins for long takes the core from the one that it waits for, and one that sleeps at once
+    # wakes slowly. GNU's OpenMP can spin for about as long as the gap between two kernels.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # Importing torch and vLLM makes millions of objects, which each collection would walk again.
     gc.set_threshold(500_000, 20, 100)
     # glibc would hand each large tensor back to the kernel, and then fault its pages in again.
