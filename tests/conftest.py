@@ -3,7 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
-from evaluator.engines import host
+from evaluator.engines import host, worker_process
+from tests.support import forked
 from tests.support.in_process import InProcessWorker
 from tests.support.models import save_qwen3
 from tests.support.paths import DATA, real_file
@@ -12,6 +13,9 @@ from tests.support.scripted import Script, save_byte_model
 
 # Read when Ray is imported, which vLLM may do first. It keeps Ray on loopback.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # Two engines then share the cores, and must not spin at all.
+    os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -22,6 +26,11 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("EVALUATOR_DATA_DIR", raising=False)
     monkeypatch.delenv("EVALUATOR_TRACEBACK", raising=False)
+
+
+@pytest.fixture
+def forked_workers(monkeypatch):
+    monkeypatch.setattr(worker_process, "subprocess", forked.SUBPROCESS)
 
 
 @pytest.fixture

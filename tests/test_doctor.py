@@ -25,7 +25,7 @@ def doctor(project, script, monkeypatch):
 
 
 @pytest.mark.model
-def test_a_sound_machine_passes_on_real_vllm_and_nothing_is_stored(tmp_path):
+def test_a_sound_machine_passes_on_real_vllm_and_nothing_is_stored(tmp_path, forked_workers):
     require_vllm()
     report = cli_json("doctor", "--set=generation.max_new_tokens=4")
     names = "driver torch data vllm compiler dtype disk model memory generate repeat speed"

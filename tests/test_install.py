@@ -26,7 +26,9 @@ def set_up(tmp_path, monkeypatch):
         put_on_path(monkeypatch, tmp_path / "bin", "nvidia-smi", driver)
         monkeypatch.setenv("CC", str(put_on_path(monkeypatch, tmp_path / "bin", "cc", compiler)))
         put_on_path(monkeypatch, folder / "bin", "python", f'exec {sys.executable} -B "$@"')
-        torch = f"__version__ = 2\nclass version: cuda = {cuda}\nclass cuda: is_available = lambda: {sees_a_card}"
+        torch = (
+            f"__version__ = 2\nclass version: cuda = {cuda}\nclass cuda: is_available = lambda: {sees_a_card}"
+        )
         (tmp_path / "torch.py").write_text(torch)
         installs.clear()
         try:

@@ -15,7 +15,7 @@ from tests.support.models import STAND_IN, kill_after_first_part, load_tokenizer
 from tests.support.paths import CHAT_MODEL, ROOT, require_vllm
 from tests.support.project import Project, assert_refused, cli_json
 
-pytestmark = pytest.mark.model
+pytestmark = [pytest.mark.model, pytest.mark.usefixtures("forked_workers")]
 
 QUICKSTART = ROOT / "contracts/quickstart.toml"
 COMPARED = [

@@ -12,7 +12,7 @@ from tests.support.models import STAND_IN, kill_after_first_part, save_adapter
 from tests.support.paths import ROOT, require_vllm
 from tests.support.project import Project, cli_json, set_flags
 
-pytestmark = pytest.mark.model
+pytestmark = [pytest.mark.model, pytest.mark.usefixtures("forked_workers")]
 
 ENGINES = ("vllm", "transformers")
 

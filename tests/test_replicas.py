@@ -169,7 +169,7 @@ def test_bad_requests_are_refused_before_ray_starts(project, script):
 
 
 @pytest.mark.model
-def test_two_vllm_replicas_and_one_process_resume_each_other_to_one_digest(tmp_path, qwen3):
+def test_two_vllm_replicas_and_one_process_resume_each_other_to_one_digest(tmp_path, qwen3, forked_workers):
     require_vllm()
     project = Project(tmp_path, qwen3)
     project.problems([{"id": n, "problem": f"Say {n}", "answer": n} for n in range(24)])

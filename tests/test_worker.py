@@ -60,7 +60,7 @@ main(sys.argv[1:])
 
 
 @pytest.fixture
-def doing(project, monkeypatch):
+def doing(project, monkeypatch, forked_workers):
     project.write(generation={"engine": "transformers"})
     return lambda deed: monkeypatch.setitem(host.ENGINES, "transformers", faulty.Faulty(deed))
 

@@ -46,12 +46,19 @@ def save_byte_model(folder, context=4096):
     return folder
 
 
+def _box_the_last_word(prompt):
+    return "\\boxed{" + prompt.split()[-1] + "}"
+
+
+def _box_by_seed(prompt, seed):
+    return f"\\boxed{{{seed % 3}}}"
+
+
 class Script:
     """Stands in for an engine class. `reply` maps a prompt to text, or to token ids; `draw` also gets a seed."""
 
     def __init__(self):
-        self.reply = lambda prompt: "\\boxed{" + prompt.split()[-1] + "}"
-        self.draw = lambda prompt, seed: f"\\boxed{{{seed % 3}}}"
+        self.reply, self.draw = _box_the_last_word, _box_by_seed
         self.decodings = []
         self.starts = []
         self.batches = []

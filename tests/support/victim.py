@@ -1,7 +1,6 @@
 """A real process that runs the command on the scripted engine, and comes to harm at a chosen moment."""
 
 import errno
-import multiprocessing
 import os
 import resource
 import signal
@@ -9,6 +8,7 @@ import sys
 
 from evaluator.cli import main
 from evaluator.engines import host
+from tests.support.forked import context
 from tests.support.in_process import InProcessWorker
 from tests.support.scripted import Script
 
@@ -18,11 +18,7 @@ UNHARMED = 77
 
 def start(arguments, out, harm, moment):
     """The moments are the file operations under `out`, counted from 1."""
-    context = multiprocessing.get_context("forkserver")  # so that torch is imported only once
-    context.set_forkserver_preload(
-        [__name__, "evaluator.runner.execute", "transformers.models.auto.tokenization_auto"]
-    )
-    process = context.Process(
+    process = context().Process(
         target=_run, args=([str(argument) for argument in arguments], str(out), harm, moment)
     )
     process.start()
