@@ -20,8 +20,8 @@ from typing import Any
 from benchmarks.peers.install import ROOT
 from benchmarks.speed import WORKLOADS
 from evaluator.cli import main as command
-from evaluator.data.recipe import read_recipe
-from evaluator.data.sources import fetch
+from evaluator.data.splits.recipe import read_recipe
+from evaluator.data.splits.sources import fetch
 from evaluator.engines import host
 from evaluator.engines.protocol import Decoding, EngineSettings, Finished, OnTokens, Output, Request
 from evaluator.engines.tokenizer import Tokenizer

@@ -5,7 +5,7 @@ import openpyxl
 import polars as pl
 import pytest
 
-from evaluator.data.manifest import make_manifest, read_manifest, source_rows
+from evaluator.data.splits.manifest import make_manifest, read_manifest, source_rows
 from tests.support.own_splits import POOL, SEALED, build, made_up, write_recipe
 from tests.support.paths import real_file
 from tests.support.project import assert_refused, cli, cli_json, write_jsonl

@@ -9,17 +9,43 @@ import pytest
 from tests.support.paths import ROOT
 from tests.support.project import assert_refused, cli
 
-BASICS = {"damage", "differences", "errors", "files", "hashing", "imports", "redaction", "version"}
+BASICS = {"differences", "errors", "files", "hashing", "imports", "lost_backslashes", "redaction", "version"}
 MAY_IMPORT = {
     **dict.fromkeys(("contract", "scoring", "store", "shipped"), frozenset()),
     "data": {"contract", "scoring", "shipped"},
     "engines": {"contract"},
     "analysis": {"store", "scoring"},
-    "runner": {"contract", "data", "engines", "scoring", "shipped", "store"},
+    "runner": {"contract", "data", "engines", "scoring", "store"},
+    "commands": {"contract", "data", "engines", "runner", "scoring", "shipped", "store"},
     "report": {"analysis", "scoring"},
     "api": {"analysis", "engines", "report", "runner", "store"},
-    "cli": {"analysis", "contract", "data", "engines", "report", "runner", "scoring", "shipped", "store"},
+    "cli": {
+        "analysis",
+        "commands",
+        "contract",
+        "data",
+        "engines",
+        "report",
+        "runner",
+        "scoring",
+        "shipped",
+        "store",
+    },
 }
+
+
+def imported(source):
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, "imports are absolute"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_every_form_of_import_is_seen():
+    source = "import evaluator.store.lock as lock\ndef later():\n    from evaluator import runner"
+    assert list(imported(source)) == ["evaluator.store.lock", "evaluator.runner"]
 
 
 def test_imports_point_one_way():
@@ -27,8 +53,7 @@ def test_imports_point_one_way():
         layer = path.relative_to(ROOT / "evaluator").parts[0].removesuffix(".py")
         if layer.startswith("__"):
             continue
-        imports = (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom))
-        used = {node.module.split(".")[1] for node in imports if node.module.startswith("evaluator.")}
+        used = {name.split(".")[1] for name in imported(path.read_text()) if name.startswith("evaluator.")}
         assert used <= {layer, *BASICS, *MAY_IMPORT.get(layer, ())}, path
 
 

@@ -8,7 +8,8 @@ import openpyxl
 import polars as pl
 import pytest
 
-from evaluator.data import json_records, limits, problem_file
+from evaluator.data import problem_file
+from evaluator.data.formats import json_rows, limits
 from evaluator.data.problems import Problem, data_hash, select
 from evaluator.errors import InputError
 from tests.support.paths import ROOT, real_file
@@ -256,7 +257,7 @@ def test_limits(tmp_path, monkeypatch, limit, name, content, message):
 
 @pytest.mark.parametrize("chunk", [1, 7, 50])
 def test_rows_may_straddle_the_chunks_of_a_read(tmp_path, monkeypatch, chunk):
-    monkeypatch.setattr(json_records, "_CHUNK", chunk)
+    monkeypatch.setattr(json_rows, "_CHUNK", chunk)
     (tmp_path / "p.json").write_text(json.dumps([row | {"x": [True, None, 1.5]} for row in ROWS], indent=1))
     assert read_problems(tmp_path / "p.json") == EXPECTED
 

@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
-from evaluator.runner import importing
+from evaluator.commands import importing
 from evaluator.store import parts
 from evaluator.store.schema import SCHEMA
 from tests.support.paths import real_file

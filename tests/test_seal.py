@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evaluator.data.fingerprints import SHORTEST_INSIDE, find, fingerprint
-from evaluator.data.normalising import normalise
+from evaluator.data.leakage.fingerprints import SHORTEST_INSIDE, find, fingerprint
+from evaluator.data.leakage.normalising import normalise
 from tests.support.own_splits import SEALED, build
 from tests.support.paths import ROOT, real_file
 from tests.support.project import assert_refused, cli, cli_json, write_jsonl

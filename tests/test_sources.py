@@ -8,8 +8,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pooch
 import pytest
 
-from evaluator.data import downloads
-from evaluator.data.sources import Source, fetch
+from evaluator.data.splits import downloads
+from evaluator.data.splits.sources import Source, fetch
 from evaluator.errors import InputError
 
 CONTENT = b"[1, 2, 3]"

@@ -4,7 +4,7 @@ from itertools import count
 import polars as pl
 import pytest
 
-from evaluator.data.manifest import read_manifest
+from evaluator.data.splits.manifest import read_manifest
 from evaluator.runner.plan import make_plan
 from evaluator.scoring.voting import running_winners
 from tests.support.own_splits import POOL, build

@@ -7,12 +7,12 @@ from typing import Any
 import polars as pl
 
 from evaluator.analysis.diagnostics import diagnose
-from evaluator.analysis.loaded import LoadedRun
+from evaluator.analysis.stored_run import StoredRun
 from evaluator.errors import InputError, shorten
 from evaluator.store.folder import RunFolder
 
 
-def problem_calls(run: LoadedRun, row_id: str) -> list[dict[str, Any]]:
+def problem_calls(run: StoredRun, row_id: str) -> list[dict[str, Any]]:
     with run.folder.reading():
         rows = (
             run.rows.filter(pl.col("row_id") == row_id)

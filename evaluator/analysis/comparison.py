@@ -10,9 +10,9 @@ import polars as pl
 
 from evaluator.analysis import paired, tables
 from evaluator.analysis.budget import budget_curve, budgets_up_to
-from evaluator.analysis.effort import cost_curve, tokens_behind_answers, within_budget
-from evaluator.analysis.loaded import LoadedRun
+from evaluator.analysis.cost_curves import cost_curve, tokens_behind_answers, within_budget
 from evaluator.analysis.samples import problem_means
+from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import summarise
 from evaluator.differences import differences
 from evaluator.errors import InputError
@@ -30,15 +30,15 @@ _THINGS = {
 
 
 @dataclass(frozen=True)
-class Pair:
+class RunPair:
     """Two runs, cut down to the problems that they share."""
 
-    baseline: LoadedRun
-    run: LoadedRun
+    baseline: StoredRun
+    run: StoredRun
     left_out: tuple[int, int]
 
 
-def pair_up(baseline: LoadedRun, runs: Sequence[LoadedRun], *, common: bool, rescore: bool) -> list[Pair]:
+def pair_up(baseline: StoredRun, runs: Sequence[StoredRun], *, common: bool, rescore: bool) -> list[RunPair]:
     for each in (baseline, *runs):
         with each.folder.reading():
             each.rows.collect_schema()
@@ -53,7 +53,7 @@ def pair_up(baseline: LoadedRun, runs: Sequence[LoadedRun], *, common: bool, res
     return [_pair(baseline, run, common) for run in runs]
 
 
-def _pair(baseline: LoadedRun, run: LoadedRun, common: bool) -> Pair:
+def _pair(baseline: StoredRun, run: StoredRun, common: bool) -> RunPair:
     keys = ["row_id", "reference", "problem_sha256"]
     with baseline.folder.reading():
         left = baseline.selected.select(keys).collect()
@@ -64,7 +64,7 @@ def _pair(baseline: LoadedRun, run: LoadedRun, common: bool) -> Pair:
     shared = left.join(right, on=keys[:2]).filter(same_text).select("row_id")
     left_out = left.height - shared.height, right.height - shared.height
     if not any(left_out):
-        return Pair(baseline, run, left_out)
+        return RunPair(baseline, run, left_out)
     if shared.is_empty() or not common:
         remedy = "Pass --common to compare only those." if shared.height else "Run both on the same problems."
         raise InputError(
@@ -75,10 +75,10 @@ def _pair(baseline: LoadedRun, run: LoadedRun, common: bool) -> Pair:
         replace(each, rows=each.rows.join(shared.lazy(), on="row_id", how="semi", maintain_order="left"))
         for each in (baseline, run)
     )
-    return Pair(first, second, left_out)
+    return RunPair(first, second, left_out)
 
 
-def compare(pairs: Sequence[Pair]) -> dict[str, Any]:
+def compare(pairs: Sequence[RunPair]) -> dict[str, Any]:
     comparisons = [_compare(pair) for pair in pairs]
     _judge(comparisons)
     _judge(
@@ -100,7 +100,7 @@ def _judge(tests: Sequence[dict[str, Any]]) -> None:
         }
 
 
-def _compare(pair: Pair) -> dict[str, Any]:
+def _compare(pair: RunPair) -> dict[str, Any]:
     columns = ["row_id", "correct", "error_category"]
     rows = pair.baseline.selected.select(columns).join(
         pair.run.selected.select(columns), on="row_id", maintain_order="left"
@@ -136,7 +136,7 @@ def _compare(pair: Pair) -> dict[str, Any]:
     }
 
 
-def _side(run: LoadedRun, other: LoadedRun) -> dict[str, Any]:
+def _side(run: StoredRun, other: StoredRun) -> dict[str, Any]:
     """The budget curve ends at the smaller of the two token limits: the largest budget that both had."""
     curve = None
     with run.folder.reading():
@@ -150,7 +150,7 @@ def _side(run: LoadedRun, other: LoadedRun) -> dict[str, Any]:
     return {**about, "sealed_sets": sealed, **summary, **tables.cost(summary), **curves}
 
 
-def _sample_means(pair: Pair, sides: Mapping[str, Any]) -> dict[str, Any] | None:
+def _sample_means(pair: RunPair, sides: Mapping[str, Any]) -> dict[str, Any] | None:
     """Sample 0 alone throws most of the evidence away, where nothing selects among the samples."""
     if any(side["strategy"] != "single" for side in sides.values()) or all(
         side["samples"] == side["problems"] for side in sides.values()
@@ -162,7 +162,7 @@ def _sample_means(pair: Pair, sides: Mapping[str, Any]) -> dict[str, Any] | None
     return paired.paired_means((means["mean_right"] - means["mean"]).to_list())
 
 
-def _equal_budget(pair: Pair, sides: Mapping[str, Any]) -> dict[str, Any] | None:
+def _equal_budget(pair: RunPair, sides: Mapping[str, Any]) -> dict[str, Any] | None:
     """The dearer run is cut down to what the cheaper one spent. None if a cost is unknown."""
     if any(side["total_tokens"] is None for side in sides.values()):
         return None
@@ -194,10 +194,10 @@ def _equal_budget(pair: Pair, sides: Mapping[str, Any]) -> dict[str, Any] | None
     }
 
 
-def rule_changes(baseline: LoadedRun, run: LoadedRun) -> dict[str, list[Any]] | None:
+def rule_changes(baseline: StoredRun, run: StoredRun) -> dict[str, list[Any]] | None:
     """None if a run was imported, since nothing is known of how it was made."""
 
-    def rules(each: LoadedRun) -> dict[str, Any]:
+    def rules(each: StoredRun) -> dict[str, Any]:
         contract = {table: dict(keys) for table, keys in each.contract.items() if table not in _NOT_RULES}
         if contract["model"]["revision"].startswith("sha256:"):
             contract["model"]["id"] = "a folder"

@@ -8,7 +8,7 @@ import polars as pl
 
 from evaluator.analysis import paired, tables
 from evaluator.analysis.comparison import pair_up, rule_changes
-from evaluator.analysis.loaded import LoadedRun
+from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import summarise_run
 from evaluator.differences import differences
 from evaluator.errors import InputError, listed
@@ -27,7 +27,7 @@ class Limits:
     max_slowdown: float | None = None
 
 
-def gate(run: LoadedRun, baseline: LoadedRun, limits: Limits) -> dict[str, Any]:
+def gate(run: StoredRun, baseline: StoredRun, limits: Limits) -> dict[str, Any]:
     now, before = summarise_run(run.folder), summarise_run(baseline.folder)
     unfinished = [summary["run"] for summary in (now, before) if summary["partial"]]
     checks: list[Check] = [
@@ -59,7 +59,7 @@ def gate(run: LoadedRun, baseline: LoadedRun, limits: Limits) -> dict[str, Any]:
     }
 
 
-def _paired_check(name: str, *runs: LoadedRun) -> Check:
+def _paired_check(name: str, *runs: StoredRun) -> Check:
     """As stored, and under one scoring: a kinder verifier must not hide a worse model."""
     stored, alike = _paired_test(_TESTED[name], *runs[:2]), _paired_test(_TESTED[name], *runs[2:])
     if stored == alike:
@@ -67,7 +67,7 @@ def _paired_check(name: str, *runs: LoadedRun) -> Check:
     return name, stored[0] and alike[0], f"as stored, {stored[1]}; scored alike, {alike[1]}"
 
 
-def _paired_test(column: str, baseline: LoadedRun, run: LoadedRun) -> tuple[bool, str]:
+def _paired_test(column: str, baseline: StoredRun, run: StoredRun) -> tuple[bool, str]:
     left, right = (each.selected.select("row_id", column) for each in (baseline, run))
     was, now = pl.col(column), pl.col(f"{column}_right")
     counts = left.join(right, on="row_id").select(
@@ -79,8 +79,8 @@ def _paired_test(column: str, baseline: LoadedRun, run: LoadedRun) -> tuple[bool
     return not is_worse, f"{old:.1%} to {new:.1%} ({gained:,} gained, {lost:,} lost, p = {p_value:.3g})"
 
 
-def _changes(baseline: LoadedRun, run: LoadedRun) -> dict[str, Any]:
-    def calls(each: LoadedRun) -> pl.LazyFrame:
+def _changes(baseline: StoredRun, run: StoredRun) -> dict[str, Any]:
+    def calls(each: StoredRun) -> pl.LazyFrame:
         return each.rows.select("row_id", "sample", "call_index", "output", "error_category")
 
     keys = ["row_id", "sample", "call_index"]
@@ -95,10 +95,10 @@ def _changes(baseline: LoadedRun, run: LoadedRun) -> dict[str, Any]:
         for condition in (~is_same_text, is_rescored)
     )
 
-    def scoring(each: LoadedRun) -> dict[str, Any]:
+    def scoring(each: StoredRun) -> dict[str, Any]:
         return {"version": each.record["scoring_version"], **each.contract["scoring"]}
 
-    def environment(each: LoadedRun) -> dict[str, Any]:
+    def environment(each: StoredRun) -> dict[str, Any]:
         return {**each.record.get("environment", {}), **{key: each.record.get(key) for key in _ENGINE}}
 
     rules = {
@@ -117,7 +117,7 @@ def _changes(baseline: LoadedRun, run: LoadedRun) -> dict[str, Any]:
     }
 
 
-def _determinism(baseline: LoadedRun, run: LoadedRun, changes: dict[str, Any]) -> Check:
+def _determinism(baseline: StoredRun, run: StoredRun, changes: dict[str, Any]) -> Check:
     if any(each.record.get("determinism") not in _GUARANTEES for each in (baseline, run)):
         return "determinism", None, "a run has no guarantee"
     if any(baseline.record[name] != run.record[name] for name in ("generation_hash", "data_hash")):

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from evaluator.analysis.comparison import compare, pair_up
-from evaluator.analysis.loaded import LoadedRun
 from evaluator.analysis.report import build_report
+from evaluator.analysis.stored_run import StoredRun
 from evaluator.store.lookup import find_run
 
 PathLike = str | os.PathLike[str]
@@ -17,7 +17,7 @@ def report_run(
     run: PathLike, *, by: str | Sequence[str] = (), full: bool = False, out: PathLike = "results"
 ) -> dict[str, Any]:
     """What `evaluator report --json` prints. `run` is a run's folder, or a contract's name."""
-    loaded = LoadedRun.open(find_run(os.fspath(run), Path(out), allow_partial=True))
+    loaded = StoredRun.open(find_run(os.fspath(run), Path(out), allow_partial=True))
     return build_report(loaded, [by] if isinstance(by, str) else by, full=full)
 
 
@@ -30,5 +30,5 @@ def compare_runs(
     out: PathLike = "results",
 ) -> dict[str, Any]:
     """What `evaluator compare --json` prints."""
-    first, *others = (LoadedRun.open(find_run(os.fspath(each), Path(out))) for each in (baseline, run, *more))
+    first, *others = (StoredRun.open(find_run(os.fspath(each), Path(out))) for each in (baseline, run, *more))
     return compare(pair_up(first, others, common=common, rescore=rescore))

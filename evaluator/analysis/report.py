@@ -5,9 +5,9 @@ from typing import Any
 
 from evaluator.analysis import tables
 from evaluator.analysis.budget import budget_curve, budgets_up_to
+from evaluator.analysis.cost_curves import cost_curve, method_settings
 from evaluator.analysis.diagnostics import count_diagnostics, tokens_after_last_box
-from evaluator.analysis.effort import cost_curve, method_settings
-from evaluator.analysis.loaded import LoadedRun
+from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import summarise_run
 from evaluator.errors import InputError
 
@@ -15,7 +15,7 @@ from evaluator.errors import InputError
 MOST_READ_UNASKED = 20_000
 
 
-def build_report(run: LoadedRun, by: Sequence[str] = (), *, full: bool = False) -> dict[str, Any]:
+def build_report(run: StoredRun, by: Sequence[str] = (), *, full: bool = False) -> dict[str, Any]:
     keys = list(
         dict.fromkeys(key.strip() for each in by for key in each.replace("both", "subject,level").split(","))
     )

@@ -13,9 +13,9 @@ from evaluator.cli.shell import PATH, contract_option, json_option, set_option, 
 @json_option
 def check(paths: tuple[Path, ...], assignments: tuple[str, ...], as_json: bool) -> None:
     """Validate a contract, and show its hashes, prompt and cost."""
+    from evaluator.commands.check import check_contract
     from evaluator.contract.overrides import parse_overrides
     from evaluator.report.check import check_text
-    from evaluator.runner.check import check_contract
 
     checks = [check_contract(path, parse_overrides(assignments)) for path in paths]
     if as_json:

@@ -50,7 +50,7 @@ def gate(
 ) -> None:
     """Check a run against its baseline; exit with 1 on a regression."""
     from evaluator.analysis import gate as checks
-    from evaluator.analysis.loaded import LoadedRun
+    from evaluator.analysis.stored_run import StoredRun
     from evaluator.errors import InputError
     from evaluator.report.document import as_markdown, as_terminal
     from evaluator.report.gate import gate_blocks, junit_xml
@@ -63,7 +63,7 @@ def gate(
         raise InputError(
             f"--baseline {baseline} is its newest run, the one being gated. Give the baseline's folder."
         )
-    result = checks.gate(LoadedRun.open(new), LoadedRun.open(accepted), checks.Limits(**limits))
+    result = checks.gate(StoredRun.open(new), StoredRun.open(accepted), checks.Limits(**limits))
     if junit is not None:
         write_page(junit, junit_xml(result))
     if as_json:

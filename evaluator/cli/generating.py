@@ -127,10 +127,10 @@ def replay(
     host: "Host", run: str, batches: int | None, assignments: tuple[str, ...], out: Path, as_json: bool
 ) -> None:
     """Generate a run again; exit with 1 if any output differs."""
+    from evaluator.commands.replay import replay as replay_run
     from evaluator.contract.overrides import parse_overrides
     from evaluator.report.progress import TerminalProgress
     from evaluator.report.replay import replay_text
-    from evaluator.runner.replay import replay as replay_run
     from evaluator.store.lookup import find_run
 
     result = replay_run(find_run(run, out), parse_overrides(assignments), batches, host, TerminalProgress())
@@ -155,9 +155,9 @@ def doctor(
     host: "LocalHost", path: Path | None, assignments: tuple[str, ...], out: Path, as_json: bool
 ) -> None:
     """Check this machine with a short run; exit with 1 if a check fails."""
+    from evaluator.commands.doctor import examine
     from evaluator.contract.overrides import parse_overrides
     from evaluator.report.doctor import doctor_text
-    from evaluator.runner.doctor import examine
 
     report = examine(path, parse_overrides(assignments), out, host)
     if as_json:

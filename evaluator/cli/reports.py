@@ -31,15 +31,15 @@ def report(
     run: str, by: tuple[str, ...], full: bool, html: Path | None, markdown: bool, out: Path, as_json: bool
 ) -> None:
     """Explain a run's score, whether it is finished or not."""
-    from evaluator.analysis.loaded import LoadedRun
     from evaluator.analysis.report import build_report
+    from evaluator.analysis.stored_run import StoredRun
     from evaluator.report.document import as_markdown, as_terminal
     from evaluator.report.run_blocks import detail_blocks, summary_block
     from evaluator.report.summary import summary_text
     from evaluator.store.lookup import find_run
 
     check_outputs(as_json, markdown, html)
-    loaded = LoadedRun.open(find_run(run, out, allow_partial=True))
+    loaded = StoredRun.open(find_run(run, out, allow_partial=True))
     figures = build_report(loaded, by, full=full)
     if html is not None:
         from evaluator.report.web.page import report_page
@@ -76,13 +76,13 @@ def compare(
 ) -> None:
     """Say whether runs really differ from a baseline, and how."""
     from evaluator.analysis import comparison
-    from evaluator.analysis.loaded import LoadedRun
+    from evaluator.analysis.stored_run import StoredRun
     from evaluator.report.comparison_blocks import comparison_blocks
     from evaluator.report.document import as_markdown, as_terminal
     from evaluator.store.lookup import find_run
 
     check_outputs(as_json, markdown, html)
-    first, *others = (LoadedRun.open(find_run(run, out)) for run in (baseline, *runs))
+    first, *others = (StoredRun.open(find_run(run, out)) for run in (baseline, *runs))
     pairs = comparison.pair_up(first, others, common=common, rescore=rescore)
     result = comparison.compare(pairs)
     if html is not None:
@@ -103,11 +103,11 @@ def compare(
 def show_problem(run: str, row_id: str, out: Path, as_json: bool) -> None:
     """Show one problem of a run in full."""
     from evaluator.analysis.browsing import problem_calls
-    from evaluator.analysis.loaded import LoadedRun
+    from evaluator.analysis.stored_run import StoredRun
     from evaluator.report.browsing import problem_text
     from evaluator.store.lookup import find_run
 
-    calls = problem_calls(LoadedRun.open(find_run(run, out, allow_partial=True)), row_id)
+    calls = problem_calls(StoredRun.open(find_run(run, out, allow_partial=True)), row_id)
     if as_json:
         show_json(calls)
     else:
@@ -136,7 +136,7 @@ def runs(out: Path, as_json: bool) -> None:
 @out_option
 def export(run: str, allow_noncompliant: bool, target: Path | None, out: Path) -> None:
     """Write a run's right outputs, for fine-tuning."""
-    from evaluator.runner.exporting import export_outputs
+    from evaluator.commands.exporting import export_outputs
     from evaluator.store.lookup import find_run
 
     export_outputs(find_run(run, out), target, allow_noncompliant=allow_noncompliant)

@@ -48,10 +48,10 @@ def score(
 ) -> None:
     """Score outputs that were made elsewhere, as a new run."""
     from evaluator.analysis.summary import summarise_run
+    from evaluator.commands.importing import import_outputs
     from evaluator.contract.overrides import parse_overrides
     from evaluator.data.output_file import OutputFile
     from evaluator.report.summary import summary_text
-    from evaluator.runner.importing import import_outputs
 
     overrides = parse_overrides(assignments) | ({} if name is None else {"name": name})
     summary = summarise_run(import_outputs(OutputFile(file, reference_field, output_field), overrides, out))
@@ -69,10 +69,10 @@ def score(
 def rescore(run: str, assignments: tuple[str, ...], out: Path, as_json: bool) -> None:
     """Score a run's stored outputs again, as a new run."""
     from evaluator.analysis.summary import summarise_run
+    from evaluator.commands import rescoring
     from evaluator.contract.overrides import parse_overrides
     from evaluator.report.changes import changes_text
     from evaluator.report.summary import summary_text
-    from evaluator.runner import rescoring
     from evaluator.store.lookup import find_run
 
     source = find_run(run, out)

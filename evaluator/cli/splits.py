@@ -24,7 +24,7 @@ def splits() -> None:
 @json_option
 def build(recipe: Path | None, out: Path | None, replace: bool, as_json: bool) -> None:
     """Make split manifests from a recipe."""
-    from evaluator.data.building import build_splits
+    from evaluator.data.splits.building import build_splits
 
     out = out or (recipe.parent if recipe else Path("splits"))
     counts = build_splits(recipe or SHIPPED_SPLITS / "recipe.toml", out, replace=replace)
@@ -43,9 +43,9 @@ def build(recipe: Path | None, out: Path | None, replace: bool, as_json: bool) -
 @json_option
 def check(file: Path | None, folder: Path | None, clean: Path | None, as_json: bool) -> None:
     """Verify the manifests, or look for held-out problems in a training FILE; exit with 1 on a fault."""
-    from evaluator.data.audit import audit_file, is_training_field
-    from evaluator.data.copies import copy_without, require_copy_target
-    from evaluator.data.split_folder import check_manifests
+    from evaluator.data.formats.copying import copy_without, require_copy_target
+    from evaluator.data.leakage.audit import audit_file, is_training_field
+    from evaluator.data.splits.checks import check_manifests
     from evaluator.report.splits import audit_text, manifests_text
 
     folder = folder or (Path("splits") if Path("splits/validation.json").exists() else SHIPPED_SPLITS)
@@ -74,7 +74,7 @@ def check(file: Path | None, folder: Path | None, clean: Path | None, as_json: b
 @to_option
 def export(path: Path, assignments: tuple[str, ...], target: Path | None) -> None:
     """Write a contract's problems, answers and prompts, for training."""
+    from evaluator.commands.exporting import export_problems
     from evaluator.contract.overrides import parse_overrides
-    from evaluator.runner.exporting import export_problems
 
     export_problems(path, parse_overrides(assignments), target)

@@ -11,7 +11,7 @@ import tomli_w
 from evaluator.contract.keys import validate
 from evaluator.contract.model_pin import pin_adapter, pin_model, pin_scorer
 from evaluator.contract.overrides import apply_overrides
-from evaluator.contract.schema import Contract, Rules, Table
+from evaluator.contract.schema import Contract, ScoringContract, Table
 from evaluator.errors import InputError, first_line
 
 
@@ -54,14 +54,14 @@ def load_contract(
     )
 
 
-def rules_from(values: dict[str, Any], overrides: Mapping[str, object]) -> Rules:
+def rules_from(values: dict[str, Any], overrides: Mapping[str, object]) -> ScoringContract:
     """For a run that generates nothing, in which only the name and the scoring can be set."""
     if fixed := [key for key in overrides if key != "name" and not key.startswith("scoring.")]:
         raise InputError(
             f"--set {fixed[0]}: the outputs exist already, so only name and scoring keys can be set."
         )
     apply_overrides(values, overrides)
-    return validate(Contract if "model" in values else Rules, values, "the run's rules")
+    return validate(Contract if "model" in values else ScoringContract, values, "the run's rules")
 
 
 def _is_folder(model_id: str) -> bool:
@@ -86,7 +86,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {first_line(error)}. {hint}") from error
 
 
-def to_toml(contract: Rules) -> str:
+def to_toml(contract: ScoringContract) -> str:
     values = contract.model_dump(exclude_none=True)
     values["scoring"] = values.pop("scoring")  # Last, in the order of the work.
     # A multi-line string would turn a CRLF in the template into LF.

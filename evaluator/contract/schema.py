@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from evaluator.contract.templates import fill, require_placeholders
-from evaluator.damage import swallowed_command
+from evaluator.lost_backslashes import swallowed_command
 
 FORMAT_VERSION = 1
 MEAN_LOGPROB = "mean_logprob"
@@ -66,7 +66,7 @@ class Model(Table):
         return self
 
 
-class Reading(Table):
+class FileLayout(Table):
     """How to read a file of problems."""
 
     problem_field: Text | None = None
@@ -78,7 +78,7 @@ class Reading(Table):
     bad_rows: Literal["refuse", "drop"] | None = None
 
 
-class Data(Reading):
+class Data(FileLayout):
     split: Text | None = None
     file: Text | None = None
     subset: Annotated[int, Field(ge=1)] | None = None
@@ -88,7 +88,7 @@ class Data(Reading):
     def _one_source(self) -> Self:
         if (self.split is None) == (self.file is None):
             raise ValueError("set exactly one of data.split and data.file")
-        if self.split and (unused := sorted(self.model_fields_set & set(Reading.model_fields))):
+        if self.split and (unused := sorted(self.model_fields_set & set(FileLayout.model_fields))):
             raise ValueError(
                 f"data.{unused[0]} is for data.file, and a split is read by its recipe. Remove it"
             )
@@ -208,7 +208,7 @@ class Scoring(Table):
     fallback: Literal["last_number", "none"] = "last_number"
 
 
-class Rules(Table):
+class ScoringContract(Table):
     """The part of a contract that a run needs when its outputs were generated elsewhere."""
 
     format_version: FormatVersion
@@ -216,7 +216,7 @@ class Rules(Table):
     scoring: Scoring = Scoring()
 
 
-class Contract(Rules):
+class Contract(ScoringContract):
     model: Model
     data: Data
     prompt: Prompt

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from evaluator.contract.schema import Prompt
 from evaluator.contract.templates import fill
-from evaluator.data.fingerprints import find, fingerprint
-from evaluator.data.held_out import known_manifests
-from evaluator.data.manifest import load_split, read_manifest
+from evaluator.data.leakage.fingerprints import find, fingerprint
+from evaluator.data.leakage.held_out import known_manifests
 from evaluator.data.problems import Problem
-from evaluator.data.strata import shuffled
+from evaluator.data.splits.manifest import load_split, read_manifest
+from evaluator.data.splits.strata import shuffled
 from evaluator.errors import InputError
 
 
@@ -24,7 +24,7 @@ def draw_examples(prompt: Prompt, seed: int, evaluated: Sequence[Problem]) -> Ex
     """The first in seeded order that are neither held out, nor evaluated, nor a twin of one that is."""
     if not prompt.shots:
         return Examples()
-    from evaluator.data.similarity import Similarity, TwinRule
+    from evaluator.data.leakage.similarity import Similarity, TwinRule
 
     path, template = Path(str(prompt.shots_from)), str(prompt.shot_template)
     manifest = read_manifest(path)

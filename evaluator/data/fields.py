@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from decimal import Decimal
 from functools import lru_cache
 
-from evaluator.damage import swallowed_command
-from evaluator.data.record import Damaged, Record
+from evaluator.data.formats.row import Damaged, Row
 from evaluator.errors import shorten
+from evaluator.lost_backslashes import swallowed_command
 
 # Names in one group mean the same, so two of them in a row are ambiguous. An earlier group wins.
 Names = tuple[tuple[str, ...], ...]
@@ -49,37 +49,37 @@ def _first_group_among(present: tuple[str, ...], names: Names) -> list[str]:
     return next(filter(None, groups), [])
 
 
-def find_field(record: Record, names: Names, remedy: str = "Remove or rename one") -> str | None:
-    found = _first_group_among(tuple(record.fields), names)
+def find_field(row: Row, names: Names, remedy: str = "Remove or rename one") -> str | None:
+    found = _first_group_among(tuple(row.fields), names)
     if len(found) > 1:
-        found = [name for name in found if record.fields[name] not in (None, "")] or found[:1]
-        if any(record.fields[name] != record.fields[found[0]] for name in found):
-            raise record.error(
+        found = [name for name in found if row.fields[name] not in (None, "")] or found[:1]
+        if any(row.fields[name] != row.fields[found[0]] for name in found):
+            raise row.error(
                 f"{' and '.join(map(repr, found))} differ, and either could be the {names[0][0]}. {remedy}. "
-                + fields_found(record.fields)
+                + fields_found(row.fields)
             )
     return found[0] if found else None
 
 
-def named_field(record: Record, given: str, setting: str) -> str:
-    """The field that a user named, in any letter case. A nested one, `a.b`, is lifted into the record."""
-    if given in record.fields:
+def named_field(row: Row, given: str, setting: str) -> str:
+    """The field that a user named, in any letter case. A nested one, `a.b`, is lifted into the row."""
+    if given in row.fields:
         return given
-    if name := find_field(record, ((plain_name(given),),), f"Spell {setting} as one of them"):
+    if name := find_field(row, ((plain_name(given),),), f"Spell {setting} as one of them"):
         return name
-    value: object = record.fields
+    value: object = row.fields
     for step in given.split("."):
         if not isinstance(value, dict) or step not in value:
-            raise record.error(f"no field {given!r}. Correct {setting}. {fields_found(record.fields)}")
+            raise row.error(f"no field {given!r}. Correct {setting}. {fields_found(row.fields)}")
         value = value[step]
-    record.fields[given] = value
+    row.fields[given] = value
     return given
 
 
-def require_field(record: Record, names: Names, remedy: str) -> str:
-    name = find_field(record, names, remedy)
+def require_field(row: Row, names: Names, remedy: str) -> str:
+    name = find_field(row, names, remedy)
     if name is None:
-        raise record.error(f"no {names[0][0]} field. {remedy}. {fields_found(record.fields)}")
+        raise row.error(f"no {names[0][0]} field. {remedy}. {fields_found(row.fields)}")
     return name
 
 
@@ -87,28 +87,28 @@ def fields_found(names: Iterable[str]) -> str:
     return f"Fields found: {shorten(', '.join(names), 400) or 'none'}."
 
 
-def text_of(record: Record, name: str | None) -> str | None:
+def text_of(row: Row, name: str | None) -> str | None:
     """The field's value, stripped; None if it is absent or blank."""
-    value = None if name is None else record.fields[name]
+    value = None if name is None else row.fields[name]
     if isinstance(value, str):
         return storable(value).strip() or None
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
     if isinstance(value, float) and abs(value) >= 2**53:
-        raise record.error(f"{name!r} is {value}, a long number that a float has rounded. Store it as text.")
+        raise row.error(f"{name!r} is {value}, a long number that a float has rounded. Store it as text.")
     if isinstance(value, Damaged):
-        raise record.error(f"{name!r} is {value.cause}. {RETYPE}")
+        raise row.error(f"{name!r} is {value.cause}. {RETYPE}")
     if not isinstance(value, int | float | Decimal):
-        raise record.error(f"{name!r} holds a {type(value).__name__}. Make it text or a number.")
+        raise row.error(f"{name!r} holds a {type(value).__name__}. Make it text or a number.")
     return str(value)
 
 
-def maths_of(record: Record, name: str | None, *, is_prose: bool = False) -> str | None:
+def maths_of(row: Row, name: str | None, *, is_prose: bool = False) -> str | None:
     """As `text_of`, but refuses lost backslashes. Prose may have stray tabs, as MATH's own does."""
-    value = None if name is None else record.fields[name]
+    value = None if name is None else row.fields[name]
     if isinstance(value, str) and (command := swallowed_command(value, is_prose=is_prose)):
-        raise record.error(f"in {name!r}, the backslash of {command} was read as an escape. Write it twice.")
-    return text_of(record, name)
+        raise row.error(f"in {name!r}, the backslash of {command} was read as an escape. Write it twice.")
+    return text_of(row, name)
 
 
 def is_chat(value: object) -> bool:
@@ -120,13 +120,11 @@ def storable(text: str) -> str:
     return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
-def level_of(record: Record, name: str | None) -> int | None:
-    text = text_of(record, name)
+def level_of(row: Row, name: str | None) -> int | None:
+    text = text_of(row, name)
     if text is None:
         return None
     found = _LEVEL.fullmatch(text)
     if found is None:
-        raise record.error(
-            f"the level is {shorten(text)!r}. Write it as 3, Level 3 or Level ?, or rename it."
-        )
+        raise row.error(f"the level is {shorten(text)!r}. Write it as 3, Level 3 or Level ?, or rename it.")
     return int(found[1]) if found[1] else None

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from evaluator.damage import swallowed_command
 from evaluator.data import fields
 from evaluator.data.fields import Names
+from evaluator.data.formats.reading import read_rows
+from evaluator.data.formats.row import Row
 from evaluator.data.problem_file import RowIds
 from evaluator.data.problems import Problem
-from evaluator.data.record import Record
-from evaluator.data.records import read_records
 from evaluator.data.references import reference_of
 from evaluator.errors import InputError, shorten
+from evaluator.lost_backslashes import swallowed_command
 
 OUTPUT: Names = (
     (
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Output:
+class ImportedOutput:
     problem: Problem  # whose text is empty if the file has none
     sample: int
     text: str
@@ -53,44 +53,42 @@ class OutputFile:
         self._reference_field, self._output_field = reference_field, output_field
         self._warned: set[str] = set()
 
-    def __iter__(self) -> Iterator[tuple[Record, Output]]:
+    def __iter__(self) -> Iterator[tuple[Row, ImportedOutput]]:
         ids = RowIds()
-        for record in _without_lm_eval_layout(read_records(self.path, self._is_known)):
-            problem = self._problem(record, ids)
-            texts = self._texts(record)
-            inputs = _counts(record, INPUT_TOKENS, len(texts), is_shared=True)
-            outputs = _counts(record, OUTPUT_TOKENS, len(texts), is_shared=False)
-            numbered = (
-                self._optional("sample", _counts, record, _SAMPLE, 1, False) if len(texts) == 1 else None
-            )
-            reason = record.fields.get(fields.find_field(record, _FINISH_REASON) or "")
+        for row in _without_lm_eval_layout(read_rows(self.path, self._is_known)):
+            problem = self._problem(row, ids)
+            texts = self._texts(row)
+            inputs = _counts(row, INPUT_TOKENS, len(texts), is_shared=True)
+            outputs = _counts(row, OUTPUT_TOKENS, len(texts), is_shared=False)
+            numbered = self._optional("sample", _counts, row, _SAMPLE, 1, False) if len(texts) == 1 else None
+            reason = row.fields.get(fields.find_field(row, _FINISH_REASON) or "")
             known_reason = reason if len(texts) == 1 and reason in ("eos", "stop", "length") else None
             for index, text in enumerate(texts):
                 sample = (numbered[0] or 0) if numbered else index
-                yield record, Output(problem, sample, text, inputs[index], outputs[index], known_reason)
+                yield row, ImportedOutput(problem, sample, text, inputs[index], outputs[index], known_reason)
 
     def _is_known(self, name: str) -> bool:
         is_named = name.strip() in (self._reference_field, self._output_field)
         return is_named or fields.is_among(name, fields.ROW_ID, fields.PROBLEM, fields.REFERENCE, OUTPUT)
 
-    def _problem(self, record: Record, ids: RowIds) -> Problem:
-        name = self._field(record, self._reference_field, fields.REFERENCE, "--reference-field")
-        reference = reference_of(record, name)
+    def _problem(self, row: Row, ids: RowIds) -> Problem:
+        name = self._field(row, self._reference_field, fields.REFERENCE, "--reference-field")
+        reference = reference_of(row, name)
         if not reference:
-            raise record.error(f"the reference ({name!r}) is empty. Fill it in, or remove the row.")
-        text = self._optional("problem", _text_field, record, fields.PROBLEM)
+            raise row.error(f"the reference ({name!r}) is empty. Fill it in, or remove the row.")
+        text = self._optional("problem", _text_field, row, fields.PROBLEM)
         return Problem(
-            ids.of(record, fields.find_field(record, fields.ROW_ID), text or ""),
+            ids.of(row, fields.find_field(row, fields.ROW_ID), text or ""),
             text or "",
             reference,
-            self._optional("subject", _text_field, record, fields.SUBJECT),
-            self._optional("level", fields.level_of, record, fields.find_field(record, fields.LEVEL)),
+            self._optional("subject", _text_field, row, fields.SUBJECT),
+            self._optional("level", fields.level_of, row, fields.find_field(row, fields.LEVEL)),
         )
 
-    def _texts(self, record: Record) -> list[str]:
-        name = self._field(record, self._output_field, OUTPUT, "--output-field")
-        value = record.fields[name]
-        if value is None and record.sheet is not None:  # A worksheet has no empty text.
+    def _texts(self, row: Row) -> list[str]:
+        name = self._field(row, self._output_field, OUTPUT, "--output-field")
+        value = row.fields[name]
+        if value is None and row.sheet is not None:  # A worksheet has no empty text.
             value = ""
         # A list is several samples, unless it is the messages of one chat.
         entries = value if isinstance(value, list) and value and not fields.is_chat(value) else [value]
@@ -98,21 +96,19 @@ class OutputFile:
         for text in texts:
             if isinstance(text, bool) or not isinstance(text, str | int | float):
                 found = "null" if text is None else shorten(repr(text))
-                raise record.error(
+                raise row.error(
                     f'{name!r} holds {found}. Make it text ("" if there is none), or a list of texts.'
                 )
             if "\b" in str(text) and (command := swallowed_command(str(text), is_prose=True)):
-                self._warn("escape", str(record.error(f"the backslash of {command} was read as an escape.")))
+                self._warn("escape", str(row.error(f"the backslash of {command} was read as an escape.")))
         return [fields.storable(str(text)) for text in texts]
 
-    def _field(self, record: Record, given: str | None, usual: Names, flag: str) -> str:
+    def _field(self, row: Row, given: str | None, usual: Names, flag: str) -> str:
         if given is None:
             taken = {self._reference_field, self._output_field}
-            free = Record(
-                record.path, record.place, {k: v for k, v in record.fields.items() if k not in taken}
-            )
+            free = Row(row.path, row.place, {k: v for k, v in row.fields.items() if k not in taken})
             return fields.require_field(free, usual, f"Name it with {flag}")
-        return fields.named_field(record, given, flag)
+        return fields.named_field(row, given, flag)
 
     def _optional(self, column: str, read: Callable[..., T], *arguments: object) -> T | None:
         """A field that no verdict depends on is left null if it cannot be read."""
@@ -128,49 +124,49 @@ class OutputFile:
             log.warning("%s", message)
 
 
-def _text_field(record: Record, names: Names) -> str | None:
-    return fields.text_of(record, fields.find_field(record, names))
+def _text_field(row: Row, names: Names) -> str | None:
+    return fields.text_of(row, fields.find_field(row, names))
 
 
 def _last_reply(messages: list[dict[str, Any]]) -> object:
     return next((m.get("content") for m in reversed(messages) if m["role"] == "assistant"), None)
 
 
-def _counts(record: Record, names: Names, samples: int, is_shared: bool) -> list[int | None]:
-    name = fields.find_field(record, names)
-    value = None if name is None else record.fields[name]
+def _counts(row: Row, names: Names, samples: int, is_shared: bool) -> list[int | None]:
+    name = fields.find_field(row, names)
+    value = None if name is None else row.fields[name]
     values = value if isinstance(value, list) else [value] * (samples if is_shared or value is None else 1)
     if len(values) != samples:
-        raise record.error(
+        raise row.error(
             f"{name!r} does not give one count for each of {samples} outputs. Make it such a list."
         )
     counts: list[int | None] = []
     for text in (str(count).strip() for count in values):
         found = re.fullmatch(r"([0-9]{1,12})(?:\.0)?|None|nan|", text)
         if found is None:
-            raise record.error(f"{name!r} is {shorten(text)!r}. Make it a whole number, or leave it empty.")
+            raise row.error(f"{name!r} is {shorten(text)!r}. Make it a whole number, or leave it empty.")
         counts.append(int(found[1]) if found[1] else None)
     return counts
 
 
-def _without_lm_eval_layout(records: Iterator[Record]) -> Iterator[Record]:
+def _without_lm_eval_layout(rows: Iterator[Row]) -> Iterator[Row]:
     """lm-eval nests the problem in `doc`, and logs each response again for every filter."""
     first_filter = None
-    for record in records:
-        row = record.fields
-        if not (isinstance(row.get("doc"), dict) and isinstance(row.get("resps"), list)):
-            yield record
+    for row in rows:
+        logged = row.fields
+        if not (isinstance(logged.get("doc"), dict) and isinstance(logged.get("resps"), list)):
+            yield row
             continue
-        first_filter = first_filter or row.get("filter")
-        if row.get("filter") != first_filter:
+        first_filter = first_filter or logged.get("filter")
+        if logged.get("filter") != first_filter:
             continue
-        if len(row["resps"]) != 1:
-            raise record.error(
+        if len(logged["resps"]) != 1:
+            raise row.error(
                 "it has several requests, as a multiple-choice task does. Give a generation task."
             )
         described = {
             name: value
-            for name, value in row["doc"].items()
+            for name, value in logged["doc"].items()
             if fields.is_among(name, fields.ROW_ID, fields.PROBLEM, fields.SUBJECT, fields.LEVEL)
         }
-        yield Record(record.path, record.place, {**described, **row, "output": row["resps"][0]})
+        yield Row(row.path, row.place, {**described, **logged, "output": logged["resps"][0]})

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from evaluator.contract.schema import Reading
-from evaluator.data import fields, limits
+from evaluator.contract.schema import FileLayout
+from evaluator.data import fields
+from evaluator.data.formats import limits
+from evaluator.data.formats.reading import read_rows
+from evaluator.data.formats.row import Row
 from evaluator.data.problems import Problem
-from evaluator.data.record import Record
-from evaluator.data.records import read_records
 from evaluator.data.references import reference_of
 from evaluator.errors import InputError, listed, shorten
 from evaluator.hashing import text_sha256
@@ -48,35 +49,37 @@ class ProblemFile:
         return InputError(f"{self.path}, {faults}. {remedy}.")
 
 
-def read_problems(path: Path, reading: Reading | None = None, *, with_solutions: bool = False) -> ProblemFile:
+def read_problems(
+    path: Path, given: FileLayout | None = None, *, with_solutions: bool = False
+) -> ProblemFile:
     """The sound rows and the bad ones, which are the caller's to refuse or to record."""
-    layout, ids = _Layout(reading or Reading()), RowIds()
+    layout, ids = _FieldFinder(given or FileLayout()), RowIds()
     found = ProblemFile(path, [], [])
     places: dict[str, str] = {}
-    for record in read_records(path, layout.is_known, limits.PROBLEM_FILE_BYTES):
-        problem = layout.problem(record, ids, with_solutions)
+    for row in read_rows(path, layout.is_known, limits.PROBLEM_FILE_BYTES):
+        problem = layout.problem(row, ids, with_solutions)
         if not problem.text:
             fault = "no_problem", "the problem is empty"
         elif not problem.reference:
-            fault = "no_answer", layout.why_no_answer(record)
+            fault = "no_answer", layout.why_no_answer(row)
         elif problem.row_id in places:
             fault = "repeated_id", f"the id {problem.row_id!r} is also that of {places[problem.row_id]}"
         else:
-            places[problem.row_id] = record.place
+            places[problem.row_id] = row.place
             found.problems.append(problem)
             continue
-        found.bad_rows.append(BadRow(record.place, problem, *fault))
+        found.bad_rows.append(BadRow(row.place, problem, *fault))
     if not found.problems:
         raise found.refusal("No row is usable, so check the fields")
     return found
 
 
-class _Layout:
-    """Which field holds what."""
+class _FieldFinder:
+    """Finds which field of a row holds each part of a problem."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, given: FileLayout) -> None:
         self._named: dict[str, str] = {
-            part: name for part in _USUAL if (name := getattr(reading, f"{part}_field"))
+            part: name for part in _USUAL if (name := getattr(given, f"{part}_field"))
         }
         # A field that is named for one part is not found for another.
         taken = set(map(fields.plain_name, self._named.values()))
@@ -93,50 +96,50 @@ class _Layout:
     def is_known(self, name: str) -> bool:
         return fields.is_among(name, *self._known)
 
-    def problem(self, record: Record, ids: "RowIds", with_solution: bool) -> Problem:
-        text_field, answer_field = self._find(record, "problem"), self._find(record, "answer")
-        solution_field = self._find(record, "solution") if with_solution or not answer_field else None
+    def problem(self, row: Row, ids: "RowIds", with_solution: bool) -> Problem:
+        text_field, answer_field = self._find(row, "problem"), self._find(row, "answer")
+        solution_field = self._find(row, "solution") if with_solution or not answer_field else None
         # In a later row than the first, a field that is left out is an empty one.
         if not ids.count and not (text_field and (answer_field or solution_field)):
             part = "answer" if text_field else "problem"
-            raise record.error(
-                f"no {part} field. Name it with {part}_field under [data]. {fields.fields_found(record.fields)}"
+            raise row.error(
+                f"no {part} field. Name it with {part}_field under [data]. {fields.fields_found(row.fields)}"
             )
-        text = self._text(record, text_field)
+        text = self._text(row, text_field)
         source = answer_field or solution_field
-        reference = (source and reference_of(record, source, is_solution=not answer_field)) or ""
-        row_id = ids.of(record, self._find(record, "id"), text, is_bad=not (text and reference))
+        reference = (source and reference_of(row, source, is_solution=not answer_field)) or ""
+        row_id = ids.of(row, self._find(row, "id"), text, is_bad=not (text and reference))
         if max(len(text), len(reference), len(row_id)) > limits.FIELD_CHARACTERS:
-            raise record.error(
+            raise row.error(
                 f"a field is over the limit of {limits.FIELD_CHARACTERS:,} characters. Shorten it."
             )
         return Problem(
             row_id,
             text,
             reference,
-            self._label(record, "subject", fields.text_of),
-            self._label(record, "level", fields.level_of),
-            fields.text_of(record, solution_field or answer_field) if with_solution else None,
+            self._label(row, "subject", fields.text_of),
+            self._label(row, "level", fields.level_of),
+            fields.text_of(row, solution_field or answer_field) if with_solution else None,
         )
 
-    def _text(self, record: Record, name: str | None) -> str:
-        if name is not None and fields.is_chat(messages := record.fields[name]):
+    def _text(self, row: Row, name: str | None) -> str:
+        if name is not None and fields.is_chat(messages := row.fields[name]):
             asked = [message.get("content") for message in messages if message["role"] == "user"]
             if len(asked) != 1:
-                raise record.error(f"{name!r} has {len(asked)} user messages. Give it one, or make it text.")
-            record.fields[name] = asked[0]
-        text = fields.maths_of(record, name, is_prose=True) or ""
+                raise row.error(f"{name!r} has {len(asked)} user messages. Give it one, or make it text.")
+            row.fields[name] = asked[0]
+        text = fields.maths_of(row, name, is_prose=True) or ""
         if text.isdecimal() and "problem" not in self._named:
-            raise record.error(
+            raise row.error(
                 f"{name!r} is just the number {shorten(text)}. Name the problem's text with problem_field under "
-                f"[data]. {fields.fields_found(record.fields)}"
+                f"[data]. {fields.fields_found(row.fields)}"
             )
         return text
 
-    def _label(self, record: Record, part: str, read: Callable[[Record, str | None], T]) -> T | None:
+    def _label(self, row: Row, part: str, read: Callable[[Row, str | None], T]) -> T | None:
         """No verdict depends on a label, so one that was only guessed at need not be readable."""
         try:
-            return read(record, self._find(record, part))
+            return read(row, self._find(row, part))
         except InputError as error:
             if part in self._named:
                 raise
@@ -145,15 +148,15 @@ class _Layout:
                 log.warning("%s The %s of such rows is left out.", error, part)
             return None
 
-    def why_no_answer(self, record: Record) -> str:
-        if self._find(record, "answer") is None and fields.text_of(record, self._find(record, "solution")):
+    def why_no_answer(self, row: Row) -> str:
+        if self._find(row, "answer") is None and fields.text_of(row, self._find(row, "solution")):
             return "the solution has no box and no ####, so the answer is empty"
         return "the answer is empty"
 
-    def _find(self, record: Record, part: str) -> str | None:
+    def _find(self, row: Row, part: str) -> str | None:
         if part in self._named:
-            return fields.named_field(record, self._named[part], f"{part}_field")
-        return fields.find_field(record, self._usual[part], f"Name one with {part}_field under [data]")
+            return fields.named_field(row, self._named[part], f"{part}_field")
+        return fields.find_field(row, self._usual[part], f"Name one with {part}_field under [data]")
 
 
 class RowIds:
@@ -164,12 +167,12 @@ class RowIds:
         self._are_given: bool | None = None
         self._made: Counter[str] = Counter()
 
-    def of(self, record: Record, name: str | None, text: str, *, is_bad: bool = False) -> str:
-        given = fields.text_of(record, name)
+    def of(self, row: Row, name: str | None, text: str, *, is_bad: bool = False) -> str:
+        given = fields.text_of(row, name)
         self.count += 1
         if not is_bad:
             if self._are_given not in (None, given is not None):
-                raise record.error("some rows have an id and some do not. Give one to every row, or to none.")
+                raise row.error("some rows have an id and some do not. Give one to every row, or to none.")
             self._are_given = given is not None
         if given or not text:
             return given or str(self.count - 1)

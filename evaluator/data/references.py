@@ -3,7 +3,7 @@
 import re
 
 from evaluator.data import fields
-from evaluator.data.record import Record
+from evaluator.data.formats.row import Row
 from evaluator.scoring.boxes import find_boxes
 
 _MONTH = (
@@ -25,9 +25,9 @@ _WORD = re.compile(r"(?<![\\a-zA-Z])(?!and\b|or\b)[a-zA-Z]{2,} ")
 _END_MARK = re.compile(r"####|\nA:")  # GSM8K's
 
 
-def reference_of(record: Record, name: str, *, is_solution: bool = False) -> str | None:
+def reference_of(row: Row, name: str, *, is_solution: bool = False) -> str | None:
     """An answer field may hold a worked solution too. None if there is no answer."""
-    text = fields.maths_of(record, name, is_prose=is_solution) or ""
+    text = fields.maths_of(row, name, is_prose=is_solution) or ""
     boxes = [box for box in find_boxes(text) if box.is_usable(text)]
     *working, ending = _END_MARK.split(text)
     if working and "\n" not in ending.strip() and not (boxes and boxes[-1].start >= len(text) - len(ending)):
@@ -37,8 +37,8 @@ def reference_of(record: Record, name: str, *, is_solution: bool = False) -> str
         return boxes[-1].content(text)
     if is_solution:
         return None
-    if fault := _damage(text, record):
-        raise record.error(f"{name!r} is {text!r}, {fault}")
+    if fault := _damage(text, row):
+        raise row.error(f"{name!r} is {text!r}, {fault}")
     return text or None
 
 
@@ -46,14 +46,14 @@ def may_have_decimal_comma(reference: str) -> bool:
     return _DECIMAL_COMMA.fullmatch(reference) is not None
 
 
-def _damage(text: str, record: Record) -> str | None:
+def _damage(text: str, row: Row) -> str | None:
     if _DATE.fullmatch(text):
         return f"a date or time, as a spreadsheet makes of 1/2 or 1:2. {fields.RETYPE} Put a real one in \\text{{}}."
     if _SPREADSHEET_ERROR.fullmatch(text):
         return f"a spreadsheet's error. {fields.RETYPE}"
-    if record.sheet is not None and _ROUNDED.fullmatch(text):
+    if row.sheet is not None and _ROUNDED.fullmatch(text):
         return f"a long number that a spreadsheet has rounded. {fields.RETYPE}"
     # Spreadsheets write semicolons exactly where the comma is the decimal mark.
-    if record.sheet is not None and record.sheet.delimiter == ";" and may_have_decimal_comma(text):
+    if row.sheet is not None and row.sheet.delimiter == ";" and may_have_decimal_comma(text):
         return "which may have a decimal comma. Write a point, or for a list a space after the comma."
     return None

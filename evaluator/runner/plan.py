@@ -10,12 +10,12 @@ from evaluator.contract.document import load_contract
 from evaluator.contract.hashes import generation_hash, scoring_hash
 from evaluator.contract.schema import Contract, Data
 from evaluator.data.examples import Examples, draw_examples
-from evaluator.data.held_out import Overlap, known_manifests, overlaps
-from evaluator.data.manifest import load_split, read_manifest
+from evaluator.data.leakage.held_out import Overlap, known_manifests, overlaps
 from evaluator.data.problem_file import BadRow, read_problems
 from evaluator.data.problems import Problem, data_hash, select
 from evaluator.data.references import may_have_decimal_comma
-from evaluator.data.sources import Source
+from evaluator.data.splits.manifest import load_split, read_manifest
+from evaluator.data.splits.sources import Source
 from evaluator.errors import listed
 from evaluator.hashing import file_sha256
 from evaluator.scoring.version import SCORING_VERSION

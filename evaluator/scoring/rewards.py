@@ -7,7 +7,7 @@ from typing import Any
 from evaluator.scoring.score import score_output
 from evaluator.scoring.verifier import Answer
 
-Completion = str | Sequence[Mapping[str, Any]]
+TextOrChat = str | Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class _Reward:
         return f"reward_correct{self.correct:g}_format{self.format:g}" + "_fallback" * self.fallback
 
     def __call__(
-        self, completions: Sequence[Completion], answer: Sequence[Answer], **_: object
+        self, completions: Sequence[TextOrChat], answer: Sequence[Answer], **_: object
     ) -> list[float]:
         if isinstance(completions, str) or isinstance(answer, str):
             raise TypeError("completions and answer are lists, with one answer for each completion")
@@ -40,12 +40,12 @@ def make_reward(*, correct: float = 1.0, format: float = 0.0, fallback: bool = F
     return _Reward(float(correct), float(format), bool(fallback))
 
 
-def reward(completions: Sequence[Completion], answer: Sequence[Answer], **_: object) -> list[float]:
+def reward(completions: Sequence[TextOrChat], answer: Sequence[Answer], **_: object) -> list[float]:
     """1.0 for each completion whose boxed answer is right, and else 0.0."""
     return make_reward()(completions, answer)
 
 
-def _text_of(completion: Completion) -> str:
+def _text_of(completion: TextOrChat) -> str:
     """Of a chat, only the model's last message counts: a tool's reply is not its answer."""
     if isinstance(completion, str):
         return completion

@@ -11,8 +11,8 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from evaluator.analysis import tables
-from evaluator.analysis.comparison import Pair
-from evaluator.analysis.loaded import LoadedRun
+from evaluator.analysis.comparison import RunPair
+from evaluator.analysis.stored_run import StoredRun
 from evaluator.report.comparison_blocks import comparison_blocks, names_of, verdict_sentence
 from evaluator.report.document import Block, one_line
 from evaluator.report.run_blocks import detail_blocks, summary_block
@@ -28,7 +28,7 @@ _SHARES = {
 }
 
 
-def report_page(run: LoadedRun, report: Mapping[str, Any]) -> str:
+def report_page(run: StoredRun, report: Mapping[str, Any]) -> str:
     name, charts = report["contract"], []
     if report["problems"]:
         lengths = {f"{kind.capitalize()} length": report["lengths"][kind] for kind in ("output", "input")}
@@ -43,7 +43,7 @@ def report_page(run: LoadedRun, report: Mapping[str, Any]) -> str:
     return _render(summary.title, lead, blocks, charts, [(name, run)])
 
 
-def comparison_page(pairs: Sequence[Pair], result: Mapping[str, Any]) -> str:
+def comparison_page(pairs: Sequence[RunPair], result: Mapping[str, Any]) -> str:
     comparisons = result["comparisons"]
     names = [names_of(comparisons[0])[0], *(names_of(comparison)[1] for comparison in comparisons)]
     if len(set(names)) < len(names):
@@ -92,7 +92,7 @@ def trend_page(lines: Lines, blocks: Sequence[Block]) -> str:
     )
 
 
-def _grid(run: LoadedRun) -> list[dict[str, Any]]:
+def _grid(run: StoredRun) -> list[dict[str, Any]]:
     return tables.accuracy_by(run.selected, ["subject", "level"])
 
 
@@ -101,7 +101,7 @@ def _render(
     lead: Sequence[str],
     blocks: Sequence[Block],
     charts: Sequence[Chart],
-    runs: Sequence[tuple[str, LoadedRun]],
+    runs: Sequence[tuple[str, StoredRun]],
 ) -> str:
     template, style, script = (
         (_HERE / name).read_text("utf-8") for name in ("page.html", "page.css", "browser.js")

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evaluator.analysis.diagnostics import COLUMNS, DIAGNOSTICS, diagnose
-from evaluator.analysis.loaded import LoadedRun
+from evaluator.analysis.stored_run import StoredRun
 from evaluator.report.web.maths import formula, typeset
 from evaluator.scoring.boxes import find_boxes
 from evaluator.scoring.last_number import last_number_match
@@ -28,7 +28,7 @@ _SHOWN = [
 ]
 
 
-def browser_data(runs: Sequence[tuple[str, LoadedRun]]) -> dict[str, Any]:
+def browser_data(runs: Sequence[tuple[str, StoredRun]]) -> dict[str, Any]:
     """The first run's problems. Typeset maths is bulky, so it is packed, and opened a chunk at a time."""
     first, *others = (run.selected.select(*COLUMNS, *_SHOWN) for _, run in runs)
     leading = first.head(MOST_PROBLEMS).collect()

@@ -2,9 +2,11 @@
 
 import gzip
 from collections.abc import Iterator
+from io import BytesIO
 from pathlib import Path
 from typing import IO, cast
 
+from evaluator.data.formats import limits
 from evaluator.errors import InputError
 
 _CHUNK = 1 << 20
@@ -14,12 +16,17 @@ def kind_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def is_packed(path: Path) -> bool:
+def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
 def open_bytes(path: Path) -> IO[bytes]:
-    return cast(IO[bytes], gzip.open(path)) if is_packed(path) else path.open("rb")
+    return cast(IO[bytes], gzip.open(path)) if is_gzipped(path) else path.open("rb")
+
+
+def seekable(path: Path) -> Path | BytesIO:
+    """Parquet and xlsx are read from their end, so a gzipped one is unpacked into memory."""
+    return BytesIO(b"".join(chunks_of(path, limits.PROBLEM_FILE_BYTES))) if is_gzipped(path) else path
 
 
 def chunks_of(path: Path, most_bytes: int) -> Iterator[bytes]:

@@ -9,7 +9,7 @@ from typing import Any
 from evaluator.contract.document import rules_from, to_toml
 from evaluator.contract.hashes import scoring_hash
 from evaluator.contract.schema import FORMAT_VERSION
-from evaluator.data.held_out import known_manifests, overlaps
+from evaluator.data.leakage.held_out import known_manifests, overlaps
 from evaluator.data.output_file import OutputFile
 from evaluator.data.problems import Problem, data_hash, select
 from evaluator.files import require_writable
@@ -85,18 +85,18 @@ def _survey(file: OutputFile) -> tuple[dict[str, Problem], dict[str, int]]:
     problems: dict[str, Problem] = {}
     first_samples: dict[str, int] = {}
     places: dict[tuple[str, int], str] = {}
-    for record, output in file:
+    for row, output in file:
         problem = output.problem
         row_id = problem.row_id
         if earlier := places.get((row_id, output.sample)):
-            raise record.error(
+            raise row.error(
                 f"the id {row_id!r} is also that of {earlier}. "
                 "Give each problem its own, and number its outputs in a field named sample."
             )
         if problems.setdefault(row_id, problem) != problem:
-            raise record.error(
+            raise row.error(
                 f"the id {row_id!r} had another problem or reference before. Give each its own id."
             )
-        places[row_id, output.sample] = record.place
+        places[row_id, output.sample] = row.place
         first_samples[row_id] = min(output.sample, first_samples.get(row_id, output.sample))
     return problems, first_samples

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from evaluator.data.fingerprints import PATTERN, fingerprint
+from evaluator.data.leakage.fingerprints import PATTERN, fingerprint
 from evaluator.data.problem_file import read_problems
 from evaluator.data.problems import Problem, data_hash
-from evaluator.data.sources import Source, fetch
+from evaluator.data.splits.sources import Source, fetch
 from evaluator.errors import InputError
 
 EXCLUDED = "excluded.json"

@@ -10,7 +10,7 @@ from pydantic import Field
 from scipy import sparse
 
 from evaluator.contract.schema import Table
-from evaluator.data.normalising import normalise
+from evaluator.data.leakage.normalising import normalise
 from evaluator.data.problems import Problem
 
 GRAM = 5
@@ -29,7 +29,7 @@ class TwinRule(Table):
     similarity_with_same_answer: float = Field(default=0.5, ge=0.3, le=1)
 
 
-class Pair(NamedTuple):
+class Neighbour(NamedTuple):
     position: int
     other: int
     similarity: float
@@ -73,7 +73,7 @@ class Similarity:
             self._index(rule.similarity_with_same_answer, by_answer=True),
         ]
 
-    def twins(self, positions: Sequence[int]) -> Iterator[Pair]:
+    def twins(self, positions: Sequence[int]) -> Iterator[Neighbour]:
         """Every twin of each of these problems."""
         for start in range(0, len(positions), _QUERIES_AT_ONCE):
             left, right = self._candidates(np.asarray(positions[start : start + _QUERIES_AT_ONCE]))
@@ -84,12 +84,12 @@ class Similarity:
                     (self._answers[ours] == self._answers[theirs])
                     & (jaccard >= self._rule.similarity_with_same_answer)
                 )
-                yield from map(Pair, *(values[is_twin].tolist() for values in (ours, theirs, jaccard)))
+                yield from map(Neighbour, *(values[is_twin].tolist() for values in (ours, theirs, jaccard)))
 
-    def nearest(self, position: int, among: Sequence[int]) -> Pair:
+    def nearest(self, position: int, among: Sequence[int]) -> Neighbour:
         """Twin or not, by comparing with each."""
         jaccard = self._jaccard(np.full(len(among), position), np.asarray(among))
-        return Pair(position, among[int(jaccard.argmax())], float(jaccard.max()))
+        return Neighbour(position, among[int(jaccard.argmax())], float(jaccard.max()))
 
     def _jaccard(self, left: Positions, right: Positions) -> NDArray[np.float64]:
         shared = self._grams[left].multiply(self._grams[right]).sum(axis=1)

@@ -9,7 +9,7 @@ import polars as pl
 
 from evaluator.analysis.budget import CUT_COLUMNS, verdicts_within
 from evaluator.analysis.intervals import wilson_interval
-from evaluator.analysis.loaded import LoadedRun
+from evaluator.analysis.stored_run import StoredRun
 from evaluator.scoring.voting import running_winners
 
 # Samples and rounds come whole, so a setting may pass the budget by this much.
@@ -60,13 +60,13 @@ def method_settings(rows: pl.LazyFrame, kind: str) -> list[Setting]:
     return settings
 
 
-def tokens_behind_answers(run: LoadedRun) -> int:
+def tokens_behind_answers(run: StoredRun) -> int:
     """Of a single strategy, later samples cost tokens and change no answer."""
     rows = run.selected if run.strategy == "single" else run.rows
     return int(rows.select((pl.col("input_tokens") + pl.col("output_tokens")).sum()).collect().item())
 
 
-def within_budget(run: LoadedRun, total_tokens: int) -> Setting | None:
+def within_budget(run: StoredRun, total_tokens: int) -> Setting | None:
     """The most that the run could have done for that many tokens; None if even its least costs more."""
     if not run.can_be_cut:
         affordable = [
@@ -87,7 +87,7 @@ def within_budget(run: LoadedRun, total_tokens: int) -> Setting | None:
     return Setting("max_new_tokens", limit, cost(limit), dict(zip(rows["row_id"], verdicts, strict=True)))
 
 
-def cost_curve(run: LoadedRun, budget_curve: Sequence[dict[str, Any]] | None) -> list[dict[str, Any]] | None:
+def cost_curve(run: StoredRun, budget_curve: Sequence[dict[str, Any]] | None) -> list[dict[str, Any]] | None:
     if run.strategy != "single":
         return [setting.describe() for setting in method_settings(run.rows, run.strategy)]
     if budget_curve is None:

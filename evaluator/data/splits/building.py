@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from evaluator.data.fingerprints import find, fingerprint
-from evaluator.data.manifest import EXCLUDED, Role, make_manifest, to_json
+from evaluator.data.leakage.fingerprints import find, fingerprint
+from evaluator.data.leakage.similarity import Neighbour, Similarity
 from evaluator.data.problem_file import ProblemFile, read_problems
 from evaluator.data.problems import Problem, select
-from evaluator.data.recipe import Recipe, read_recipe
-from evaluator.data.similarity import Pair, Similarity
-from evaluator.data.sources import Source, fetch
-from evaluator.data.strata import share_out
+from evaluator.data.splits.manifest import EXCLUDED, Role, make_manifest, to_json
+from evaluator.data.splits.recipe import Recipe, read_recipe
+from evaluator.data.splits.sources import Source, fetch
+from evaluator.data.splits.strata import share_out
 from evaluator.errors import InputError
 from evaluator.files import require_writable, write_atomically
 from evaluator.hashing import file_sha256
@@ -89,10 +89,10 @@ def _divide(
     problems, sealed_positions = [*pool, *sealed], range(len(pool), len(pool) + len(sealed))
     similarity = Similarity(problems, recipe.twins)
 
-    nearest: dict[int, Pair] = {}
+    nearest: dict[int, Neighbour] = {}
     for sealed_position, position, jaccard in similarity.twins(sealed_positions):
         if position < len(pool) and (position not in nearest or jaccard > nearest[position].similarity):
-            nearest[position] = Pair(position, sealed_position, jaccard)
+            nearest[position] = Neighbour(position, sealed_position, jaccard)
     reasons = {position: _reason(pair.similarity, recipe) for position, pair in nearest.items()} | reasons
 
     for position, index in find([fingerprint(each.text) for each in sealed], [each.text for each in pool]):

@@ -12,7 +12,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from evaluator.data.normalising import normalise
+from evaluator.data.leakage.normalising import normalise
 
 PATTERN = r"^[0-9]{1,9}:[0-9a-f]{5}:[0-9a-f]{16}$"
 # Anything shorter turns up inside other problems by chance, so it must be the whole text.

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evaluator.data.fingerprints import find
-from evaluator.data.manifest import AlteredManifest, Manifest, read_manifest
+from evaluator.data.leakage.fingerprints import find
 from evaluator.data.problems import Problem
+from evaluator.data.splits.manifest import AlteredManifest, Manifest, read_manifest
 from evaluator.shipped import SHIPPED_SPLITS
 
 

@@ -6,16 +6,16 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
-from evaluator.data import limits
-from evaluator.data.headers import ROWS_SEARCHED, Merit, header_merit, header_names, is_data
-from evaluator.data.record import Record, Sheet
+from evaluator.data.formats import limits
+from evaluator.data.formats.headers import ROWS_SEARCHED, Merit, header_merit, header_names, is_data
+from evaluator.data.formats.row import Row, Sheet
 from evaluator.errors import InputError
 
 _DELIMITERS = ",;\t|"
 _LONGEST_HEADER = 100_000
 
 
-def csv_records(path: Path, file: TextIO, is_known: Callable[[str], bool]) -> Iterator[Record]:
+def csv_rows(path: Path, file: TextIO, is_known: Callable[[str], bool]) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARACTERS))
     lines = _lines(path, file)
     start = list(islice(lines, ROWS_SEARCHED))
@@ -42,7 +42,7 @@ def csv_records(path: Path, file: TextIO, is_known: Callable[[str], bool]) -> It
                     )
                 named = zip(header, chain(cells, [""] * (len(header) - len(cells))), strict=False)
                 fields = {name: cell.replace("\r\n", "\n") for name, cell in named if name}
-                yield Record(path, f"line {line}", fields, cells, sheet)
+                yield Row(path, f"line {line}", fields, cells, sheet)
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: not valid CSV ({error}). Check its quotes.") from None

@@ -7,14 +7,14 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from evaluator.contract.schema import Reading, Text
+from evaluator.contract.schema import FileLayout, Text
 from evaluator.errors import InputError
 from evaluator.hashing import file_sha256
 
 DATA_DIR = "EVALUATOR_DATA_DIR"
 
 
-class Source(Reading):
+class Source(FileLayout):
     """With a URL, `file` is the name that the download is kept under. Without, it is a path."""
 
     file: Text
@@ -47,6 +47,6 @@ def fetch(source: Source, base: Path = Path()) -> Path:
         return path
     if source.url is None or source.sha256 is None:
         raise InputError(f"there is no file {places[0]}. Put it there, or correct the recipe.")
-    from evaluator.data.downloads import download
+    from evaluator.data.splits.downloads import download
 
     return download(source.url, source.sha256, source.file, DATA_DIR)

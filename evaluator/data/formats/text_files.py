@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import TextIO
 
-from evaluator.data.packing import chunks_of, open_bytes
+from evaluator.data.formats.compression import chunks_of, open_bytes
 from evaluator.errors import InputError
 
 _MARKS = (

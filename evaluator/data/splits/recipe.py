@@ -8,8 +8,8 @@ from pydantic import Field
 from evaluator.contract.document import read_toml
 from evaluator.contract.keys import validate
 from evaluator.contract.schema import FormatVersion, Name, Table
-from evaluator.data.similarity import GRAM, TwinRule
-from evaluator.data.sources import Source
+from evaluator.data.leakage.similarity import GRAM, TwinRule
+from evaluator.data.splits.sources import Source
 
 Stratum = Literal["subject", "level"]
 

@@ -12,7 +12,7 @@ from evaluator.store.folder import RunFolder
 
 
 @dataclass(frozen=True)
-class LoadedRun:
+class StoredRun:
     folder: RunFolder
     record: dict[str, Any]
     contract: dict[str, Any]

@@ -14,17 +14,17 @@ from typing import Any
 from openpyxl import load_workbook
 from openpyxl.cell.rich_text import CellRichText
 
-from evaluator.data import limits
-from evaluator.data.headers import ROWS_SEARCHED, header_merit, header_names, is_data
-from evaluator.data.packing import require_size
-from evaluator.data.record import Damaged, Record, Sheet
+from evaluator.data.formats import limits
+from evaluator.data.formats.compression import require_size
+from evaluator.data.formats.headers import ROWS_SEARCHED, header_merit, header_names, is_data
+from evaluator.data.formats.row import Damaged, Row, Sheet
 from evaluator.errors import InputError, first_line
 
 _DIGITS_KEPT = 15
 _ESCAPED_CHARACTER = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
 
-def xlsx_records(path: Path, source: Path | BytesIO, is_known: Callable[[str], bool]) -> Iterator[Record]:
+def xlsx_rows(path: Path, source: Path | BytesIO, is_known: Callable[[str], bool]) -> Iterator[Row]:
     try:
         with zipfile.ZipFile(source) as archive:
             require_size(path, sum(part.file_size for part in archive.infolist()), limits.PROBLEM_FILE_BYTES)
@@ -33,7 +33,7 @@ def xlsx_records(path: Path, source: Path | BytesIO, is_known: Callable[[str], b
                 book = stack.enter_context(
                     closing(load_workbook(source, read_only=True, data_only=True, rich_text=True))
                 )
-            yield from _records(path, *_find_header(path, book, is_known))
+            yield from _rows(path, *_find_header(path, book, is_known))
     except InputError:
         raise
     except Exception as error:  # openpyxl lets the errors of zip, XML and its own checks through.
@@ -55,7 +55,7 @@ def _find_header(path: Path, book: Any, is_known: Callable[[str], bool]) -> tupl
     return choices[0][1], 1 - choices[0][0][3]
 
 
-def _records(path: Path, worksheet: Any, header_row: int) -> Iterator[Record]:
+def _rows(path: Path, worksheet: Any, header_row: int) -> Iterator[Row]:
     rows = worksheet.iter_rows(min_row=header_row)
     header = header_names(_texts([cell.value for cell in next(rows)]), f"{path}, row {header_row}")
     sheet = Sheet(header)
@@ -63,7 +63,7 @@ def _records(path: Path, worksheet: Any, header_row: int) -> Iterator[Record]:
         values = [_as_typed(cell) for cell in cells]
         if is_data(_texts(values), header):
             named = zip(header, chain(values, [None] * len(header)), strict=False)
-            yield Record(path, f"row {number}", {name: value for name, value in named if name}, cells, sheet)
+            yield Row(path, f"row {number}", {name: value for name, value in named if name}, cells, sheet)
 
 
 def _texts(values: Any) -> list[str]:

@@ -10,9 +10,9 @@ from typing import IO, cast
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evaluator.data.packing import is_packed, kind_of
-from evaluator.data.record import Record
-from evaluator.data.records import DELIMITED_KINDS, JSON_KINDS, read_records, seekable
+from evaluator.data.formats.compression import is_gzipped, kind_of, seekable
+from evaluator.data.formats.reading import DELIMITED_KINDS, JSON_KINDS, read_rows
+from evaluator.data.formats.row import Row
 from evaluator.errors import InputError
 from evaluator.files import new_file, require_new
 
@@ -29,9 +29,9 @@ def copy_without(
     source: Path, target: Path, indices: Collection[int], is_known: Callable[[str], bool]
 ) -> None:
     kind = kind_of(source)
-    kept = (record for index, record in enumerate(read_records(source, is_known)) if index not in indices)
+    kept = (row for index, row in enumerate(read_rows(source, is_known)) if index not in indices)
     with new_file(target) as raw:
-        file = cast(IO[bytes], gzip.GzipFile("", "wb", fileobj=raw)) if is_packed(target) else raw
+        file = cast(IO[bytes], gzip.GzipFile("", "wb", fileobj=raw)) if is_gzipped(target) else raw
         with file:
             if kind in JSON_KINDS:
                 _write_json(file, kept, as_array=kind == ".json")
@@ -43,25 +43,25 @@ def copy_without(
                 _write_parquet(file, source, indices)
 
 
-def _write_json(file: IO[bytes], records: Iterator[Record], *, as_array: bool) -> None:
+def _write_json(file: IO[bytes], rows: Iterator[Row], *, as_array: bool) -> None:
     file.write(b"[\n" * as_array)
-    for index, record in enumerate(records):
-        file.write(b"," * (as_array and index > 0) + record.raw.encode() + b"\n")
+    for index, row in enumerate(rows):
+        file.write(b"," * (as_array and index > 0) + row.raw.encode() + b"\n")
     file.write(b"]\n" * as_array)
 
 
-def _write_delimited(file: IO[bytes], records: Iterator[Record]) -> None:
+def _write_delimited(file: IO[bytes], rows: Iterator[Row]) -> None:
     with io.TextIOWrapper(file, "utf-8", newline="") as text:
         writer = None
-        for record in records:
+        for row in rows:
             if writer is None:
-                assert record.sheet is not None and record.sheet.delimiter is not None
-                writer = csv.writer(text, delimiter=record.sheet.delimiter)
-                writer.writerow(record.sheet.header)
-            writer.writerow(record.raw)
+                assert row.sheet is not None and row.sheet.delimiter is not None
+                writer = csv.writer(text, delimiter=row.sheet.delimiter)
+                writer.writerow(row.sheet.header)
+            writer.writerow(row.raw)
 
 
-def _write_workbook(file: IO[bytes], records: Iterator[Record]) -> None:
+def _write_workbook(file: IO[bytes], rows: Iterator[Row]) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
@@ -75,10 +75,10 @@ def _write_workbook(file: IO[bytes], records: Iterator[Record]) -> None:
             cell.data_type = "s"  # Text that starts with = must not become a formula.
         return cell
 
-    for index, record in enumerate(records):
-        if index == 0 and record.sheet is not None:
-            sheet.append([copied(name) for name in record.sheet.header])
-        sheet.append([copied(cell.value, cell.number_format) for cell in record.raw])
+    for index, row in enumerate(rows):
+        if index == 0 and row.sheet is not None:
+            sheet.append([copied(name) for name in row.sheet.header])
+        sheet.append([copied(cell.value, cell.number_format) for cell in row.raw])
     book.save(file)
 
 

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from evaluator.data import fields
-from evaluator.data.held_out import held_out_in, known_manifests
-from evaluator.data.normalising import normalise
+from evaluator.data.formats.reading import read_rows
+from evaluator.data.formats.row import Row
+from evaluator.data.leakage.held_out import held_out_in, known_manifests
+from evaluator.data.leakage.normalising import normalise
+from evaluator.data.leakage.similarity import GRAM, gram_matrix
 from evaluator.data.output_file import OUTPUT
 from evaluator.data.problems import Problem
-from evaluator.data.record import Record
-from evaluator.data.records import read_records
-from evaluator.data.similarity import GRAM, gram_matrix
-from evaluator.data.split_folder import manifest_files, missing_seal, open_split
+from evaluator.data.splits.checks import manifest_files, missing_seal, open_split
 from evaluator.errors import InputError
 
 _ROWS_AT_ONCE = 1000
@@ -48,17 +48,17 @@ def is_training_field(name: str) -> bool:
 def audit_file(path: Path, folder: Path) -> dict[str, Any]:
     """A row is listed once, with its best match. No held-out text is given."""
     auditor = _Auditor(folder)
-    records = enumerate(read_records(path, is_training_field))
-    matches, rows = [], 0
-    while block := list(islice(records, _ROWS_AT_ONCE)):
+    rows = enumerate(read_rows(path, is_training_field))
+    matches, count = [], 0
+    while block := list(islice(rows, _ROWS_AT_ONCE)):
         sheet = block[0][1].sheet
-        if sheet and not rows and auditor.matches([(0, Record(path, "", {"header": list(sheet.header)}))]):
+        if sheet and not count and auditor.matches([(0, Row(path, "", {"header": list(sheet.header)}))]):
             raise InputError(f"{path} has no header, and its first row is a held-out problem. Add a header.")
-        rows += len(block)
+        count += len(block)
         matches += auditor.matches(block)
     return {
         "file": str(path),
-        "rows": rows,
+        "rows": count,
         "against": auditor.sizes,
         "passed": not matches,
         "matches": matches,
@@ -91,10 +91,8 @@ class _Auditor:
         ]
         self._train = [normalise(p.text) for s in splits if s.manifest.role == "train" for p in s.problems]
 
-    def matches(self, block: Sequence[tuple[int, Record]]) -> list[dict[str, Any]]:
-        texts = [
-            (index, record, text, normalise(text)) for index, record in block for text in _texts_of(record)
-        ]
+    def matches(self, block: Sequence[tuple[int, Row]]) -> list[dict[str, Any]]:
+        texts = [(index, row, text, normalise(text)) for index, row in block for text in _texts_of(row)]
         count = len(self._held_out)
         grams = gram_matrix([*(each.plain for each in self._held_out), *(plain for *_, plain in texts)])
         sizes = np.diff(grams.indptr)
@@ -104,31 +102,31 @@ class _Auditor:
         is_likely = (contained >= self._rule.similarity) | (jaccard >= self._rule.similarity_with_same_answer)
 
         best: dict[int, tuple[tuple[int, float], dict[str, Any]]] = {}
-        for row, column, whole in zip(
+        for position, column, whole in zip(
             *(v[is_likely].tolist() for v in (shared.row, shared.col, jaccard)), strict=True
         ):
-            (index, record, text, plain), held_out = texts[row], self._held_out[column]
-            if found := self._match(held_out, record, text, plain, whole):
+            (index, row, text, plain), held_out = texts[position], self._held_out[column]
+            if found := self._match(held_out, row, text, plain, whole):
                 kind, similarity = found
                 rank = _KINDS.index(kind), similarity
                 if index not in best or rank > best[index][0]:
-                    where = {"index": index, "place": record.place, "split": held_out.split}
+                    where = {"index": index, "place": row.place, "split": held_out.split}
                     what = {
                         "row_id": held_out.problem.row_id,
                         "kind": kind,
                         "similarity": round(similarity, 4),
                     }
                     best[index] = rank, where | what
-        for row, manifest, row_id in held_out_in([text for _, _, text, _ in texts], self._other_seals):
-            index, record, *_ = texts[row]
-            where = {"index": index, "place": record.place, "split": self._other_seals[manifest].name}
+        for position, manifest, row_id in held_out_in([text for _, _, text, _ in texts], self._other_seals):
+            index, row, *_ = texts[position]
+            where = {"index": index, "place": row.place, "split": self._other_seals[manifest].name}
             best.setdefault(
                 index, ((0, 1.0), where | {"row_id": row_id, "kind": "normalised", "similarity": 1.0})
             )
         return [best[index][1] for index in sorted(best)]
 
     def _match(
-        self, held_out: _HeldOut, record: Record, text: str, plain: str, whole: float
+        self, held_out: _HeldOut, row: Row, text: str, plain: str, whole: float
     ) -> tuple[str, float] | None:
         wanted, rule = held_out.plain, self._rule
         if len(wanted) < _SHORTEST_INSIDE:
@@ -139,7 +137,7 @@ class _Auditor:
         if is_inside or plain == wanted:
             return "exact" if held_out.problem.text in text else "normalised", 1.0
         if whole >= rule.similarity or (
-            whole >= rule.similarity_with_same_answer and _has_answer(record, held_out.answer)
+            whole >= rule.similarity_with_same_answer and _has_answer(row, held_out.answer)
         ):
             return "near", whole
         if len(wanted) >= _SHORTEST_INSIDE:
@@ -176,14 +174,14 @@ def _grams(plain: str) -> list[str]:
     return [plain[start : start + GRAM] for start in range(len(plain) - GRAM + 1)]
 
 
-def _has_answer(record: Record, answer: str) -> bool:
-    named = (value for name, value in record.fields.items() if fields.is_among(name, fields.REFERENCE))
+def _has_answer(row: Row, answer: str) -> bool:
+    named = (value for name, value in row.fields.items() if fields.is_among(name, fields.REFERENCE))
     return any(normalise(str(value)) == answer for value in named)
 
 
-def _texts_of(record: Record) -> list[str]:
+def _texts_of(row: Row) -> list[str]:
     """Each text, also without the escapes of JSON, Python or HTML, and all of them joined."""
-    texts = list(dict.fromkeys(_strings(record.fields)))
+    texts = list(dict.fromkeys(_strings(row.fields)))
     unescaped = [_ESCAPE.sub(_unescaped, text) for text in texts if text.lstrip().startswith(("[", "{"))]
     texts += [*unescaped, *["\n".join(texts)] * (len(texts) > 1)]
     texts += [html.unescape(text) for text in texts if "&" in text]

@@ -24,7 +24,7 @@ class Damaged:
 
 
 @dataclass(slots=True)
-class Record:
+class Row:
     path: Path
     place: str  # such as "line 7"
     fields: dict[str, Any]

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
-from evaluator.data import limits
-from evaluator.data.record import Record
+from evaluator.data.formats import limits
+from evaluator.data.formats.row import Row
 from evaluator.errors import InputError
 
 _CHUNK = 1 << 20
@@ -17,11 +17,11 @@ _SPACE = re.compile(r"[\s\ufeff]*")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
         names = [name for name, _ in pairs]
         raise KeyError(next(name for name in names if names.count(name) > 1))
-    return record
+    return fields
 
 
 # Numbers stay as they were spelt: a float would round a long answer.
@@ -30,8 +30,8 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def _is_too_deep(record: dict[str, Any]) -> bool:
-    level: list[Any] = [record]
+def _is_too_deep(fields: dict[str, Any]) -> bool:
+    level: list[Any] = [fields]
     for _ in range(limits.NESTING):
         level = [
             inner
@@ -64,12 +64,12 @@ class _Scanner:
         self._position += found
         return found
 
-    def record(self, place: str | None = None) -> Record:
+    def row(self, place: str | None = None) -> Row:
         if self.peek() != "{":
             raise self.error("expected a JSON object, one for each row. Check that the file is whole")
         while True:
             try:
-                record, end = _DECODER.raw_decode(self._text, self._position)
+                fields, end = _DECODER.raw_decode(self._text, self._position)
             except json.JSONDecodeError as error:
                 cut_off = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 16
                 if cut_off and self._read_more():
@@ -81,11 +81,11 @@ class _Scanner:
                 raise self.error(f"the field {error} stands twice. Keep one") from None
             except RecursionError:
                 raise self.error(_TOO_DEEP) from None
-            if _is_too_deep(record):
+            if _is_too_deep(fields):
                 raise self.error(_TOO_DEEP)
             raw, line = self._text[self._position : end], self.line
             self._move_to(end)
-            return Record(self._path, place or f"line {line}", record, raw)
+            return Row(self._path, place or f"line {line}", fields, raw)
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self._path}, line {self.line}: {message}.")
@@ -106,7 +106,7 @@ class _Scanner:
         return bool(more)
 
 
-def json_records(path: Path, file: TextIO) -> Iterator[Record]:
+def json_rows(path: Path, file: TextIO) -> Iterator[Row]:
     scanner = _Scanner(path, file)
     if scanner.accept("["):
         count = 0
@@ -114,8 +114,8 @@ def json_records(path: Path, file: TextIO) -> Iterator[Record]:
             if count and not scanner.accept(","):
                 raise scanner.error("expected a comma or the closing bracket. Check that the file is whole")
             count += 1
-            yield scanner.record(f"item {count}")
+            yield scanner.row(f"item {count}")
         if scanner.peek():
             raise scanner.error("text follows the array. Remove it")
     while scanner.peek():
-        yield scanner.record()
+        yield scanner.row()

@@ -7,8 +7,10 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, get_args
 
-from evaluator.data.fingerprints import fingerprint
-from evaluator.data.manifest import (
+from evaluator.data.leakage.fingerprints import fingerprint
+from evaluator.data.leakage.similarity import Similarity, TwinRule
+from evaluator.data.problems import Problem
+from evaluator.data.splits.manifest import (
     EXCLUDED,
     AlteredManifest,
     Manifest,
@@ -17,9 +19,7 @@ from evaluator.data.manifest import (
     rows_of,
     source_rows,
 )
-from evaluator.data.problems import Problem
-from evaluator.data.similarity import Similarity, TwinRule
-from evaluator.data.strata import cell_of
+from evaluator.data.splits.strata import cell_of
 from evaluator.errors import InputError, listed
 
 

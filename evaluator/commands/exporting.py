@@ -7,7 +7,7 @@ from typing import Any
 
 from evaluator.contract.keys import validate
 from evaluator.contract.schema import Prompt
-from evaluator.data.held_out import known_manifests, overlaps
+from evaluator.data.leakage.held_out import known_manifests, overlaps
 from evaluator.data.problems import Problem
 from evaluator.data.training_file import as_turn, require_training_file, write_training_file
 from evaluator.errors import InputError, listed

@@ -1,0 +1,56 @@
+"""Reading any supported file as a stream of rows."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from evaluator.data.formats import limits
+from evaluator.data.formats.compression import kind_of, require_size, seekable
+from evaluator.data.formats.csv_rows import csv_rows
+from evaluator.data.formats.json_rows import json_rows
+from evaluator.data.formats.row import Row
+from evaluator.data.formats.text_files import open_text
+from evaluator.errors import InputError, first_line
+
+JSON_KINDS = (".jsonl", ".ndjson", ".json")
+DELIMITED_KINDS = (".csv", ".tsv")
+
+
+def read_rows(
+    path: Path, is_known: Callable[[str], bool], most_bytes: int = limits.STREAMED_FILE_BYTES
+) -> Iterator[Row]:
+    """Yields the rows of any supported file. `is_known` recognises a field's name, to find a table's header."""
+    is_empty = True
+    try:
+        require_size(path, path.stat().st_size, most_bytes)
+        for row in _rows(path, is_known, most_bytes):
+            is_empty = False
+            yield row
+    except UnicodeError as error:
+        raise InputError(f"cannot decode {path}: {first_line(error)}. Save it as UTF-8.") from error
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or first_line(error)
+        raise InputError(
+            f"cannot read {path}: {cause}. Check the path, and that the file is whole."
+        ) from error
+    if is_empty:
+        raise InputError(f"{path} has no rows. Check that it is the right file.")
+
+
+def _rows(path: Path, is_known: Callable[[str], bool], most_bytes: int) -> Iterator[Row]:
+    kind = kind_of(path)
+    if kind in (*JSON_KINDS, *DELIMITED_KINDS):
+        with open_text(path, most_bytes) as file:
+            yield from json_rows(path, file) if kind in JSON_KINDS else csv_rows(path, file, is_known)
+    elif kind == ".parquet":
+        from evaluator.data.formats.parquet_rows import parquet_rows
+
+        yield from parquet_rows(path, most_bytes)
+    elif kind == ".xlsx":
+        from evaluator.data.formats.xlsx_rows import xlsx_rows
+
+        yield from xlsx_rows(path, seekable(path), is_known)
+    else:
+        raise InputError(
+            f"{path}: unknown kind of file. Give a .jsonl, .json, .csv, .tsv, .parquet or .xlsx file."
+        )

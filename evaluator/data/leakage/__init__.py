@@ -1,0 +1,1 @@
+"""Finding held-out problems, and their twins, in other text."""

@@ -1,0 +1,1 @@
+"""Making, storing and checking splits of a source."""
