@@ -19,9 +19,9 @@ import evaluator
 from benchmarks.real_shape import save_real_shape
 from benchmarks.speed import CONTRACT, OFFLINE, WORKLOADS, describe_work, plain_loop
 from evaluator.contract.overrides import parse_overrides
-from evaluator.engines.hardware import DeviceRequest
-from evaluator.engines.host import open_host
-from evaluator.runner.job import prepare_jobs
+from evaluator.engines.local.engine import LocalEngine
+from evaluator.engines.local.hardware import DeviceRequest
+from evaluator.engines.local.host import open_host
 from evaluator.runner.plan import make_plan
 
 
@@ -32,10 +32,10 @@ def ours(overrides: Mapping[str, object]) -> float:
 
 def plain(overrides: Mapping[str, object]) -> float:
     with closing(open_host(DeviceRequest("cpu"))) as host:
-        [job] = prepare_jobs([make_plan(CONTRACT, overrides)], host)
-    if not job.settings.tuning.widens_linear_layers:
+        [sampler] = LocalEngine(host).prepare([make_plan(CONTRACT, overrides).workload])
+    if not sampler.settings.tuning.widens_linear_layers:
         print("This CPU has bfloat16 instructions, so the plain loop emulates nothing.")
-    loop = plain_loop("vllm", describe_work(job), Path())
+    loop = plain_loop("vllm", describe_work(sampler), Path())
     environment = os.environ | OFFLINE | loop.environment
     subprocess.run(list(map(str, loop.command)), env=environment, check=True, capture_output=True)
     return float(json.loads(Path("seconds.json").read_text()))

@@ -22,9 +22,16 @@ from benchmarks.speed import WORKLOADS
 from evaluator.cli import main as command
 from evaluator.data.splits.recipe import read_recipe
 from evaluator.data.splits.sources import fetch
-from evaluator.engines import host
-from evaluator.engines.protocol import Decoding, EngineSettings, Finished, OnTokens, Output, Request
-from evaluator.engines.tokenizer import Tokenizer
+from evaluator.engines.local import host
+from evaluator.engines.local.backend import (
+    Decoding,
+    EngineSettings,
+    Finished,
+    OnTokens,
+    TokenOutput,
+    TokenRequest,
+)
+from evaluator.engines.local.tokenizer import Tokenizer
 
 _TOKENS = 512
 _SOLUTIONS = 2000
@@ -41,10 +48,10 @@ class InstantEngine:
     def __init__(self, settings: EngineSettings) -> None:
         solutions = json.loads(Path("solutions.json").read_text())
         encoded = Tokenizer(settings.model_folder).encode(solutions, special_tokens=False)
-        self._outputs = cycle([Output((ids * _TOKENS)[-_TOKENS:]) for ids in encoded])
+        self._outputs = cycle([TokenOutput((ids * _TOKENS)[-_TOKENS:]) for ids in encoded])
 
     def generate(
-        self, requests: Sequence[Request], decoding: Decoding, on_step: OnTokens
+        self, requests: Sequence[TokenRequest], decoding: Decoding, on_step: OnTokens
     ) -> Iterator[Finished]:
         yield list(enumerate(islice(self._outputs, len(requests))))
 
@@ -74,7 +81,7 @@ def write_inputs(folder: Path, rows: int) -> None:
 def measure(folder: Path, arguments: list[str]) -> tuple[float, float]:
     from benchmarks.harness import InstantEngine as Importable  # The worker cannot import __main__.
 
-    host.ENGINES["transformers"] = Importable
+    host.BACKENDS["transformers"] = Importable
     started = perf_counter()
     with chdir(folder), redirect_stdout(StringIO()), redirect_stderr(StringIO()):
         command(arguments, standalone_mode=False)

@@ -20,9 +20,16 @@ import evaluator
 from benchmarks.harness import SETTINGS, write_inputs
 from benchmarks.peers.install import ROOT
 from evaluator.contract.overrides import parse_overrides
-from evaluator.engines import host
-from evaluator.engines.protocol import Decoding, EngineSettings, Finished, OnTokens, Output, Request
-from evaluator.engines.tokenizer import Tokenizer
+from evaluator.engines.local import host
+from evaluator.engines.local.backend import (
+    Decoding,
+    EngineSettings,
+    Finished,
+    OnTokens,
+    TokenOutput,
+    TokenRequest,
+)
+from evaluator.engines.local.tokenizer import Tokenizer
 
 _BATCH = 32
 _SECONDS_A_BATCH = 2.0
@@ -32,11 +39,11 @@ _BATCHES_A_REPLICA = 10
 class SleepingEngine:
     def __init__(self, solutions: list[str], seconds: float, settings: EngineSettings) -> None:
         encoded = Tokenizer(settings.model_folder).encode(solutions, special_tokens=False)
-        self._outputs = cycle([Output((ids * 512)[-512:]) for ids in encoded])
+        self._outputs = cycle([TokenOutput((ids * 512)[-512:]) for ids in encoded])
         self._seconds = seconds
 
     def generate(
-        self, requests: Sequence[Request], decoding: Decoding, on_step: OnTokens
+        self, requests: Sequence[TokenRequest], decoding: Decoding, on_step: OnTokens
     ) -> Iterator[Finished]:
         time.sleep(self._seconds)
         yield list(enumerate(islice(self._outputs, len(requests))))
@@ -53,7 +60,7 @@ def rows_a_second(replicas: int, seconds: float, batches: int) -> float:
         write_inputs(Path(), batches * _BATCH)
         from benchmarks.replicas import SleepingEngine as Importable  # A replica cannot import __main__.
 
-        host.ENGINES["transformers"] = partial(
+        host.BACKENDS["transformers"] = partial(
             Importable, json.loads(Path("solutions.json").read_text()), seconds
         )
         # In 16 bits, eight such engines pass the memory check on one small machine.

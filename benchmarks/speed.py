@@ -20,9 +20,10 @@ import click
 from benchmarks.peers.install import ROOT, peer_python
 from evaluator import load_results
 from evaluator.contract.overrides import parse_overrides
-from evaluator.engines.hardware import DeviceRequest
-from evaluator.engines.host import open_host
-from evaluator.runner.job import Job, prepare_jobs
+from evaluator.engines.local.engine import LocalEngine
+from evaluator.engines.local.hardware import DeviceRequest
+from evaluator.engines.local.host import open_host
+from evaluator.engines.local.sampler import LocalSampler
 from evaluator.runner.plan import make_plan
 
 CONTRACT = ROOT / "contracts/boxed_direct.toml"
@@ -128,19 +129,25 @@ def lm_eval(batch_size: object, work: dict[str, Any], scratch: Path) -> Contende
     return Contender(command, outputs, {})
 
 
-def describe_work(job: Job) -> dict[str, Any]:
+def describe_work(sampler: LocalSampler) -> dict[str, Any]:
     """The peers get a context and a cache of the right size, and on a CPU are spared minutes of compiling."""
-    contract, tuning = job.plan.contract, job.settings.tuning
-    prompts = [job.prompts.encoder.as_sent(job.plan.render(problem.text)) for problem in job.plan.problems]
+    contract, tuning = sampler.workload.contract, sampler.settings.tuning
+    prompts = [
+        sampler.prompts.tokenizer.as_sent(sampler.workload.prompt_for(text))
+        for text in sampler.workload.problems.values()
+    ]
     on_cpu = {"enforce_eager": True, "kv_cache_memory_bytes": 2 * tuning.kv_cache_bytes}
     return {
-        "model": str(job.settings.model_folder),
+        "model": str(sampler.settings.model_folder),
         "dtype": contract.model.dtype,
-        "device": job.settings.device,
+        "device": sampler.settings.device,
         "prompts": prompts,
         "batch_size": contract.generation.batch_size,
         "new_tokens": contract.generation.max_new_tokens,
-        "vllm": {"max_model_len": tuning.max_model_len, **(on_cpu if job.settings.device == "cpu" else {})},
+        "vllm": {
+            "max_model_len": tuning.max_model_len,
+            **(on_cpu if sampler.settings.device == "cpu" else {}),
+        },
     }
 
 
@@ -182,8 +189,8 @@ def main(workload: str, extra: tuple[str, ...], device: str, rounds: int, peers:
     assignments = (*WORKLOADS[workload], *extra)
     plan = make_plan(CONTRACT, parse_overrides((*assignments, "generation.batching=continuous")))
     with closing(open_host(DeviceRequest(device))) as host:
-        [job] = prepare_jobs([plan], host)
-    work = describe_work(job)
+        [sampler] = LocalEngine(host).prepare([plan.workload])
+    work = describe_work(sampler)
     names = [*dict.fromkeys(("fixed", *(PEERS[peer] for peer in peers))), *peers]
     times: dict[str, list[float]] = {name: [] for name in names}
     same = dict.fromkeys(names, len(plan.problems))
@@ -202,7 +209,7 @@ def main(workload: str, extra: tuple[str, ...], device: str, rounds: int, peers:
 
     median = {name: statistics.median(seconds) for name, seconds in times.items()}
     print(
-        f"{plan.contract.model.id} on {job.environment['device_name']}, {len(reference)} problems, {rounds} rounds"
+        f"{plan.contract.model.id} on {sampler.environment['device_name']}, {len(reference)} problems, {rounds} rounds"
     )
     for name in names:
         ratio = (

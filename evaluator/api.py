@@ -10,8 +10,9 @@ from typing import Any
 import polars as pl
 
 from evaluator.analysis.summary import summarise_run
-from evaluator.engines.hardware import DeviceRequest
-from evaluator.engines.host import open_host
+from evaluator.engines.local.engine import LocalEngine
+from evaluator.engines.local.hardware import DeviceRequest
+from evaluator.engines.local.host import open_host
 from evaluator.report.progress import TerminalProgress
 from evaluator.runner.execute import RunOptions, execute
 from evaluator.store.folder import RunFolder
@@ -48,5 +49,5 @@ def run(
     request = DeviceRequest(device, gpu_memory, tensor_parallel, replicas, ray_address)
     options = RunOptions(values, Path(out), fresh, unseal, trust_scorer)
     with closing(open_host(request)) as host:
-        [(_, folder)] = execute([Path(contract)], options, host, TerminalProgress())
+        [(_, folder)] = execute([Path(contract)], options, LocalEngine(host), TerminalProgress())
     return Run(folder.path, summarise_run(folder))

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from evaluator.engines import host, worker_process
+from evaluator.engines.local import host, worker_process
 from tests.support import forked
 from tests.support.in_process import InProcessWorker
 from tests.support.models import save_qwen3
@@ -49,7 +49,7 @@ def byte_model(tmp_path_factory):
 @pytest.fixture
 def script(monkeypatch):
     script = Script()
-    monkeypatch.setitem(host.ENGINES, "vllm", script)
+    monkeypatch.setitem(host.BACKENDS, "vllm", script)
     monkeypatch.setattr(host, "WorkerProcess", InProcessWorker)
     monkeypatch.setattr(host, "require_installed", lambda *_: None)
     return script

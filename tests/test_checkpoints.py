@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 from evaluator import load_results
-from evaluator.engines import service
-from evaluator.engines.environment import inspect_machine
-from evaluator.engines.hardware import DeviceRequest
+from evaluator.engines.local import service
+from evaluator.engines.local.environment import inspect_machine
+from evaluator.engines.local.hardware import DeviceRequest
 from tests.support.models import save_adapter
 from tests.support.own_splits import build
 from tests.support.project import assert_refused, cli, cli_json

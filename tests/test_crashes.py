@@ -9,8 +9,7 @@ import polars as pl
 import pytest
 
 from evaluator import load_results
-from evaluator.runner import resume
-from evaluator.runner.job import Job
+from evaluator.runner import recorder, resume
 from tests.support import victim
 from tests.support.project import assert_refused, cli, cli_json
 
@@ -131,7 +130,7 @@ def test_a_stopped_command_does_not_repeat_its_finished_contracts(project, scrip
 
 @pytest.mark.parametrize("in_background", [False, True])
 def test_continuous_rows_are_stored_as_they_finish(project, script, monkeypatch, in_background):
-    monkeypatch.setattr(Job, "overlaps_scoring", in_background)
+    monkeypatch.setattr(recorder, "overlaps_scoring", lambda job: in_background)
     fixed = project.summary("--set", "name=fixed")
     stop_at(script, "Say 7")  # after rows 0 to 5, and before row 6
     project.write(generation={"batching": "continuous"})

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from evaluator.engines import hardware, host, service
+from evaluator.engines.local import hardware, host, service
 from tests.support.paths import ROOT, require_vllm
 from tests.support.project import cli, cli_json
 from tests.support.tools import put_on_path
@@ -83,5 +83,5 @@ def test_the_report_holds_no_secret(doctor, project, monkeypatch):
     def start(settings):
         raise OSError(leak)
 
-    monkeypatch.setitem(host.ENGINES, "vllm", start)
+    monkeypatch.setitem(host.BACKENDS, "vllm", start)
     assert "401 at https://***@mirror/a?*** with ***, ***, ~/job" in doctor()[1]["generate"]

@@ -43,6 +43,13 @@ def imported(source):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
+def test_the_runner_knows_an_engine_only_by_its_interface():
+    names = {
+        name for path in (ROOT / "evaluator/runner").rglob("*.py") for name in imported(path.read_text())
+    }
+    assert {name.split(".")[2] for name in names if name.startswith("evaluator.engines.")} == {"interface"}
+
+
 def test_every_form_of_import_is_seen():
     source = "import evaluator.store.lock as lock\ndef later():\n    from evaluator import runner"
     assert list(imported(source)) == ["evaluator.store.lock", "evaluator.runner"]

@@ -10,7 +10,8 @@ import polars as pl
 import pytest
 
 import evaluator
-from evaluator.engines.tokenizer import Tokenizer
+from evaluator.engines.interface import Message
+from evaluator.engines.local.tokenizer import Tokenizer
 from tests.support.models import STAND_IN, kill_after_first_part, load_tokenizer
 from tests.support.paths import CHAT_MODEL, ROOT, require_vllm
 from tests.support.project import Project, assert_refused, cli_json
@@ -100,10 +101,10 @@ def test_a_prompt_gets_one_start_token(tmp_path, project, script):
     tokenizer.chat_template = "<|im_start|>{{ messages[0].content }}{{ strftime_now('%Y') }}"
     tokenizer.save_pretrained(tmp_path / "bos")
     ours = Tokenizer(tmp_path / "bos")
-    assert ours.as_chat("x") == "<|im_start|>x2025"
+    assert ours.as_sent((Message("user", "x"),)) == "<|im_start|>x2025"
     raw, chat = (
         ours.encode(["x"], special_tokens=True),
-        ours.encode([ours.as_chat("x")], special_tokens=False),
+        ours.encode([ours.as_sent((Message("user", "x"),))], special_tokens=False),
     )
     assert raw[0].count(1) == chat[0].count(1) == 1
 
@@ -130,7 +131,7 @@ def test_the_pair_in_a_real_process_shares_one_quiet_engine(real_data):
 
 def test_continuous_batching_refills_a_full_engine(tmp_path, qwen3, monkeypatch):
     require_vllm()
-    monkeypatch.setattr("evaluator.engines.tuning._MOST_CONTINUOUS", 3)
+    monkeypatch.setattr("evaluator.engines.local.tuning._MOST_CONTINUOUS", 3)
     project = Project(tmp_path, qwen3)
     project.write(generation={"batch_size": 3, "stop": ["e "], "max_new_tokens": 16})
     fixed, continuous = project.rows(), project.rows("--set", "generation.batching=continuous")

@@ -11,10 +11,10 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 
-from evaluator.engines import host
-from evaluator.engines.replicas import pool
-from evaluator.engines.replicas.cluster import offline_ray
-from evaluator.engines.replicas.dispatch import Lost, dispatch
+from evaluator.engines.local import host
+from evaluator.engines.local.replicas import pool
+from evaluator.engines.local.replicas.cluster import offline_ray
+from evaluator.engines.local.replicas.dispatch import Lost, dispatch
 from evaluator.errors import EngineError
 from tests.support.models import kill_after_first_part
 from tests.support.paths import ROOT, require_vllm
@@ -95,7 +95,7 @@ def cluster(tmp_path_factory):
 @pytest.fixture
 def remote(project, script, cluster, monkeypatch):
     """The flags for two scripted replicas. Such an engine can go by either name, and this one is always installed."""
-    monkeypatch.setitem(host.ENGINES, "transformers", RemoteScript(project.folder))
+    monkeypatch.setitem(host.BACKENDS, "transformers", RemoteScript(project.folder))
     return "--replicas=2", f"--ray-address={cluster.address}", "--set=generation.engine=transformers"
 
 

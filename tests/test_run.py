@@ -13,7 +13,7 @@ import pytest
 
 import evaluator
 from evaluator.contract.document import load_contract
-from evaluator.engines import hardware, host
+from evaluator.engines.local import hardware, host
 from evaluator.report.progress import TerminalProgress
 from evaluator.store import parts
 from evaluator.store.schema import SCHEMA
@@ -253,7 +253,7 @@ def test_a_cpu_without_bfloat16_widens_or_warns(
     project, script, monkeypatch, flags, engine, is_widened, is_warned
 ):
     monkeypatch.setattr(hardware, "_cpu_info", lambda: f"flags : {flags}")
-    monkeypatch.setitem(host.ENGINES, "transformers", script)
+    monkeypatch.setitem(host.BACKENDS, "transformers", script)
     result = project.run("--set=model.dtype=bfloat16", "--device=cpu", f"--set=generation.engine={engine}")
     assert ("will be slow" in result.stderr) == is_warned
     assert script.starts[0].dtype == "bfloat16"

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from evaluator.contract.document import load_contract
-from evaluator.engines import vllm_engine
-from evaluator.engines.drafts import draft
-from evaluator.engines.environment import Machine
-from evaluator.engines.memory import GIB, plan_memory, require_memory
-from evaluator.engines.model_facts import AttentionLayer, ModelFacts
-from evaluator.engines.protocol import EngineSettings
-from evaluator.engines.tuning import tune
-from evaluator.engines.weights import Weights
+from evaluator.engines.local import vllm_backend
+from evaluator.engines.local.backend import EngineSettings
+from evaluator.engines.local.drafts import draft
+from evaluator.engines.local.environment import Machine
+from evaluator.engines.local.memory import GIB, plan_memory, require_memory
+from evaluator.engines.local.model_facts import AttentionLayer, ModelFacts
+from evaluator.engines.local.tuning import tune
+from evaluator.engines.local.weights import Weights
 from evaluator.errors import EngineError
 from tests.support.paths import ROOT
 
@@ -141,5 +141,5 @@ def test_tensor_parallel_splits_the_cache_and_reaches_vllm():
     contract = load_contract(ROOT / "contracts/baseline.toml")
     one, two = (tune(contract, [800], QWEN3, machine("cuda:2", cards), WEIGHTS) for cards in (1, 2))
     assert two.kv_cache_bytes * 2 == one.kv_cache_bytes
-    arguments = vllm_engine.engine_arguments(replace(on_gpu(), tensor_parallel=2))
+    arguments = vllm_backend.engine_arguments(replace(on_gpu(), tensor_parallel=2))
     assert [arguments[key] for key in ("tensor_parallel_size", "device_ids")] == [2, [1, 2]]

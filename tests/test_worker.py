@@ -15,10 +15,10 @@ import psutil
 import pytest
 
 from evaluator.differences import differences
-from evaluator.engines import host
-from evaluator.engines.hardware import DeviceRequest
-from evaluator.engines.worker import WorkerFailure
-from evaluator.engines.worker_process import WorkerProcess
+from evaluator.engines.local import host
+from evaluator.engines.local.hardware import DeviceRequest
+from evaluator.engines.local.worker import WorkerFailure
+from evaluator.engines.local.worker_process import WorkerProcess
 from evaluator.report import progress
 from tests.support import faulty
 from tests.support.paths import ROOT, require_vllm
@@ -50,11 +50,11 @@ print(json.dumps([before, state(), run.summary["problems"]]))
 OWNER = """
 import signal, sys
 from evaluator.cli import main
-from evaluator.engines import host
+from evaluator.engines.local import host
 from tests.support import faulty
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts without it.
-host.ENGINES["transformers"] = faulty.Faulty(faulty.hold_the_interpreter)
+host.BACKENDS["transformers"] = faulty.Faulty(faulty.hold_the_interpreter)
 main(sys.argv[1:])
 """
 
@@ -62,7 +62,7 @@ main(sys.argv[1:])
 @pytest.fixture
 def doing(project, monkeypatch, forked_workers):
     project.write(generation={"engine": "transformers"})
-    return lambda deed: monkeypatch.setitem(host.ENGINES, "transformers", faulty.Faulty(deed))
+    return lambda deed: monkeypatch.setitem(host.BACKENDS, "transformers", faulty.Faulty(deed))
 
 
 def is_gone(pid):

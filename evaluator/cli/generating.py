@@ -22,10 +22,10 @@ from evaluator.cli.shell import (
     show_json,
     write_page,
 )
-from evaluator.engines.hardware import DeviceRequest
+from evaluator.engines.local.hardware import DeviceRequest
 
 if TYPE_CHECKING:
-    from evaluator.engines.host import Host, LocalHost
+    from evaluator.engines.local.host import Host, LocalHost
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -51,7 +51,7 @@ def _with_host(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def hosted(**flags: Any) -> None:
-        from evaluator.engines.host import open_host
+        from evaluator.engines.local.host import open_host
 
         request = DeviceRequest(
             **{field.name: flags.pop(field.name, None) for field in fields(DeviceRequest)}
@@ -84,13 +84,14 @@ def run(
     """Carry contracts out, and print their summaries."""
     from evaluator.analysis.summary import summarise_run
     from evaluator.contract.overrides import parse_overrides
+    from evaluator.engines.local.engine import LocalEngine
     from evaluator.report.progress import TerminalProgress
     from evaluator.report.summary import summary_text
     from evaluator.runner.execute import RunOptions, execute
 
     options = RunOptions(parse_overrides(assignments), **flags)
     folders, stdout = {}, sys.stdout  # While Ray is connected, sys.stdout is standard error.
-    with closing(execute(paths, options, host, TerminalProgress())) as runs:
+    with closing(execute(paths, options, LocalEngine(host), TerminalProgress())) as runs:
         for index, folder in runs:
             folders[index] = folder
             if not as_json and not options.checkpoints:
@@ -129,11 +130,14 @@ def replay(
     """Generate a run again; exit with 1 if any output differs."""
     from evaluator.commands.replay import replay as replay_run
     from evaluator.contract.overrides import parse_overrides
+    from evaluator.engines.local.engine import LocalEngine
     from evaluator.report.progress import TerminalProgress
     from evaluator.report.replay import replay_text
     from evaluator.store.lookup import find_run
 
-    result = replay_run(find_run(run, out), parse_overrides(assignments), batches, host, TerminalProgress())
+    result = replay_run(
+        find_run(run, out), parse_overrides(assignments), batches, LocalEngine(host), TerminalProgress()
+    )
     host.close()
     if as_json:
         show_json(result)

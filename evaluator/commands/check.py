@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from evaluator.engines.model_facts import read_facts
-from evaluator.engines.model_files import fetch_description
-from evaluator.engines.tokenizer import shared_tokenizer
+from evaluator.engines.local.model_facts import read_facts
+from evaluator.engines.local.model_files import fetch_description
+from evaluator.engines.local.prompts import Prompts, prepare_prompts
+from evaluator.engines.local.tokenizer import shared_tokenizer
 from evaluator.errors import EngineError, shorten
 from evaluator.runner.plan import Plan, make_plan
-from evaluator.runner.prompts import Prompts, prepare_prompts
 from evaluator.scoring.verifier.verdict import read
 
 log = logging.getLogger(__name__)
@@ -27,11 +27,11 @@ def check_contract(path: Path, overrides: Mapping[str, object]) -> dict[str, Any
     try:
         folder = fetch_description(contract.model)
         facts = read_facts(folder)
-        prompts = prepare_prompts(plan, shared_tokenizer(folder), facts)
+        prompts = prepare_prompts(plan.workload, shared_tokenizer(folder), facts)
     except EngineError as error:
         log.warning("No tokenizer, so prompts are neither counted nor put in a chat template: %s", error)
     else:
-        prompt = prompt and prompts.encoder.as_sent(prompt)
+        prompt = shown and prompts.tokenizer.as_sent(plan.prompt_for(shown.text))
         tokens = _token_figures(plan, prompts)
     return {
         "contract": contract.name,
@@ -66,7 +66,7 @@ def check_contract(path: Path, overrides: Mapping[str, object]) -> dict[str, Any
 
 def _token_figures(plan: Plan, prompts: Prompts) -> dict[str, Any]:
     """A refinement's later prompts hold its outputs, so they count at the most that there is room for."""
-    generation, lengths = plan.contract.generation, [len(prompt.token_ids) for prompt in prompts.encoded]
+    generation, lengths = plan.contract.generation, prompts.lengths
     first_calls = generation.samples * (sum(lengths) + len(lengths) * generation.max_new_tokens)
     return {
         "input_tokens": generation.samples * sum(lengths),

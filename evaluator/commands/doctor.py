@@ -11,18 +11,19 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from evaluator.engines.environment import Machine
-from evaluator.engines.host import LocalHost
-from evaluator.engines.memory import GIB
-from evaluator.engines.prerequisites import require_compiler, require_driver
-from evaluator.engines.protocol import Output
+from evaluator.engines.interface import Completion, Request
+from evaluator.engines.local.engine import make_sampler, prepare_models, require_dtype
+from evaluator.engines.local.environment import Machine
+from evaluator.engines.local.host import LocalHost
+from evaluator.engines.local.memory import GIB
+from evaluator.engines.local.prerequisites import require_compiler, require_driver
+from evaluator.engines.local.prompts import Prompts
+from evaluator.engines.local.sampler import LocalSampler
 from evaluator.errors import EngineError, EvaluatorError, first_line
 from evaluator.files import require_writable
 from evaluator.redaction import redacted
-from evaluator.runner.job import Job, make_job, prepare_models, require_dtype
 from evaluator.runner.plan import Plan, make_plan
-from evaluator.runner.prompts import Prompts
-from evaluator.runner.strategies.calls import Question, request_for
+from evaluator.runner.strategies.calls import seed_for
 from evaluator.shipped import QUICKSTART
 from evaluator.version import __version__
 
@@ -71,7 +72,7 @@ class _Doctor:
     machine: Machine
     plan: Plan
     prompts: Prompts
-    job: Job
+    sampler: LocalSampler
     log_file: Path
 
     def __init__(
@@ -154,13 +155,13 @@ class _Doctor:
     def model(self) -> str:
         model = self.plan.contract.model
         log.info("Fetching and reading %s", model.id)
-        [self.prompts] = prepare_models([self.plan], self._host, self.machine)
+        [self.prompts] = prepare_models([self.plan.workload], self._host, self.machine)
         self.weights = self._host.weights(model)
         return f"{model.id} is here, and its tokenizer spells every prompt"
 
     def memory(self) -> str:
-        self.job = make_job(self.plan, self.prompts, self.weights, self.machine, self._host.request)
-        memory, tuning = self.job.settings.memory, self.job.settings.tuning
+        self.sampler = make_sampler(self.plan.workload, self.prompts, self.weights, self.machine, self._host)
+        memory, tuning = self.sampler.settings.memory, self.sampler.settings.tuning
         self.figures["tuning"] = vars(tuning)
         needed = memory.weights + memory.working + tuning.kv_cache_bytes
         return f"the run needs about {needed / GIB:.1f} GiB, and {memory.free / GIB:.1f} GiB are free"
@@ -169,7 +170,7 @@ class _Doctor:
         self.log_file = Path(tempfile.mkdtemp(prefix="evaluator-doctor-")) / "engine.log"
         log.info("Starting the engine, logging to %s", self.log_file)
         self._outputs = self._short_run(self._host)
-        tokens = sum(len(output.token_ids) for output in self._outputs)
+        tokens = sum(output.output_tokens for output in self._outputs)
         return f"{len(self._outputs)} outputs, of {tokens} tokens in all"
 
     def repeat(self) -> str:
@@ -178,10 +179,11 @@ class _Doctor:
         with closing(LocalHost(self._host.request)) as host:
             again = self._short_run(host)
         if differing := sum(
-            old.token_ids != new.token_ids for old, new in zip(self._outputs, again, strict=True)
+            (old.text, old.output_tokens) != (new.text, new.output_tokens)
+            for old, new in zip(self._outputs, again, strict=True)
         ):
             found = f"{differing} of {len(again)} outputs differed in a new worker"
-            if self.job.determinism == "none":
+            if self.sampler.conditions.determinism == "none":
                 return f"{found}, and this contract promises no repeat"
             raise EngineError(
                 f"{found}, so runs will not repeat on this machine. Try --set model.dtype=float32 or "
@@ -195,24 +197,24 @@ class _Doctor:
             f"after {self.figures['start_seconds']:.0f} s to start a worker and its engine"
         )
 
-    def _short_run(self, host: LocalHost) -> list[Output]:
+    def _short_run(self, host: LocalHost) -> list[Completion]:
         """Starts the engine as the whole contract would, and notes the figures of its latest start."""
         generation, sealed = self.plan.contract.generation, self.plan.sealed_row_ids
         problems = self.plan.problems[: min(_PROBLEMS, generation.batch_size)]
         texts = ["1+1" if problem.row_id in sealed else problem.text for problem in problems]
-        prompts = self.prompts.encoder(list(map(self.plan.render, texts)))
-        seed = generation.seed if generation.do_sample else None
-        requests = [
-            request_for(Question(text, prompt), prompt, seed, 0, 0)
-            for text, prompt in zip(texts, prompts, strict=True)
-        ]
-        decoding = replace(self.job.decoding, max_new_tokens=min(_NEW_TOKENS, generation.max_new_tokens))
+        requests = [Request(self.plan.prompt_for(text), seed_for(generation, text, 0, 0)) for text in texts]
+        short = generation.model_copy(update={"max_new_tokens": min(_NEW_TOKENS, generation.max_new_tokens)})
+        workload = replace(
+            self.sampler.workload, contract=self.plan.contract.model_copy(update={"generation": short})
+        )
+        sampler = replace(self.sampler, workload=workload, host=host)
 
         began = perf_counter()
-        self.figures["engine_settings"] = host.use(self.job.settings, decoding, self.log_file)
+        self.figures["engine_settings"] = sampler.start(self.log_file)
         started = perf_counter()
-        outputs = dict(each for finished in host.generate(requests, lambda count: None) for each in finished)
-        tokens = sum(len(output.token_ids) for output in outputs.values())
+        results = sampler.each([requests], lambda batch, generate: generate(batch), lambda count: None)
+        outputs = dict(each for finished, _ in results for each in finished)
+        tokens = sum(output.output_tokens for output in outputs.values())
         self.figures["start_seconds"] = round(started - began, 1)
         self.figures["output_tokens_per_second"] = round(tokens / (perf_counter() - started), 1)
         return [outputs[index] for index in range(len(requests))]

@@ -12,14 +12,12 @@ from evaluator.contract.document import load_contract, read_toml
 from evaluator.data.examples import Examples, draw_examples
 from evaluator.data.problems import Problem
 from evaluator.differences import differences
-from evaluator.engines.completion import Completion
-from evaluator.engines.host import Host
+from evaluator.engines.interface import Completion, Engine
 from evaluator.errors import InputError
 from evaluator.runner.generation import Progress, generate
 from evaluator.runner.job import Job, prepare_jobs
 from evaluator.runner.plan import Plan
 from evaluator.runner.rows import score_columns
-from evaluator.runner.strategies.calls import Call
 from evaluator.store.folder import RunFolder
 
 _EXCERPT = 30
@@ -32,7 +30,7 @@ def replay(
     folder: RunFolder,
     overrides: Mapping[str, object],
     batches: int | None,
-    host: Host,
+    engine: Engine,
     progress: Progress,
 ) -> dict[str, Any]:
     """The problems come from the run's own rows, so their source is not needed. Nothing is stored."""
@@ -40,16 +38,18 @@ def replay(
     plan = _plan(folder, record, overrides)
     stored_batch_size = read_toml(folder.contract_file)["generation"]["batch_size"]
     count = len(plan.problems) if batches is None else min(len(plan.problems), batches * stored_batch_size)
-    [job] = prepare_jobs([plan], host)
+    [job] = prepare_jobs([plan], engine)
+    conditions = job.sampler.conditions
     if job.plan.hashes["generation_hash"] == record["generation_hash"] and all(
-        job.environment[key] == record["environment"][key] for key in ("device", "tensor_parallel_size")
+        conditions.environment[key] == record["environment"][key]
+        for key in ("device", "tensor_parallel_size")
     ):
-        job = job.as_stored_in(record)
+        job = Job(plan, job.sampler.tuned(record["tuning"]))
     # The log outlives a failure, whose message points to it.
     log_file = Path(tempfile.mkdtemp(prefix="evaluator-replay-")) / "engine.log"
-    log.info("%s: %s on %s", plan.contract.name, job.settings.engine, job.settings.device)
-    effective = host.use(job.settings, job.decoding, log_file)
-    rows = list(_differing_rows(folder, job, count, host, progress))
+    log.info("%s: %s on %s", plan.contract.name, plan.contract.generation.engine, conditions.device)
+    effective = job.sampler.start(log_file)
+    rows = list(_differing_rows(folder, job, count, progress))
     shutil.rmtree(log_file.parent, ignore_errors=True)
 
     # An older release recorded fewer of the engine's settings.
@@ -63,7 +63,9 @@ def replay(
         "replayed": count,
         "differing": len(rows),
         "flipped": sum(row["was_correct"] != row["is_correct"] for row in rows),
-        "environment_differences": differences(before, job.environment | {"engine_settings": effective}),
+        "environment_differences": differences(
+            before, conditions.environment | {"engine_settings": effective}
+        ),
         "rows": rows,
     }
 
@@ -90,9 +92,7 @@ def _plan(folder: RunFolder, record: Mapping[str, Any], overrides: Mapping[str, 
     return Plan(folder.contract_file, contract, problems, record["split"], examples)
 
 
-def _differing_rows(
-    folder: RunFolder, job: Job, count: int, host: Host, progress: Progress
-) -> Iterator[dict[str, Any]]:
+def _differing_rows(folder: RunFolder, job: Job, count: int, progress: Progress) -> Iterator[dict[str, Any]]:
     columns = [
         "sample",
         "call_index",
@@ -103,29 +103,31 @@ def _differing_rows(
         "output_token_ends",
     ]
     stored = folder.read_problems(columns)
-    early: dict[int, list[tuple[Call, Completion]]] = {}  # finished before an earlier problem
+    early: dict[int, list[Completion]] = {}  # finished before an earlier problem
     next_position = 0
     progress.begin(job.plan.contract.name, count, 0, 0)
     try:
-        for generated in generate(job, host, range(count), progress):
+        for generated in generate(job, range(count), progress):
             for position, attempt in generated.attempts.items():
                 if position < count:
-                    early[position] = [
-                        (call, job.reader.read(call.output.token_ids)) for call in attempt.calls
-                    ]
+                    early[position] = [call.completion for call in attempt.calls]
             new = [calls for position, calls in early.items() if position in generated.attempts]
-            progress.advance(len(new), None, sum(len(made.token_ids) for calls in new for _, made in calls))
+            progress.advance(len(new), None, sum(made.output_tokens for calls in new for made in calls))
             while next_position in early:
                 # Another number of samples, or another draft, can make more calls or fewer.
-                for row, (call, completion) in zip(next(stored), early.pop(next_position), strict=False):
-                    if (row["output_token_ids"], row["output"]) != (
-                        completion.token_ids.tolist(),
+                for row, completion in zip(next(stored), early.pop(next_position), strict=False):
+                    if (row["output_token_ids"] or [], row["output"]) != (
+                        _token_ids(completion),
                         completion.text,
                     ):
-                        yield _describe(job, next_position, row, call, completion)
+                        yield _describe(job, next_position, row, completion)
                 next_position += 1
     finally:
         progress.end()
+
+
+def _token_ids(completion: Completion) -> list[int]:
+    return [] if completion.token_ids is None else completion.token_ids.tolist()
 
 
 def _is_correct(job: Job, position: int, output: str) -> bool:
@@ -135,10 +137,8 @@ def _is_correct(job: Job, position: int, output: str) -> bool:
     )
 
 
-def _describe(
-    job: Job, position: int, row: Mapping[str, Any], call: Call, completion: Completion
-) -> dict[str, Any]:
-    pairs = zip_longest(row["output_token_ids"], completion.token_ids)
+def _describe(job: Job, position: int, row: Mapping[str, Any], completion: Completion) -> dict[str, Any]:
+    pairs = zip_longest(row["output_token_ids"] or [], _token_ids(completion))
     index = next((index for index, (old, new) in enumerate(pairs) if old != new), 0)
     is_scored = row["role"] != "critique"
     start = row["output_token_ends"][index - 1] if index else 0
@@ -149,5 +149,5 @@ def _describe(
         "is": completion.text[start : start + _EXCERPT],
         "was_correct": is_scored and _is_correct(job, position, row["output"]),
         "is_correct": is_scored and _is_correct(job, position, completion.text),
-        "same_prompt": row["prompt_sha256"] == call.prompt.sha256,
+        "same_prompt": row["prompt_sha256"] == completion.prompt_sha256,
     }

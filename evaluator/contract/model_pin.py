@@ -81,6 +81,19 @@ def folder_pin(folder: Path, patterns: Sequence[str]) -> str:
     return _FOLDER_PIN + value_sha256({path.name: file_sha256(path) for path in files if path.is_file()})
 
 
+def require_same_files(model: Model, machine: str) -> None:
+    """The same path can hold other files later, or on another machine."""
+    for key, folder, files, pin in (
+        ("model.id", model.id if is_local(model) else None, MODEL_FILES, model.revision),
+        ("model.adapter", model.adapter, ADAPTER_FILES, model.adapter_revision),
+    ):
+        if folder is not None and folder_pin(Path(folder), files) != pin:
+            raise InputError(
+                f"{key}: on {machine}, {folder} is missing or is not what was pinned when this command began. "
+                "Put the same files there, or run the command again."
+            )
+
+
 def _pin_folder(model: Model, folder: Path, where: str) -> Model:
     if (folder / ADAPTER_FILES[0]).exists():
         raise InputError(f"{where}: model.id: {folder} holds an adapter. Give it as model.adapter.")

@@ -1,1 +1,1 @@
-"""Turning prompts into tokens, with vLLM or transformers. Both are imported only when used."""
+"""Engines. `interface` is all that the runner knows of them."""

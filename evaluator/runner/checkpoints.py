@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from evaluator.contract.model_pin import ADAPTER_FILES
-from evaluator.engines.weights import has_whole_weights
+from evaluator.contract.weight_files import has_whole_weights
 from evaluator.errors import InputError
 from evaluator.runner.plan import Plan, make_plan
 from evaluator.store.folder import RunFolder, readable_runs

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
 
+from evaluator.contract.model_pin import require_same_files
 from evaluator.differences import differences
-from evaluator.engines.host import Host
-from evaluator.engines.weights import require_same_files
+from evaluator.engines.interface import Engine
 from evaluator.errors import EngineError, InputError, listed
 from evaluator.files import require_writable
 from evaluator.hashing import value_sha256
@@ -39,7 +39,7 @@ class RunOptions:
 
 
 def execute(
-    paths: Sequence[Path], options: RunOptions, host: Host, progress: Progress
+    paths: Sequence[Path], options: RunOptions, engine: Engine, progress: Progress
 ) -> Generator[tuple[int, RunFolder], None, None]:
     """Checks every plan, and then yields each one's index and run as it completes."""
     out = options.out
@@ -57,7 +57,7 @@ def execute(
                 yield index, done
         if not plans:
             return
-        jobs = list(zip(plans, prepare_jobs(list(plans.values()), host), strict=True))
+        jobs = list(zip(plans, prepare_jobs(list(plans.values()), engine), strict=True))
         resumed = [None for _ in jobs] if options.fresh else runs_to_resume([job for _, job in jobs], out)
         completed: list[RunFolder] = []
         for (index, job), folder in zip(jobs, resumed, strict=True):
@@ -66,8 +66,13 @@ def execute(
             with open_run(job, out, folder, completed, options.unseal) as writer:
                 log_opening(out, writer.record)
                 if not writer.folder.is_complete:
-                    writer.record["replicas"] = host.request.replicas or 1
-                    _fill(job.as_stored_in(writer.record), host, writer, progress, scorers[index])
+                    writer.record["replicas"] = job.sampler.conditions.replicas
+                    _fill(
+                        Job(job.plan, job.sampler.tuned(writer.record["tuning"])),
+                        writer,
+                        progress,
+                        scorers[index],
+                    )
                 writer.finish()
             completed.append(writer.folder)
             yield index, writer.folder
@@ -95,7 +100,7 @@ def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
     return plans
 
 
-def _fill(job: Job, host: Host, writer: RunWriter, progress: Progress, scorer: Scorer | None) -> None:
+def _fill(job: Job, writer: RunWriter, progress: Progress, scorer: Scorer | None) -> None:
     name, problems, log_file = job.plan.contract.name, job.plan.problems, writer.folder.log_file
     done = writer.stored_answers()
     if job.plan.checkpoint_step is not None:
@@ -104,9 +109,15 @@ def _fill(job: Job, host: Host, writer: RunWriter, progress: Progress, scorer: S
     if not wanted:
         return
 
-    log.info("%s: %s on %s, logging to %s", name, job.settings.engine, job.settings.device, log_file)
+    log.info(
+        "%s: %s on %s, logging to %s",
+        name,
+        job.plan.contract.generation.engine,
+        job.sampler.conditions.device,
+        log_file,
+    )
     started = perf_counter()
-    effective = host.use(job.settings, job.decoding, log_file)
+    effective = job.sampler.start(log_file)
     stored = writer.record.get("engine_settings", {})  # An older release recorded fewer.
     if done and (changed := differences(stored, {key: effective.get(key) for key in stored})):
         raise EngineError(
@@ -120,7 +131,7 @@ def _fill(job: Job, host: Host, writer: RunWriter, progress: Progress, scorer: S
     try:
         with (
             closing(Recorder(job, writer, progress, scorer)) as recorder,
-            closing(generate(job, host, wanted, progress)) as results,
+            closing(generate(job, wanted, progress)) as results,
         ):
             for generated in results:
                 recorder.add(generated)

@@ -16,6 +16,7 @@ from evaluator.data.problems import Problem, data_hash, select
 from evaluator.data.references import may_have_decimal_comma
 from evaluator.data.splits.manifest import load_split, read_manifest
 from evaluator.data.splits.sources import Source
+from evaluator.engines.interface import Prompt, Workload, as_prompt
 from evaluator.errors import listed
 from evaluator.hashing import file_sha256
 from evaluator.scoring.version import SCORING_VERSION
@@ -64,6 +65,14 @@ class Plan:
         return [
             {"place": row.place, "row_id": row.problem.row_id, "reason": row.reason} for row in self.dropped
         ]
+
+    @property
+    def workload(self) -> Workload:
+        problems = {problem.row_id: problem.text for problem in self.problems}
+        return Workload(self.path, self.contract, problems, self.prompt_for)
+
+    def prompt_for(self, problem: str) -> Prompt:
+        return as_prompt(self.render(problem), self.contract)
 
     def render(self, problem: str) -> str:
         return self.contract.prompt.render(problem, self.examples.text)

@@ -8,9 +8,13 @@ from typing import Any
 from evaluator.runner.generation import Generated, Progress
 from evaluator.runner.job import Job
 from evaluator.runner.rows import mark_selected, problem_columns, score_columns
-from evaluator.runner.strategies.calls import Attempt, mean_logprob
+from evaluator.runner.strategies.calls import Attempt
 from evaluator.runner.strategies.scorers import Scorer
 from evaluator.store.writer import RunWriter
+
+
+def overlaps_scoring(job: Job) -> bool:
+    return job.sampler.conditions.device != "cpu"
 
 
 class Recorder:
@@ -18,7 +22,7 @@ class Recorder:
 
     def __init__(self, job: Job, writer: RunWriter, progress: Progress, scorer: Scorer | None) -> None:
         self._job, self._writer, self._progress, self._scorer = job, writer, progress, scorer
-        self._thread = ThreadPoolExecutor(1, "recorder") if job.overlaps_scoring else None
+        self._thread = ThreadPoolExecutor(1, "recorder") if overlaps_scoring(job) else None
         self._in_hand: Future[None] | None = None
         self._waiting: list[Generated] = []
 
@@ -68,12 +72,12 @@ class Recorder:
         }
         rows = []
         for call in attempt.calls:
-            completion = self._job.reader.read(call.output.token_ids)
+            completion = call.completion
             is_scored = call.role != "critique"
             rows.append(
                 {
                     **shared,
-                    "prompt_sha256": call.prompt.sha256,
+                    "prompt_sha256": completion.prompt_sha256,
                     "sample": call.sample,
                     "call_index": call.call_index,
                     "role": call.role,
@@ -82,9 +86,9 @@ class Recorder:
                     "finish_reason": completion.finish_reason,
                     "output_token_ids": completion.token_ids,
                     "output_token_ends": completion.token_ends,
-                    "mean_logprob": mean_logprob(call.output, completion),
-                    "input_tokens": len(call.prompt.token_ids),
-                    "output_tokens": len(completion.token_ids),
+                    "mean_logprob": completion.mean_logprob,
+                    "input_tokens": completion.input_tokens,
+                    "output_tokens": completion.output_tokens,
                     **(
                         score_columns(completion.text, problem.reference, contract.scoring)
                         if is_scored

@@ -79,9 +79,5 @@ def _facts(job: Job) -> dict[str, Any]:
         "examples": vars(job.plan.examples),
         **job.plan.hashes,
         **provenance(),
-        "device": job.settings.device,
-        "determinism": job.determinism,
-        "environment": job.environment,
-        "tuning": vars(job.settings.tuning),
-        "end_token_ids": job.prompts.end_token_ids,
+        **job.sampler.conditions._asdict(),
     }

@@ -8,7 +8,7 @@ import threading
 from multiprocessing import connection
 from types import SimpleNamespace
 
-from evaluator.engines import worker
+from evaluator.engines.local import worker
 
 
 def context():

@@ -2,7 +2,7 @@
 
 import json
 
-from evaluator.engines.protocol import Output
+from evaluator.engines.local.backend import TokenOutput
 
 END = 256
 END_OF_TURN = 257
@@ -77,7 +77,12 @@ class Script:
             seed = requests[index].seed
             reply = self.reply(texts[index]) if seed is None else self.draw(texts[index], seed)
             tokens = self._complete(reply, decoding)
-            yield [(index, Output(tokens, [-token / 100 for token in tokens] if decoding.logprobs else None))]
+            yield [
+                (
+                    index,
+                    TokenOutput(tokens, [-token / 100 for token in tokens] if decoding.logprobs else None),
+                )
+            ]
 
     def _complete(self, reply, decoding):
         generated = []

@@ -7,7 +7,7 @@ import signal
 import sys
 
 from evaluator.cli import main
-from evaluator.engines import host
+from evaluator.engines.local import host
 from tests.support.forked import context
 from tests.support.in_process import InProcessWorker
 from tests.support.scripted import Script
@@ -26,7 +26,7 @@ def start(arguments, out, harm, moment):
 
 
 def _run(arguments, out, harm, moment):
-    host.ENGINES["vllm"] = Script()
+    host.BACKENDS["vllm"] = Script()
     host.WorkerProcess = InProcessWorker
     host.require_installed = lambda *_: None
     seen = 0

@@ -8,32 +8,40 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
-from evaluator.engines import vllm_engine
-from evaluator.engines.environment import Machine
-from evaluator.engines.hardware import DeviceRequest
-from evaluator.engines.model_facts import ModelFacts
-from evaluator.engines.protocol import Decoding, Engine, EngineSettings, Finished, Generate, OnTokens, Request
-from evaluator.engines.transformers_engine import TransformersEngine
-from evaluator.engines.worker import WorkerFailure
-from evaluator.engines.worker_process import WorkerProcess
+from evaluator.engines.local import vllm_backend
+from evaluator.engines.local.backend import (
+    Backend,
+    Decoding,
+    EngineSettings,
+    Finished,
+    GenerateTokens,
+    OnTokens,
+    TokenRequest,
+)
+from evaluator.engines.local.environment import Machine
+from evaluator.engines.local.hardware import DeviceRequest
+from evaluator.engines.local.model_facts import ModelFacts
+from evaluator.engines.local.transformers_backend import TransformersBackend
+from evaluator.engines.local.worker import WorkerFailure
+from evaluator.engines.local.worker_process import WorkerProcess
 from evaluator.errors import EngineError
 
 if TYPE_CHECKING:  # These need pydantic, and the worker should be started before that is imported.
     from evaluator.contract.schema import Model
-    from evaluator.engines.weights import Weights
+    from evaluator.engines.local.weights import Weights
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-Start = Callable[[EngineSettings], Engine]
+Start = Callable[[EngineSettings], Backend]
 
-ENGINES: dict[str, Start] = {"vllm": vllm_engine.VllmEngine, "transformers": TransformersEngine}
+BACKENDS: dict[str, Start] = {"vllm": vllm_backend.VllmBackend, "transformers": TransformersBackend}
 _FIRST_IMPORTS = ("torch", "transformers.models.auto.configuration_auto")
 _RUN_AGAIN = "Finished batches are kept, so mend the cause and run the command again."
 _REINSTALL = "Mend that, or install again: remove .venv and run `make setup`."
 
 
 class Host(Protocol):
-    """Where a run's engines are: in a worker process on this machine, or on Ray."""
+    """Where a run's backends are: in a worker process on this machine, or on Ray."""
 
     request: DeviceRequest
 
@@ -52,7 +60,10 @@ class Host(Protocol):
         """Readies engines that write to `log`, and returns their effective settings."""
 
     def each(
-        self, tasks: Sequence[Task], work: Callable[[Task, Generate], Iterator[Result]], on_tokens: OnTokens
+        self,
+        tasks: Sequence[Task],
+        work: Callable[[Task, GenerateTokens], Iterator[Result]],
+        on_tokens: OnTokens,
     ) -> Generator[tuple[Result, float], None, None]:
         """Does each task on one engine. Yields results as they come, with the seconds that they add to the run.
 
@@ -66,7 +77,7 @@ def open_host(request: DeviceRequest) -> Host:
     """Call it first, so that the worker imports torch while the caller imports and reads."""
     if not request.uses_ray:
         return LocalHost(request)
-    from evaluator.engines.replicas.pool import ReplicaPool
+    from evaluator.engines.local.replicas.pool import ReplicaPool
 
     return ReplicaPool(request)
 
@@ -113,7 +124,7 @@ class LocalHost:
             self._replace_worker()
         self._prepared = engine, batch_invariant
         if engine == "vllm":
-            self._worker.send("prepare", vllm_engine.variables(batch_invariant), vllm_engine.IMPORTS)
+            self._worker.send("prepare", vllm_backend.variables(batch_invariant), vllm_backend.IMPORTS)
 
     def require_vllm_build(self, machine: Machine) -> None:
         self.prepare("vllm", batch_invariant=False)
@@ -121,7 +132,7 @@ class LocalHost:
             self._worker.call("require_vllm_build", machine.kind)
 
     def weights(self, model: "Model") -> "Weights":
-        from evaluator.engines.weights import inspect_weights
+        from evaluator.engines.local.weights import inspect_weights
 
         return inspect_weights(model)
 
@@ -136,10 +147,13 @@ class LocalHost:
         self._settings, self._log = settings, log
         self._worker.log_to(log)
         with self._explained(f"{settings.engine} failed to start"):
-            return dict(self._worker.call("use", start or ENGINES[settings.engine], settings, decoding))
+            return dict(self._worker.call("use", start or BACKENDS[settings.engine], settings, decoding))
 
     def each(
-        self, tasks: Sequence[Task], work: Callable[[Task, Generate], Iterator[Result]], on_tokens: OnTokens
+        self,
+        tasks: Sequence[Task],
+        work: Callable[[Task, GenerateTokens], Iterator[Result]],
+        on_tokens: OnTokens,
     ) -> Generator[tuple[Result, float], None, None]:
         for task in tasks:
             started = perf_counter()
@@ -147,7 +161,7 @@ class LocalHost:
                 yield result, perf_counter() - started
                 started = perf_counter()
 
-    def generate(self, requests: Sequence[Request], on_tokens: OnTokens) -> Iterator[Finished]:
+    def generate(self, requests: Sequence[TokenRequest], on_tokens: OnTokens) -> Iterator[Finished]:
         assert self._settings is not None
         with self._explained(f"{self._settings.engine} failed to generate"):
             yield from self._worker.stream("generate", requests, on_tokens=on_tokens)

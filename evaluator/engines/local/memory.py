@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from evaluator.engines.environment import Machine
-from evaluator.engines.model_facts import ModelFacts
-from evaluator.engines.protocol import EngineSettings, Memory, Tuning
+from evaluator.engines.local.backend import EngineSettings, Memory, Tuning
+from evaluator.engines.local.environment import Machine
+from evaluator.engines.local.model_facts import ModelFacts
 from evaluator.errors import EngineError
 
 if TYPE_CHECKING:
-    from evaluator.engines.weights import Weights
+    from evaluator.engines.local.weights import Weights
 
 GIB = 1 << 30
 VALUE_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}

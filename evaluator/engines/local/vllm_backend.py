@@ -9,15 +9,23 @@ from itertools import islice
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from evaluator.engines.memory import require_memory
-from evaluator.engines.protocol import Adapter, Decoding, EngineSettings, Finished, OnTokens, Output, Request
-from evaluator.engines.vllm_cache import cache_bytes
+from evaluator.engines.local.backend import (
+    Adapter,
+    Decoding,
+    EngineSettings,
+    Finished,
+    OnTokens,
+    TokenOutput,
+    TokenRequest,
+)
+from evaluator.engines.local.memory import require_memory
+from evaluator.engines.local.vllm_cache import cache_bytes
 from evaluator.errors import EngineError
 
 IMPORTS = ("vllm.v1.engine.llm_engine",)
 
 
-class VllmEngine:
+class VllmBackend:
     def __init__(self, settings: EngineSettings) -> None:
         import vllm
 
@@ -32,7 +40,7 @@ class VllmEngine:
         self._adapter_ids: dict[str, int] = {}
 
     def generate(
-        self, requests: Sequence[Request], decoding: Decoding, on_step: OnTokens
+        self, requests: Sequence[TokenRequest], decoding: Decoding, on_step: OnTokens
     ) -> Iterator[Finished]:
         # A prefix left by an earlier batch was computed beside other prompts, and can change an output.
         if self._tuning.shares_prefixes and not self._engine.reset_prefix_cache():
@@ -177,11 +185,11 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
     if tuning.draft_tokens:
         arguments["speculative_config"] = {
             "method": "custom_class",
-            "model": "evaluator.engines.drafts.RepeatProposer",
+            "model": "evaluator.engines.local.drafts.RepeatProposer",
             "num_speculative_tokens": tuning.draft_tokens,
         }
     if tuning.widens_linear_layers:
-        arguments["worker_cls"] = "evaluator.engines.widening.WideningWorker"
+        arguments["worker_cls"] = "evaluator.engines.local.widening.WideningWorker"
     if tuning.max_adapter_rank:
         arguments |= {"enable_lora": True, "max_loras": 1, "max_lora_rank": tuning.max_adapter_rank}
     if settings.device != "cpu":
@@ -269,11 +277,11 @@ def variables(batch_invariant: bool) -> dict[str, str]:
     return chosen
 
 
-def _output(result: Any) -> Output:
+def _output(result: Any) -> TokenOutput:
     token_ids = list(result.token_ids)
     if result.logprobs is None:
-        return Output(token_ids)
-    return Output(
+        return TokenOutput(token_ids)
+    return TokenOutput(
         token_ids, [step[token].logprob for token, step in zip(token_ids, result.logprobs, strict=True)]
     )
 

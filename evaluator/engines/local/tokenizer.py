@@ -1,4 +1,4 @@
-"""The one tokenizer of a run. Engines get token ids, so neither can add a token of its own."""
+"""The one tokenizer of a run. Backends get token ids, so neither can add a token of its own."""
 
 import re
 import unicodedata
@@ -11,6 +11,7 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from evaluator.contract.model_pin import DESCRIPTION_FILES, folder_pin
+from evaluator.engines.interface import Prompt
 from evaluator.errors import InputError, first_line
 from evaluator.imports import import_quietly
 
@@ -53,13 +54,16 @@ class Tokenizer:
     def end_token_ids(self) -> frozenset[int]:
         return frozenset({self._tokenizer.eos_token_id} - {None})
 
-    def as_chat(self, message: str) -> str:
+    def as_sent(self, prompt: Prompt) -> str:
+        """Returns the text that the model gets, which for a chat is its template filled in."""
+        if isinstance(prompt, str):
+            return prompt
         if not self._tokenizer.chat_template:
             raise InputError(
                 "prompt.chat_template is true, but the model has no chat template. Set it to false."
             )
         text: str = self._tokenizer.apply_chat_template(
-            [{"role": "user", "content": message}],
+            [message._asdict() for message in prompt],
             tokenize=False,
             add_generation_prompt=True,
             strftime_now=_TEMPLATE_DATE.strftime,
@@ -71,7 +75,7 @@ class Tokenizer:
         return [encoding.ids for encoding in encodings]
 
     def decode(self, token_ids: Sequence[int]) -> str:
-        """The tokens as a continuation: at the start of a text, SentencePiece would drop a space."""
+        """Returns the tokens' text as a continuation: at the start of a text, SentencePiece would drop a space."""
         text: str = self._backend.decode([*self._anchor, *token_ids], skip_special_tokens=False)
         return text[self._anchor_length :]
 

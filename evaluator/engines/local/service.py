@@ -8,11 +8,11 @@ from importlib import import_module
 from pathlib import Path
 from time import monotonic
 
-from evaluator.engines.environment import Machine, inspect_machine
-from evaluator.engines.hardware import DeviceRequest
-from evaluator.engines.model_facts import ModelFacts, read_facts
-from evaluator.engines.protocol import Decoding, Engine, EngineSettings, Finished, Request
-from evaluator.engines.vllm_engine import require_build
+from evaluator.engines.local.backend import Backend, Decoding, EngineSettings, Finished, TokenRequest
+from evaluator.engines.local.environment import Machine, inspect_machine
+from evaluator.engines.local.hardware import DeviceRequest
+from evaluator.engines.local.model_facts import ModelFacts, read_facts
+from evaluator.engines.local.vllm_backend import require_build
 
 _SECONDS_BETWEEN_COUNTS = 0.5
 
@@ -20,7 +20,7 @@ _SECONDS_BETWEEN_COUNTS = 0.5
 class EngineService:
     def __init__(self, on_tokens: Callable[[int], None]) -> None:
         self._on_tokens = on_tokens
-        self._engine: Engine | None = None
+        self._engine: Backend | None = None
         self._settings: EngineSettings | None = None
 
     def prepare(self, variables: Mapping[str, str], modules: Sequence[str]) -> None:
@@ -41,7 +41,7 @@ class EngineService:
         require_build(kind)
 
     def use(
-        self, start: Callable[[EngineSettings], Engine], settings: EngineSettings, decoding: Decoding
+        self, start: Callable[[EngineSettings], Backend], settings: EngineSettings, decoding: Decoding
     ) -> dict[str, object]:
         """Starts an engine, unless the present one has these settings, and returns its effective settings."""
         if self._engine is not None and settings != self._settings:
@@ -59,7 +59,7 @@ class EngineService:
             )
         return self._engine.effective_settings()
 
-    def generate(self, requests: Sequence[Request]) -> Iterator[Finished]:
+    def generate(self, requests: Sequence[TokenRequest]) -> Iterator[Finished]:
         assert self._engine is not None
         reported, due = 0, monotonic() + _SECONDS_BETWEEN_COUNTS
 

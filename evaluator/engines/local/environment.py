@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
-from evaluator.engines import hardware
-from evaluator.engines.hardware import DeviceRequest
+from evaluator.engines.local import hardware
+from evaluator.engines.local.hardware import DeviceRequest
 from evaluator.errors import EngineError
 
 _VARIABLES = (

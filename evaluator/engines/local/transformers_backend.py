@@ -3,13 +3,21 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from evaluator.engines.protocol import Adapter, Decoding, EngineSettings, Finished, OnTokens, Output, Request
+from evaluator.engines.local.backend import (
+    Adapter,
+    Decoding,
+    EngineSettings,
+    Finished,
+    OnTokens,
+    TokenOutput,
+    TokenRequest,
+)
 from evaluator.errors import EngineError
 
 _PADDING = 0  # masked out, so any token serves
 
 
-class TransformersEngine:
+class TransformersBackend:
     def __init__(self, settings: EngineSettings) -> None:
         import torch
         from transformers import AutoModelForCausalLM, GenerationConfig
@@ -34,7 +42,7 @@ class TransformersEngine:
         self._adapter: Adapter | None = None
 
     def generate(
-        self, requests: Sequence[Request], decoding: Decoding, on_step: OnTokens
+        self, requests: Sequence[TokenRequest], decoding: Decoding, on_step: OnTokens
     ) -> Iterator[Finished]:
         import torch
 
@@ -76,7 +84,7 @@ class TransformersEngine:
             )
         logprobs = torch.stack(chooser.logprobs, dim=1).tolist() if decoding.logprobs else None
         yield [
-            (row, Output(generated[: lengths.get(row)], logprobs and logprobs[row][: lengths.get(row)]))
+            (row, TokenOutput(generated[: lengths.get(row)], logprobs and logprobs[row][: lengths.get(row)]))
             for row, generated in enumerate(sequences[:, width:].tolist())
         ]
 
@@ -108,7 +116,7 @@ class TransformersEngine:
 class _Chooser:
     """Picks each token itself, since generate() would draw a whole batch from one stream of random numbers."""
 
-    def __init__(self, requests: Sequence[Request], decoding: Decoding, device: str) -> None:
+    def __init__(self, requests: Sequence[TokenRequest], decoding: Decoding, device: str) -> None:
         import torch
         from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 

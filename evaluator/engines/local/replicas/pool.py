@@ -13,16 +13,23 @@ from typing import Any
 
 from evaluator.contract.schema import Model
 from evaluator.differences import differences
-from evaluator.engines import host
-from evaluator.engines.environment import Machine
-from evaluator.engines.hardware import DeviceRequest, usable_cores
-from evaluator.engines.host import Result, Task
-from evaluator.engines.model_facts import ModelFacts, read_facts
-from evaluator.engines.protocol import Decoding, EngineSettings, Finished, Generate, OnTokens, Request
-from evaluator.engines.replicas.actor import Replica, Reply
-from evaluator.engines.replicas.cluster import connected
-from evaluator.engines.replicas.dispatch import Lost, dispatch
-from evaluator.engines.weights import Weights
+from evaluator.engines.local import host
+from evaluator.engines.local.backend import (
+    Decoding,
+    EngineSettings,
+    Finished,
+    GenerateTokens,
+    OnTokens,
+    TokenRequest,
+)
+from evaluator.engines.local.environment import Machine
+from evaluator.engines.local.hardware import DeviceRequest, usable_cores
+from evaluator.engines.local.host import Result, Task
+from evaluator.engines.local.model_facts import ModelFacts, read_facts
+from evaluator.engines.local.replicas.actor import Replica, Reply
+from evaluator.engines.local.replicas.cluster import connected
+from evaluator.engines.local.replicas.dispatch import Lost, dispatch
+from evaluator.engines.local.weights import Weights
 from evaluator.errors import EngineError, EvaluatorError, first_line
 from evaluator.version import __version__
 
@@ -76,7 +83,7 @@ class ReplicaPool:
 
     def use(self, settings: EngineSettings, decoding: Decoding, log: Path) -> dict[str, object]:
         self._log = log
-        self._use = host.ENGINES[settings.engine], self._models[settings.model_folder], settings, decoding
+        self._use = host.BACKENDS[settings.engine], self._models[settings.model_folder], settings, decoding
         self._idle.clear()
         self._drop_the_dead()
         while len(self._actors) < self._count:  # Some were lost during an earlier run of this command.
@@ -91,13 +98,16 @@ class ReplicaPool:
         return dict(self._effective)
 
     def each(
-        self, tasks: Sequence[Task], work: Callable[[Task, Generate], Iterator[Result]], on_tokens: OnTokens
+        self,
+        tasks: Sequence[Task],
+        work: Callable[[Task, GenerateTokens], Iterator[Result]],
+        on_tokens: OnTokens,
     ) -> Generator[tuple[Result, float], None, None]:
         def on_replica(actor: Actor, task: Task) -> list[Result]:
             if not self._is_alive(actor):
                 raise Lost("it died while it was idle.", by_its_task=False)
 
-            def generate(requests: Sequence[Request]) -> Iterator[Finished]:
+            def generate(requests: Sequence[TokenRequest]) -> Iterator[Finished]:
                 try:
                     yield self._answer(actor.call.remote("generate", requests))
                 except EngineError as error:

@@ -9,12 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from evaluator.contract.model_pin import require_same_files
 from evaluator.contract.schema import Model
-from evaluator.engines.environment import Machine
-from evaluator.engines.hardware import DeviceRequest
-from evaluator.engines.host import LocalHost, Start
-from evaluator.engines.protocol import Decoding, EngineSettings, Finished, Request
-from evaluator.engines.weights import Weights, require_same_files
+from evaluator.engines.local.backend import Decoding, EngineSettings, Finished, TokenRequest
+from evaluator.engines.local.environment import Machine
+from evaluator.engines.local.hardware import DeviceRequest
+from evaluator.engines.local.host import LocalHost, Start
+from evaluator.engines.local.weights import Weights
 from evaluator.errors import EvaluatorError
 from evaluator.version import __version__
 
@@ -57,7 +58,7 @@ class Replica:
         settings = replace(settings, model_folder=self.weights(model).folder)
         return self._host.use(settings, decoding, self._log, start)
 
-    def generate(self, requests: Sequence[Request]) -> Finished:
+    def generate(self, requests: Sequence[TokenRequest]) -> Finished:
         return [each for finished in self._host.generate(requests, lambda count: None) for each in finished]
 
     def close(self) -> None:

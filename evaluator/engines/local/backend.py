@@ -1,4 +1,4 @@
-"""All that the runner knows of an engine: token ids in, token ids out."""
+"""What vLLM and transformers have in common: token ids in, token ids out."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 
-class Request(NamedTuple):
+class TokenRequest(NamedTuple):
     token_ids: Sequence[int]
     seed: int | None = None  # when sampling, the one source of this output's random numbers
 
 
-class Output(NamedTuple):
+class TokenOutput(NamedTuple):
     token_ids: list[int]
     logprobs: list[float] | None = None  # the model's own, before temperature, top_k and top_p
 
 
-Finished = list[tuple[int, Output]]  # the index of each request, and what was generated for it
+Finished = list[tuple[int, TokenOutput]]  # the index of each request, and what was generated for it
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,10 @@ class EngineSettings:
     tuning: Tuning
     tensor_parallel: int = 1
 
+    @property
+    def uses_gpu_adapter_kernels(self) -> bool:
+        return self.engine == "vllm" and self.device != "cpu" and self.tuning.max_adapter_rank > 0
+
 
 class Sampling(NamedTuple):
     temperature: float
@@ -91,12 +95,12 @@ class Decoding:
 
 
 OnTokens = Callable[[int], None]
-Generate = Callable[[Sequence[Request]], Iterator[Finished]]
+GenerateTokens = Callable[[Sequence[TokenRequest]], Iterator[Finished]]
 
 
-class Engine(Protocol):
+class Backend(Protocol):
     def generate(
-        self, requests: Sequence[Request], decoding: Decoding, on_step: OnTokens
+        self, requests: Sequence[TokenRequest], decoding: Decoding, on_step: OnTokens
     ) -> Iterator[Finished]:
         """Yields outputs as they end, with their end token, if any, and no padding.
 

@@ -1,24 +1,20 @@
-"""From generated token ids to text, in one way for every engine."""
+"""From generated token ids to text, in one way for every backend."""
 
 import struct
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from evaluator.engines.tokenizer import Tokenizer
+from evaluator.engines.interface import Integers
+from evaluator.engines.local.tokenizer import Tokenizer
 
 _INCOMPLETE = "\ufffd"
 _MAX_CHARACTER_BYTES = 4
 
-Integers = NDArray[np.int32]
 
-
-@dataclass(frozen=True, slots=True)
-class Completion:
+class Detokenized(NamedTuple):
     text: str
     finish_reason: Literal["eos", "stop", "length"]
     token_ids: Integers
@@ -26,12 +22,12 @@ class Completion:
 
 
 def as_integers(values: Sequence[int]) -> Integers:
-    """Twice as fast as numpy's own conversion."""
+    """Returns the values as an array, twice as fast as numpy's own conversion."""
     return np.frombuffer(struct.pack(f"{len(values)}i", *values), np.int32)
 
 
 class StopCheck:
-    """Whether the latest tokens spell a stop string. An engine asks after each one, perhaps in another process."""
+    """Says whether the latest tokens spell a stop string. A backend asks after each token."""
 
     def __init__(self, tokenizer: Tokenizer, stop: Sequence[str]) -> None:
         self._tokenizer, self._stop = tokenizer, stop
@@ -43,7 +39,7 @@ class StopCheck:
         return any(string in tail for string in self._stop)
 
 
-class CompletionReader:
+class Detokenizer:
     def __init__(
         self, tokenizer: Tokenizer, vocabulary_size: int, end_token_ids: Collection[int], stop: Sequence[str]
     ) -> None:
@@ -53,7 +49,7 @@ class CompletionReader:
         self._pieces = np.empty(vocabulary_size, object)
         self._lengths = np.full(vocabulary_size, -1, np.int32)
 
-    def read(self, token_ids: list[int]) -> Completion:
+    def read(self, token_ids: list[int]) -> Detokenized:
         has_end_token = bool(token_ids) and token_ids[-1] in self._end_token_ids
         ids = as_integers(token_ids)
         text, ends = self._text_and_ends(ids[:-1] if has_end_token else ids)
@@ -64,10 +60,10 @@ class CompletionReader:
         ]
         if matches:
             last, cut = min(matches)
-            return Completion(text[:cut], "stop", ids[: last + 1], np.minimum(ends[: last + 1], cut))
+            return Detokenized(text[:cut], "stop", ids[: last + 1], np.minimum(ends[: last + 1], cut))
         if has_end_token:
-            return Completion(text, "eos", ids, np.append(ends, np.int32(len(text))))
-        return Completion(text, "length", ids, ends)
+            return Detokenized(text, "eos", ids, np.append(ends, np.int32(len(text))))
+        return Detokenized(text, "length", ids, ends)
 
     def _text_and_ends(self, ids: Integers) -> tuple[str, Integers]:
         for token in ids[self._lengths.take(ids) < 0].tolist():

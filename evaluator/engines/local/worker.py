@@ -51,7 +51,7 @@ def serve(owner: int) -> None:
         replies.write(pickle.dumps(message))
         replies.flush()
 
-    from evaluator.engines.service import EngineService
+    from evaluator.engines.local.service import EngineService
 
     service = EngineService(lambda count: reply(Message("tokens", count)))
     with suppress(EOFError, BrokenPipeError):

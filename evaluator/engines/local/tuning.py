@@ -1,16 +1,16 @@
-"""Engine settings, from the contract and the hardware alone. docs/speed.md has the measurements."""
+"""Backend settings, from the contract and the hardware alone. docs/speed.md has the measurements."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
 from evaluator.contract.schema import Contract
-from evaluator.engines.environment import Machine
-from evaluator.engines.hardware import AMPERE
-from evaluator.engines.memory import VALUE_BYTES, weight_bytes
-from evaluator.engines.model_facts import ModelFacts
-from evaluator.engines.protocol import Tuning
-from evaluator.engines.weights import ADAPTER_RANKS, Weights
+from evaluator.engines.local.backend import Tuning
+from evaluator.engines.local.environment import Machine
+from evaluator.engines.local.hardware import AMPERE
+from evaluator.engines.local.memory import VALUE_BYTES, weight_bytes
+from evaluator.engines.local.model_facts import ModelFacts
+from evaluator.engines.local.weights import ADAPTER_RANKS, Weights
 
 _BLOCK_SIZE = {"cpu": 32, "cuda": 16}  # the smallest that each has a fast kernel for
 _TOKENS_A_STEP = {"cpu": 1024, "cuda": 8192}

@@ -3,7 +3,7 @@
 from copy import deepcopy
 from typing import Any
 
-from evaluator.engines.protocol import Tuning
+from evaluator.engines.local.backend import Tuning
 
 
 def cache_bytes(config: Any, layer_specs: dict[str, Any], tuning: Tuning) -> int:

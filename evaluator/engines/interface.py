@@ -1,0 +1,99 @@
+"""All that the runner knows of an engine: prompts in, completions out."""
+
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evaluator.contract.schema import Contract
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+Integers = NDArray[np.int32]
+
+
+class Message(NamedTuple):
+    role: str
+    content: str
+
+
+Prompt = str | tuple[Message, ...]  # text to continue, or a chat to answer
+
+
+class Request(NamedTuple):
+    prompt: Prompt
+    seed: int | None = None  # When sampling, this is the one source of the output's random numbers.
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    text: str
+    finish_reason: Literal["eos", "stop", "length"]
+    prompt_sha256: str  # of the exact text that the model got
+    input_tokens: int
+    output_tokens: int
+    mean_logprob: float | None = None
+    # An engine that has them gives each token's id, and the offset in the text at which it ends.
+    token_ids: Integers | None = None
+    token_ends: Integers | None = None
+
+
+# Yields completions as they end, each with its request's index. Nothing from an earlier call may affect them.
+Generate = Callable[[Sequence[Request]], Iterator[list[tuple[int, Completion]]]]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What a run will ask, for an engine to check and to size itself by."""
+
+    source: Path  # Errors name this file.
+    contract: Contract
+    problems: Mapping[str, str]  # each text by its row id, in the run's order
+    prompt_for: Callable[[str], Prompt]
+
+
+class Conditions(NamedTuple):
+    """What a run records of its engine. The fields are named as the keys of run.json are."""
+
+    device: str
+    replicas: int
+    determinism: str
+    environment: dict[str, Any]
+    tuning: dict[str, Any]
+    end_token_ids: list[int]
+
+
+class Sampler(Protocol):
+    """One workload's model, ready to be started."""
+
+    @property
+    def conditions(self) -> Conditions: ...
+
+    def tuned(self, tuning: Mapping[str, Any]) -> "Sampler":
+        """Returns it with a stored run's tuning, whatever this release would choose."""
+
+    def start(self, log: Path) -> dict[str, object]:
+        """Loads the model if need be, and returns the engine's effective settings."""
+
+    def fits(self, prompt: Prompt) -> bool:
+        """Returns whether a prompt leaves room for a whole output."""
+
+    def each(
+        self,
+        tasks: Sequence[Task],
+        work: Callable[[Task, Generate], Iterator[Result]],
+        on_tokens: Callable[[int], None],
+    ) -> Generator[tuple[Result, float], None, None]:
+        """Does the tasks, perhaps side by side, and yields each result with the seconds that it adds to the run."""
+
+
+class Engine(Protocol):
+    def prepare(self, workloads: Sequence[Workload]) -> Sequence[Sampler]:
+        """Refuses any workload that could not run, before any weights load."""
+
+
+def as_prompt(text: str, contract: Contract) -> Prompt:
+    return (Message("user", text),) if contract.prompt.chat_template else text

@@ -1,0 +1,122 @@
+"""A workload's prompts as token ids, checked against the tokenizer and the model's context."""
+
+from array import array
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from evaluator.contract.templates import fill
+from evaluator.engines.interface import Prompt, Workload, as_prompt
+from evaluator.engines.local.model_facts import ModelFacts
+from evaluator.engines.local.tokenizer import Tokenizer
+from evaluator.engines.local.tuning import round_up
+from evaluator.errors import InputError
+from evaluator.hashing import text_sha256
+
+_TEMPLATE_ALLOWANCE = 128
+_ENCODED_AT_ONCE = 1024
+# An output put into a prompt can take more tokens than it was made of: a stray byte becomes three.
+_TOKENS_WHEN_READ_BACK = 3
+
+
+class EncodedPrompt(NamedTuple):
+    sha256: str
+    token_ids: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Prompts:
+    tokenizer: Tokenizer
+    facts: ModelFacts
+    lengths: list[int]  # of each problem's first prompt
+    room: list[int]  # the most tokens that a sequence of each problem can reach
+    known: dict[str, EncodedPrompt]  # The first prompts are kept by a hash, as their texts can be large.
+
+    @property
+    def end_token_ids(self) -> tuple[int, ...]:
+        """A base model can end on its config's token while its tokenizer names another."""
+        known = self.tokenizer.end_token_ids | self.facts.end_token_ids
+        return tuple(sorted(token for token in known if 0 <= token < self.facts.vocabulary_size))
+
+    def encoded(self, prompt: Prompt) -> EncodedPrompt:
+        return self.known.get(_key(prompt)) or _encode(self.tokenizer, [prompt])[0]
+
+
+def prepare_prompts(workload: Workload, tokenizer: Tokenizer, facts: ModelFacts) -> Prompts:
+    problems = list(workload.problems.items())
+
+    def encode_from(start: int) -> list[tuple[str, EncodedPrompt]]:
+        row_ids, texts = zip(*problems[start : start + _ENCODED_AT_ONCE], strict=True)
+        prompts = list(map(workload.prompt_for, texts))
+        return list(zip(map(_key, prompts), _encode(tokenizer, prompts, row_ids), strict=True))
+
+    with ThreadPoolExecutor(2) as threads:  # One keeps the tokenizer busy while the other is in Python.
+        encoded = [
+            each
+            for block in threads.map(encode_from, range(0, len(problems), _ENCODED_AT_ONCE))
+            for each in block
+        ]
+    lengths = [len(prompt.token_ids) for _, prompt in encoded]
+    _require_fit(workload, lengths, facts.context_length)
+    return Prompts(
+        tokenizer, facts, lengths, _room(workload, lengths, tokenizer, facts.context_length), dict(encoded)
+    )
+
+
+def _key(prompt: Prompt) -> str:
+    return text_sha256(str(prompt))
+
+
+def _encode(
+    tokenizer: Tokenizer, prompts: Sequence[Prompt], row_ids: Sequence[str] = ()
+) -> list[EncodedPrompt]:
+    """Given the prompts' rows, it refuses a prompt that the model would not get as it is written."""
+    sent = list(map(tokenizer.as_sent, prompts))
+    encoded = tokenizer.encode(
+        sent, special_tokens=isinstance(prompts[0], str)
+    )  # A chat template has its own.
+    if row_ids and (garbled := tokenizer.first_garbled(sent, encoded)):
+        index, meant, got = garbled
+        raise InputError(
+            f"model.id: the tokenizer in {tokenizer.folder} garbles the prompt of row {row_ids[index]}: "
+            f"{meant!r} reaches the model as {got!r}. Put the model's original tokenizer.json there, "
+            "or reword the text if the model has no token for it."
+        )
+    return [
+        EncodedPrompt(text_sha256(text), array("i", ids)) for text, ids in zip(sent, encoded, strict=True)
+    ]
+
+
+def _room(workload: Workload, lengths: list[int], tokenizer: Tokenizer, context: int | None) -> list[int]:
+    """The template is rounded up, so that contracts that differ only in a short prompt ask for the same engine."""
+    strategy, new_tokens = workload.contract.strategy, workload.contract.generation.max_new_tokens
+    template = len(_encode(tokenizer, [workload.prompt_for("x")])[0].token_ids)
+    room = [length - template + round_up(template, _TEMPLATE_ALLOWANCE) + new_tokens for length in lengths]
+    for later in filter(None, (strategy.critique_template, strategy.revise_template)):
+        outputs = later.count("{draft}") + later.count("{critique}")
+        spare = _TEMPLATE_ALLOWANCE + new_tokens * (1 + outputs * _TOKENS_WHEN_READ_BACK)
+        asked = [
+            as_prompt(fill(later, problem=text), workload.contract) for text in workload.problems.values()
+        ]
+        prompts = _encode(tokenizer, asked, list(workload.problems))
+        needed = (len(prompt.token_ids) + spare for prompt in prompts)
+        room = [max(first, min(then, context or then)) for first, then in zip(room, needed, strict=True)]
+    return room
+
+
+def _require_fit(workload: Workload, lengths: list[int], context: int | None) -> None:
+    new_tokens, longest = workload.contract.generation.max_new_tokens, max(lengths)
+    if context is None or longest + new_tokens <= context:
+        return
+    count = sum(length + new_tokens > context for length in lengths)
+    remedy = (
+        f"Lower generation.max_new_tokens to {context - longest}, or shorten"
+        if longest < context
+        else "Shorten"
+    )
+    raise InputError(
+        f"{workload.source}: row {list(workload.problems)[lengths.index(longest)]} does not fit the model's context of "
+        f"{context} tokens: its prompt has {longest}, and generation.max_new_tokens is {new_tokens} "
+        f"({count} of {len(lengths)} rows do not fit). {remedy} the prompt."
+    )

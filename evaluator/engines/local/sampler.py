@@ -1,0 +1,115 @@
+"""A workload on a backend: it tokenizes the requests, and turns the tokens that come back into text."""
+
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from evaluator.engines.interface import (
+    Completion,
+    Conditions,
+    Generate,
+    Prompt,
+    Request,
+    Result,
+    Task,
+    Workload,
+)
+from evaluator.engines.local.backend import (
+    Adapter,
+    Decoding,
+    EngineSettings,
+    GenerateTokens,
+    OnTokens,
+    Sampling,
+    TokenOutput,
+    TokenRequest,
+    Tuning,
+)
+from evaluator.engines.local.detokenizing import Detokenizer, StopCheck
+from evaluator.engines.local.host import Host
+from evaluator.engines.local.prompts import EncodedPrompt, Prompts, prepare_prompts
+from evaluator.engines.local.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class LocalSampler:
+    workload: Workload
+    prompts: Prompts
+    settings: EngineSettings
+    environment: dict[str, Any]
+    host: Host
+
+    @property
+    def conditions(self) -> Conditions:
+        settings, is_fixed = self.settings, self.workload.contract.generation.batching == "fixed"
+        if settings.tuning.batch_invariant:
+            determinism = "fixed_batches" if is_fixed else "batch_invariant"
+        else:
+            determinism = "fixed_batches" if is_fixed and not settings.uses_gpu_adapter_kernels else "none"
+        replicas, end_token_ids = self.host.request.replicas or 1, list(self.prompts.end_token_ids)
+        return Conditions(
+            settings.device, replicas, determinism, self.environment, vars(settings.tuning), end_token_ids
+        )
+
+    def tuned(self, tuning: Mapping[str, Any]) -> "LocalSampler":
+        settings, prompts = replace(self.settings, tuning=Tuning(**tuning)), self.prompts
+        if not settings.tuning.reads_tokenizer_file:
+            tokenizer = Tokenizer(prompts.tokenizer.folder, from_file=False)
+            prompts = prepare_prompts(self.workload, tokenizer, prompts.facts)
+        return replace(self, prompts=prompts, settings=settings)
+
+    def start(self, log: Path) -> dict[str, object]:
+        return self.host.use(self.settings, self._decoding, log)
+
+    def fits(self, prompt: Prompt) -> bool:
+        room = self.settings.tuning.max_model_len - self.workload.contract.generation.max_new_tokens
+        return len(self.prompts.encoded(prompt).token_ids) <= room
+
+    def each(
+        self, tasks: Sequence[Task], work: Callable[[Task, Generate], Iterator[Result]], on_tokens: OnTokens
+    ) -> Generator[tuple[Result, float], None, None]:
+        return self.host.each(
+            tasks, lambda task, backend: work(task, partial(self._generate, backend)), on_tokens
+        )
+
+    def _generate(
+        self, backend: GenerateTokens, requests: Sequence[Request]
+    ) -> Iterator[list[tuple[int, Completion]]]:
+        prompts = [self.prompts.encoded(request.prompt) for request in requests]
+        asked = [
+            TokenRequest(prompt.token_ids, request.seed)
+            for prompt, request in zip(prompts, requests, strict=True)
+        ]
+        for finished in backend(asked):
+            yield [(index, self._completion(prompts[index], output)) for index, output in finished]
+
+    def _completion(self, prompt: EncodedPrompt, output: TokenOutput) -> Completion:
+        text, finish_reason, ids, ends = self._detokenizer.read(output.token_ids)
+        mean_logprob = None if output.logprobs is None else fmean(output.logprobs[: len(ids)])
+        return Completion(
+            text, finish_reason, prompt.sha256, len(prompt.token_ids), len(ids), mean_logprob, ids, ends
+        )
+
+    @cached_property
+    def _detokenizer(self) -> Detokenizer:
+        prompts, stop = self.prompts, self.workload.contract.generation.stop
+        return Detokenizer(prompts.tokenizer, prompts.facts.vocabulary_size, prompts.end_token_ids, stop)
+
+    @property
+    def _decoding(self) -> Decoding:
+        contract = self.workload.contract
+        model, generation = contract.model, contract.generation
+        top_k = min(generation.top_k or 0, self.prompts.facts.vocabulary_size)
+        return Decoding(
+            generation.max_new_tokens,
+            self.prompts.end_token_ids,
+            StopCheck(self.prompts.tokenizer, generation.stop) if generation.stop else None,
+            Sampling(generation.temperature, generation.top_p, top_k)
+            if generation.temperature and generation.top_p
+            else None,
+            contract.needs_logprobs,
+            Adapter(model.adapter, str(model.adapter_revision)) if model.adapter else None,
+        )
