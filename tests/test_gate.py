@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from evaluator.runner import rows
+from evaluator.scoring import calls
 from evaluator.scoring.score import score_output
 from tests.support.project import assert_refused, cli
 
@@ -68,7 +68,7 @@ def test_a_change_of_scoring_is_told_apart(project, script):
 def test_a_kinder_scoring_hides_no_loss(project, script, baseline, monkeypatch):
     script.reply = wrong_below(10)
     with monkeypatch.context() as patch:
-        patch.setattr(rows, "score_output", lambda output, reference, fallback: score_output(output, "99"))
+        patch.setattr(calls, "score", lambda output, reference, rules: score_output(output, "99"))
         flattered = project.summary("--set", "generation.seed=1")
     assert flattered["accuracy"] == 1
     assert gate(flattered["run"], baseline)[0] == ["accuracy"]

@@ -14,7 +14,7 @@ MAY_IMPORT = {
     **dict.fromkeys(("contract", "scoring", "store", "shipped"), frozenset()),
     "data": {"contract", "scoring", "shipped"},
     "engines": {"contract"},
-    "analysis": {"store", "scoring"},
+    "analysis": {"contract", "store", "scoring"},
     "runner": {"contract", "data", "engines", "scoring", "store"},
     "commands": {"contract", "data", "engines", "runner", "scoring", "shipped", "store"},
     "report": {"analysis", "scoring"},

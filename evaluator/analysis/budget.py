@@ -6,7 +6,8 @@ from typing import Any
 import polars as pl
 
 from evaluator.analysis.intervals import wilson_interval
-from evaluator.scoring.score import score_output
+from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.score import score
 
 _FIRST_BUDGET = 16
 CUT_COLUMNS = ("row_id", "output", "output_token_ends", "output_tokens", "reference", "correct")
@@ -20,7 +21,7 @@ def budgets_up_to(limit: int) -> list[int]:
 
 
 def budget_curve(
-    selected: pl.LazyFrame, budgets: Iterable[int], *, fallback: bool
+    selected: pl.LazyFrame, budgets: Iterable[int], rules: ScoringRules
 ) -> list[dict[str, Any]] | None:
     """None if token offsets were not stored, as for an imported run."""
     rows = selected.select(CUT_COLUMNS).collect()
@@ -28,7 +29,7 @@ def budget_curve(
         return None
     curve = []
     for budget in budgets:
-        correct = int(verdicts_within(rows, budget, fallback=fallback).sum())
+        correct = int(verdicts_within(rows, budget, rules).sum())
         curve.append(
             {
                 "budget": budget,
@@ -41,12 +42,10 @@ def budget_curve(
     return curve
 
 
-def verdicts_within(rows: pl.DataFrame, budget: int, *, fallback: bool) -> pl.Series:
+def verdicts_within(rows: pl.DataFrame, budget: int, rules: ScoringRules) -> pl.Series:
     is_cut = rows["output_tokens"] > budget
     cut = rows.filter(is_cut).select(
         pl.col("output").str.slice(0, pl.col("output_token_ends").list.get(budget - 1)), "reference"
     )
-    verdicts = [
-        score_output(output, reference, fallback=fallback).correct for output, reference in cut.iter_rows()
-    ]
+    verdicts = [score(output, reference, rules).correct for output, reference in cut.iter_rows()]
     return rows["correct"].clone().scatter(is_cut.arg_true(), pl.Series(verdicts, dtype=pl.Boolean))

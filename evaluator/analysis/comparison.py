@@ -14,6 +14,7 @@ from evaluator.analysis.cost_curves import cost_curve, tokens_behind_answers, wi
 from evaluator.analysis.samples import problem_means
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import summarise
+from evaluator.contract.hashes import without_paths
 from evaluator.differences import differences
 from evaluator.errors import InputError
 from evaluator.store.ledger import sealed_sets
@@ -143,7 +144,7 @@ def _side(run: StoredRun, other: StoredRun) -> dict[str, Any]:
         summary = summarise(run.rows)
         if run.can_be_cut and run.token_limit and other.token_limit:
             budgets = budgets_up_to(min(run.token_limit, other.token_limit))
-            curve = budget_curve(run.selected, budgets, fallback=run.fallback)
+            curve = budget_curve(run.selected, budgets, run.rules)
         curves = {"budget_curve": curve, "cost_curve": cost_curve(run, curve)}
     about = {"contract": run.record["contract"], "strategy": run.strategy}
     sealed = sealed_sets(run.folder.path.absolute().parent, run.record)
@@ -198,14 +199,11 @@ def rule_changes(baseline: StoredRun, run: StoredRun) -> dict[str, list[Any]] | 
     """None if a run was imported, since nothing is known of how it was made."""
 
     def rules(each: StoredRun) -> dict[str, Any]:
-        contract = {table: dict(keys) for table, keys in each.contract.items() if table not in _NOT_RULES}
-        if contract["model"]["revision"].startswith("sha256:"):
-            contract["model"]["id"] = "a folder"
-        contract["model"].pop("adapter", None)
-        contract["prompt"].pop("shots_from", None)
+        contract = without_paths(
+            {table: keys for table, keys in each.contract.items() if table not in _NOT_RULES}
+        )
+        contract["model"].setdefault("id", "a folder")
         contract["prompt"]["examples"] = each.record["examples"]["row_ids"] or None
-        if each.contract["strategy"].get("scorer_revision"):
-            contract["strategy"]["scorer"] = contract["strategy"]["scorer"].rpartition(":")[2]
         return contract | {"environment": each.record["environment"]}
 
     if any(each.record["generation_hash"] is None for each in (baseline, run)):

@@ -1,7 +1,7 @@
 """What a run would have scored and cost with less: fewer samples, fewer rounds, or a lower token limit."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import polars as pl
 from evaluator.analysis.budget import CUT_COLUMNS, verdicts_within
 from evaluator.analysis.intervals import wilson_interval
 from evaluator.analysis.stored_run import StoredRun
-from evaluator.scoring.voting import running_winners
+from evaluator.scoring.selection import Candidate, running_choices
 
 # Samples and rounds come whole, so a setting may pass the budget by this much.
 BUDGET_SLACK = 0.1
@@ -37,7 +37,7 @@ class Setting:
 
 def method_settings(rows: pl.LazyFrame, kind: str) -> list[Setting]:
     """The method on each problem's first k samples or rounds, which are those of a run with that many."""
-    columns = ["correct", "extracted_answer", "selection_score", "kept"]
+    columns = ["correct", *Candidate._fields]
     tokens = pl.col("input_tokens") + pl.col("output_tokens")
     problems = rows.group_by("row_id", maintain_order=True).agg(*columns, tokens=tokens).collect().to_dicts()
     if not problems:
@@ -46,7 +46,10 @@ def method_settings(rows: pl.LazyFrame, kind: str) -> list[Setting]:
     is_refinement = kind == "self_refine"
     # A refinement that ended early stays as it was through the later rounds.
     steps = range(max(counts) // 2 + 1) if is_refinement else range(1, min(counts) + 1)
-    chosen = [list(_running_choice(problem, kind)) for problem in problems]
+    chosen = [
+        running_choices(kind, list(map(Candidate, *map(problem.__getitem__, Candidate._fields))))
+        for problem in problems
+    ]
     settings = []
     for step in steps:
         calls = 2 * step + 1 if is_refinement else step
@@ -83,7 +86,7 @@ def within_budget(run: StoredRun, total_tokens: int) -> Setting | None:
     limit = bisect_right(range(1, (run.token_limit or 0) + 1), total_tokens, key=cost)
     if not limit:
         return None
-    verdicts = verdicts_within(rows, limit, fallback=run.fallback)
+    verdicts = verdicts_within(rows, limit, run.rules)
     return Setting("max_new_tokens", limit, cost(limit), dict(zip(rows["row_id"], verdicts, strict=True)))
 
 
@@ -98,15 +101,3 @@ def cost_curve(run: StoredRun, budget_curve: Sequence[dict[str, Any]] | None) ->
         | {key: point[key] for key in ("correct", "accuracy", "accuracy_ci95")}
         for point in budget_curve
     ]
-
-
-def _running_choice(problem: dict[str, Any], kind: str) -> Iterator[int]:
-    """After each call, the one that would be selected."""
-    if kind == "majority_vote":
-        yield from running_winners(problem["extracted_answer"])
-        return
-    scores, best = problem["selection_score"], 0
-    for call, is_kept in enumerate(problem["kept"]):
-        if is_kept or (kind == "best_of_n" and scores[call] > scores[best]):
-            best = call
-        yield best

@@ -47,7 +47,7 @@ def build_report(run: StoredRun, by: Sequence[str] = (), *, full: bool = False) 
             report["tokens_after_last_box"] = tokens_after_last_box(selected)
             if run.can_be_cut:
                 budgets = budgets_up_to(run.token_limit or 0)
-                report["budget_curve"] = budget_curve(selected, budgets, fallback=run.fallback)
+                report["budget_curve"] = budget_curve(selected, budgets, run.rules)
             elif run.token_limit is None:
                 report["left_out"].append(
                     "There is no budget curve, as imported outputs have no token offsets."

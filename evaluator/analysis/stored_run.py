@@ -1,13 +1,16 @@
 """A run opened for analysis."""
 
 from dataclasses import dataclass, fields, replace
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, Self
 
 import polars as pl
 
-from evaluator.scoring.score import Score, score_output
+from evaluator.scoring.calls import READ_COLUMNS, score_calls
+from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.score import Score
 from evaluator.scoring.version import SCORING_VERSION
-from evaluator.scoring.voting import running_winners
 from evaluator.store.folder import RunFolder
 
 
@@ -27,8 +30,8 @@ class StoredRun:
         return self.rows.filter("selected")
 
     @property
-    def fallback(self) -> bool:
-        return bool(self.contract["scoring"]["fallback"] == "last_number")
+    def rules(self) -> ScoringRules:
+        return ScoringRules.from_table(self.contract["scoring"])
 
     @property
     def token_limit(self) -> int | None:
@@ -49,29 +52,18 @@ class StoredRun:
         return bool(self.record["scoring_version"] == SCORING_VERSION)
 
     def rescored_like(self, other: Self) -> Self:
-        """In memory, with this release's scoring and the other run's scoring keys."""
+        """Returns it scored again in memory, with this release's scoring and the other run's scoring keys."""
         rows = self.rows.collect()
-        blank = dict.fromkeys(field.name for field in fields(Score))
-        scores = [
-            blank if role == "critique" else vars(score_output(output, reference, fallback=other.fallback))
-            for output, reference, role in rows.select("output", "reference", "role").iter_rows()
-        ]
+        calls, rules = rows.select("row_id", *READ_COLUMNS).to_dicts(), other.rules
+        for _, of_one_problem in groupby(calls, itemgetter("row_id")):
+            score_calls(list(of_one_problem), rules, self.strategy)
+        written = ("selected", *(field.name for field in fields(Score)))
         rows = rows.with_columns(
-            pl.DataFrame(scores, schema={name: rows.schema[name] for name in blank}).get_columns()
+            pl.Series(name, [call.get(name) for call in calls], rows.schema[name]) for name in written
         )
-        if self.strategy == "majority_vote":
-            rows = rows.with_columns(selected=pl.col("sample") == pl.Series(_winners(rows)))
         return replace(
             self,
             record=self.record | {"scoring_version": SCORING_VERSION},
             contract=self.contract | {"scoring": other.contract["scoring"]},
             rows=rows.lazy(),
         )
-
-
-def _winners(rows: pl.DataFrame) -> list[int]:
-    """For each row, the sample that wins its problem's vote."""
-    answers = (
-        rows.group_by("row_id", maintain_order=True).agg("extracted_answer")["extracted_answer"].to_list()
-    )
-    return [winner for each in answers for winner in running_winners(each)[-1:] * len(each)]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from evaluator.contract.document import rules_from, to_toml
+from evaluator.contract.document import scoring_contract_from, to_toml
 from evaluator.contract.hashes import scoring_hash
 from evaluator.contract.schema import FORMAT_VERSION
 from evaluator.data.leakage.held_out import known_manifests, overlaps
@@ -15,7 +15,9 @@ from evaluator.data.problems import Problem, data_hash, select
 from evaluator.files import require_writable
 from evaluator.hashing import file_sha256
 from evaluator.runner.provenance import provenance
-from evaluator.runner.rows import problem_columns, score_columns
+from evaluator.runner.rows import problem_columns
+from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.score import score
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
 from evaluator.store.ledger import LEDGER, log_opening
@@ -30,23 +32,24 @@ log = logging.getLogger(__name__)
 def import_outputs(file: OutputFile, overrides: Mapping[str, object], out: Path) -> RunFolder:
     require_writable(out)
     name = re.sub(r"[^\w.+-]+", "_", Path(file.path.name.removesuffix(".gz")).stem, flags=re.ASCII)
-    rules = rules_from(
+    contract = scoring_contract_from(
         {"format_version": FORMAT_VERSION, "name": name.lstrip(".+-")[:100] or "scored"}, overrides
     )
+    rules = ScoringRules.from_table(contract.scoring.model_dump())
     problems, first_samples = _survey(file)
     sealed = overlaps(problems.values(), known_manifests([file.path.parent]))
     facts = {
         "sealed_sets": [overlap.describe() for overlap in sealed],
         "unseal_reason": f"evaluator score {file.path.name}" if sealed else None,
-        "contract": rules.name,
+        "contract": contract.name,
         "origin": "imported",
         "split": file.path.name,
         "data_hash": data_hash(select(list(problems.values()))),
-        "scoring_hash": scoring_hash(rules.scoring, SCORING_VERSION),
+        "scoring_hash": scoring_hash(contract.scoring, SCORING_VERSION),
         "source_file": {"path": str(file.path.resolve()), "sha256": file_sha256(file.path)},
         **provenance(),
     }
-    with RunWriter.create(out, list(problems), to_toml(rules), facts) as writer:
+    with RunWriter.create(out, list(problems), to_toml(contract), facts) as writer:
         rows: list[dict[str, Any]] = []
         characters = 0
         for _, output in file:
@@ -57,7 +60,7 @@ def import_outputs(file: OutputFile, overrides: Mapping[str, object], out: Path)
             characters += len(output.text)
             rows.append(
                 problem_columns(problems[row_id])
-                | score_columns(output.text, problems[row_id].reference, rules.scoring)
+                | vars(score(output.text, problems[row_id].reference, rules))
                 | {
                     "call_index": 0,
                     "role": "answer",

@@ -17,7 +17,7 @@ from evaluator.errors import InputError
 from evaluator.runner.generation import Progress, generate
 from evaluator.runner.job import Job, prepare_jobs
 from evaluator.runner.plan import Plan
-from evaluator.runner.rows import score_columns
+from evaluator.scoring.score import score
 from evaluator.store.folder import RunFolder
 
 _EXCERPT = 30
@@ -132,9 +132,7 @@ def _token_ids(completion: Completion) -> list[int]:
 
 def _is_correct(job: Job, position: int, output: str) -> bool:
     """Old and new outputs are both scored now, so that a newer verifier cannot pass for a flip."""
-    return bool(
-        score_columns(output, job.plan.problems[position].reference, job.plan.contract.scoring)["correct"]
-    )
+    return score(output, job.plan.problems[position].reference, job.plan.rules).correct
 
 
 def _describe(job: Job, position: int, row: Mapping[str, Any], completion: Completion) -> dict[str, Any]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evaluator.contract.document import read_toml, rules_from, to_toml
+from evaluator.contract.document import read_toml, scoring_contract_from, to_toml
 from evaluator.contract.hashes import scoring_hash
-from evaluator.contract.schema import Scoring
 from evaluator.files import require_writable
 from evaluator.runner.provenance import provenance
-from evaluator.runner.rows import mark_selected, score_columns
+from evaluator.scoring.calls import score_calls
+from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
 from evaluator.store.writer import RunWriter
@@ -34,25 +34,26 @@ class Rescored:
 def rescore(source: RunFolder, overrides: Mapping[str, object], out: Path) -> Rescored:
     require_writable(out)
     record = source.read_record()
-    rules = rules_from(read_toml(source.contract_file), overrides)
+    contract = scoring_contract_from(read_toml(source.contract_file), overrides)
+    rules = ScoringRules.from_table(contract.scoring.model_dump())
     facts = {
         **{key: record[key] for key in _INHERITED if key in record},
-        "contract": rules.name,
+        "contract": contract.name,
         "origin": "rescored",
         "source_run_id": record["run_id"],
         "original_run_id": record.get("original_run_id") or record["run_id"],
-        "scoring_hash": scoring_hash(rules.scoring, SCORING_VERSION),
+        "scoring_hash": scoring_hash(contract.scoring, SCORING_VERSION),
         **provenance(),
     }
     row_ids = list(dict.fromkeys(row["row_id"] for rows in source.read_rows(["row_id"]) for row in rows))
     changed = []
-    with RunWriter.create(out, row_ids, to_toml(rules), facts) as writer:
+    with RunWriter.create(out, row_ids, to_toml(contract), facts) as writer:
         part: list[dict[str, Any]] = []
         for rows in source.read_problems():
             if len(part) >= _ROWS_A_PART:
                 writer.add(part)
                 part = []
-            changed += _rescore_problem(rows, rules.scoring, votes=record.get("strategy") == "majority_vote")
+            changed += _rescore_problem(rows, rules, record.get("strategy", "single"))
             part += rows
         writer.add(part)
         writer.update(timings=record["timings"])
@@ -60,14 +61,11 @@ def rescore(source: RunFolder, overrides: Mapping[str, object], out: Path) -> Re
     return Rescored(writer.folder, changed)
 
 
-def _rescore_problem(rows: list[dict[str, Any]], scoring: Scoring, *, votes: bool) -> list[dict[str, Any]]:
+def _rescore_problem(rows: list[dict[str, Any]], rules: ScoringRules, kind: str) -> list[dict[str, Any]]:
     """Changes the rows, and returns those whose category or selection is new."""
     scored = [row for row in rows if row["role"] != "critique"]
     earlier = [{key: row[key] for key in _COMPARED} for row in scored]
-    for row in scored:
-        row.update(score_columns(row["output"], row["reference"], scoring))
-    if votes:
-        mark_selected(rows, "majority_vote")
+    score_calls(rows, rules, kind)
     return [
         {key: row[key] for key in ("row_id", "sample", "call_index")}
         | {"before": before, "after": {key: row[key] for key in _COMPARED}}

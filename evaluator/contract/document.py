@@ -54,8 +54,8 @@ def load_contract(
     )
 
 
-def rules_from(values: dict[str, Any], overrides: Mapping[str, object]) -> ScoringContract:
-    """For a run that generates nothing, in which only the name and the scoring can be set."""
+def scoring_contract_from(values: dict[str, Any], overrides: Mapping[str, object]) -> ScoringContract:
+    """Returns the contract of a run that generates nothing, in which only the name and the scoring can be set."""
     if fixed := [key for key in overrides if key != "name" and not key.startswith("scoring.")]:
         raise InputError(
             f"--set {fixed[0]}: the outputs exist already, so only name and scoring keys can be set."

@@ -3,21 +3,31 @@
 Keys at their default are left out, so a key added in a later release changes no older contract's hash.
 """
 
-from evaluator.contract.model_pin import is_local
+from collections.abc import Mapping
+from typing import Any
+
+from evaluator.contract.model_pin import FOLDER_PIN
 from evaluator.contract.schema import Contract, Scoring
 from evaluator.hashing import value_sha256
 
 
+def without_paths(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Returns a contract's tables without the keys that say where files are. Their pins say what they are."""
+    kept = {name: dict(keys) for name, keys in tables.items()}
+    kept["model"].pop("adapter", None)
+    kept["prompt"].pop("shots_from", None)
+    if kept["model"].get("revision", "").startswith(FOLDER_PIN):
+        del kept["model"]["id"]
+    if scorer := kept["strategy"].get("scorer"):
+        kept["strategy"]["scorer"] = scorer.rpartition(":")[2]
+    return kept
+
+
 def generation_hash(contract: Contract, examples: str = "") -> str:
-    """A path says where files are, and its pin what they are, so only the pins count."""
-    tables = {
-        name: getattr(contract, name).model_dump(exclude_defaults=True, exclude={"adapter", "shots_from"})
-        for name in ("model", "prompt", "generation", "strategy")
-    }
-    if is_local(contract.model):
-        del tables["model"]["id"]
-    if contract.strategy.has_python_scorer:
-        tables["strategy"]["scorer"] = tables["strategy"]["scorer"].rpartition(":")[2]
+    names = ("model", "prompt", "generation", "strategy")
+    tables = without_paths(
+        {name: getattr(contract, name).model_dump(exclude_defaults=True) for name in names}
+    )
     if examples:
         tables["prompt"]["examples"] = examples
     return value_sha256(tables)

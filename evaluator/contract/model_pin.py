@@ -23,14 +23,14 @@ DESCRIPTION_FILES = (
 )
 MODEL_FILES = (*WEIGHT_FILES, *DESCRIPTION_FILES)
 ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
-_FOLDER_PIN = "sha256:"
+FOLDER_PIN = "sha256:"
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 
 log = logging.getLogger(__name__)
 
 
 def is_local(model: Model) -> bool:
-    return (model.revision or "").startswith(_FOLDER_PIN)
+    return (model.revision or "").startswith(FOLDER_PIN)
 
 
 def pin_model(model: Model, base: Path, where: str) -> Model:
@@ -71,14 +71,14 @@ def pin_scorer(strategy: Strategy, base: Path, where: str) -> Strategy:
             "function in it, as in scorers.py:score."
         )
     pin = _checked(
-        _FOLDER_PIN + file_sha256(file), strategy.scorer_revision, file, f"{where}: strategy.scorer_revision"
+        FOLDER_PIN + file_sha256(file), strategy.scorer_revision, file, f"{where}: strategy.scorer_revision"
     )
     return strategy.model_copy(update={"scorer": f"{file}:{function}", "scorer_revision": pin})
 
 
 def folder_pin(folder: Path, patterns: Sequence[str]) -> str:
     files = {path for pattern in patterns for path in folder.glob(pattern)}
-    return _FOLDER_PIN + value_sha256({path.name: file_sha256(path) for path in files if path.is_file()})
+    return FOLDER_PIN + value_sha256({path.name: file_sha256(path) for path in files if path.is_file()})
 
 
 def require_same_files(model: Model, machine: str) -> None:

@@ -19,6 +19,7 @@ from evaluator.data.splits.sources import Source
 from evaluator.engines.interface import Prompt, Workload, as_prompt
 from evaluator.errors import listed
 from evaluator.hashing import file_sha256
+from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.version import SCORING_VERSION
 
 log = logging.getLogger(__name__)
@@ -65,6 +66,10 @@ class Plan:
         return [
             {"place": row.place, "row_id": row.problem.row_id, "reason": row.reason} for row in self.dropped
         ]
+
+    @cached_property
+    def rules(self) -> ScoringRules:
+        return ScoringRules.from_table(self.contract.scoring.model_dump())
 
     @property
     def workload(self) -> Workload:

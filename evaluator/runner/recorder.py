@@ -7,9 +7,10 @@ from typing import Any
 
 from evaluator.runner.generation import Generated, Progress
 from evaluator.runner.job import Job
-from evaluator.runner.rows import mark_selected, problem_columns, score_columns
+from evaluator.runner.rows import problem_columns
 from evaluator.runner.strategies.calls import Attempt
-from evaluator.runner.strategies.scorers import Scorer
+from evaluator.runner.strategies.scorers import Scorer, selection_scores
+from evaluator.scoring.calls import score_calls
 from evaluator.store.writer import RunWriter
 
 
@@ -70,31 +71,26 @@ class Recorder:
             "batch_index": position // generation.batch_size if generation.batching == "fixed" else None,
             "refinement_end": attempt.refinement_end,
         }
-        rows = []
-        for call in attempt.calls:
-            completion = call.completion
-            is_scored = call.role != "critique"
-            rows.append(
-                {
-                    **shared,
-                    "prompt_sha256": completion.prompt_sha256,
-                    "sample": call.sample,
-                    "call_index": call.call_index,
-                    "role": call.role,
-                    "kept": call.kept,
-                    "output": completion.text,
-                    "finish_reason": completion.finish_reason,
-                    "output_token_ids": completion.token_ids,
-                    "output_token_ends": completion.token_ends,
-                    "mean_logprob": completion.mean_logprob,
-                    "input_tokens": completion.input_tokens,
-                    "output_tokens": completion.output_tokens,
-                    **(
-                        score_columns(completion.text, problem.reference, contract.scoring)
-                        if is_scored
-                        else {}
-                    ),
-                }
-            )
-        mark_selected(rows, contract.strategy.kind, self._scorer)
+        completions = [call.completion for call in attempt.calls]
+        scores = selection_scores(contract.strategy, self._scorer, problem.text, completions)
+        rows = [
+            {
+                **shared,
+                "prompt_sha256": completion.prompt_sha256,
+                "sample": call.sample,
+                "call_index": call.call_index,
+                "role": call.role,
+                "kept": call.kept,
+                "selection_score": score,
+                "output": completion.text,
+                "finish_reason": completion.finish_reason,
+                "output_token_ids": completion.token_ids,
+                "output_token_ends": completion.token_ends,
+                "mean_logprob": completion.mean_logprob,
+                "input_tokens": completion.input_tokens,
+                "output_tokens": completion.output_tokens,
+            }
+            for call, completion, score in zip(attempt.calls, completions, scores, strict=True)
+        ]
+        score_calls(rows, self._job.plan.rules, contract.strategy.kind)
         return rows

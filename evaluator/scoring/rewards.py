@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evaluator.scoring.score import score_output
+from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.score import score
 from evaluator.scoring.verifier import Answer
 
 TextOrChat = str | Sequence[Mapping[str, Any]]
@@ -14,12 +15,13 @@ TextOrChat = str | Sequence[Mapping[str, Any]]
 class _Reward:
     correct: float
     format: float
-    fallback: bool
+    rules: ScoringRules
 
     @property
     def __name__(self) -> str:
         """TRL logs each reward under its name, so rewards that differ must differ here."""
-        return f"reward_correct{self.correct:g}_format{self.format:g}" + "_fallback" * self.fallback
+        name = f"reward_correct{self.correct:g}_format{self.format:g}"
+        return name if self.rules.fallback == "none" else f"{name}_fallback"
 
     def __call__(
         self, completions: Sequence[TextOrChat], answer: Sequence[Answer], **_: object
@@ -29,19 +31,19 @@ class _Reward:
         if len(completions) != len(answer):
             raise ValueError(f"{len(completions)} completions but {len(answer)} answers. Give one for each.")
         scores = (
-            score_output(_text_of(completion), reference, fallback=self.fallback)
+            score(_text_of(completion), reference, self.rules)
             for completion, reference in zip(completions, answer, strict=True)
         )
-        return [self.correct * score.correct + self.format * score.strict_format_valid for score in scores]
+        return [self.correct * each.correct + self.format * each.strict_format_valid for each in scores]
 
 
 def make_reward(*, correct: float = 1.0, format: float = 0.0, fallback: bool = False) -> _Reward:
-    """A reward of `correct` for a right answer, plus `format` for strict format, right or not."""
-    return _Reward(float(correct), float(format), bool(fallback))
+    """Returns a reward of `correct` for a right answer, plus `format` for strict format, right or not."""
+    return _Reward(float(correct), float(format), ScoringRules.from_arguments(fallback=fallback))
 
 
 def reward(completions: Sequence[TextOrChat], answer: Sequence[Answer], **_: object) -> list[float]:
-    """1.0 for each completion whose boxed answer is right, and else 0.0."""
+    """Returns 1.0 for each completion whose boxed answer is right, and else 0.0."""
     return make_reward()(completions, answer)
 
 

@@ -6,6 +6,7 @@ from evaluator.scoring.boxes import find_boxes
 from evaluator.scoring.categories import ErrorCategory, ExtractionMethod, FormatStatus
 from evaluator.scoring.format import format_status, has_text_after
 from evaluator.scoring.last_number import last_number
+from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.verifier import Answer, Verdict, verify
 
 
@@ -28,6 +29,10 @@ class Score:
 
 def score_output(output: str, reference: Answer, *, fallback: bool = True) -> Score:
     """Extracts the answer, judges the format and verifies. `fallback` allows the last number."""
+    return score(output, reference, ScoringRules.from_arguments(fallback=fallback))
+
+
+def score(output: str, reference: Answer, rules: ScoringRules) -> Score:
     last_box = answer_box = None
     for last_box in find_boxes(output):
         if last_box.is_usable(output):
@@ -39,7 +44,7 @@ def score_output(output: str, reference: Answer, *, fallback: bool = True) -> Sc
     if answer_box is not None:
         answer, method = answer_box.content(output), "last_boxed"
     else:
-        answer = last_number(output) if fallback else None
+        answer = last_number(output) if rules.fallback == "last_number" else None
         method = "none" if answer is None else "last_number"
     verdict = None if answer is None else verify(reference, answer)
     return Score(

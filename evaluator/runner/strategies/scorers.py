@@ -1,17 +1,28 @@
-"""A user's own scorer for Best-of-N."""
+"""The scores by which Best-of-N selects: log-probabilities, or a user's own."""
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from types import ModuleType
 
 from evaluator.contract.schema import Strategy
+from evaluator.engines.interface import Completion
 from evaluator.errors import InputError, first_line
 from evaluator.hashing import text_sha256
 
 Scorer = Callable[[str, list[str]], list[float]]
+
+
+def selection_scores(
+    strategy: Strategy, scorer: Scorer | None, problem: str, completions: Sequence[Completion]
+) -> Sequence[float | None]:
+    if strategy.kind != "best_of_n":
+        return [None for _ in completions]
+    if scorer is None:
+        return [completion.mean_logprob for completion in completions]
+    return scorer(problem, [completion.text for completion in completions])
 
 
 def load_scorer(strategy: Strategy, *, is_trusted: bool) -> Scorer | None:
