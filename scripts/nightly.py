@@ -167,7 +167,7 @@ def accept(runs: Sequence[str], history: Path) -> None:
         if not folder.path.resolve().parent.samefile(kept.runs):
             raise InputError(f"{folder.path} is not in {kept.runs}, so it would not be kept. Copy it there.")
     for folder in folders:
-        kept.accept(contract := folder.read_record()["contract"], folder.path.resolve())
+        kept.accept(contract := folder.read_record().contract, folder.path.resolve())
         show(f"The baseline of {contract} is now {folder.path.name}.")
 
 

@@ -43,7 +43,7 @@ def pair_up(baseline: StoredRun, runs: Sequence[StoredRun], *, common: bool, res
     for each in (baseline, *runs):
         with each.folder.reading():
             each.rows.collect_schema()
-    unlike = [run for run in runs if run.record["scoring_hash"] != baseline.record["scoring_hash"]]
+    unlike = [run for run in runs if run.record.scoring_hash != baseline.record.scoring_hash]
     if unlike and not rescore:
         raise InputError(
             f"{unlike[0].folder.path} was scored under other rules than {baseline.folder.path}. "
@@ -146,7 +146,7 @@ def _side(run: StoredRun, other: StoredRun) -> dict[str, Any]:
             budgets = budgets_up_to(min(run.token_limit, other.token_limit))
             curve = budget_curve(run.selected, budgets, run.rules)
         curves = {"budget_curve": curve, "cost_curve": cost_curve(run, curve)}
-    about = {"contract": run.record["contract"], "strategy": run.strategy}
+    about = {"contract": run.record.contract, "strategy": run.strategy}
     sealed = sealed_sets(run.folder.path.absolute().parent, run.record)
     return {**about, "sealed_sets": sealed, **summary, **tables.cost(summary), **curves}
 
@@ -203,10 +203,10 @@ def rule_changes(baseline: StoredRun, run: StoredRun) -> dict[str, list[Any]] | 
             {table: keys for table, keys in each.contract.items() if table not in _NOT_RULES}
         )
         contract["model"].setdefault("id", "a folder")
-        contract["prompt"]["examples"] = each.record["examples"]["row_ids"] or None
-        return contract | {"environment": each.record["environment"]}
+        contract["prompt"]["examples"] = each.record.examples["row_ids"] or None
+        return contract | {"environment": each.record.environment}
 
-    if any(each.record["generation_hash"] is None for each in (baseline, run)):
+    if any(each.record.generation_hash is None for each in (baseline, run)):
         return None
     return differences(rules(baseline), rules(run))
 

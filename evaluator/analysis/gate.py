@@ -96,10 +96,10 @@ def _changes(baseline: StoredRun, run: StoredRun) -> dict[str, Any]:
     )
 
     def scoring(each: StoredRun) -> dict[str, Any]:
-        return {"version": each.record["scoring_version"], **each.contract["scoring"]}
+        return {"version": each.record.scoring_version, **each.contract["scoring"]}
 
     def environment(each: StoredRun) -> dict[str, Any]:
-        return {**each.record.get("environment", {}), **{key: each.record.get(key) for key in _ENGINE}}
+        return each.record.environment | each.record.pick(*_ENGINE)
 
     rules = {
         k: v
@@ -118,9 +118,12 @@ def _changes(baseline: StoredRun, run: StoredRun) -> dict[str, Any]:
 
 
 def _determinism(baseline: StoredRun, run: StoredRun, changes: dict[str, Any]) -> Check:
-    if any(each.record.get("determinism") not in _GUARANTEES for each in (baseline, run)):
+    if any(each.record.determinism not in _GUARANTEES for each in (baseline, run)):
         return "determinism", None, "a run has no guarantee"
-    if any(baseline.record[name] != run.record[name] for name in ("generation_hash", "data_hash")):
+    if (baseline.record.generation_hash, baseline.record.data_hash) != (
+        run.record.generation_hash,
+        run.record.data_hash,
+    ):
         return "determinism", None, "the contract differs"
     if changes["environment"]:
         return "determinism", None, "the environment differs"

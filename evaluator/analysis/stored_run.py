@@ -12,12 +12,13 @@ from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import Score
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
+from evaluator.store.record import RunRecord
 
 
 @dataclass(frozen=True)
 class StoredRun:
     folder: RunFolder
-    record: dict[str, Any]
+    record: RunRecord
     contract: dict[str, Any]
     rows: pl.LazyFrame
 
@@ -40,7 +41,7 @@ class StoredRun:
 
     @property
     def strategy(self) -> str:
-        return str(self.record.get("strategy", "single"))
+        return self.record.strategy
 
     @property
     def can_be_cut(self) -> bool:
@@ -49,7 +50,7 @@ class StoredRun:
 
     @property
     def has_current_scoring(self) -> bool:
-        return bool(self.record["scoring_version"] == SCORING_VERSION)
+        return self.record.scoring_version == SCORING_VERSION
 
     def rescored_like(self, other: Self) -> Self:
         """Returns it scored again in memory, with this release's scoring and the other run's scoring keys."""
@@ -63,7 +64,7 @@ class StoredRun:
         )
         return replace(
             self,
-            record=self.record | {"scoring_version": SCORING_VERSION},
+            record=self.record.model_copy(update={"scoring_version": SCORING_VERSION}),
             contract=self.contract | {"scoring": other.contract["scoring"]},
             rows=rows.lazy(),
         )

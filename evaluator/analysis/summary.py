@@ -17,24 +17,25 @@ def summarise_run(folder: RunFolder, rows: pl.LazyFrame | None = None) -> dict[s
     record = folder.read_record()
     with folder.reading():
         figures = summarise(folder.scan() if rows is None else rows)
-    is_partial = not folder.is_complete or figures["problems"] < record["problems"]
-    seconds = None if is_partial else record["timings"].get("generate_seconds")
+    is_partial = not folder.is_complete or figures["problems"] < record.problems
+    seconds = None if is_partial else record.timings.get("generate_seconds")
     return {
         "run": str(folder.path),
-        **{key: record[key] for key in ("contract", "origin", "model_id", "model_revision", "split")},
-        "checkpoint_step": record.get("checkpoint_step"),
-        "strategy": record.get("strategy", "single"),
+        **record.pick(
+            "contract", "origin", "model_id", "model_revision", "split", "checkpoint_step", "strategy"
+        ),
         "sealed_sets": sealed_sets(folder.path.absolute().parent, record),
-        "dropped_rows": len(record.get("dropped_rows", ())),
+        "dropped_rows": len(record.dropped_rows),
         "partial": is_partial,
-        "planned_problems": record["problems"],
-        "determinism": record.get("determinism"),
+        "planned_problems": record.problems,
+        "determinism": record.determinism,
         **figures,
         "generate_seconds": seconds,
         "output_tokens_per_second": figures["output_tokens"] / seconds
         if seconds and figures["output_tokens"]
         else None,
-        **{key: record[key] for key in ("generation_hash", "data_hash", "scoring_hash", "outputs_digest")},
+        **record.hashes,
+        "outputs_digest": record.outputs_digest,
     }
 
 

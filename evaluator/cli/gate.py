@@ -59,7 +59,7 @@ def gate(
     check_outputs(as_json, markdown, junit, "--junit", (".xml",))
     # Last night's run must not stand in for one that did not finish.
     new, accepted = find_run(run, out, latest=True), find_run(baseline, out, allow_partial=True)
-    if new.path.samefile(accepted.path) and baseline == new.read_record()["contract"]:
+    if new.path.samefile(accepted.path) and baseline == new.read_record().contract:
         raise InputError(
             f"--baseline {baseline} is its newest run, the one being gated. Give the baseline's folder."
         )

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from evaluator.contract.keys import validate
 from evaluator.contract.schema import Prompt
@@ -13,6 +12,7 @@ from evaluator.data.training_file import as_turn, require_training_file, write_t
 from evaluator.errors import InputError, listed
 from evaluator.runner.plan import make_plan
 from evaluator.store.folder import RunFolder
+from evaluator.store.record import RunRecord
 
 log = logging.getLogger(__name__)
 
@@ -52,8 +52,8 @@ def export_outputs(folder: RunFolder, target: Path | None, *, allow_noncompliant
     _require_trainable(folder, record)
     # Of imported outputs, only the problem is known.
     prompt = validate(Prompt, contract.get("prompt", {"template": "{problem}"}), str(folder.contract_file))
-    examples, is_chat = record.get("examples", {}).get("text", ""), prompt.chat_template
-    wanted = ("correct_compliant", *["correct_noncompliant"] * allow_noncompliant)
+    examples, is_chat = record.examples.get("text", ""), prompt.chat_template
+    wanted = ["correct_compliant", "correct_noncompliant"] if allow_noncompliant else ["correct_compliant"]
     taken = {
         (call["problem"], call["output"]): call["finish_reason"]
         for calls in folder.read_rows(["problem", "output", "error_category", "finish_reason"])
@@ -79,20 +79,20 @@ def export_outputs(folder: RunFolder, target: Path | None, *, allow_noncompliant
         )
 
 
-def _require_trainable(folder: RunFolder, record: Mapping[str, Any]) -> None:
+def _require_trainable(folder: RunFolder, record: RunRecord) -> None:
     problems = [
         Problem(calls[0]["row_id"], calls[0]["problem"], "") for calls in folder.read_problems(["problem"])
     ]
     if not all(problem.text for problem in problems):
         raise InputError(f"{folder.path} lacks the text of its problems. Score a file that has it.")
     remedy = "Training on them would spoil every later figure, so export a run on the train split."
-    if record.get("sealed_sets") or record.get("split_role") in ("validation", "test"):
-        kind = "sealed" if record.get("sealed_sets") else "validation"
+    if record.sealed_sets or record.split_role in ("validation", "test"):
+        kind = "sealed" if record.sealed_sets else "validation"
         raise InputError(f"{folder.path} is on {kind} problems. {remedy}")
     data = folder.read_contract().get("data", {})
     near = [folder.path.parent, *(Path(data[key]).parent for key in ("file", "split") if key in data)]
     # One problem of a split can quote another, and its recipe has already told them apart.
-    inside = record.get("split_role") is None
+    inside = record.split_role is None
     for overlap in overlaps(problems, known_manifests(near, ("test", "validation")), inside=inside):
         raise InputError(
             f"{folder.path}: rows {listed(overlap.row_ids, most=3)} are problems of {overlap.manifest.name}. {remedy}"

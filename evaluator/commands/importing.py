@@ -21,6 +21,7 @@ from evaluator.scoring.score import score
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
 from evaluator.store.ledger import LEDGER, log_opening
+from evaluator.store.record import RunRecord
 from evaluator.store.writer import RunWriter
 
 _ROWS_A_PART = 2000
@@ -38,18 +39,19 @@ def import_outputs(file: OutputFile, overrides: Mapping[str, object], out: Path)
     rules = ScoringRules.from_table(contract.scoring.model_dump())
     problems, first_samples = _survey(file)
     sealed = overlaps(problems.values(), known_manifests([file.path.parent]))
-    facts = {
-        "sealed_sets": [overlap.describe() for overlap in sealed],
-        "unseal_reason": f"evaluator score {file.path.name}" if sealed else None,
-        "contract": contract.name,
-        "origin": "imported",
-        "split": file.path.name,
-        "data_hash": data_hash(select(list(problems.values()))),
-        "scoring_hash": scoring_hash(contract.scoring, SCORING_VERSION),
-        "source_file": {"path": str(file.path.resolve()), "sha256": file_sha256(file.path)},
+    record = RunRecord.begin(
+        contract.name,
+        problems=len(problems),
+        sealed_sets=[overlap.describe() for overlap in sealed],
+        unseal_reason=f"evaluator score {file.path.name}" if sealed else None,
+        origin="imported",
+        split=file.path.name,
+        data_hash=data_hash(select(list(problems.values()))),
+        scoring_hash=scoring_hash(contract.scoring, SCORING_VERSION),
+        source_file={"path": str(file.path.resolve()), "sha256": file_sha256(file.path)},
         **provenance(),
-    }
-    with RunWriter.create(out, list(problems), to_toml(contract), facts) as writer:
+    )
+    with RunWriter.create(out, list(problems), to_toml(contract), record) as writer:
         rows: list[dict[str, Any]] = []
         characters = 0
         for _, output in file:

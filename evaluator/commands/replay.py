@@ -19,6 +19,7 @@ from evaluator.runner.job import Job, prepare_jobs
 from evaluator.runner.plan import Plan
 from evaluator.scoring.score import score
 from evaluator.store.folder import RunFolder
+from evaluator.store.record import RunRecord
 
 _EXCERPT = 30
 _CHANGE_ONLY_ROUNDING = ("model.dtype", "generation.engine", "generation.batch_size", "generation.batching")
@@ -40,11 +41,10 @@ def replay(
     count = len(plan.problems) if batches is None else min(len(plan.problems), batches * stored_batch_size)
     [job] = prepare_jobs([plan], engine)
     conditions = job.sampler.conditions
-    if job.plan.hashes["generation_hash"] == record["generation_hash"] and all(
-        conditions.environment[key] == record["environment"][key]
-        for key in ("device", "tensor_parallel_size")
+    if job.plan.hashes["generation_hash"] == record.generation_hash and all(
+        conditions.environment[key] == record.environment[key] for key in ("device", "tensor_parallel_size")
     ):
-        job = Job(plan, job.sampler.tuned(record["tuning"]))
+        job = Job(plan, job.sampler.tuned(record.tuning))
     # The log outlives a failure, whose message points to it.
     log_file = Path(tempfile.mkdtemp(prefix="evaluator-replay-")) / "engine.log"
     log.info("%s: %s on %s", plan.contract.name, plan.contract.generation.engine, conditions.device)
@@ -53,11 +53,11 @@ def replay(
     shutil.rmtree(log_file.parent, ignore_errors=True)
 
     # An older release recorded fewer of the engine's settings.
-    effective = {key: effective.get(key) for key in record.get("engine_settings", effective)}
-    before = record["environment"] | {"engine_settings": record.get("engine_settings")}
+    effective = {key: effective.get(key) for key in record.engine_settings}
+    before = record.environment | {"engine_settings": record.engine_settings}
     return {
         "run": str(folder.path),
-        "determinism": record["determinism"],
+        "determinism": record.determinism,
         "overrides": dict(overrides),
         "problems": len(plan.problems),
         "replayed": count,
@@ -70,14 +70,14 @@ def replay(
     }
 
 
-def _plan(folder: RunFolder, record: Mapping[str, Any], overrides: Mapping[str, object]) -> Plan:
-    if record["generation_hash"] is None:
+def _plan(folder: RunFolder, record: RunRecord, overrides: Mapping[str, object]) -> Plan:
+    if record.generation_hash is None:
         raise InputError(
             f"{folder.path} was generated elsewhere, so it cannot be replayed. Give a run made by `run`."
         )
     if other := [key for key in overrides if not key.startswith(("model.", "prompt.", "generation."))]:
         raise InputError(f"--set {other[0]}: a replay can change only model, prompt and generation keys.")
-    if record["sealed_sets"] and (chosen := [key for key in overrides if key not in _CHANGE_ONLY_ROUNDING]):
+    if record.sealed_sets and (chosen := [key for key in overrides if key not in _CHANGE_ONLY_ROUNDING]):
         raise InputError(
             f"--set {chosen[0]} would be a new trial on sealed problems. Use `run --unseal` for that."
         )
@@ -86,10 +86,10 @@ def _plan(folder: RunFolder, record: Mapping[str, Any], overrides: Mapping[str, 
         for rows in folder.read_problems(["problem", "reference"])
     ]
     contract = load_contract(folder.contract_file, overrides, pins_scorer=False)
-    examples = Examples(**record["examples"])
+    examples = Examples(**record.examples)
     if any(key.startswith(("prompt.shot", "generation.seed")) for key in overrides):
         examples = draw_examples(contract.prompt, contract.generation.seed, problems)
-    return Plan(folder.contract_file, contract, problems, record["split"], examples)
+    return Plan(folder.contract_file, contract, problems, str(record.split), examples)
 
 
 def _differing_rows(folder: RunFolder, job: Job, count: int, progress: Progress) -> Iterator[dict[str, Any]]:

@@ -13,14 +13,9 @@ from evaluator.scoring.calls import score_calls
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
+from evaluator.store.record import RunRecord
 from evaluator.store.writer import RunWriter
 
-# What was true of the outputs stays true of them.
-_INHERITED = (
-    *("model_id", "model_revision", "split", "generation_hash", "data_hash", "source_file"),
-    *("device", "environment", "engine_settings", "end_token_ids", "determinism", "tuning"),
-    *("checkpoint_step", "split_role", "sealed_sets", "dropped_rows", "examples", "strategy"),
-)
 _COMPARED = ("correct", "error_category", "extracted_answer", "format_status", "selected")
 _ROWS_A_PART = 512
 
@@ -36,27 +31,28 @@ def rescore(source: RunFolder, overrides: Mapping[str, object], out: Path) -> Re
     record = source.read_record()
     contract = scoring_contract_from(read_toml(source.contract_file), overrides)
     rules = ScoringRules.from_table(contract.scoring.model_dump())
-    facts = {
-        **{key: record[key] for key in _INHERITED if key in record},
-        "contract": contract.name,
-        "origin": "rescored",
-        "source_run_id": record["run_id"],
-        "original_run_id": record.get("original_run_id") or record["run_id"],
-        "scoring_hash": scoring_hash(contract.scoring, SCORING_VERSION),
+    new = RunRecord.begin(
+        contract.name,
+        problems=record.problems,
+        **record.output_facts(),
+        origin="rescored",
+        source_run_id=record.run_id,
+        original_run_id=record.first_run_id,
+        scoring_hash=scoring_hash(contract.scoring, SCORING_VERSION),
         **provenance(),
-    }
+    )
     row_ids = list(dict.fromkeys(row["row_id"] for rows in source.read_rows(["row_id"]) for row in rows))
     changed = []
-    with RunWriter.create(out, row_ids, to_toml(contract), facts) as writer:
+    with RunWriter.create(out, row_ids, to_toml(contract), new) as writer:
         part: list[dict[str, Any]] = []
         for rows in source.read_problems():
             if len(part) >= _ROWS_A_PART:
                 writer.add(part)
                 part = []
-            changed += _rescore_problem(rows, rules, record.get("strategy", "single"))
+            changed += _rescore_problem(rows, rules, record.strategy)
             part += rows
         writer.add(part)
-        writer.update(timings=record["timings"])
+        writer.update(timings=record.timings)
         writer.finish()
     return Rescored(writer.folder, changed)
 

@@ -37,8 +37,8 @@ def finished_runs(plans: Sequence[Plan], out: Path) -> dict[int, RunFolder]:
         index: folder
         for index, plan in enumerate(plans)
         for folder, record in runs
-        if (record["contract"], record.get("checkpoint_step")) == (plan.contract.name, plan.checkpoint_step)
-        and plan.hashes.items() <= record.items()
+        if (record.contract, record.checkpoint_step) == (plan.contract.name, plan.checkpoint_step)
+        and plan.hashes == record.hashes
     }
 
 

@@ -66,9 +66,8 @@ def execute(
             with open_run(job, out, folder, completed, options.unseal) as writer:
                 log_opening(out, writer.record)
                 if not writer.folder.is_complete:
-                    writer.record["replicas"] = job.sampler.conditions.replicas
                     _fill(
-                        Job(job.plan, job.sampler.tuned(writer.record["tuning"])),
+                        Job(job.plan, job.sampler.tuned(writer.record.tuning)),
                         writer,
                         progress,
                         scorers[index],
@@ -118,14 +117,14 @@ def _fill(job: Job, writer: RunWriter, progress: Progress, scorer: Scorer | None
     )
     started = perf_counter()
     effective = job.sampler.start(log_file)
-    stored = writer.record.get("engine_settings", {})  # An older release recorded fewer.
+    stored = writer.record.engine_settings  # An older release recorded fewer.
     if done and (changed := differences(stored, {key: effective.get(key) for key in stored})):
         raise EngineError(
             f"{writer.folder.path} cannot be resumed: the engine now has another {', '.join(changed)}. "
             "Undo that change, or pass --fresh."
         )
     writer.add_time("load_seconds", perf_counter() - started)
-    writer.update(status="running", engine_settings=effective)
+    writer.update(status="running", engine_settings=effective, replicas=job.sampler.conditions.replicas)
 
     progress.begin(name, len(problems), len(done), sum(done.values()))
     try:

@@ -1,7 +1,7 @@
 """Choosing the folder that a job writes to: its unfinished run, or a new one."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,9 @@ from evaluator.contract.document import to_toml
 from evaluator.differences import differences
 from evaluator.runner.job import Job
 from evaluator.runner.provenance import provenance
-from evaluator.store.folder import HASHES, RunFolder, readable_runs
+from evaluator.store.folder import RunFolder, readable_runs
+from evaluator.store.record import RunRecord
 from evaluator.store.writer import RunWriter
-
-_IDENTITY = (*HASHES, "versions", "environment")
 
 log = logging.getLogger(__name__)
 
@@ -20,26 +19,24 @@ log = logging.getLogger(__name__)
 def runs_to_resume(jobs: Sequence[Job], out: Path) -> list[RunFolder | None]:
     """For each job, its unfinished run, or the one that the same command completed before it was stopped."""
     runs = [
-        (folder, record) for folder, record in reversed(readable_runs(out)) if record["origin"] == "generated"
+        (folder, record) for folder, record in reversed(readable_runs(out)) if record.origin == "generated"
     ]
     chosen: list[RunFolder | None] = []
     completed_earlier: set[str] = set()
     for job in reversed(jobs):
-        facts, found, passed_over = _facts(job), None, None
+        new, found, passed_over = _new_record(job), None, None
         for folder, record in runs:
             # A run that still has parts/ was stopped at the latest while it cleaned up.
-            is_wanted = (
-                not folder.is_complete or folder.parts.exists() or record["run_id"] in completed_earlier
-            )
-            if not is_wanted or record["contract"] != facts["contract"] or folder in chosen:
+            is_wanted = not folder.is_complete or folder.parts.exists() or record.run_id in completed_earlier
+            if not is_wanted or record.contract != new.contract or folder in chosen:
                 continue
-            if record.get("checkpoint_step") != facts["checkpoint_step"]:
+            if record.checkpoint_step != new.checkpoint_step:
                 continue
-            if differing := differences(_identity(record), _identity(facts)):
+            if differing := differences(_identity(record), _identity(new)):
                 passed_over = passed_over or (folder.path, ", ".join(differing))
                 continue
             found = folder
-            completed_earlier.update(record.get("after_runs", ()))
+            completed_earlier.update(record.after_runs)
             break
         if found is None and passed_over:
             log.warning("%s is not resumed, as it has another %s. Starting a new run.", *passed_over)
@@ -51,33 +48,35 @@ def open_run(
     job: Job, out: Path, folder: RunFolder | None, after: Sequence[RunFolder], unseal: str | None
 ) -> RunWriter:
     row_ids = [problem.row_id for problem in job.plan.problems]
-    facts = _facts(job) | {"after_runs": [earlier.path.name for earlier in after]}
-    facts["unseal_reason"] = unseal if job.plan.sealed else None
+    after_runs = [earlier.path.name for earlier in after]
     if folder is None:
-        return RunWriter.create(out, row_ids, to_toml(job.plan.contract), facts)
+        record = _new_record(job, after_runs=after_runs, unseal_reason=unseal if job.plan.sealed else None)
+        return RunWriter.create(out, row_ids, to_toml(job.plan.contract), record)
     log.info("%s %s", "Already complete:" if folder.is_complete else "Resuming", folder.path)
-    return RunWriter(folder, row_ids, folder.read_record() | {"after_runs": facts["after_runs"]})
+    return RunWriter(folder, row_ids, folder.read_record().model_copy(update={"after_runs": after_runs}))
 
 
-def _identity(record: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: record.get(key) for key in _IDENTITY}
+def _identity(record: RunRecord) -> dict[str, Any]:
+    return record.hashes | record.pick("versions", "environment")
 
 
-def _facts(job: Job) -> dict[str, Any]:
-    contract = job.plan.contract
-    return {
-        "contract": contract.name,
-        "origin": "generated",
-        "model_id": contract.model.id,
-        "model_revision": contract.model.revision,
-        "checkpoint_step": job.plan.checkpoint_step,
-        "strategy": contract.strategy.kind,
-        "split": job.plan.split,
-        "split_role": job.plan.split_role,
-        "sealed_sets": [overlap.describe() for overlap in job.plan.sealed],
-        "dropped_rows": job.plan.dropped_rows,
-        "examples": vars(job.plan.examples),
-        **job.plan.hashes,
+def _new_record(job: Job, **more: Any) -> RunRecord:
+    plan, contract = job.plan, job.plan.contract
+    return RunRecord.begin(
+        contract.name,
+        origin="generated",
+        problems=len(plan.problems),
+        model_id=contract.model.id,
+        model_revision=contract.model.revision,
+        checkpoint_step=plan.checkpoint_step,
+        strategy=contract.strategy.kind,
+        split=plan.split,
+        split_role=plan.split_role,
+        sealed_sets=[overlap.describe() for overlap in plan.sealed],
+        dropped_rows=plan.dropped_rows,
+        examples=vars(plan.examples),
+        **plan.hashes,
         **provenance(),
         **job.sampler.conditions._asdict(),
-    }
+        **more,
+    )

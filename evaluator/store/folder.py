@@ -16,18 +16,8 @@ import pyarrow.parquet as pq
 
 from evaluator.errors import InputError, first_line
 from evaluator.store.parts import list_parts, read_part
+from evaluator.store.record import RunRecord
 from evaluator.store.schema import FORMAT_VERSION, SCHEMA
-
-HASHES = ("generation_hash", "data_hash", "scoring_hash")
-_NEEDED: dict[str, Any] = {
-    **dict.fromkeys(
-        ("run_id", "contract", "origin", "created_at", "status", "data_hash", "scoring_hash"), str
-    ),
-    **dict.fromkeys(("model_id", "model_revision", "split", "generation_hash", "outputs_digest"), str | None),
-    "problems": int,
-    "scoring_version": int,
-    "timings": dict,
-}
 
 
 @dataclass(frozen=True)
@@ -58,14 +48,14 @@ class RunFolder:
     def is_complete(self) -> bool:
         return self.answers_file.exists()
 
-    def read_record(self) -> dict[str, Any]:
+    def read_record(self) -> RunRecord:
         try:
-            record: dict[str, Any] = json.loads(self.record_file.read_bytes())
-            version = record["format_version"]
-            if version == FORMAT_VERSION and not all(
-                isinstance(record[key], kind) for key, kind in _NEEDED.items()
-            ):
-                raise ValueError
+            values = json.loads(self.record_file.read_bytes())
+            if (version := values["format_version"]) != FORMAT_VERSION:
+                raise InputError(
+                    f"{self.path} has run format {version}, and this release reads {FORMAT_VERSION}. Upgrade evaluator."
+                )
+            record = RunRecord.model_validate(values)
         except FileNotFoundError as error:
             raise InputError(
                 f"{self.path} has no run.json, so it is not a run. Give a run's folder."
@@ -74,11 +64,7 @@ class RunFolder:
             raise InputError(
                 f"{self.record_file} is damaged. Restore it, or run the contract again."
             ) from error
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{self.path} has run format {version}, and this release reads {FORMAT_VERSION}. Upgrade evaluator."
-            )
-        if record["status"] == "complete" and not self.parts.exists() and not self.is_complete:
+        if record.status == "complete" and not self.parts.exists() and not self.is_complete:
             raise InputError(f"{self.answers_file} is missing. Restore it, or run the contract again.")
         return record
 
@@ -126,10 +112,10 @@ def no_rows() -> pl.LazyFrame:
     return pl.DataFrame(SCHEMA.empty_table()).lazy()
 
 
-def readable_runs(out: Path) -> list[tuple[RunFolder, dict[str, Any]]]:
+def readable_runs(out: Path) -> list[tuple[RunFolder, RunRecord]]:
     """Each run with its record, oldest first. A damaged one hides no other."""
     runs = []
     for folder in (RunFolder(file.parent) for file in out.glob("[!.]*/run.json")):
         with suppress(InputError):
             runs.append((folder, folder.read_record()))
-    return sorted(runs, key=lambda run: run[1]["created_at"])
+    return sorted(runs, key=lambda run: run[1].created_at)

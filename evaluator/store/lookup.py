@@ -3,10 +3,9 @@
 import logging
 import re
 from pathlib import Path
-from typing import Any
 
 from evaluator.errors import InputError, nearest
-from evaluator.store.folder import HASHES, RunFolder, readable_runs
+from evaluator.store.folder import RunFolder, readable_runs
 
 _STAMP = r"-[0-9]{8}T[0-9]{6}Z-[0-9a-f]+"
 
@@ -30,7 +29,7 @@ def find_run(given: str, out: Path, *, allow_partial: bool = False, latest: bool
 
 def _newest(name: str, out: Path, allow_partial: bool, latest: bool) -> RunFolder:
     runs = readable_runs(out)
-    named = [(folder, record) for folder, record in runs if record["contract"] == name]
+    named = [(folder, record) for folder, record in runs if record.contract == name]
     # An older run must not stand in for a newer one that cannot be read.
     newest = max(
         (path.name for path in out.glob("*") if re.fullmatch(re.escape(name) + _STAMP, path.name)), default=""
@@ -38,20 +37,16 @@ def _newest(name: str, out: Path, allow_partial: bool, latest: bool) -> RunFolde
     if newest > max((folder.path.name for folder, _ in named), default=""):
         RunFolder(out / newest).read_record()
     if not named:
-        guess = nearest(name, {record["contract"] for _, record in runs})
+        guess = nearest(name, {record.contract for _, record in runs})
         remedy = f"Did you mean {guess}?" if guess else "Check the name, and --out."
         raise InputError(f"{name} is neither a run's folder nor the name of a run in {out}. {remedy}")
     if latest:
-        started = {record["run_id"]: record["created_at"] for _, record in runs}
-        named.sort(key=lambda run: started.get(run[1].get("original_run_id") or run[1]["run_id"], ""))
+        started = {record.run_id: record.created_at for _, record in runs}
+        named.sort(key=lambda run: started.get(run[1].first_run_id, ""))
     complete = [(folder, record) for folder, record in named if folder.is_complete]
     folder, record = (named if latest else complete or named)[-1]
     if complete or allow_partial:
         log.info("%s is %s", name, folder.path)
-    if others := sum(_hashes(other) != _hashes(record) for _, other in complete):
+    if others := sum(other.hashes != record.hashes for _, other in complete):
         log.warning("%d other runs named %s have other hashes. Give a folder to choose one.", others, name)
     return folder
-
-
-def _hashes(record: dict[str, Any]) -> list[str | None]:
-    return [record.get(key) for key in HASHES]

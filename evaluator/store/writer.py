@@ -1,8 +1,6 @@
 """Writing a run, so that it is sound on disk at every moment."""
 
-import json
 import logging
-import secrets
 import shutil
 from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,13 +17,8 @@ from evaluator.files import atomic_path, sync_file, sync_folder, write_atomicall
 from evaluator.hashing import texts_sha256
 from evaluator.store import parts
 from evaluator.store.folder import RunFolder
-from evaluator.store.schema import FORMAT_VERSION, SCHEMA
-
-# Keys of run.json that every row repeats.
-_RUN_COLUMNS = (
-    *("run_id", "contract", "model_id", "model_revision", "split", "origin", "source_run_id"),
-    *("checkpoint_step", "generation_hash", "data_hash", "scoring_hash"),
-)
+from evaluator.store.record import RunRecord
+from evaluator.store.schema import SCHEMA
 
 _ROW = pa.struct(SCHEMA)
 
@@ -35,26 +28,14 @@ log = logging.getLogger(__name__)
 class RunWriter:
     """Use it in a `with` block, which records how an unfinished run ended."""
 
-    def __init__(self, folder: RunFolder, row_ids: Sequence[str], record: dict[str, Any]) -> None:
+    def __init__(self, folder: RunFolder, row_ids: Sequence[str], record: RunRecord) -> None:
         self.folder = folder
         self.record = record
         self._positions = {row_id: position for position, row_id in enumerate(row_ids)}
 
     @classmethod
-    def create(cls, out: Path, row_ids: Sequence[str], contract_toml: str, facts: Mapping[str, Any]) -> Self:
-        now = datetime.now(UTC)
-        run_id = f"{facts['contract']}-{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
-        record = {
-            "format_version": FORMAT_VERSION,
-            "status": "running",
-            "created_at": now.isoformat(timespec="microseconds"),
-            **dict.fromkeys(_RUN_COLUMNS),
-            "run_id": run_id,
-            "problems": len(row_ids),
-            **facts,
-            "timings": {},
-            "outputs_digest": None,
-        }
+    def create(cls, out: Path, row_ids: Sequence[str], contract_toml: str, record: RunRecord) -> Self:
+        run_id = record.run_id
         # Made under another name, so that no one finds a run's folder without its record.
         writer = cls(RunFolder(out / f".{run_id}"), row_ids, record)
         try:
@@ -73,7 +54,7 @@ class RunWriter:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is not None and not self.folder.is_complete:
-            if self.record["origin"] != "generated":  # It holds nothing that its source does not.
+            if self.record.origin != "generated":  # It holds nothing that its source does not.
                 shutil.rmtree(self.folder.path, ignore_errors=True)
             with suppress(OSError):  # The disk may be what failed.
                 status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
@@ -82,11 +63,11 @@ class RunWriter:
             raise _cannot_write(self.folder.path, error) from error
 
     def update(self, **changes: Any) -> None:
-        self.record |= changes
-        write_atomically(self.folder.record_file, json.dumps(self.record, indent=2) + "\n")
+        self.record = self.record.model_copy(update=changes)
+        write_atomically(self.folder.record_file, self.record.to_json())
 
     def add_time(self, name: str, seconds: float) -> None:
-        timings = self.record["timings"]
+        timings = self.record.timings
         timings[name] = round(timings.get(name, 0) + seconds, 3)
 
     def stored_answers(self) -> dict[str, bool]:
@@ -103,8 +84,7 @@ class RunWriter:
 
     def add(self, rows: Sequence[Mapping[str, Any]], generate_seconds: float = 0.0) -> None:
         """Stores the rows as one part. Columns that a row leaves out are null."""
-        shared = {name: self.record[name] for name in _RUN_COLUMNS}
-        shared["created_at"] = datetime.fromisoformat(self.record["created_at"])
+        shared = self.record.columns()
         whole = pa.array([{**row, **shared} for row in rows], _ROW)
         table = pa.Table.from_arrays(whole.flatten(), schema=SCHEMA)
         first = min(self._positions[row["row_id"]] for row in rows)
@@ -144,8 +124,8 @@ class RunWriter:
                     f"{self.folder.parts} does not hold each problem once. Run the command again; "
                     "if that does not mend it, pass --fresh."
                 )
-            if self.record["origin"] == "generated":
-                self.record["timings"]["generate_seconds"] = round(merge.generate_seconds, 6)
+            if self.record.origin == "generated":
+                self.record.timings["generate_seconds"] = round(merge.generate_seconds, 6)
             self.update(status="complete", finished_at=datetime.now(UTC).isoformat(), outputs_digest=digest)
 
 

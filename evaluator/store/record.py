@@ -1,0 +1,101 @@
+"""A run's record, which is its run.json. docs/results.md describes each key."""
+
+import json
+import secrets
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from evaluator.store.schema import FORMAT_VERSION, SCHEMA
+
+
+class OutputFacts(BaseModel):
+    """What is true of a run's outputs, and stays true when they are scored again."""
+
+    # A later release may have added keys.
+    model_config = ConfigDict(extra="allow", strict=True, frozen=True)
+
+    model_id: str | None
+    model_revision: str | None
+    split: str | None
+    generation_hash: str | None
+    data_hash: str
+    checkpoint_step: int | None = None
+    strategy: str = "single"
+    split_role: str | None = None
+    sealed_sets: list[dict[str, Any]] = []
+    dropped_rows: list[dict[str, str]] = []
+    examples: dict[str, Any] = {}
+    source_file: dict[str, str] | None = None
+    device: str | None = None
+    determinism: str | None = None
+    environment: dict[str, Any] = {}
+    tuning: dict[str, Any] = {}
+    engine_settings: dict[str, Any] = {}
+    end_token_ids: list[int] = []
+
+
+class RunRecord(OutputFacts):
+    format_version: int
+    status: str
+    created_at: str
+    run_id: str
+    contract: str
+    origin: str
+    problems: int
+    scoring_hash: str
+    scoring_version: int
+    timings: dict[str, float]
+    outputs_digest: str | None
+    finished_at: str | None = None
+    source_run_id: str | None = None
+    original_run_id: str | None = None
+    unseal_reason: str | None = None
+    after_runs: list[str] = []
+    versions: dict[str, str] = {}
+    host: str | None = None
+    git_commit: str | None = None
+    replicas: int = 1
+
+    @classmethod
+    def begin(cls, contract: str, **facts: Any) -> Self:
+        """Returns the record of a run that starts now. A key that is also a column is null unless given."""
+        now = datetime.now(UTC)
+        return cls.model_validate(
+            {
+                **dict.fromkeys(name for name in SCHEMA.names if name in cls.model_fields),
+                "format_version": FORMAT_VERSION,
+                "status": "running",
+                "created_at": now.isoformat(timespec="microseconds"),
+                "run_id": f"{contract}-{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}",
+                "contract": contract,
+                "timings": {},
+                "outputs_digest": None,
+                **facts,
+            }
+        )
+
+    @property
+    def hashes(self) -> dict[str, str | None]:
+        return self.pick("generation_hash", "data_hash", "scoring_hash")
+
+    @property
+    def first_run_id(self) -> str:
+        """The id of the run that first had these outputs."""
+        return self.original_run_id or self.run_id
+
+    def pick(self, *keys: str) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in keys}
+
+    def columns(self) -> dict[str, Any]:
+        """Returns the keys that every row repeats."""
+        shared = self.pick(*(name for name in SCHEMA.names if name in RunRecord.model_fields))
+        return shared | {"created_at": datetime.fromisoformat(self.created_at)}
+
+    def output_facts(self) -> dict[str, Any]:
+        return self.model_dump(include=set(OutputFacts.model_fields), exclude_unset=True)
+
+    def to_json(self) -> str:
+        """A key that was never set is left out, so an imported run says nothing of an engine."""
+        return json.dumps(self.model_dump(exclude_unset=True), indent=2) + "\n"
