@@ -237,7 +237,9 @@ def test_too_little_memory_is_refused_before_loading(project, script, monkeypatc
 
 
 def test_running_out_of_memory_has_a_remedy(project, script):
-    script.reply = failing_at("Say 0", RuntimeError("CUDA out of memory. Tried to allocate 2 GiB"))
+    import torch
+
+    script.reply = failing_at("Say 0", torch.OutOfMemoryError("Tried to allocate 2 GiB"))
     assert_refused(project.run(), "too little memory", "engine.log", status=3)
 
 

@@ -30,6 +30,18 @@ _THINGS = {
 }
 
 
+class DifferentProblems(InputError):
+    """`finding` leaves out the remedy that only `compare` has."""
+
+    def __init__(self, finding: str, can_share: bool = False) -> None:
+        super().__init__(finding, can_share)
+        self.finding = finding if can_share else f"{finding} Run both on the same problems."
+        self._can_share = can_share
+
+    def __str__(self) -> str:
+        return f"{self.finding} Pass --common to compare only those." if self._can_share else self.finding
+
+
 @dataclass(frozen=True)
 class RunPair:
     """Two runs, cut down to the problems that they share."""
@@ -67,10 +79,10 @@ def _pair(baseline: StoredRun, run: StoredRun, common: bool) -> RunPair:
     if not any(left_out):
         return RunPair(baseline, run, left_out)
     if shared.is_empty() or not common:
-        remedy = "Pass --common to compare only those." if shared.height else "Run both on the same problems."
-        raise InputError(
+        raise DifferentProblems(
             f"{baseline.folder.path} ({left.height:,} problems) and {run.folder.path} ({right.height:,}) are on "
-            f"different problems, with {shared.height:,} in common. {remedy}"
+            f"different problems, with {shared.height:,} in common.",
+            can_share=not shared.is_empty(),
         )
     first, second = (
         replace(each, rows=each.rows.join(shared.lazy(), on="row_id", how="semi", maintain_order="left"))

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from evaluator.analysis import paired, tables
-from evaluator.analysis.comparison import pair_up, rule_changes
+from evaluator.analysis.comparison import DifferentProblems, pair_up, rule_changes
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import summarise_run
 from evaluator.differences import differences
@@ -42,7 +42,13 @@ def gate(run: StoredRun, baseline: StoredRun, limits: Limits) -> dict[str, Any]:
         try:
             [pair] = pair_up(baseline, [run], common=False, rescore=True)
         except InputError as error:
-            checks.append(("same_problems", False, str(error).partition(" Pass --common")[0]))
+            checks.append(
+                (
+                    "same_problems",
+                    False,
+                    error.finding if isinstance(error, DifferentProblems) else str(error),
+                )
+            )
         else:
             changes = _changes(baseline, run)
             checks.append(("same_problems", True, f"{now['problems']:,} problems"))

@@ -98,8 +98,8 @@ def require_installed(engine: str, has_adapter: bool) -> None:
 class LocalHost:
     """Holds one engine at a time, in a worker process, for as long as the same settings are asked for."""
 
-    def __init__(self, request: DeviceRequest) -> None:
-        self.request = request
+    def __init__(self, request: DeviceRequest, *, names_its_log: bool = True) -> None:
+        self.request, self._names_its_log = request, names_its_log
         self._log: Path | None = None
         self._prepared: tuple[str, bool] | None = None
         self._settings: EngineSettings | None = None
@@ -185,5 +185,5 @@ class LocalHost:
         except WorkerFailure as failure:
             if failure.is_out_of_memory:
                 remedy = "There is too little memory: free some, or lower generation.batch_size."
-            log = f" See {self._log}" if self._log else ""
+            log = f" See {self._log}" if self._log and self._names_its_log else ""
             raise EngineError(f"{what} ({failure.cause}). {remedy}{log}") from failure

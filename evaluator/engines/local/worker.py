@@ -18,7 +18,6 @@ from typing import Any, Literal, NamedTuple
 from evaluator.errors import EvaluatorError, shorten
 
 READY = b"evaluator worker ready\n"
-_OUT_OF_MEMORY = ("out of memory", "allocate memory", "bad_alloc", "available memory", "free memory")
 _PR_SET_PDEATHSIG = 1
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -74,7 +73,8 @@ def as_failure(error: Exception) -> Exception:
         root = root.__cause__
     texts = dict.fromkeys(map(_describe, (error, root)))
     cause = ", caused by ".join(texts)
-    is_memory = isinstance(root, MemoryError) or any(sign in cause.lower() for sign in _OUT_OF_MEMORY)
+    torch = sys.modules.get("torch")
+    is_memory = isinstance(root, (MemoryError, getattr(torch, "OutOfMemoryError", MemoryError)))
     return WorkerFailure(cause, is_memory)
 
 

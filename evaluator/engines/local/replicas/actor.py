@@ -29,7 +29,7 @@ class Reply(NamedTuple):
 class Replica:
     def __init__(self, request: DeviceRequest, variables: Mapping[str, str]) -> None:
         os.environ.update(variables)  # The worker inherits them.
-        self._host = LocalHost(request)
+        self._host = LocalHost(request, names_its_log=False)  # The driver has the log that a user reads.
         self._log = Path(tempfile.gettempdir()) / f"evaluator-replica-{os.getpid()}.log"
 
     def call(self, method: str, *arguments: Any) -> Reply:
@@ -37,7 +37,7 @@ class Replica:
         try:
             value = getattr(self, method)(*arguments)
         except EvaluatorError as raised:
-            error = type(raised)(str(raised).removesuffix(f" See {self._log}"))
+            error = raised
         with suppress(FileNotFoundError):
             chatter = self._log.read_bytes()
             self._log.unlink()
