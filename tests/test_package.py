@@ -9,7 +9,17 @@ import pytest
 from tests.support.paths import ROOT
 from tests.support.project import assert_refused, cli
 
-BASICS = {"differences", "errors", "files", "hashing", "imports", "lost_backslashes", "redaction", "version"}
+BASICS = {
+    "differences",
+    "errors",
+    "files",
+    "hashing",
+    "imports",
+    "lost_backslashes",
+    "redaction",
+    "text_encoding",
+    "version",
+}
 MAY_IMPORT = {
     **dict.fromkeys(("contract", "scoring", "store", "shipped"), frozenset()),
     "data": {"contract", "scoring", "shipped"},

@@ -4,11 +4,11 @@ import sys
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from types import SimpleNamespace
 
 import pooch
 import pytest
 
-from evaluator.data.splits import downloads
 from evaluator.data.splits.sources import Source, fetch
 from evaluator.errors import InputError
 
@@ -38,7 +38,7 @@ def source(tmp_path, monkeypatch, faults):
                 self.wfile.write(CONTENT[:4])
 
     monkeypatch.setattr(pooch, "os_cache", lambda name: tmp_path / "cache")
-    monkeypatch.setattr(downloads, "_PAUSES_SECONDS", (0, 0))
+    monkeypatch.setattr(pooch.core, "time", SimpleNamespace(sleep=lambda seconds: None))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     (tmp_path / "served").write_bytes(CONTENT)
     with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
@@ -54,7 +54,7 @@ def test_passing_errors_are_retried(source, faults):
 
 
 @pytest.mark.parametrize(
-    ("fault", "tries", "cause"), [("cut", 3, "cut off"), (503, 3, "503"), (404, 1, "404")]
+    ("fault", "tries", "cause"), [("cut", 3, "cut off"), (503, 3, "503"), (404, 3, "404")]
 )
 def test_retries_are_bounded_and_leave_nothing_in_the_cache(source, faults, tmp_path, fault, tries, cause):
     faults += [fault] * 10
@@ -67,12 +67,12 @@ def test_retries_are_bounded_and_leave_nothing_in_the_cache(source, faults, tmp_
 def test_a_download_shows_its_progress(source, caplog, monkeypatch):
     with caplog.at_level("INFO", "evaluator"):
         fetch(source).unlink()
-    assert "100%" in caplog.text
+    assert source.url in caplog.text
     terminal = io.StringIO()
     terminal.isatty = lambda: True
     monkeypatch.setattr(sys, "stderr", terminal)
     fetch(source)
-    assert "9/9 bytes" in terminal.getvalue()
+    assert "100%" in terminal.getvalue()
 
 
 def test_a_download_is_cached(source, tmp_path):

@@ -1,11 +1,11 @@
 """Statistics for two runs on the same problems. Only the problems on which they disagree carry evidence."""
 
 from collections.abc import Callable, Sequence
-from math import sqrt
-from statistics import NormalDist, fmean, stdev
+from math import copysign, sqrt
+from statistics import NormalDist, fmean
 from typing import Any
 
-from evaluator.analysis.intervals import Z95, t95
+from evaluator.analysis.intervals import Z95
 
 ALPHA = 0.05
 POWER = 0.8
@@ -13,41 +13,39 @@ POWER = 0.8
 
 def mcnemar_exact(rescued: int, regressed: int) -> float:
     """McNemar's (1947) test, two-sided, with the binomial distribution in place of chi-squared."""
-    from scipy.special import bdtr
+    from scipy.stats import binomtest
 
-    return (
-        min(1.0, 2 * float(bdtr(min(rescued, regressed), rescued + regressed, 0.5)))
-        if rescued != regressed
-        else 1.0
-    )
+    return float(binomtest(rescued, rescued + regressed).pvalue) if rescued != regressed else 1.0
 
 
 def tango_interval(rescued: int, regressed: int, problems: int) -> tuple[float, float]:
     """Tango's (1998) 95% score interval for the difference in accuracy."""
 
-    def is_rejected(difference: float) -> bool:
+    def excess(difference: float) -> float:
         # The likeliest share of regressed problems, given this difference, solves a quadratic.
         linear = -rescued - regressed + (2 * problems - rescued + regressed) * difference
         constant = -regressed * difference * (1 - difference)
         share = (sqrt(max(0.0, linear**2 - 8 * problems * constant)) - linear) / (4 * problems)
         variance = problems * (2 * share + difference * (1 - difference))
-        return (rescued - regressed - problems * difference) ** 2 > Z95**2 * variance
+        return (rescued - regressed - problems * difference) ** 2 - Z95**2 * variance
 
     observed = (rescued - regressed) / problems
-    return _boundary(is_rejected, observed, -1), _boundary(is_rejected, observed, 1)
+    return _root(excess, observed, -1, problems), _root(excess, observed, 1, problems)
 
 
 def paired_means(differences: Sequence[float]) -> dict[str, Any]:
     """Student's paired t-test. If every problem differs alike, it has no spread to go by, and says nothing."""
-    from scipy.special import stdtr
+    from scipy.stats import ttest_1samp
 
-    mean, count = fmean(differences), len(differences)
-    error = stdev(differences) / sqrt(count) if count > 1 else 0.0
-    if error < 1e-12:
+    mean = fmean(differences)
+    if max(differences) - min(differences) < 1e-12:
         return {"difference": mean, "difference_ci95": None, "p_value": None}
-    half = t95(count - 1) * error
-    p_value = 2 * float(stdtr(count - 1, -abs(mean) / error))
-    return {"difference": mean, "difference_ci95": [mean - half, mean + half], "p_value": p_value}
+    test = ttest_1samp(differences, 0)
+    return {
+        "difference": mean,
+        "difference_ci95": list(map(float, test.confidence_interval())),
+        "p_value": float(test.pvalue),
+    }
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -66,15 +64,17 @@ def detectable_difference(discordant: int, problems: int) -> float | None:
     """
     z_power = NormalDist().inv_cdf(POWER)
 
-    def is_detected(difference: float) -> bool:
+    def margin(difference: float) -> float:
         share = max(discordant / problems, difference)
-        return difference * sqrt(problems) > Z95 * sqrt(share) + z_power * sqrt(share - difference**2)
+        return difference * sqrt(problems) - Z95 * sqrt(share) - z_power * sqrt(share - difference**2)
 
-    return _boundary(is_detected, 0, 1) if mcnemar_exact(problems, 0) < ALPHA else None
+    return _root(margin, 0, 1, problems) if mcnemar_exact(problems, 0) < ALPHA else None
 
 
-def _boundary(holds: Callable[[float], bool], inside: float, outside: float) -> float:
-    for _ in range(60):
-        middle = (inside + outside) / 2
-        inside, outside = (inside, middle) if holds(middle) else (middle, outside)
-    return outside
+def _root(function: Callable[[float], float], start: float, end: float, problems: int) -> float:
+    """Returns where the function turns positive. It may be zero at the start, so the search begins just past it."""
+    from scipy.optimize import brentq
+
+    if start == end:
+        return float(end)
+    return float(brentq(function, start + copysign(0.1 / problems, end - start), end, xtol=1e-15))

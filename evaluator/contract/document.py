@@ -1,6 +1,5 @@
 """Reading and writing contract files."""
 
-import codecs
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +12,7 @@ from evaluator.contract.model_pin import pin_adapter, pin_model, pin_scorer
 from evaluator.contract.overrides import apply_overrides
 from evaluator.contract.schema import Contract, ScoringContract, Table
 from evaluator.errors import InputError, first_line
+from evaluator.text_encoding import encoding_of
 
 
 def load_contract(
@@ -75,12 +75,9 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(
             f"cannot read {path}: {error.strerror}. Check the path; `evaluator init` writes the shipped ones."
         ) from error
-    is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         # tomllib reads CRLF as LF, inside strings too.
-        return tomllib.loads(raw.decode("utf-16" if is_utf16 else "utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from error
+        return tomllib.loads(raw.decode(encoding_of(raw, path)))
     except (ValueError, RecursionError) as error:
         hint = "Put text that has backslashes in single quotes." if "\\" in str(error) else "Correct it."
         raise InputError(f"{path} is not valid TOML: {first_line(error)}. {hint}") from error

@@ -2,15 +2,23 @@
 
 import zlib
 from collections.abc import Callable, Iterator
+from io import TextIOWrapper
 from pathlib import Path
 
 from evaluator.data.formats import limits
-from evaluator.data.formats.compression import kind_of, require_size, seekable
+from evaluator.data.formats.compression import (
+    chunks_of,
+    is_gzipped,
+    kind_of,
+    open_bytes,
+    require_size,
+    seekable,
+)
 from evaluator.data.formats.csv_rows import csv_rows
 from evaluator.data.formats.json_rows import json_rows
 from evaluator.data.formats.row import Row
-from evaluator.data.formats.text_files import open_text
 from evaluator.errors import InputError, first_line
+from evaluator.text_encoding import encoding_of
 
 JSON_KINDS = (".jsonl", ".ndjson", ".json")
 DELIMITED_KINDS = (".csv", ".tsv")
@@ -37,10 +45,22 @@ def read_rows(
         raise InputError(f"{path} has no rows. Check that it is the right file.")
 
 
+def _open_text(path: Path, most_bytes: int) -> TextIOWrapper:
+    """Line ends are left as they are, which the csv module needs."""
+    if is_gzipped(path):
+        sum(map(len, chunks_of(path, most_bytes)))  # Only unpacking it shows whether it is within the limit.
+    with open_bytes(path) as file:
+        start = file.read(limits.ENCODING_SAMPLE_BYTES)
+        end = len(start)
+        if file.read(1):  # In each of the encodings, a character ends after four aligned bytes of ASCII.
+            end = next((cut for cut in range(end, 0, -4) if start[cut - 4 : cut].isascii()), end)
+    return TextIOWrapper(open_bytes(path), encoding_of(start[:end], path), newline="")
+
+
 def _rows(path: Path, is_known: Callable[[str], bool], most_bytes: int) -> Iterator[Row]:
     kind = kind_of(path)
     if kind in (*JSON_KINDS, *DELIMITED_KINDS):
-        with open_text(path, most_bytes) as file:
+        with _open_text(path, most_bytes) as file:
             yield from json_rows(path, file) if kind in JSON_KINDS else csv_rows(path, file, is_known)
     elif kind == ".parquet":
         from evaluator.data.formats.parquet_rows import parquet_rows
