@@ -15,6 +15,6 @@ _IN_MATHS = re.compile(rf"{_IN_ANY_TEXT}|\t(?:ext(?:bf|rm|it)?(?=\{{)|(?:au|o|an
 
 
 def swallowed_command(text: str, *, is_prose: bool = False) -> str | None:
-    """A LaTeX command in the text that lost its backslash, spelt as it was meant."""
+    """Returns a LaTeX command in the text that lost its backslash, spelt as it was meant."""
     found = (_IN_PROSE if is_prose else _IN_MATHS).search(text)
     return None if found is None else f"\\{_LETTERS[found[0][0]]}{found[0][1:]}"

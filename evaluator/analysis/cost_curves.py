@@ -36,7 +36,7 @@ class Setting:
 
 
 def method_settings(rows: pl.LazyFrame, kind: str) -> list[Setting]:
-    """The method on each problem's first k samples or rounds, which are those of a run with that many."""
+    """Returns the method's result on each problem's first k samples or rounds, for every k."""
     columns = ["correct", *Candidate._fields]
     tokens = pl.col("input_tokens") + pl.col("output_tokens")
     problems = rows.group_by("row_id", maintain_order=True).agg(*columns, tokens=tokens).collect().to_dicts()
@@ -70,7 +70,7 @@ def tokens_behind_answers(run: StoredRun) -> int:
 
 
 def within_budget(run: StoredRun, total_tokens: int) -> Setting | None:
-    """The most that the run could have done for that many tokens; None if even its least costs more."""
+    """Returns the most that the run could have done for that many tokens, or None if even its least costs more."""
     if not run.can_be_cut:
         affordable = [
             setting

@@ -45,7 +45,7 @@ class StoredRun:
 
     @property
     def can_be_cut(self) -> bool:
-        """Whether a shorter token limit would only have cut the answers. It could change a method's choices."""
+        """Returns whether a shorter token limit would only have cut the answers. It could change a method's choices."""
         return self.token_limit is not None and self.strategy == "single" and self.has_current_scoring
 
     @property

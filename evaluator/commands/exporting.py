@@ -46,7 +46,7 @@ def export_problems(path: Path, overrides: Mapping[str, object], target: Path | 
 
 
 def export_outputs(folder: RunFolder, target: Path | None, *, allow_noncompliant: bool) -> None:
-    """Each distinct right output of a problem once, under the prompt of its first call."""
+    """Writes each distinct right output of a problem once, under the prompt of its first call."""
     require_training_file(target)
     record, contract = folder.read_record(), folder.read_contract()
     _require_trainable(folder, record)

@@ -86,7 +86,7 @@ def import_outputs(file: OutputFile, overrides: Mapping[str, object], out: Path)
 
 
 def _survey(file: OutputFile) -> tuple[dict[str, Problem], dict[str, int]]:
-    """A first pass, so that a bad row is refused before anything is written."""
+    """Reads the file a first time, so that a bad row is refused before anything is written."""
     problems: dict[str, Problem] = {}
     first_samples: dict[str, int] = {}
     places: dict[tuple[str, int], str] = {}

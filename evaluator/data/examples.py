@@ -21,7 +21,7 @@ class Examples:
 
 
 def draw_examples(prompt: Prompt, seed: int, evaluated: Sequence[Problem]) -> Examples:
-    """The first in seeded order that are neither held out, nor evaluated, nor a twin of one that is."""
+    """Returns the first examples in seeded order that are not held out, evaluated, or twins of evaluated ones."""
     if not prompt.shots:
         return Examples()
     from evaluator.data.leakage.similarity import Similarity, TwinRule

@@ -62,7 +62,7 @@ def find_field(row: Row, names: Names, remedy: str = "Remove or rename one") -> 
 
 
 def named_field(row: Row, given: str, setting: str) -> str:
-    """The field that a user named, in any letter case. A nested one, `a.b`, is lifted into the row."""
+    """Returns the field that a user named, in any letter case. A nested one, `a.b`, is lifted into the row."""
     if given in row.fields:
         return given
     if name := find_field(row, ((plain_name(given),),), f"Spell {setting} as one of them"):
@@ -88,7 +88,7 @@ def fields_found(names: Iterable[str]) -> str:
 
 
 def text_of(row: Row, name: str | None) -> str | None:
-    """The field's value, stripped; None if it is absent or blank."""
+    """Returns the field's value, stripped, or None if it is absent or blank."""
     value = None if name is None else row.fields[name]
     if isinstance(value, str):
         return storable(value).strip() or None
@@ -104,7 +104,7 @@ def text_of(row: Row, name: str | None) -> str | None:
 
 
 def maths_of(row: Row, name: str | None, *, is_prose: bool = False) -> str | None:
-    """As `text_of`, but refuses lost backslashes. Prose may have stray tabs, as MATH's own does."""
+    """Reads as `text_of` does, but refuses lost backslashes. Prose may have stray tabs, as MATH's own does."""
     value = None if name is None else row.fields[name]
     if isinstance(value, str) and (command := swallowed_command(value, is_prose=is_prose)):
         raise row.error(f"in {name!r}, the backslash of {command} was read as an escape. Write it twice.")

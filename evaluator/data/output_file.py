@@ -44,7 +44,7 @@ class ImportedOutput:
 
 
 class OutputFile:
-    """Can be read more than once, and warns of each oddity only the first time."""
+    """The file can be read more than once, and warns of each oddity only the first time."""
 
     def __init__(
         self, path: Path, reference_field: str | None = None, output_field: str | None = None

@@ -52,7 +52,7 @@ class ProblemFile:
 def read_problems(
     path: Path, given: FileLayout | None = None, *, with_solutions: bool = False
 ) -> ProblemFile:
-    """The sound rows and the bad ones, which are the caller's to refuse or to record."""
+    """Returns the sound rows and the bad ones, which are the caller's to refuse or to record."""
     layout, ids = _FieldFinder(given or FileLayout()), RowIds()
     found = ProblemFile(path, [], [])
     places: dict[str, str] = {}
@@ -160,7 +160,7 @@ class _FieldFinder:
 
 
 class RowIds:
-    """A row's own id, or one made from its problem, which holds when rows are added or moved."""
+    """Gives a row its own id, or one made from its problem, which holds when rows are added or moved."""
 
     def __init__(self) -> None:
         self.count = 0

@@ -24,7 +24,7 @@ class Problem:
 
 
 def select(problems: Sequence[Problem], subset: int | None = None) -> list[Problem]:
-    """The first `subset` problems by hash, in ascending order of row id."""
+    """Returns the first `subset` problems by hash, in ascending order of row id."""
     if subset is not None:
         problems = sorted(problems, key=lambda problem: (problem.sha256, problem.row_id))[:subset]
     if all(_INTEGER.fullmatch(problem.row_id) for problem in problems):

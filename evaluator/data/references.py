@@ -26,7 +26,7 @@ _END_MARK = re.compile(r"####|\nA:")  # GSM8K's
 
 
 def reference_of(row: Row, name: str, *, is_solution: bool = False) -> str | None:
-    """An answer field may hold a worked solution too. None if there is no answer."""
+    """Returns the row's answer, or None if it has none. An answer field may hold a worked solution too."""
     text = fields.maths_of(row, name, is_prose=is_solution) or ""
     boxes = [box for box in find_boxes(text) if box.is_usable(text)]
     *working, ending = _END_MARK.split(text)

@@ -50,7 +50,9 @@ def problem_text(calls: Sequence[Mapping[str, Any]]) -> str:
             if call["refinement_end"]
             else f"Sample {call['sample']}"
         )
-        heading = name + " (selected)" * call["selected"] if len(calls) > 1 else "Output"
+        if call["selected"]:
+            name += " (selected)"
+        heading = name if len(calls) > 1 else "Output"
         parts += [
             f"\n{heading}",
             _quoted(call["output"]),

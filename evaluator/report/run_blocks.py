@@ -103,7 +103,11 @@ def _unsupported(report: Report) -> Block:
         (row["row_id"], shorten(row["extracted_answer"], 40), row["verify_detail"] or "") for row in shown
     ]
     return Block(
-        "Unsupported expressions", ("row", "answer", "reason"), rows, [f"And {more:,} more."] * bool(more), 3
+        "Unsupported expressions",
+        ("row", "answer", "reason"),
+        rows,
+        [f"And {more:,} more."] if more else [],
+        3,
     )
 
 

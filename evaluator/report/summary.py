@@ -66,7 +66,8 @@ def seal_notes(summary: Mapping[str, Any]) -> list[str]:
 
 def title(summary: Mapping[str, Any]) -> str:
     done = f"{summary['problems']:,} of {summary['planned_problems']:,} problems are done"
-    return f"{summary['contract']}" + f"\nPARTIAL: {done} (not a random sample)." * bool(summary["partial"])
+    name: str = summary["contract"]
+    return f"{name}\nPARTIAL: {done} (not a random sample)." if summary["partial"] else name
 
 
 def heading_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -84,7 +85,7 @@ def heading_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
 def _sample_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     if "pass_at_k" not in summary:
         is_refined = summary["strategy"] == "self_refine"
-        return [("model calls", f"{summary['calls']:,}; token totals count them all")] * is_refined
+        return [("model calls", f"{summary['calls']:,}; token totals count them all")] if is_refined else []
     bounds, (low, high) = summary["pass_at_k"], summary["sample_accuracy_ci95"]
     shown = [k for k in map(int, bounds) if k > 1 and (k.bit_count() == 1 or k == len(bounds))]
     which = "first" if summary["strategy"] == "single" else "selected one"

@@ -31,7 +31,7 @@ def checkpoint_plans(path: Path, overrides: Mapping[str, object], folder: Path) 
 
 
 def finished_runs(plans: Sequence[Plan], out: Path) -> dict[int, RunFolder]:
-    """By the index of its plan, the newest complete run of each checkpoint under the same rules."""
+    """Returns the newest complete run of each checkpoint under the same rules, by the index of its plan."""
     runs = [(folder, record) for folder, record in readable_runs(out) if folder.is_complete]
     return {
         index: folder

@@ -39,13 +39,13 @@ class Plan:
 
     @property
     def batches(self) -> list[range]:
-        """The positions of each batch's problems."""
+        """Returns the positions of each batch's problems."""
         positions, size = range(len(self.problems)), self.contract.generation.batch_size
         return [positions[start : start + size] for start in positions[::size]]
 
     @property
     def calls(self) -> int:
-        """The most model calls that the run can make."""
+        """Returns the most model calls that the run can make."""
         contract = self.contract
         return len(self.problems) * (contract.generation.samples + 2 * (contract.strategy.rounds or 0))
 

@@ -25,7 +25,7 @@ def provenance() -> dict[str, Any]:
 
 @cache
 def _git_commit() -> str | None:
-    """The commit of the working folder, which is where a user keeps their contracts."""
+    """Returns the commit of the working folder, which is where a user keeps their contracts."""
     try:
         result = subprocess.run(
             ["git", "rev-parse", "HEAD"], cwd=Path.cwd(), capture_output=True, text=True, check=True

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def runs_to_resume(jobs: Sequence[Job], out: Path) -> list[RunFolder | None]:
-    """For each job, its unfinished run, or the one that the same command completed before it was stopped."""
+    """Returns each job's unfinished run, or the one that the same command completed before it was stopped."""
     runs = [
         (folder, record) for folder, record in reversed(readable_runs(out)) if record.origin == "generated"
     ]

@@ -44,10 +44,11 @@ def copy_without(
 
 
 def _write_json(file: IO[bytes], rows: Iterator[Row], *, as_array: bool) -> None:
-    file.write(b"[\n" * as_array)
+    start, separator, end = (b"[\n", b",", b"]\n") if as_array else (b"", b"", b"")
+    file.write(start)
     for index, row in enumerate(rows):
-        file.write(b"," * (as_array and index > 0) + row.raw.encode() + b"\n")
-    file.write(b"]\n" * as_array)
+        file.write((separator if index else b"") + row.raw.encode() + b"\n")
+    file.write(end)
 
 
 def _write_delimited(file: IO[bytes], rows: Iterator[Row]) -> None:

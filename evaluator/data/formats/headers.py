@@ -13,14 +13,14 @@ Merit = tuple[int, float, bool, int, int]
 
 
 def header_merit(cells: Sequence[str], index: int, is_known: Callable[[str], bool]) -> Merit:
-    """Highest for the first row that has the most known field names, and the least else."""
+    """Returns a rank that is highest for the first row that has the most known field names, and the least else."""
     filled = [cell for cell in cells if cell.strip()]
     known = sum(map(is_known, filled))
     return known, known / len(filled) if known > 1 else 0, len(filled) > 1, -index, len(filled)
 
 
 def is_data(cells: Sequence[str], header: Sequence[str]) -> bool:
-    """Not blank, and not the header again, as in two files that were joined."""
+    """Returns whether a row is neither blank nor the header again, as it is where two files were joined."""
     pairs = zip_longest(cells, header, fillvalue="")
     return any(map(str.strip, cells)) and any(
         cell.strip(' \t\ufeff"').lower() != name.lower() for cell, name in pairs

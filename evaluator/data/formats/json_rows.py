@@ -51,7 +51,7 @@ class _Scanner:
         self.line = 1
 
     def peek(self) -> str:
-        """The next character that is not a space, or "" at the end."""
+        """Returns the next character that is not a space, or "" at the end."""
         while True:
             space = _SPACE.match(self._text, self._position)
             assert space is not None

@@ -18,7 +18,7 @@ class Sheet:
 
 @dataclass(frozen=True)
 class Damaged:
-    """In place of a value that a spreadsheet has changed. It matters only if its field is used."""
+    """This stands in place of a value that a spreadsheet has changed. It matters only if its field is used."""
 
     cause: str
 

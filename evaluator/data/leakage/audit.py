@@ -156,7 +156,7 @@ class _Auditor:
 
 
 def _best_window(wanted: str, plain: str) -> tuple[float, list[int]]:
-    """The similarity of the most alike stretch of about the same length, and where its shared grams start."""
+    """Returns the similarity of the most alike stretch of about the same length, and where its shared grams start."""
     known = set(_grams(wanted))
     grams = _grams(plain)
     hits = np.cumsum([0, *(gram in known for gram in grams)])
@@ -180,10 +180,10 @@ def _has_answer(row: Row, answer: str) -> bool:
 
 
 def _texts_of(row: Row) -> list[str]:
-    """Each text, also without the escapes of JSON, Python or HTML, and all of them joined."""
+    """Returns each text of a row, also without the escapes of JSON, Python or HTML, and all of them joined."""
     texts = list(dict.fromkeys(_strings(row.fields)))
     unescaped = [_ESCAPE.sub(_unescaped, text) for text in texts if text.lstrip().startswith(("[", "{"))]
-    texts += [*unescaped, *["\n".join(texts)] * (len(texts) > 1)]
+    texts += [*unescaped, "\n".join(texts)] if len(texts) > 1 else unescaped
     texts += [html.unescape(text) for text in texts if "&" in text]
     return list(dict.fromkeys(texts))
 

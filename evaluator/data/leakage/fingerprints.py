@@ -31,7 +31,7 @@ def fingerprint(text: str) -> str:
 def find(
     fingerprints: Sequence[str], texts: Sequence[str], *, inside: bool = True
 ) -> Iterator[tuple[int, int]]:
-    """The index of a text, and of a fingerprint whose problem it is or, with `inside`, contains."""
+    """Yields the index of a text, and of a fingerprint whose problem it is or, with `inside`, contains."""
     by_digest: dict[str, list[int]] = defaultdict(list)
     spans: dict[int, set[tuple[int, int]]] = defaultdict(set)  # by anchor: its offset, and the length
     for index, each in enumerate(fingerprints):
@@ -52,7 +52,7 @@ def find(
 def _anchored_stretches(
     plain: Sequence[bytes], is_anchor: NDArray[np.bool_], spans: Mapping[int, set[tuple[int, int]]]
 ) -> Iterator[tuple[int, bytes]]:
-    """The index of a text, and a stretch of it that has the anchor and length of a known problem."""
+    """Yields the index of a text, and a stretch of it that has the anchor and length of a known problem."""
     anchors = _anchors(b"".join([*plain, bytes(_ANCHOR_BYTES - 1)]))
     starts = np.cumsum([0, *map(len, plain)])
     places = np.flatnonzero(is_anchor[anchors])
@@ -78,6 +78,6 @@ def _anchor_offset(length: int) -> int:
 
 
 def _anchors(content: bytes) -> NDArray[np.uint64]:
-    """Of the eight bytes at each place."""
+    """Returns a short hash of the eight bytes that start at each offset."""
     words = np.ndarray(len(content) - _ANCHOR_BYTES + 1, "<u8", content, strides=1)
     return np.asarray(words * _MULTIPLIER >> np.uint64(64 - _ANCHOR_BITS))

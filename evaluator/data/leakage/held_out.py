@@ -27,7 +27,7 @@ class Overlap:
 
 
 def known_manifests(near: Iterable[Path] = (), roles: Sequence[str] = ("test",)) -> list[Manifest]:
-    """Those that are shipped, and those in or beside the working folder and the folders `near`."""
+    """Returns the manifests that are shipped, and those in or beside the working folder and the folders `near`."""
     found: dict[str, Manifest] = {}
     for path in dict.fromkeys(_manifest_files([Path(), *near], roles)):
         with suppress(AlteredManifest):  # A user's test.json may well hold problems.
@@ -51,7 +51,7 @@ def overlaps(
 def held_out_in(
     texts: Sequence[str], manifests: Sequence[Manifest], *, inside: bool = True
 ) -> list[tuple[int, int, str]]:
-    """The index of a text, that of a manifest, and the row of that manifest which the text holds."""
+    """Returns, for each find, the index of the text, the index of the manifest and the manifest's row id."""
     known = [
         (mark, index, row_id)
         for index, manifest in enumerate(manifests)

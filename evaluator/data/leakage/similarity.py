@@ -36,7 +36,7 @@ class Neighbour(NamedTuple):
 
 
 def gram_matrix(texts: Sequence[str]) -> Any:
-    """A row for each normalised text, with a 1 for each of its grams. Rarer grams have lower columns."""
+    """Returns a row for each normalised text, with a 1 for each gram. Rarer grams have lower columns."""
     padded = [text.ljust(GRAM, "\0") for text in texts]
     characters = np.frombuffer("".join(padded).encode("utf-32-le", "replace"), np.uint32)
     hashes = np.zeros(len(characters) - GRAM + 1, np.uint64)
@@ -74,7 +74,7 @@ class Similarity:
         ]
 
     def twins(self, positions: Sequence[int]) -> Iterator[Neighbour]:
-        """Every twin of each of these problems."""
+        """Yields every twin of each of these problems."""
         for start in range(0, len(positions), _QUERIES_AT_ONCE):
             left, right = self._candidates(np.asarray(positions[start : start + _QUERIES_AT_ONCE]))
             for first in range(0, len(left), _PAIRS_AT_ONCE):
@@ -87,7 +87,7 @@ class Similarity:
                 yield from map(Neighbour, *(values[is_twin].tolist() for values in (ours, theirs, jaccard)))
 
     def nearest(self, position: int, among: Sequence[int]) -> Neighbour:
-        """Twin or not, by comparing with each."""
+        """Returns the most similar of the given problems, whether or not it is a twin."""
         jaccard = self._jaccard(np.full(len(among), position), np.asarray(among))
         return Neighbour(position, among[int(jaccard.argmax())], float(jaccard.max()))
 
@@ -96,7 +96,7 @@ class Similarity:
         return np.asarray(shared / (self._sizes[left] + self._sizes[right] - shared))
 
     def _index(self, threshold: float, *, by_answer: bool) -> tuple[Any, Any, Positions]:
-        """Each problem's rarest grams, the problems that have each gram, and how many a twin must share."""
+        """Returns each problem's rarest grams, the problems with each gram, and how many a twin must share."""
         overlap = np.maximum(1, np.floor(threshold * self._sizes)).astype(np.intp)
         needed = np.minimum(_RARE_GRAMS_SHARED, overlap)
         lengths = self._sizes - overlap + needed

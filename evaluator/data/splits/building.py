@@ -58,7 +58,7 @@ def build_splits(recipe_file: Path, folder: Path, *, replace: bool = False) -> d
 
 
 def _open(source: Source, recipe_file: Path, folder: Path) -> tuple[Source, ProblemFile]:
-    """The source as a manifest in the folder will name it, and its rows."""
+    """Returns the source as a manifest in the folder will name it, and its rows."""
     path = fetch(source, recipe_file.parent)
     file = read_problems(path, source)
     if file.bad_rows and source.bad_rows != "drop":
@@ -141,7 +141,7 @@ def _reason(similarity: float, recipe: Recipe) -> str:
 def _hold_out(
     problems: Sequence[Problem], usable: set[int], similarity: Similarity, recipe: Recipe
 ) -> tuple[set[int], set[int]]:
-    """The validation rows, and their twins, which train must lose. Rows with no twin are taken first."""
+    """Returns the validation rows, and their twins, which train must lose. Rows with no twin are taken first."""
     if recipe.validation_size > len(usable):
         raise InputError(
             f"validation_size is {recipe.validation_size:,}, but only {len(usable):,} rows are usable. Lower it."

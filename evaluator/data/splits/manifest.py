@@ -60,7 +60,7 @@ def make_manifest(
 
 
 def to_json(document: Mapping[str, Any]) -> str:
-    """One list item a line, so that a change to a split reads well in a diff."""
+    """Returns JSON with one list item on each line, so that a change to a split reads well in a diff."""
 
     def spell(value: Any) -> str:
         if isinstance(value, list):

@@ -26,7 +26,7 @@ class Recipe(Table):
     twins: TwinRule = TwinRule()
 
     def describe(self) -> dict[str, Any]:
-        """For the manifests, once the sources have their hashes."""
+        """Returns the recipe as manifests store it, once the sources have their hashes."""
         return {
             "pool_sha256": self.pool.sha256,
             "sealed_sha256": self.sealed and self.sealed.sha256,

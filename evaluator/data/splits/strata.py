@@ -14,14 +14,14 @@ def cell_of(problem: Problem, strata: Sequence[str]) -> Cell:
 
 
 def shuffled(problems: Sequence[Problem], positions: Iterable[int], seed: int) -> list[int]:
-    """By a salted hash, so that this order is unrelated to the one in which `data.subset` chooses."""
+    """Returns the positions ordered by a salted hash, unrelated to the order in which `data.subset` chooses."""
     return sorted(positions, key=lambda position: text_sha256(f"{seed}:{problems[position].sha256}"))
 
 
 def share_out(
     problems: Sequence[Problem], positions: Iterable[int], strata: Sequence[str], total: int, seed: int
 ) -> list[tuple[list[int], int]]:
-    """Each cell's positions in seeded order, and how many of them make its share of the total."""
+    """Returns each cell's positions in seeded order, and how many of them make its share of the total."""
     cells: dict[Cell, list[int]] = defaultdict(list)
     for position in shuffled(problems, positions, seed):
         cells[cell_of(problems[position], strata)].append(position)
@@ -30,7 +30,7 @@ def share_out(
 
 
 def _quotas(sizes: Mapping[Cell, int], total: int) -> dict[Cell, int]:
-    """Largest remainders: each cell gets its share, rounded up or down."""
+    """Returns each cell's share of the total, rounded by the largest remainder method."""
     population = sum(sizes.values())
     quotas = {cell: size * total // population for cell, size in sizes.items()}
     by_remainder = sorted(sizes, key=lambda cell: (-(sizes[cell] * total % population), cell))

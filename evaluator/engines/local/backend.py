@@ -109,6 +109,6 @@ class Backend(Protocol):
         """
 
     def effective_settings(self) -> dict[str, object]:
-        """What the engine itself says it is running with."""
+        """Returns what the engine itself says it is running with."""
 
     def close(self) -> None: ...

@@ -15,7 +15,7 @@ _MATCHED_PER_DRAFTED = 2
 
 
 def draft(tokens: NDArray[np.int32], most: int) -> list[int]:
-    """What followed the latest of the longest earlier occurrences of the sequence's end."""
+    """Returns what followed the latest of the longest earlier occurrences of the sequence's end."""
     ends = np.flatnonzero(tokens[:-1] == tokens[-1])
     matched = 1
     while matched < most * _MATCHED_PER_DRAFTED:
@@ -31,7 +31,7 @@ def draft(tokens: NDArray[np.int32], most: int) -> list[int]:
 
 
 class RepeatProposer:
-    """In the form that vLLM's `custom_class` speculation calls."""
+    """vLLM's `custom_class` speculation calls this for each step's drafts."""
 
     def __init__(self, vllm_config: Any) -> None:
         self._most = vllm_config.speculative_config.num_speculative_tokens

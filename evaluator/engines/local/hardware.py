@@ -50,7 +50,7 @@ def choose_devices(request: DeviceRequest) -> list[str]:
         return ["cpu"]
     index = int(request.device.partition(":")[2] or 0)
     if index + request.tensor_parallel > cards:
-        split = f" --tensor-parallel {request.tensor_parallel}" * (request.tensor_parallel > 1)
+        split = f" --tensor-parallel {request.tensor_parallel}" if request.tensor_parallel > 1 else ""
         raise EngineError(
             f"--device {request.device}{split}: torch {torch.__version__} sees {cards} GPUs. "
             "`evaluator doctor` checks the driver and the torch build. Or pass --device cpu."

@@ -88,7 +88,10 @@ def require_installed(engine: str, has_adapter: bool) -> None:
             "vLLM is not installed. Run `make setup` in a checkout, install the vllm extra (see the README), "
             "or pass --set generation.engine=transformers."
         )
-    for package in ("torch", "transformers", "psutil", *["peft"] * (has_adapter and engine != "vllm")):
+    packages = ["torch", "transformers", "psutil"]
+    if has_adapter and engine != "vllm":
+        packages.append("peft")
+    for package in packages:
         if find_spec(package) is None:
             raise EngineError(
                 f"{package} is not installed. Run `make setup` in a checkout, or install the transformers extra."

@@ -69,7 +69,7 @@ def _attention(layer: Any, kind: str) -> AttentionLayer:
 
 
 def _has_only_full_attention(config: Any) -> bool:
-    """Known only of the plain transformers, whose cache can be shared and rolled back."""
+    """Returns whether this is a plain transformer, whose cache is known to allow sharing and rolling back."""
     layers = getattr(config, "layer_types", None) or ()
     return config.model_type in ("llama", "qwen2", "qwen3") and set(layers) <= {"full_attention"}
 

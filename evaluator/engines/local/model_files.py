@@ -10,7 +10,7 @@ from evaluator.errors import EngineError, first_line
 
 
 def fetch_description(model: Model) -> Path:
-    """The folder with the model's config and tokenizer, at the same revision as its weights."""
+    """Returns the folder with the model's config and tokenizer, at the same revision as its weights."""
     return _fetch(model, DESCRIPTION_FILES, "config.json")
 
 

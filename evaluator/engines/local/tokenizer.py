@@ -47,7 +47,7 @@ class Tokenizer:
 
     @property
     def joins_plainly(self) -> bool:
-        """Whether whole tokens' texts, put side by side, are always the text of those tokens."""
+        """Returns whether whole tokens' texts, put side by side, are always the text of those tokens."""
         return type(self._backend.decoder).__name__ == "ByteLevel"
 
     @property

@@ -79,6 +79,7 @@ def tune(
     may_draft = (kind, dtype, machine.tensor_parallel) == ("cpu", "float32", 1) and not (
         generation.do_sample or contract.needs_logprobs or adapter_rank
     )
+    drafts_pay = facts.has_only_full_attention and sequences <= _LARGEST_DRAFTED_BATCH
     return Tuning(
         max_model_len=max_model_len,
         max_num_seqs=sequences,
@@ -89,8 +90,7 @@ def tune(
         shares_prefixes=facts.has_only_full_attention
         and (kind == "cpu" or samples > 1 or contract.prompt.shots > 0)
         and not batch_invariant,
-        draft_tokens=_DRAFT_TOKENS
-        * (may_draft and facts.has_only_full_attention and sequences <= _LARGEST_DRAFTED_BATCH),
+        draft_tokens=_DRAFT_TOKENS if may_draft and drafts_pay else 0,
         batch_invariant=batch_invariant,
         chunks_prompts=chunks_prompts,
         max_adapter_rank=adapter_rank and min(rank for rank in ADAPTER_RANKS if rank >= adapter_rank),

@@ -53,7 +53,7 @@ class ReplicaPool:
         self._log: Path | None = None
 
     def require_installed(self, engine: str, *, has_adapter: bool) -> None:
-        """Asked of the replicas once they start. The driver needs only a tokenizer."""
+        """Notes what to ask of the replicas once they start. The driver needs only a tokenizer."""
         self._engines[engine, has_adapter] = None
 
     def machine(self) -> Machine:
@@ -149,7 +149,10 @@ class ReplicaPool:
         given = os.environ.get("OMP_NUM_THREADS", "")
         threads = int(given) if given.isdecimal() else max(1, usable_cores() // self._count if is_own else 1)
         self._variables = {"OMP_NUM_THREADS": str(threads)} | ({"HOME": str(Path.home())} if is_own else {})
-        self._needs = {"CPU": 1 if is_own or on_gpus else threads, "GPU": request.tensor_parallel * on_gpus}
+        self._needs = {
+            "CPU": 1 if is_own or on_gpus else threads,
+            "GPU": request.tensor_parallel if on_gpus else 0,
+        }
         for kind, each in self._needs.items():
             nodes = (node["Resources"].get(kind, 0) for node in self._ray.nodes() if node["Alive"])
             # A replica lives on one node.
@@ -229,7 +232,7 @@ class ReplicaPool:
         return reply.value
 
     def _get(self, reference: object, deadline: float = float("inf")) -> Any:
-        """In short waits, so that a stopped run leaves no thread behind."""
+        """Waits for a result in short spells, so that a stopped run leaves no thread behind."""
         while not self._idle.is_set():
             try:
                 return self._ray.get(reference, timeout=_POLL_SECONDS)
