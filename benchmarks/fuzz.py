@@ -56,7 +56,7 @@ def mutated(text: str, seeds: list[str], chance: random.Random) -> str:
 def main() -> None:
     seconds, seed = map(int, [*sys.argv[1:], *("120", "0")[len(sys.argv) - 1 :]])
     chance = random.Random(seed)
-    lines = (Path(__file__).parent.parent / "tests/answer_pairs.txt").read_text("utf-8").splitlines()
+    lines = (Path(__file__).parent.parent / "tests/scoring/answer_pairs.txt").read_text("utf-8").splitlines()
     pairs = [line[2:].split(" ¦ ") for line in lines if line and not line.startswith("#")]
     seeds = [answer for pair in pairs for answer in pair]
     tried = faults = 0

@@ -16,11 +16,11 @@ from evaluator.engines.local.replicas import pool
 from evaluator.engines.local.replicas.cluster import offline_ray
 from evaluator.engines.local.replicas.dispatch import Lost, dispatch
 from evaluator.errors import EngineError
+from tests.runner.test_strategies import METHODS
 from tests.support.models import kill_after_first_part
 from tests.support.paths import ROOT, require_vllm
 from tests.support.project import Project, assert_refused, cli_json
 from tests.support.remote import RemoteScript
-from tests.test_strategies import METHODS
 
 
 def test_dispatch_holds_a_bounded_number_of_results():

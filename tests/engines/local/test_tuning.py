@@ -1,4 +1,4 @@
-"""The rules for engine settings and memory. tests/test_simulated_gpu.py puts them to vLLM."""
+"""The rules for engine settings and memory. test_simulated_gpu.py puts them to vLLM."""
 
 from dataclasses import replace
 from pathlib import Path
