@@ -15,6 +15,7 @@ BASICS = {
     "files",
     "hashing",
     "imports",
+    "installed",
     "lost_backslashes",
     "redaction",
     "text_encoding",

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from evaluator.engines.local.environment import installed_versions
+from evaluator.installed import installed_versions
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.version import __version__
 

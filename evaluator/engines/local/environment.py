@@ -1,14 +1,13 @@
 """The machine that an engine runs on, and what on it can change an output. docs/repeatability.md has the list."""
 
 import os
-import platform
 from dataclasses import dataclass
-from importlib import metadata
 from typing import Any
 
 from evaluator.engines.local import hardware
 from evaluator.engines.local.hardware import DeviceRequest
 from evaluator.errors import EngineError
+from evaluator.installed import installed_versions
 
 _VARIABLES = (
     *("VLLM_BATCH_INVARIANT", "VLLM_USE_V2_MODEL_RUNNER", "ONEDNN_MAX_CPU_ISA", "ONEDNN_DEFAULT_FPMATH_MODE"),
@@ -76,13 +75,3 @@ def inspect_machine(request: DeviceRequest) -> Machine:
             "variables": {name: os.environ[name] for name in _VARIABLES if name in os.environ},
         },
     )
-
-
-def installed_versions(*packages: str) -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for package in packages:
-        try:
-            versions[package] = metadata.version(package)
-        except metadata.PackageNotFoundError:
-            continue
-    return versions
