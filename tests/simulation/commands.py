@@ -71,10 +71,10 @@ def run_many(card, hub, folder, cases):
 def _fork_each(cases):
     import gc
 
-    from evaluator.engines.local import host, vllm_backend
+    from evaluator.engines.local import host, vllm_settings
 
     gc.disable()
-    os.environ.update(vllm_backend.variables(batch_invariant=False), VLLM_LOGGING_STREAM="ext://sys.stderr")
+    os.environ.update(vllm_settings.variables(batch_invariant=False), VLLM_LOGGING_STREAM="ext://sys.stderr")
     import vllm.model_executor.models.qwen3
     import vllm.v1.engine.llm_engine  # noqa: F401
 

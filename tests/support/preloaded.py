@@ -4,12 +4,12 @@ import gc
 from importlib import import_module
 from importlib.util import find_spec
 
-from evaluator.engines.local import vllm_backend, worker
+from evaluator.engines.local import vllm_settings, worker
 
 worker._tune_process()
 modules = ["evaluator.runner.execute", "tests.support.victim", "transformers.models.llama.modeling_llama"]
 if find_spec("vllm"):
-    modules += [*vllm_backend.IMPORTS, "vllm.v1.worker.gpu_worker", "vllm.model_executor.models.qwen3"]
+    modules += [*vllm_settings.IMPORTS, "vllm.v1.worker.gpu_worker", "vllm.model_executor.models.qwen3"]
 for module in modules:
     import_module(module)
 gc.freeze()

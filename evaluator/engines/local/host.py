@@ -8,7 +8,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
-from evaluator.engines.local import vllm_backend
+from evaluator.engines.local import vllm_backend, vllm_settings
 from evaluator.engines.local.backend import (
     Backend,
     Decoding,
@@ -127,7 +127,7 @@ class LocalHost:
             self._replace_worker()
         self._prepared = engine, batch_invariant
         if engine == "vllm":
-            self._worker.send("prepare", vllm_backend.variables(batch_invariant), vllm_backend.IMPORTS)
+            self._worker.send("prepare", vllm_settings.variables(batch_invariant), vllm_settings.IMPORTS)
 
     def require_vllm_build(self, machine: Machine) -> None:
         self.prepare("vllm", batch_invariant=False)

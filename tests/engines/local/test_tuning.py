@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from evaluator.contract.document import load_contract
-from evaluator.engines.local import vllm_backend
+from evaluator.engines.local import vllm_settings
 from evaluator.engines.local.backend import EngineSettings
 from evaluator.engines.local.drafts import draft
 from evaluator.engines.local.environment import Machine
@@ -141,5 +141,5 @@ def test_tensor_parallel_splits_the_cache_and_reaches_vllm():
     contract = load_contract(ROOT / "contracts/baseline.toml")
     one, two = (tune(contract, [800], QWEN3, machine("cuda:2", cards), WEIGHTS) for cards in (1, 2))
     assert two.kv_cache_bytes * 2 == one.kv_cache_bytes
-    arguments = vllm_backend.engine_arguments(replace(on_gpu(), tensor_parallel=2))
+    arguments = vllm_settings.engine_arguments(replace(on_gpu(), tensor_parallel=2))
     assert [arguments[key] for key in ("tensor_parallel_size", "device_ids")] == [2, [1, 2]]
