@@ -35,6 +35,16 @@ def test_a_sound_machine_passes_on_real_vllm_and_nothing_is_stored(tmp_path, for
     assert not list(tmp_path.iterdir())
 
 
+def test_a_vllm_that_cannot_be_imported_fails_its_own_check_alone(project, tmp_path, monkeypatch):
+    (tmp_path / "broken/vllm").mkdir(parents=True)
+    (tmp_path / "broken/vllm/__init__.py").write_text("raise ImportError('libcudart.so.13: no such file')")
+    monkeypatch.syspath_prepend(tmp_path / "broken")
+    result = cli("doctor", "--contract", project.contract, "--device=cpu", "--json")
+    [failed] = (check for check in json.loads(result.stdout)["checks"] if not check["ok"])
+    assert (result.exit_code, failed["name"]) == (1, "vllm")
+    assert "libcudart.so.13: no such file" in failed["detail"]
+
+
 def test_the_batch_is_made_twice_on_engines_of_their_own(doctor, script):
     assert doctor()[:2] == (0, {})
     assert (len(script.starts), script.batches) == (2, [["Say 0", "Say 1", "Say 2", "Say 3"]] * 2)

@@ -113,11 +113,11 @@ class LocalHost:
 
     def machine(self) -> Machine:
         with self._explained("torch failed to inspect this machine", _REINSTALL):
-            return cast(Machine, self._worker.call("machine", self.request))
+            return cast(Machine, self._usable_worker().call("machine", self.request))
 
     def facts(self, folder: Path) -> ModelFacts:
         with self._explained("transformers failed to read the model's config", _REINSTALL):
-            return cast(ModelFacts, self._worker.call("facts", folder))
+            return cast(ModelFacts, self._usable_worker().call("facts", folder))
 
     def prepare(self, engine: str, *, batch_invariant: bool) -> None:
         if self._prepared == (engine, batch_invariant):
@@ -171,6 +171,12 @@ class LocalHost:
 
     def close(self) -> None:
         self._worker.close()
+
+    def _usable_worker(self) -> WorkerProcess:
+        """A failure ends a worker, and `doctor` goes on after one."""
+        if not self._worker.is_usable:
+            self._replace_worker()
+        return self._worker
 
     def _start_worker(self) -> None:
         self._worker = WorkerProcess()
