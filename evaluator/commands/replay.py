@@ -52,9 +52,8 @@ def replay(
     rows = list(_differing_rows(folder, job, count, progress))
     shutil.rmtree(log_file.parent, ignore_errors=True)
 
-    # An older release recorded fewer of the engine's settings.
-    effective = {key: effective.get(key) for key in record.engine_settings}
-    before = record.environment | {"engine_settings": record.engine_settings}
+    changed = differences(record.environment, conditions.environment)
+    changed |= {f"engine_settings.{key}": values for key, values in record.engine_changes(effective).items()}
     return {
         "run": str(folder.path),
         "determinism": record.determinism,
@@ -63,9 +62,7 @@ def replay(
         "replayed": count,
         "differing": len(rows),
         "flipped": sum(row["was_correct"] != row["is_correct"] for row in rows),
-        "environment_differences": differences(
-            before, conditions.environment | {"engine_settings": effective}
-        ),
+        "environment_differences": changed,
         "rows": rows,
     }
 

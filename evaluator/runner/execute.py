@@ -8,7 +8,6 @@ from pathlib import Path
 from time import perf_counter
 
 from evaluator.contract.model_pin import require_same_files
-from evaluator.differences import differences
 from evaluator.engines.interface import Engine
 from evaluator.errors import EngineError, InputError, listed
 from evaluator.files import require_writable
@@ -66,12 +65,7 @@ def execute(
             with open_run(job, out, folder, completed, options.unseal) as writer:
                 log_opening(out, writer.record)
                 if not writer.folder.is_complete:
-                    _fill(
-                        Job(job.plan, job.sampler.tuned(writer.record.tuning)),
-                        writer,
-                        progress,
-                        scorers[index],
-                    )
+                    _fill(job, writer, progress, scorers[index])
                 writer.finish()
             completed.append(writer.folder)
             yield index, writer.folder
@@ -108,23 +102,23 @@ def _fill(job: Job, writer: RunWriter, progress: Progress, scorer: Scorer | None
     if not wanted:
         return
 
+    conditions = job.sampler.conditions
+    if done:
+        job = Job(job.plan, job.sampler.tuned(writer.record.tuning))
+    else:  # No row yet holds the run to the tuning of the release that began it.
+        writer.update(tuning=conditions.tuning, determinism=conditions.determinism)
     log.info(
-        "%s: %s on %s, logging to %s",
-        name,
-        job.plan.contract.generation.engine,
-        job.sampler.conditions.device,
-        log_file,
+        "%s: %s on %s, logging to %s", name, job.plan.contract.generation.engine, conditions.device, log_file
     )
     started = perf_counter()
     effective = job.sampler.start(log_file)
-    stored = writer.record.engine_settings  # An older release recorded fewer.
-    if done and (changed := differences(stored, {key: effective.get(key) for key in stored})):
+    if done and (changed := writer.record.engine_changes(effective)):
         raise EngineError(
             f"{writer.folder.path} cannot be resumed: the engine now has another {', '.join(changed)}. "
             "Undo that change, or pass --fresh."
         )
     writer.add_time("load_seconds", perf_counter() - started)
-    writer.update(status="running", engine_settings=effective, replicas=job.sampler.conditions.replicas)
+    writer.update(status="running", engine_settings=effective, replicas=conditions.replicas)
 
     progress.begin(name, len(problems), len(done), sum(done.values()))
     try:

@@ -2,11 +2,13 @@
 
 import json
 import secrets
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from evaluator.differences import differences
 from evaluator.store.schema import FORMAT_VERSION, SCHEMA
 
 
@@ -92,6 +94,11 @@ class RunRecord(OutputFacts):
         """Returns the keys that every row repeats."""
         shared = self.pick(*(name for name in SCHEMA.names if name in RunRecord.model_fields))
         return shared | {"created_at": datetime.fromisoformat(self.created_at)}
+
+    def engine_changes(self, effective: Mapping[str, Any]) -> dict[str, list[Any]]:
+        """Returns the engine's settings that differ now, of those for which this run recorded a value."""
+        recorded = {key: value for key, value in self.engine_settings.items() if value is not None}
+        return differences(recorded, {key: effective.get(key) for key in recorded})
 
     def output_facts(self) -> dict[str, Any]:
         return self.model_dump(include=set(OutputFacts.model_fields), exclude_unset=True)

@@ -119,6 +119,21 @@ def test_when_a_new_run_is_started_instead(project, script, monkeypatch, change)
     assert (change in result.stderr.partition("is not resumed")[2]) == (change != "fresh")
 
 
+@pytest.mark.parametrize(("stopped_at", "is_kept"), [("Say 0", False), ("Say 9", True)])
+def test_an_older_tuning_is_kept_only_by_a_run_that_has_rows(project, script, stopped_at, is_kept):
+    stop_at(script, stopped_at)
+    project.run()
+    file = project.only_run() / "run.json"
+    record = json.loads(file.read_text())
+    del record["tuning"]["sizes_cache_by_layer"]
+    record["engine_settings"] = {"engine": None}  # A setting that was left to vLLM was stored as null.
+    file.write_text(json.dumps(record))
+    script.__init__()
+    assert project.summary()["correct"] == 10
+    assert script.starts[0].tuning.sizes_cache_by_layer != is_kept
+    assert ("sizes_cache_by_layer" in json.loads(file.read_text())["tuning"]) != is_kept
+
+
 def test_a_stopped_command_does_not_repeat_its_finished_contracts(project, script):
     second = project.write("second", prompt={"template": "Now {problem}"})
     stop_at(script, "Now Say 9")

@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from evaluator.contract.templates import fill
@@ -18,6 +19,18 @@ _TEMPLATE_ALLOWANCE = 128
 _ENCODED_AT_ONCE = 1024
 # An output put into a prompt can take more tokens than it was made of: a stray byte becomes three.
 _TOKENS_WHEN_READ_BACK = 3
+
+
+class GarbledPrompt(InputError):
+    def __init__(self, folder: Path, finding: str) -> None:
+        super().__init__(folder, finding)
+        self.folder, self.finding = folder, finding
+
+    def __str__(self) -> str:
+        return (
+            f"model.id: the tokenizer in {self.folder} {self.finding}. Put the model's original tokenizer.json "
+            "there, or reword the text if the model has no token for it."
+        )
 
 
 class EncodedPrompt(NamedTuple):
@@ -78,11 +91,8 @@ def _encode(
     )  # A chat template has its own.
     if row_ids and (garbled := tokenizer.first_garbled(sent, encoded)):
         index, meant, got = garbled
-        raise InputError(
-            f"model.id: the tokenizer in {tokenizer.folder} garbles the prompt of row {row_ids[index]}: "
-            f"{meant!r} reaches the model as {got!r}. Put the model's original tokenizer.json there, "
-            "or reword the text if the model has no token for it."
-        )
+        finding = f"garbles the prompt of row {row_ids[index]}: {meant!r} reaches the model as {got!r}"
+        raise GarbledPrompt(tokenizer.folder, finding)
     return [
         EncodedPrompt(text_sha256(text), array("i", ids)) for text, ids in zip(sent, encoded, strict=True)
     ]

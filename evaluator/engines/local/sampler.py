@@ -30,8 +30,9 @@ from evaluator.engines.local.backend import (
 )
 from evaluator.engines.local.detokenizing import Detokenizer, StopCheck
 from evaluator.engines.local.host import Host
-from evaluator.engines.local.prompts import EncodedPrompt, Prompts, prepare_prompts
+from evaluator.engines.local.prompts import EncodedPrompt, GarbledPrompt, Prompts, prepare_prompts
 from evaluator.engines.local.tokenizer import Tokenizer
+from evaluator.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,12 @@ class LocalSampler:
         settings, prompts = replace(self.settings, tuning=Tuning(**tuning)), self.prompts
         if not settings.tuning.reads_tokenizer_file:
             tokenizer = Tokenizer(prompts.tokenizer.folder, from_file=False)
-            prompts = prepare_prompts(self.workload, tokenizer, prompts.facts)
+            try:
+                prompts = prepare_prompts(self.workload, tokenizer, prompts.facts)
+            except GarbledPrompt as error:
+                raise InputError(
+                    f"this run was made with a tokenizer that {error.finding}. Run its contract again, with --fresh."
+                ) from error
         return replace(self, prompts=prompts, settings=settings)
 
     def start(self, log: Path) -> dict[str, object]:

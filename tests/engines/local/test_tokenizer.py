@@ -73,4 +73,4 @@ def test_a_stored_run_keeps_the_tokenizer_that_made_it_unless_that_garbles(proje
     tuning = json.loads(record.read_text())["tuning"]
     del tuning["reads_tokenizer_file"]
     edit(record, tuning=tuning)
-    assert_refused(cli("replay", "trial"), "reaches the model as 'Say0'")
+    assert_refused(cli("replay", "trial"), "reaches the model as 'Say0'", "--fresh")
