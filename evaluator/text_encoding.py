@@ -27,5 +27,8 @@ def encoding_of(content: bytes, path: Path) -> str:
     if best.encoding in _NARROW and any(match.encoding == "utf_8" for match in matches):
         return "utf-8-sig"
     if best.encoding == "cp1252":
+        if not content.decode(errors="ignore").isascii():  # Its UTF-8 would be turned into other characters.
+            line = content.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+            raise InputError(f"{path}, line {line}: not UTF-8, unlike other text. Save it as UTF-8.")
         log.warning("%s is not UTF-8, so it is read as Windows-1252.", path)
     return best.encoding

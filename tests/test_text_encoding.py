@@ -5,6 +5,7 @@ import pytest
 
 from evaluator.data.formats import limits
 from evaluator.data.problem_file import read_problems
+from evaluator.errors import InputError
 from evaluator.text_encoding import encoding_of
 from tests.support.paths import real_file
 
@@ -30,6 +31,11 @@ def test_the_start_of_a_large_file_is_not_cut_inside_a_character(tmp_path, monke
     problem = "Add " + "√😀é" * 20
     (tmp_path / "p.csv").write_bytes(f"problem,answer\n{problem},1\n".encode(encoding))
     assert read_problems(tmp_path / "p.csv").problems[0].text == problem
+
+
+def test_utf_8_with_a_stray_byte_is_refused(tmp_path):
+    with pytest.raises(InputError, match="line 3: not UTF-8"):
+        encoding_of("problem,answer\nIs 1 ≤ 2?,1\n".encode() + b"Caf\xe9,2\n", tmp_path)
 
 
 def test_windows_1252_is_named_in_a_warning(tmp_path, caplog):
