@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
 
     @property
     def card(self):
-        """What the card saw: bytes allocated, the most rows in a step, and preemptions."""
+        """What the card saw: bytes allocated, the most rows in a step, preemptions, and leftovers of a batch."""
         return json.loads((self.folder / "card.json").read_text())
 
 

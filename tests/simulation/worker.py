@@ -55,7 +55,7 @@ class SimulatedWorker(WorkerBase):
             parallel_state.init_distributed_environment(1, 0, self.distributed_init_method, 0, "gloo")
             parallel_state.initialize_model_parallel(1, 1, backend="gloo")
         self.sequences = {}
-        self.seen = {"most_rows": 0, "preempted": 0}
+        self.seen = {"most_rows": 0, "preempted": 0, "met_leftovers": False}
 
     def load_model(self, **_):
         config = self.vllm_config
@@ -106,6 +106,8 @@ class SimulatedWorker(WorkerBase):
         return CompilationTimes(0.0, 0.0)
 
     def execute_model(self, step):
+        if self.sequences and step.scheduled_new_reqs and not step.scheduled_cached_reqs.req_ids:
+            self._note(met_leftovers=True)
         for name in step.finished_req_ids:
             self.sequences.pop(name, None)
         for request in step.scheduled_new_reqs:
@@ -119,7 +121,8 @@ class SimulatedWorker(WorkerBase):
         if not step.total_num_scheduled_tokens:
             return EMPTY_MODEL_RUNNER_OUTPUT
         counts = step.num_scheduled_tokens
-        self._note(len(counts), len(step.preempted_req_ids or ()))
+        preempted = self.seen["preempted"] + len(step.preempted_req_ids or ())
+        self._note(most_rows=max(len(counts), self.seen["most_rows"]), preempted=preempted)
         shape = zlib.crc32(repr(list(counts.values())).encode())
         tokens = [self._advance(self.sequences[name], count, shape) for name, count in counts.items()]
         self.output = ModelRunnerOutput(list(counts), {name: row for row, name in enumerate(counts)}, tokens)
@@ -138,10 +141,9 @@ class SimulatedWorker(WorkerBase):
         mean = int(os.environ.get("SIMULATED_MEAN_LENGTH", 0))
         return [sequence.parameters.stop_token_ids[0] if mean and drawn % mean == 0 else 100 + drawn % 20_000]
 
-    def _note(self, rows, preempted):
-        if rows > self.seen["most_rows"] or preempted:
-            self.seen["most_rows"] = max(rows, self.seen["most_rows"])
-            self.seen["preempted"] += preempted
+    def _note(self, **news):
+        if not news.items() <= self.seen.items():
+            self.seen |= news
             Path("card.json").write_text(json.dumps(self.seen))
 
 

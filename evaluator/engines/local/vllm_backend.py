@@ -74,7 +74,7 @@ class VllmBackend:
                 yield finished
 
     def _drain(self) -> None:
-        """A step that was scheduled ahead is still queued after a batch, and would shape the next one."""
+        """Runs the step that was scheduled ahead of a batch's end, so that the next meets an empty engine."""
         while self._core.batch_queue or (
             self._tuning.schedules_ahead and self._core.scheduler.has_requests()
         ):

@@ -172,6 +172,7 @@ def test_a_batch_that_is_scheduled_ahead_does_not_depend_on_the_one_before(hub, 
             pl.read_parquet(outcomes[f"{name}_{ending}"].folder / "results/*/answers.parquet").tail(8)
             for name in ("after", "alone")
         )
+        assert not outcomes[f"after_{ending}"].card["met_leftovers"]
         assert set(after["finish_reason"]) == {ending}
         assert after["output_token_ids"].equals(alone["output_token_ids"])
 
