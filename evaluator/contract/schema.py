@@ -239,6 +239,11 @@ class Contract(ScoringContract):
         return self
 
     @property
+    def calls_per_problem(self) -> int:
+        """Returns the most model calls for a problem: its samples, and a critique and a revision each round."""
+        return self.generation.samples + 2 * (self.strategy.rounds or 0)
+
+    @property
     def needs_logprobs(self) -> bool:
         return (
             self.generation.logprobs

@@ -46,8 +46,7 @@ class Plan:
     @property
     def calls(self) -> int:
         """Returns the most model calls that the run can make."""
-        contract = self.contract
-        return len(self.problems) * (contract.generation.samples + 2 * (contract.strategy.rounds or 0))
+        return len(self.problems) * self.contract.calls_per_problem
 
     @property
     def sealed_row_ids(self) -> set[str]:

@@ -67,7 +67,7 @@ def tune(
         per_token * (min(tokens, sequences * (window + _TOKENS_A_STEP[kind])) if window else tokens)
         for per_token, window in layer_bytes
     )
-    calls = len(room) * (samples + 2 * (contract.strategy.rounds or 0))
+    calls = len(room) * contract.calls_per_problem
     most_steps = round_up(calls, sequences) // sequences * generation.max_new_tokens
 
     longest = round_up(max(room), block_size)
