@@ -55,6 +55,9 @@ class InstantEngine:
     ) -> Iterator[Finished]:
         yield list(enumerate(islice(self._outputs, len(requests))))
 
+    def reload(self, settings: EngineSettings) -> None:
+        pass
+
     def effective_settings(self) -> dict[str, object]:
         return {"engine": "instant"}
 

@@ -48,6 +48,9 @@ class SleepingEngine:
         time.sleep(self._seconds)
         yield list(enumerate(islice(self._outputs, len(requests))))
 
+    def reload(self, settings: EngineSettings) -> None:
+        pass
+
     def effective_settings(self) -> dict[str, object]:
         return {"engine": "sleeping"}
 

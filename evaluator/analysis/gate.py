@@ -14,7 +14,7 @@ from evaluator.differences import differences
 from evaluator.errors import InputError, listed
 
 _ENGINE = ("tuning", "engine_settings")
-_GUARANTEES = ("fixed_batches", "batch_invariant")
+_GUARANTEES = ("fixed_batches", "fixed_schedule", "batch_invariant")
 _TESTED = {"accuracy": "correct", "strict_format": "strict_format_valid"}
 
 Check = tuple[str, bool | None, str]  # its name; passed, failed or not applicable; and why

@@ -105,11 +105,13 @@ def _differing_rows(folder: RunFolder, job: Job, count: int, progress: Progress)
     progress.begin(job.plan.contract.name, count, 0, 0)
     try:
         for generated in generate(job, range(count), progress):
-            for position, attempt in generated.attempts.items():
-                if position < count:
-                    early[position] = [call.completion for call in attempt.calls]
-            new = [calls for position, calls in early.items() if position in generated.attempts]
-            progress.advance(len(new), None, sum(made.output_tokens for calls in new for made in calls))
+            new = {
+                at: [call.completion for call in attempt.calls] for at, attempt in generated.attempts.items()
+            }
+            early |= new
+            progress.advance(
+                len(new), None, sum(made.output_tokens for calls in new.values() for made in calls)
+            )
             while next_position in early:
                 # Another number of samples, or another draft, can make more calls or fewer.
                 for row, completion in zip(next(stored), early.pop(next_position), strict=False):
@@ -119,6 +121,8 @@ def _differing_rows(folder: RunFolder, job: Job, count: int, progress: Progress)
                     ):
                         yield _describe(job, next_position, row, completion)
                 next_position += 1
+            if next_position == count:  # The rest of a window is not needed.
+                break
     finally:
         progress.end()
 

@@ -232,10 +232,6 @@ class Contract(ScoringContract):
             )
         if kind == "self_refine" and generation.samples > 1:
             raise ValueError("self_refine works on one draft. Set generation.samples to 1")
-        if kind == "self_refine" and generation.batching != "fixed":
-            raise ValueError(
-                'self_refine takes each step for a whole batch. Set generation.batching to "fixed"'
-            )
         return self
 
     @property

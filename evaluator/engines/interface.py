@@ -1,6 +1,6 @@
 """All that the runner knows of an engine: prompts in, completions out."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
@@ -72,6 +72,14 @@ class Sampler(Protocol):
     @property
     def conditions(self) -> Conditions: ...
 
+    @property
+    def window(self) -> int:
+        """The problems in a window of a continuous run, or 0 if the run has no windows."""
+
+    @property
+    def sharing(self) -> tuple[Hashable, ...]:
+        """What it needs started, the dearest first. Samplers that begin alike are best run one after another."""
+
     def tuned(self, tuning: Mapping[str, Any]) -> "Sampler":
         """Returns it with a stored run's tuning, whatever this release would choose."""
 
@@ -87,10 +95,16 @@ class Sampler(Protocol):
         work: Callable[[Task, Generate], Iterator[Result]],
         on_tokens: Callable[[int], None],
     ) -> Generator[tuple[Result, float], None, None]:
-        """Does the tasks, perhaps side by side, and yields each result with the seconds that it adds to the run."""
+        """Does the tasks, perhaps side by side, and yields each result with the seconds that it adds to the run.
+
+        A task whose engine is lost is begun again, so a result may come twice.
+        """
 
 
 class Engine(Protocol):
+    def environment(self, contract: Contract) -> dict[str, Any]:
+        """Returns the environment that a run of this contract would record."""
+
     def prepare(self, workloads: Sequence[Workload]) -> Sequence[Sampler]:
         """Refuses any workload that could not run, before any weights load."""
 

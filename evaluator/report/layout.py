@@ -8,8 +8,9 @@ _LABEL = 26
 
 GUARANTEES = {
     "fixed_batches": "token for token, in the same environment (fixed batches)",
+    "fixed_schedule": "token for token, in the same environment and cache (fixed schedule)",
     "batch_invariant": "as far as vLLM's batch-invariant mode holds (continuous batching)",
-    "none": "no guarantee (continuous batching, or an adapter on an older GPU)",
+    "none": "no guarantee",
 }
 
 

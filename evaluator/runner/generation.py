@@ -1,4 +1,4 @@
-"""Driving an engine over a job's problems, in fixed batches or continuously."""
+"""Driving an engine over a job's problems, in fixed batches or in continuous windows."""
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
@@ -32,25 +32,29 @@ class Generated:
 
 
 def generate(job: Job, wanted: Sequence[int], progress: Progress) -> Generator[Generated, None, None]:
-    """A fixed batch is generated whole if any of its positions is wanted."""
+    """Yields each wanted position once. Its batch or window is generated whole, as in an undisturbed run."""
     plan, sampler = job
     generation = plan.contract.generation
     is_fixed = generation.batching == "fixed"
 
     def solve(positions: Sequence[int], ask: Generate) -> Iterator[Attempts]:
         problems = {position: plan.problems[position].text for position in positions}
-        drawn = draw_samples(problems, plan.prompt_for, generation, ask)
-        if not is_fixed:
-            yield from drawn
-            return
-        attempts = {position: attempt for done in drawn for position, attempt in done.items()}
+        done = draw_samples(problems, plan.prompt_for, generation, ask)
         if plan.contract.strategy.kind == "self_refine":
-            attempts = refine(problems, attempts, plan.contract, sampler.fits, ask)
-        yield attempts
+            done = refine(problems, _gathered(done), plan.contract, sampler.fits, ask)
+        yield from [_gathered(done)] if is_fixed else done
 
-    batches = plan.batches
-    indices = sorted({position // generation.batch_size for position in wanted})
-    tasks: list[Sequence[int]] = [batches[index] for index in indices] if is_fixed else [wanted]
+    tasks: list[Sequence[int]] = [wanted]  # A continuous run of the first release has no windows.
+    if size := generation.batch_size if is_fixed else sampler.window:
+        starts = sorted({position - position % size for position in wanted})
+        tasks = [range(len(plan.problems))[start : start + size] for start in starts]
+    missing = set(wanted)
     with closing(sampler.each(tasks, solve, progress.add_tokens)) as results:
         for attempts, seconds in results:
-            yield Generated(dict(sorted(attempts.items())), seconds)
+            if new := sorted(missing.intersection(attempts)):
+                missing.difference_update(new)
+                yield Generated({position: attempts[position] for position in new}, seconds)
+
+
+def _gathered(done: Iterator[Attempts]) -> Attempts:
+    return {position: attempt for attempts in done for position, attempt in attempts.items()}

@@ -98,6 +98,7 @@ class RunRecord(OutputFacts):
     def engine_changes(self, effective: Mapping[str, Any]) -> dict[str, list[Any]]:
         """Returns the engine's settings that differ now, of those for which this run recorded a value."""
         recorded = {key: value for key, value in self.engine_settings.items() if value is not None}
+        recorded.pop("seed", None)  # Older runs gave their seed to the engine too, where it decided nothing.
         return differences(recorded, {key: effective.get(key) for key in recorded})
 
     def output_facts(self) -> dict[str, Any]:

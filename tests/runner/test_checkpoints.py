@@ -29,16 +29,15 @@ def test_checkpoints_run_in_step_order_and_only_once(project, script):
 
     checkpoint(project, "checkpoint-50")
     result = project.run("--checkpoints", "job")
-    assert [settings.model_folder.name for settings in script.starts] == [
-        f"checkpoint-{n}" for n in (20, 100, 50)
-    ]
+    assert [settings.model_folder.name for settings in script.starts] == ["checkpoint-20", "checkpoint-50"]
+    assert [settings.model_folder.name for settings in script.reloads] == ["checkpoint-100"]
     assert [line.split()[0] for line in result.stdout.splitlines() if "100.0%" in line] == ["20", "50", "100"]
     assert (project.out / "trial-checkpoints.html").read_text().count("<img") == 3
     assert sorted(load_results(project.out).collect()["checkpoint_step"].unique()) == [20, 50, 100]
 
     (project.folder / "job/checkpoint-20/generation_config.json").write_text("{}")
     assert project.summary("--checkpoints", "job")[0]["run"] != first[0]["run"]
-    assert len(script.starts) == 4
+    assert len(script.starts) == 3
 
 
 def test_each_checkpoint_is_one_opening_of_the_seal(project, script):

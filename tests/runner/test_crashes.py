@@ -30,7 +30,8 @@ def assert_resumes(project, script, out, digest, *flags):
     script.batches.clear()
     assert cli_json(*command(project, out, *flags))["outputs_digest"] == digest
     if not was_over:
-        assert sum(map(len, script.batches)) == (0 if was_complete else 10 - stored)
+        is_window = "generation.batching=continuous" in flags and stored < 10
+        assert sum(map(len, script.batches)) == (0 if was_complete else 10 if is_window else 10 - stored)
         assert load_results(out).collect()["row_id"].to_list() == [str(n) for n in range(10)]
     assert not list(out.glob("[!.]*/parts"))
     assert {json.loads(record.read_text())["status"] for record in out.glob("[!.]*/run.json")} == {"complete"}
@@ -153,7 +154,31 @@ def test_continuous_rows_are_stored_as_they_finish(project, script, monkeypatch,
     assert cli_json("report", "trial")["problems"] == 6
     script.__init__()
     summary = project.summary()
-    assert script.batches == [["Say 6", "Say 7", "Say 8", "Say 9"]]
+    assert script.batches == [[f"Say {n}" for n in range(10)]]
     assert summary["outputs_digest"] == fixed["outputs_digest"]
-    assert (fixed["determinism"], summary["determinism"]) == ("fixed_batches", "none")
-    assert "no guarantee" in cli("report", "trial").stdout
+    assert (fixed["determinism"], summary["determinism"]) == ("fixed_batches", "fixed_schedule")
+
+
+def test_a_resumed_run_makes_only_its_unfinished_windows_again(project, script):
+    project.problems([{"id": n, "problem": f"Say {n}", "answer": n} for n in range(70)])
+    project.write(generation={"batching": "continuous", "batch_size": 1})
+    stop_at(script, "Say 41")
+    project.run()
+    assert cli_json("report", "trial")["problems"] == 40
+    script.__init__()
+    assert project.summary()["correct"] == 70
+    assert [(batch[0], len(batch)) for batch in script.batches] == [("Say 32", 32), ("Say 64", 6)]
+
+
+def test_a_continuous_run_from_before_windows_resumes_as_it_began(project, script):
+    project.write(generation={"batching": "continuous"})
+    stop_at(script, "Say 7")
+    project.run()
+    file = project.only_run() / "run.json"
+    record = json.loads(file.read_text()) | {"determinism": "none"}
+    del record["tuning"]["window_problems"]
+    record["engine_settings"]["seed"] = 42
+    file.write_text(json.dumps(record))
+    script.__init__()
+    assert project.summary()["determinism"] == "none"
+    assert script.batches == [["Say 6", "Say 7", "Say 8", "Say 9"]]

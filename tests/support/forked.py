@@ -21,10 +21,10 @@ def context():
 class ForkedPopen:
     """Stands in for the Popen that starts a worker."""
 
-    def __init__(self, command, **_):
+    def __init__(self, command, env, **_):
         pipes = [multiprocessing.Pipe(duplex=False) for _ in range(3)]
         theirs, ours = (pipes[0][0], pipes[1][1], pipes[2][1]), (pipes[0][1], pipes[1][0], pipes[2][0])
-        self._process = context().Process(target=_serve, args=(theirs, dict(os.environ)))
+        self._process = context().Process(target=_serve, args=(theirs, env))
         self._process.start()
         self.pid = self._process.pid
         self.stdin, self.stdout, self.stderr = (

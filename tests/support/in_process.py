@@ -9,7 +9,7 @@ from evaluator.engines.local.worker import as_failure
 class InProcessWorker:
     is_usable = True
 
-    def __init__(self):
+    def __init__(self, variables):
         self._service = EngineService(lambda count: None)
 
     def log_to(self, log):
@@ -22,7 +22,7 @@ class InProcessWorker:
         [result] = self.stream(method, *arguments)
         return result
 
-    def stream(self, method, *arguments, on_tokens=None):
+    def stream(self, method, *arguments):
         try:
             result = getattr(self._service, method)(*arguments)
             yield from result if isinstance(result, Generator) else [result]

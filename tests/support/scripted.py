@@ -61,12 +61,16 @@ class Script:
         self.reply, self.draw = _box_the_last_word, _box_by_seed
         self.decodings = []
         self.starts = []
+        self.reloads = []
         self.batches = []
         self.closed = 0
 
     def __call__(self, settings):
         self.starts.append(settings)
         return self
+
+    def reload(self, settings):
+        self.reloads.append(settings)
 
     def generate(self, requests, decoding, on_step):
         texts = [bytes(list(request.token_ids)).decode() for request in requests]

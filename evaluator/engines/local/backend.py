@@ -1,7 +1,7 @@
 """What vLLM and transformers have in common: token ids in, token ids out."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -40,6 +40,9 @@ class Tuning:
     compiles: bool = True  # on a GPU
     schedules_ahead: bool = False
     widens_linear_layers: bool = False
+    kv_cache_limit: int = 0  # the most bytes that vLLM's layers may decide on, or 0 for no limit
+    # The problems in a window of a continuous run. An engine is started without knowing it.
+    window_problems: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)
@@ -55,16 +58,21 @@ class Memory:
 
 @dataclass(frozen=True)
 class EngineSettings:
-    """Everything that an engine is started with. Contracts with equal settings share one."""
+    """Everything that an engine is started with. Contracts with equal settings share one, whatever their weights."""
 
     engine: str
-    model_folder: Path
+    architecture: str  # is the same for models whose weights can take each other's place
+    model_folder: Path = field(compare=False)
+    model_revision: str = field(compare=False)
     dtype: str
-    seed: int
     device: str  # "cpu" or "cuda:N"
-    memory: Memory
+    memory: Memory = field(compare=False)
     tuning: Tuning
     tensor_parallel: int = 1
+
+    @property
+    def weights(self) -> tuple[Path, str]:
+        return self.model_folder, self.model_revision
 
     @property
     def uses_gpu_adapter_kernels(self) -> bool:
@@ -104,9 +112,12 @@ class Backend(Protocol):
     ) -> Iterator[Finished]:
         """Yields outputs as they end, with their end token, if any, and no padding.
 
-        Up to `max_num_seqs` requests run as one batch; more wait for a free place. Nothing from an
+        Up to `max_num_seqs` requests run as one batch; more wait, in order, for a free place. Nothing from an
         earlier call may affect this one. After each step, `on_step` gets the tokens made so far.
         """
+
+    def reload(self, settings: EngineSettings) -> None:
+        """Takes the weights of equal settings, and is then as if it had started with them."""
 
     def effective_settings(self) -> dict[str, object]:
         """Returns what the engine itself says it is running with."""

@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import Any
 
 from evaluator.contract.schema import Contract
 from evaluator.engines.interface import Workload
@@ -10,11 +11,11 @@ from evaluator.engines.local.backend import EngineSettings
 from evaluator.engines.local.environment import Machine
 from evaluator.engines.local.hardware import OLDEST_CARD
 from evaluator.engines.local.host import Host
-from evaluator.engines.local.memory import plan_memory, require_memory
+from evaluator.engines.local.memory import gib, has_memory, plan_memory, require_memory
 from evaluator.engines.local.model_files import fetch_description
 from evaluator.engines.local.prompts import Prompts, prepare_prompts
 from evaluator.engines.local.sampler import LocalSampler
-from evaluator.engines.local.tokenizer import shared_tokenizer
+from evaluator.engines.local.tokenizer import Tokenizer, shared_tokenizer
 from evaluator.engines.local.tuning import is_batch_invariant, tune
 from evaluator.engines.local.weights import Weights
 from evaluator.errors import EngineError, InputError
@@ -22,20 +23,22 @@ from evaluator.errors import EngineError, InputError
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class LocalEngine:
     """vLLM or transformers, as each contract says, on a host that the caller opens and closes."""
 
-    host: Host
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self._tokenizers: list[Tokenizer] = []  # While they are held, the next workloads share them.
+
+    def environment(self, contract: Contract) -> dict[str, Any]:
+        engine, has_adapter = contract.generation.engine, contract.model.adapter is not None
+        self.host.require_installed(engine, has_adapter=has_adapter)
+        return self.host.machine().environment_for(engine, has_adapter=has_adapter)
 
     def prepare(self, workloads: Sequence[Workload]) -> list[LocalSampler]:
         """Checks every workload before any runs, the quickest checks first."""
         host, request = self.host, self.host.request
         for workload in workloads:
-            if request.uses_ray and workload.contract.generation.batching != "fixed":
-                raise InputError(
-                    f'{workload.source}: replicas share out fixed batches. Set generation.batching to "fixed".'
-                )
             host.require_installed(
                 workload.contract.generation.engine, has_adapter=workload.contract.model.adapter is not None
             )
@@ -46,6 +49,7 @@ class LocalEngine:
             make_sampler(workload, prompts, host.weights(workload.contract.model), machine, host)
             for workload, prompts in zip(workloads, prepare_models(workloads, host, machine), strict=True)
         ]
+        self._tokenizers = [sampler.prompts.tokenizer for sampler in samplers]
         if machine.device == "cpu" and request.gpu_memory is not None:
             log.warning("--gpu-memory has no effect: this run is on the CPU.")
         unaided = {
@@ -101,24 +105,65 @@ def require_dtype(contract: Contract, machine: Machine) -> None:
 def make_sampler(
     workload: Workload, prompts: Prompts, weights: Weights, machine: Machine, host: Host
 ) -> LocalSampler:
-    model, generation = workload.contract.model, workload.contract.generation
-    gpu_memory = None if machine.device == "cpu" else host.request.gpu_memory
-    tuning = tune(workload.contract, prompts.room, prompts.facts, machine, weights)
-    settings = EngineSettings(
-        engine=generation.engine,
-        model_folder=weights.folder,
-        dtype=model.dtype,
-        seed=generation.seed,
-        device=machine.device,
-        memory=plan_memory(weights, tuning, prompts.facts, model.dtype, machine, gpu_memory),
-        tuning=tuning,
-        tensor_parallel=machine.tensor_parallel,
-    )
-    if settings.uses_gpu_adapter_kernels and model.dtype == "float32":
+    contract, share = workload.contract, host.request.gpu_memory
+    settings = engine_settings(contract, prompts, weights, machine, share)
+    if settings.uses_gpu_adapter_kernels and contract.model.dtype == "float32":
         raise InputError(
             f"{workload.source}: on a GPU, vLLM applies an adapter only in 16 bits. "
             "Set model.dtype to bfloat16, or generation.engine to transformers."
         )
-    require_memory(settings, tuning.kv_cache_bytes)
-    environment = machine.environment_for(generation.engine, has_adapter=model.adapter is not None)
+    require_fit(contract, prompts, weights, machine, settings)
+    if contract.generation.batching == "continuous":
+        idle = engine_settings(
+            contract, prompts, weights, replace(machine, free_bytes=machine.total_bytes), share
+        )
+        if idle != settings:
+            log.warning(
+                "Only %s of memory are free, so %s gets a smaller engine than on an idle machine. "
+                "It resumes and replays exactly, but a new run with more memory can round differently.",
+                *(gib(machine.free_bytes), contract.name),
+            )
+    has_adapter = contract.model.adapter is not None
+    environment = machine.environment_for(contract.generation.engine, has_adapter=has_adapter)
     return LocalSampler(workload, prompts, settings, environment, host)
+
+
+def engine_settings(
+    contract: Contract, prompts: Prompts, weights: Weights, machine: Machine, gpu_memory: float | None
+) -> EngineSettings:
+    model, facts, share = contract.model, prompts.facts, None if machine.device == "cpu" else gpu_memory
+    tuning = tune(contract, prompts.room, facts, machine, weights, share)
+    # Other families derive tensors from their weights as they load, which a reload might leave stale.
+    can_reload = facts.has_only_full_attention and model.adapter is None
+    return EngineSettings(
+        engine=contract.generation.engine,
+        architecture=(can_reload and weights.architecture) or f"{model.id}@{model.revision}",
+        model_folder=weights.folder,
+        model_revision=str(model.revision),
+        dtype=model.dtype,
+        device=machine.device,
+        memory=plan_memory(weights, tuning, facts, model.dtype, machine, share),
+        tuning=tuning,
+        tensor_parallel=machine.tensor_parallel,
+    )
+
+
+def require_fit(
+    contract: Contract, prompts: Prompts, weights: Weights, machine: Machine, settings: EngineSettings
+) -> None:
+    """Refuses settings that need too much memory. Each remedy that it names has been tried on the rules."""
+    generation = contract.generation
+
+    def fits_with(**keys: Any) -> bool:
+        changed = contract.model_copy(update={"generation": generation.model_copy(update=keys)})
+        saved = generation.max_new_tokens - changed.generation.max_new_tokens
+        shorter = replace(prompts, room=[max(1, tokens - saved) for tokens in prompts.room])
+        return has_memory(engine_settings(changed, shorter, weights, machine, settings.memory.share))
+
+    remedies = []
+    if not has_memory(settings):
+        if lowered := [key for key in ("batch_size", "max_new_tokens") if fits_with(**{key: 1})]:
+            remedies.append("lower " + " or ".join(f"generation.{key}" for key in lowered))
+        if generation.engine == "vllm" and fits_with(batching="continuous"):
+            remedies.append("pass --set generation.batching=continuous")
+    require_memory(settings, settings.tuning.kv_cache_bytes, remedies)

@@ -1,8 +1,8 @@
 """Starting, sharing and stopping engines, and putting their failures in a user's words."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from time import perf_counter
@@ -36,7 +36,7 @@ Start = Callable[[EngineSettings], Backend]
 
 BACKENDS: dict[str, Start] = {"vllm": vllm_backend.VllmBackend, "transformers": TransformersBackend}
 _FIRST_IMPORTS = ("torch", "transformers.models.auto.configuration_auto")
-_RUN_AGAIN = "Finished batches are kept, so mend the cause and run the command again."
+_RUN_AGAIN = "Finished rows are kept, so mend the cause and run the command again."
 _REINSTALL = "Mend that, or install again: remove .venv and run `make setup`."
 
 
@@ -67,7 +67,7 @@ class Host(Protocol):
     ) -> Generator[tuple[Result, float], None, None]:
         """Does each task on one engine. Yields results as they come, with the seconds that they add to the run.
 
-        `on_tokens` is told of new tokens while a task is under way, where the host can tell.
+        `on_tokens` is told of new tokens while a task is under way. A task may be begun again if its engine is lost.
         """
 
     def close(self) -> None: ...
@@ -98,11 +98,21 @@ def require_installed(engine: str, has_adapter: bool) -> None:
             )
 
 
+def outputs_of(steps: Iterable[Finished | int], on_tokens: OnTokens) -> Iterator[Finished]:
+    for step in steps:
+        if isinstance(step, int):
+            on_tokens(step)
+        else:
+            yield step
+
+
 class LocalHost:
     """Holds one engine at a time, in a worker process, for as long as the same settings are asked for."""
 
     def __init__(self, request: DeviceRequest, *, names_its_log: bool = True) -> None:
         self.request, self._names_its_log = request, names_its_log
+        self._variables = dict(os.environ)  # Each worker gets these, so that one inspection holds for all.
+        self._machine: Machine | None = None
         self._log: Path | None = None
         self._prepared: tuple[str, bool] | None = None
         self._settings: EngineSettings | None = None
@@ -112,8 +122,12 @@ class LocalHost:
         require_installed(engine, has_adapter)
 
     def machine(self) -> Machine:
-        with self._explained("torch failed to inspect this machine", _REINSTALL):
-            return cast(Machine, self._usable_worker().call("machine", self.request))
+        """Returns the machine as it was before an engine took memory and set variables, as a cold run finds it."""
+        worker = self._usable_worker()
+        if self._machine is None or self._prepared is None:
+            with self._explained("torch failed to inspect this machine", _REINSTALL):
+                self._machine = cast(Machine, worker.call("machine", self.request))
+        return self._machine
 
     def facts(self, folder: Path) -> ModelFacts:
         with self._explained("transformers failed to read the model's config", _REINSTALL):
@@ -160,14 +174,15 @@ class LocalHost:
     ) -> Generator[tuple[Result, float], None, None]:
         for task in tasks:
             started = perf_counter()
-            for result in work(task, partial(self.generate, on_tokens=on_tokens)):
+            for result in work(task, lambda requests: outputs_of(self.generate(requests), on_tokens)):
                 yield result, perf_counter() - started
                 started = perf_counter()
 
-    def generate(self, requests: Sequence[TokenRequest], on_tokens: OnTokens) -> Iterator[Finished]:
+    def generate(self, requests: Sequence[TokenRequest]) -> Iterator[Finished | int]:
+        """Yields outputs as they end, and about twice a second a count of new tokens."""
         assert self._settings is not None
         with self._explained(f"{self._settings.engine} failed to generate"):
-            yield from self._worker.stream("generate", requests, on_tokens=on_tokens)
+            yield from self._worker.stream("generate", requests)
 
     def close(self) -> None:
         self._worker.close()
@@ -179,7 +194,7 @@ class LocalHost:
         return self._worker
 
     def _start_worker(self) -> None:
-        self._worker = WorkerProcess()
+        self._worker = WorkerProcess(self._variables)
         self._prepared = self._settings = None
         self._worker.send("prepare", {}, _FIRST_IMPORTS)
 
@@ -193,6 +208,14 @@ class LocalHost:
             yield
         except WorkerFailure as failure:
             if failure.is_out_of_memory:
-                remedy = "There is too little memory: free some, or lower generation.batch_size."
+                is_by_share = (
+                    self._settings
+                    and self._settings.tuning.window_problems
+                    and self._settings.device != "cpu"
+                )
+                less = (
+                    "pass --fresh with a lower --gpu-memory" if is_by_share else "lower generation.batch_size"
+                )
+                remedy = f"There is too little memory: free some, or {less}."
             log = f" See {self._log}" if self._log and self._names_its_log else ""
             raise EngineError(f"{what} ({failure.cause}). {remedy}{log}") from failure

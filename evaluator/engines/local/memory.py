@@ -1,5 +1,6 @@
 """The memory that an engine needs, and the refusal when it cannot have it."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from evaluator.engines.local.backend import EngineSettings, Memory, Tuning
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 GIB = 1 << 30
 VALUE_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
-_WORKING_BYTES = {"cpu": GIB // 2, "cuda": 2 * GIB}  # activations, and CUDA graphs
+WORKING_BYTES = {"cpu": GIB // 2, "cuda": 2 * GIB}  # activations, and CUDA graphs
 _COPIES_OF_LOGITS = 8  # in float32; top_p sorts them
 
 
@@ -24,42 +25,53 @@ def weight_bytes(weights: "Weights", dtype: str, *, is_widened: bool) -> int:
     return weight_bytes(weights, "float32", is_widened=False) + output_layer
 
 
+def logit_bytes(facts: ModelFacts, draft_tokens: int) -> int:
+    """Returns the working memory that each sequence in flight adds."""
+    return 4 * _COPIES_OF_LOGITS * (1 + draft_tokens) * facts.vocabulary_size
+
+
 def plan_memory(
     weights: "Weights", tuning: Tuning, facts: ModelFacts, dtype: str, machine: Machine, share: float | None
 ) -> Memory:
     loaded = weight_bytes(weights, dtype, is_widened=tuning.widens_linear_layers)
-    logits = 4 * _COPIES_OF_LOGITS * tuning.max_num_seqs * (1 + tuning.draft_tokens) * facts.vocabulary_size
     return Memory(
         weights=loaded // machine.tensor_parallel,
-        working=logits + _WORKING_BYTES[machine.kind],
+        working=tuning.max_num_seqs * logit_bytes(facts, tuning.draft_tokens) + WORKING_BYTES[machine.kind],
         free=machine.free_bytes,
         total=machine.total_bytes,
         share=share,
     )
 
 
-def require_memory(settings: EngineSettings, cache_bytes: int) -> None:
-    """Refuses an engine that would not fit with a cache of this size, and names only remedies that can work."""
+def claimed_bytes(settings: EngineSettings) -> int:
+    return settings.memory.weights + settings.tuning.kv_cache_bytes + settings.memory.working
+
+
+def has_memory(settings: EngineSettings) -> bool:
+    memory = settings.memory
+    return claimed_bytes(settings) <= min(memory.free, memory.total * (memory.share or 1))
+
+
+def require_memory(settings: EngineSettings, cache_bytes: int, remedies: Sequence[str] = ()) -> None:
+    """Refuses an engine that would not fit with a cache of this size. `remedies` would make it need less."""
     memory, cards = settings.memory, settings.tensor_parallel
     needed = memory.weights + cache_bytes + memory.working
     where = settings.device if cards == 1 else f"the fullest of {cards} cards"
     allowed = memory.total * (memory.share or 0)
-    share = f"--gpu-memory {memory.share} is {_gib(allowed)}"
+    share = f"--gpu-memory {memory.share} is {gib(allowed)}"
     if needed > memory.total:
-        limit, has, remedy = memory.total, f"{where} has {_gib(memory.total)} in all", _larger(settings)
+        has, remedy = f"{where} has {gib(memory.total)} in all", _larger(settings)
     elif needed > memory.free:
-        limit, has, remedy = memory.free, f"{where} has {_gib(memory.free)} free", "Free some"
+        has, remedy = f"{where} has {gib(memory.free)} free", "Free some"
     elif memory.share and needed > allowed:
-        limit, has, remedy = int(allowed), share, "Raise it"
+        has, remedy = share, "Raise it"
     elif allowed > memory.free:
-        raise EngineError(f"too little memory: {share}, and {_gib(memory.free)} are free. Lower it.")
+        raise EngineError(f"too little memory: {share}, and {gib(memory.free)} are free. Lower it.")
     else:
         return
-    if memory.weights + _WORKING_BYTES[settings.device.partition(":")[0]] < min(limit, memory.free):
-        remedy += ", or lower generation.batch_size or generation.max_new_tokens"
     raise EngineError(
-        f"too little memory: this contract needs about {_gib(needed)} ({_gib(memory.weights)} of weights and "
-        f"{_gib(cache_bytes)} of cache), and {has}. {remedy}."
+        f"too little memory: this contract needs about {gib(needed)} ({gib(memory.weights)} of weights and "
+        f"{gib(cache_bytes)} of cache), and {has}. {', or '.join([remedy, *remedies])}."
     )
 
 
@@ -69,5 +81,5 @@ def _larger(settings: EngineSettings) -> str:
     return "Use a larger card, or several with --tensor-parallel"
 
 
-def _gib(count: float) -> str:
+def gib(count: float) -> str:
     return f"{count / GIB:.1f} GiB"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from evaluator.contract.model_pin import DESCRIPTION_FILES, WEIGHT_FILES, is_local
 from evaluator.contract.schema import Model
+from evaluator.contract.weight_files import Tensor
 from evaluator.errors import EngineError, first_line
 
 
@@ -16,6 +17,21 @@ def fetch_description(model: Model) -> Path:
 
 def fetch_weights(model: Model) -> Path:
     return _fetch(model, WEIGHT_FILES, "*.safetensors")
+
+
+def fetch_tensors(model: Model) -> dict[str, Tensor]:
+    """Returns a hub model's tensors, from the headers of its files alone."""
+    from huggingface_hub import get_safetensors_metadata
+    from huggingface_hub.utils import disable_progress_bars
+
+    try:
+        with disable_progress_bars():
+            files = get_safetensors_metadata(model.id, revision=model.revision).files_metadata.values()
+    except Exception as error:  # The hub client lets its HTTP library's errors through.
+        raise EngineError(
+            f"cannot read the sizes of the weights of {model.id} ({first_line(error)})."
+        ) from error
+    return {name: Tensor(each.shape, each.dtype) for file in files for name, each in file.tensors.items()}
 
 
 def _fetch(model: Model, patterns: Sequence[str], needed: str) -> Path:

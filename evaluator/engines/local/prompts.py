@@ -10,12 +10,12 @@ from typing import NamedTuple
 from evaluator.contract.templates import fill
 from evaluator.engines.interface import Prompt, Workload, as_prompt
 from evaluator.engines.local.model_facts import ModelFacts
+from evaluator.engines.local.sizing import power_of_two
 from evaluator.engines.local.tokenizer import Tokenizer
-from evaluator.engines.local.tuning import round_up
 from evaluator.errors import InputError
 from evaluator.hashing import text_sha256
 
-_TEMPLATE_ALLOWANCE = 128
+_TEMPLATE_ALLOWANCE = 256
 _ENCODED_AT_ONCE = 1024
 # An output put into a prompt can take more tokens than it was made of: a stray byte becomes three.
 _TOKENS_WHEN_READ_BACK = 3
@@ -102,7 +102,8 @@ def _room(workload: Workload, lengths: list[int], tokenizer: Tokenizer, context:
     """The template is rounded up, so that contracts that differ only in a short prompt ask for the same engine."""
     strategy, new_tokens = workload.contract.strategy, workload.contract.generation.max_new_tokens
     template = len(_encode(tokenizer, [workload.prompt_for("x")])[0].token_ids)
-    room = [length - template + round_up(template, _TEMPLATE_ALLOWANCE) + new_tokens for length in lengths]
+    allowance = power_of_two(max(template, _TEMPLATE_ALLOWANCE)) - template + new_tokens
+    room = [min(length + allowance, context or length + allowance) for length in lengths]
     for later in filter(None, (strategy.critique_template, strategy.revise_template)):
         outputs = later.count("{draft}") + later.count("{critique}")
         spare = _TEMPLATE_ALLOWANCE + new_tokens * (1 + outputs * _TOKENS_WHEN_READ_BACK)

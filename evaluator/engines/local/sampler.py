@@ -1,6 +1,6 @@
 """A workload on a backend: it tokenizes the requests, and turns the tokens that come back into text."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -30,9 +30,10 @@ from evaluator.engines.local.backend import (
 )
 from evaluator.engines.local.detokenizing import Detokenizer, StopCheck
 from evaluator.engines.local.host import Host
+from evaluator.engines.local.memory import require_memory
 from evaluator.engines.local.prompts import EncodedPrompt, GarbledPrompt, Prompts, prepare_prompts
 from evaluator.engines.local.tokenizer import Tokenizer
-from evaluator.errors import InputError
+from evaluator.errors import EngineError, InputError
 
 
 @dataclass(frozen=True)
@@ -45,18 +46,35 @@ class LocalSampler:
 
     @property
     def conditions(self) -> Conditions:
-        settings, is_fixed = self.settings, self.workload.contract.generation.batching == "fixed"
-        if settings.tuning.batch_invariant:
-            determinism = "fixed_batches" if is_fixed else "batch_invariant"
+        settings = self.settings
+        if settings.uses_gpu_adapter_kernels and not settings.tuning.batch_invariant:
+            determinism = "none"
+        elif self.workload.contract.generation.batching == "fixed":
+            determinism = "fixed_batches"
         else:
-            determinism = "fixed_batches" if is_fixed and not settings.uses_gpu_adapter_kernels else "none"
+            determinism = "batch_invariant" if settings.tuning.batch_invariant else "fixed_schedule"
         replicas, end_token_ids = self.host.request.replicas or 1, list(self.prompts.end_token_ids)
         return Conditions(
             settings.device, replicas, determinism, self.environment, vars(settings.tuning), end_token_ids
         )
 
+    @property
+    def window(self) -> int:
+        return self.settings.tuning.window_problems
+
+    @property
+    def sharing(self) -> tuple[Hashable, ...]:
+        settings = self.settings
+        return (settings.engine, settings.tuning.batch_invariant), settings, settings.weights
+
     def tuned(self, tuning: Mapping[str, Any]) -> "LocalSampler":
         settings, prompts = replace(self.settings, tuning=Tuning(**tuning)), self.prompts
+        try:
+            require_memory(settings, settings.tuning.kv_cache_bytes)
+        except EngineError as error:
+            raise EngineError(
+                f"{error} A stored run keeps its cache; --fresh sizes a new run anew."
+            ) from error
         if not settings.tuning.reads_tokenizer_file:
             tokenizer = Tokenizer(prompts.tokenizer.folder, from_file=False)
             try:

@@ -49,17 +49,19 @@ class EngineService:
             self._engine = None
             gc.unfreeze()  # A stopped engine's tensors are held in cycles, which vLLM hides from the collector.
             gc.collect()
-        self._settings, self._decoding = settings, decoding
+        before, self._settings, self._decoding = self._settings, settings, decoding
         if self._engine is None:
             self._engine = start(settings)
         else:
             print(
-                "This run shares the engine of the one before it, whose log has the start-up.",
-                file=sys.stderr,
+                "This run shares the engine of an earlier one, whose log has the start-up.", file=sys.stderr
             )
+            if before and before.weights != settings.weights:
+                self._engine.reload(settings)
         return self._engine.effective_settings()
 
     def generate(self, requests: Sequence[TokenRequest]) -> Iterator[Finished]:
+        """Yields outputs as they end. Between them, the owner gets counts of new tokens."""
         assert self._engine is not None
         reported, due = 0, monotonic() + _SECONDS_BETWEEN_COUNTS
 

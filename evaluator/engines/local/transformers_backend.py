@@ -19,6 +19,13 @@ _PADDING = 0  # masked out, so any token serves
 
 class TransformersBackend:
     def __init__(self, settings: EngineSettings) -> None:
+        self._load(settings)
+
+    def reload(self, settings: EngineSettings) -> None:
+        self.close()
+        self._load(settings)
+
+    def _load(self, settings: EngineSettings) -> None:
         import torch
         from transformers import AutoModelForCausalLM, GenerationConfig
 

@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
-from itertools import islice
+from itertools import count, islice
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -33,52 +33,83 @@ class VllmBackend:
         _ease_model_imports()
         config = vllm.EngineArgs(**engine_arguments(settings)).create_engine_config()
         self._engine = vllm.LLMEngine(config, _executor_class(config, settings), log_stats=False)
-        self._core = self._engine.engine_core.engine_core
+        self._client = self._engine.engine_core
+        self._core = self._client.engine_core
+        self._names = map(str, count())
         self._settings, self._tuning = settings, settings.tuning
         self._adapter_ids: dict[str, int] = {}
 
     def generate(
         self, requests: Sequence[TokenRequest], decoding: Decoding, on_step: OnTokens
     ) -> Iterator[Finished]:
+        """Talks to vLLM's core, as its output processor would spend Python on every token for nothing."""
         # A prefix left by an earlier batch was computed beside other prompts, and can change an output.
         if self._tuning.shares_prefixes and not self._engine.reset_prefix_cache():
             raise RuntimeError("the prefix cache could not be emptied")
-        from vllm.inputs import tokens_input
-
-        adapter = decoding.adapter and self._lora_request(decoding.adapter)
-        waiting = enumerate(requests)
-        running: dict[str, int] = {}  # how many tokens of each have been searched for a stop string
-        scheduler, ended_tokens = self._core.scheduler, 0
+        waiting, tokens = enumerate(requests), 0
+        running: dict[str, tuple[int, TokenOutput]] = {}
         while True:
-            # Nothing runs until step(), so the scheduler always meets a fixed batch whole and in order.
+            # Nothing runs until the next step, so the scheduler always meets a fixed batch whole and in order.
             for index, request in islice(waiting, self._tuning.max_num_seqs - len(running)):
-                running[str(index)] = 0
-                prompt, parameters = (
-                    tokens_input(list(request.token_ids)),
-                    _parameters(decoding, request.seed),
+                running[self._submit(request, decoding)] = (
+                    index,
+                    TokenOutput([], [] if decoding.logprobs else None),
                 )
-                self._engine.add_request(str(index), prompt, parameters, lora_request=adapter)
             if not running:
                 self._drain()
                 return
-            if not self._engine.has_unfinished_requests():
+            if not self._core.scheduler.has_unfinished_requests():
                 raise RuntimeError("vLLM dropped a request")
-            finished = [
-                (int(output.request_id), _output(output.outputs[0]))
-                for output in self._engine.step()
-                if self._has_ended(output, running, decoding)
-            ]
-            ended_tokens += sum(len(output.token_ids) for _, output in finished)
-            on_step(ended_tokens + sum(request.num_output_tokens for request in scheduler.running))
+            finished = []
+            for step in self._client.get_output().outputs:
+                tokens += len(step.new_token_ids)
+                if self._extend(running[step.request_id][1], step, decoding):
+                    finished.append(running.pop(step.request_id))
+            on_step(tokens)
             if finished:
                 yield finished
+
+    def reload(self, settings: EngineSettings) -> None:
+        self._engine.collective_rpc("reload_weights", kwargs={"weights_path": str(settings.model_folder)})
+
+    def _submit(self, request: TokenRequest, decoding: Decoding) -> str:
+        from vllm.inputs import tokens_input
+
+        name = next(self._names)
+        processed = self._engine.input_processor.process_inputs(
+            name,
+            tokens_input(list(request.token_ids)),
+            _parameters(decoding, request.seed),
+            supported_tasks=("generate",),
+            lora_request=decoding.adapter and self._lora_request(decoding.adapter),
+        )
+        processed.external_req_id = name
+        self._client.add_request(processed)
+        return name
+
+    def _extend(self, output: TokenOutput, step: Any, decoding: Decoding) -> bool:
+        """Adds a step's tokens to an output, and returns whether it has ended."""
+        token_ids, logprobs = output
+        if logprobs is not None and step.new_logprobs is not None:
+            logprobs += step.new_logprobs.logprobs[:, 0].tolist()
+        if step.finish_reason is not None:
+            if str(step.finish_reason) not in ("stop", "length"):
+                raise RuntimeError(f"a request ended as {str(step.finish_reason)!r}")
+            token_ids += step.new_token_ids
+            return True
+        for token in step.new_token_ids:  # An accepted draft brings several.
+            token_ids.append(token)
+            if decoding.should_stop and decoding.should_stop(token_ids):
+                self._client.abort_requests([step.request_id])
+                return True
+        return False
 
     def _drain(self) -> None:
         """Runs the step that was scheduled ahead of a batch's end, so that the next meets an empty engine."""
         while self._core.batch_queue or (
             self._tuning.schedules_ahead and self._core.scheduler.has_requests()
         ):
-            self._engine.step()
+            self._client.get_output()
 
     def _lora_request(self, adapter: Adapter) -> Any:
         from vllm.lora.request import LoRARequest
@@ -87,23 +118,6 @@ class VllmBackend:
         number = self._adapter_ids.setdefault(adapter.pin, len(self._adapter_ids) + 1)
         return LoRARequest(adapter.pin, number, adapter.folder)
 
-    def _has_ended(self, output: Any, running: dict[str, int], decoding: Decoding) -> bool:
-        name, result = output.request_id, output.outputs[0]
-        if output.finished:
-            if result.finish_reason not in ("stop", "length"):
-                raise RuntimeError(f"a request ended as {result.finish_reason!r}")
-        else:
-            # An accepted draft brings several tokens in one step.
-            lengths = range(running[name] + 1, len(result.token_ids) + 1)
-            running[name] = len(result.token_ids)
-            if not (
-                decoding.should_stop and any(decoding.should_stop(result.token_ids[:n]) for n in lengths)
-            ):
-                return False
-            self._engine.abort_request([name])
-        del running[name]
-        return True
-
     def effective_settings(self) -> dict[str, object]:
         import vllm.envs
 
@@ -111,7 +125,6 @@ class VllmBackend:
         return {
             "engine": "vllm",
             "dtype": str(config.model_config.dtype).removeprefix("torch."),
-            "seed": config.model_config.seed,
             "max_model_len": config.model_config.max_model_len,
             "max_num_seqs": config.scheduler_config.max_num_seqs,
             "max_num_batched_tokens": config.scheduler_config.max_num_batched_tokens,
@@ -149,8 +162,8 @@ class VllmBackend:
         }
 
     def close(self) -> None:
-        self._engine.engine_core.shutdown()
-        del self._engine
+        self._client.shutdown()
+        del self._engine, self._client, self._core
 
 
 def require_build(kind: str) -> None:
@@ -184,7 +197,8 @@ def _executor_class(config: Any, settings: EngineSettings) -> type:
             size = settings.tuning.kv_cache_bytes
             if settings.tuning.sizes_cache_by_layer:
                 size = cache_bytes(config, self.get_kv_cache_specs()[0], settings.tuning)
-                require_memory(settings, size)
+                can_shrink = settings.tuning.max_num_seqs > 1 and not settings.tuning.window_problems
+                require_memory(settings, size, ["lower generation.batch_size"] if can_shrink else [])
             config.cache_config.kv_cache_memory_bytes = size
             return [size for _ in super().determine_available_memory()]  # That call also warms the model up.
 
@@ -203,17 +217,8 @@ def _chosen_in_worker(worker: Any) -> dict[str, object]:
     }
 
 
-def _output(result: Any) -> TokenOutput:
-    token_ids = list(result.token_ids)
-    if result.logprobs is None:
-        return TokenOutput(token_ids)
-    return TokenOutput(
-        token_ids, [step[token].logprob for token, step in zip(token_ids, result.logprobs, strict=True)]
-    )
-
-
 def _parameters(decoding: Decoding, seed: int | None) -> Any:
-    from vllm.sampling_params import RequestOutputKind, SamplingParams
+    from vllm.sampling_params import SamplingParams
 
     temperature, top_p, top_k = decoding.sampling or (0.0, 1.0, 0)
     return SamplingParams(
@@ -232,5 +237,5 @@ def _parameters(decoding: Decoding, seed: int | None) -> Any:
         ignore_eos=True,  # vLLM's own idea of the end token; ours are the next line
         stop_token_ids=list(decoding.end_token_ids),
         detokenize=False,
-        output_kind=RequestOutputKind.CUMULATIVE if decoding.should_stop else RequestOutputKind.FINAL_ONLY,
+        skip_clone=True,
     )

@@ -14,7 +14,7 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
     arguments: dict[str, Any] = {
         "model": str(settings.model_folder),
         "dtype": settings.dtype,
-        "seed": settings.seed,
+        "seed": 0,  # Each request that draws has a seed of its own.
         "skip_tokenizer_init": True,
         "language_model_only": True,  # A vision tower would need the tokenizer, and memory.
         "trust_remote_code": False,
@@ -42,8 +42,9 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
             "model": "evaluator.engines.local.drafts.RepeatProposer",
             "num_speculative_tokens": tuning.draft_tokens,
         }
-    if tuning.widens_linear_layers:
-        arguments["worker_cls"] = "evaluator.engines.local.widening.WideningWorker"
+    if settings.device == "cpu":
+        worker = "WideningWorker" if tuning.widens_linear_layers else "CpuWorker"
+        arguments["worker_cls"] = f"evaluator.engines.local.vllm_cpu_workers.{worker}"
     if tuning.max_adapter_rank:
         arguments |= {"enable_lora": True, "max_loras": 1, "max_lora_rank": tuning.max_adapter_rank}
     if settings.device != "cpu":

@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from evaluator.contract.model_pin import ADAPTER_FILES
+from evaluator.contract.model_pin import ADAPTER_FILES, is_local
 from evaluator.contract.schema import Model
-from evaluator.contract.weight_files import Tensor, read_tensors
-from evaluator.engines.local.model_files import fetch_weights
+from evaluator.contract.weight_files import Tensor, has_whole_weights, read_tensors
+from evaluator.engines.local.model_files import fetch_tensors, fetch_weights
 from evaluator.errors import InputError
+from evaluator.hashing import value_sha256
 
 ADAPTER_RANKS = (16, 32, 64, 128, 256, 320, 512)  # from vLLM's list; small adapters share the first
 _LORA_TENSOR = re.compile(r"base_model\.model\.(.+)\.lora_([AB])\.weight")
@@ -22,6 +23,7 @@ _NOT_PLAIN = (
 )
 _PLAIN_STARTS = ("true", "false", "gaussian", "eva", "orthogonal")
 
+_NOT_ARCHITECTURE = {"_name_or_path", "transformers_version", "use_cache"}
 _FLOATS = ("F64", "F32", "F16", "BF16")
 
 
@@ -32,11 +34,23 @@ class Weights:
     quantised_bytes: int  # These stay as they are stored.
     largest_tensor: int  # in values
     adapter_rank: int
+    architecture: str | None = None  # a hash of all but the values, if other values can be loaded in place
 
 
 def inspect_weights(model: Model) -> Weights:
     folder = fetch_weights(model)
     tensors = {name: tensor for path in _weight_files(folder) for name, tensor in read_tensors(path).items()}
+    return _describe(model, folder, tensors)
+
+
+def preview_weights(model: Model, folder: Path) -> Weights:
+    """Returns what `inspect_weights` would, but reads the headers from the hub if the weights are not here."""
+    if is_local(model) or has_whole_weights(folder):
+        return inspect_weights(model)
+    return _describe(model, folder, fetch_tensors(model))
+
+
+def _describe(model: Model, folder: Path, tensors: Mapping[str, Tensor]) -> Weights:
     floats = [math.prod(tensor.shape) for tensor in tensors.values() if tensor.dtype in _FLOATS]
     return Weights(
         folder,
@@ -46,7 +60,16 @@ def inspect_weights(model: Model) -> Weights:
         ),
         largest_tensor=max(floats, default=0),
         adapter_rank=0 if model.adapter is None else _adapter_rank(Path(model.adapter), tensors, model.id),
+        architecture=_architecture(folder, tensors),
     )
+
+
+def _architecture(folder: Path, tensors: Mapping[str, Tensor]) -> str | None:
+    config = json.loads((folder / "config.json").read_bytes())
+    # vLLM ties an output layer that is stored although the config ties it only if its values allow that.
+    if "quantization_config" in config or (config.get("tie_word_embeddings") and "lm_head.weight" in tensors):
+        return None
+    return value_sha256([{key: config[key] for key in config.keys() - _NOT_ARCHITECTURE}, tensors])
 
 
 def _weight_files(folder: Path) -> list[Path]:

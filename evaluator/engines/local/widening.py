@@ -1,27 +1,29 @@
 """16-bit linear layers through float32 kernels, for CPUs that have no 16-bit instructions.
 
 The product of two 16-bit values is exact in float32, and each result is rounded back. So this is 16-bit arithmetic
-with float32 sums, as the emulated kernels do it, but in another order. vLLM imports this module in its worker.
+with float32 sums, as the emulated kernels do it, but in another order.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import torch
 from vllm.model_executor.layers import utils
 from vllm.model_executor.layers.vocab_parallel_embedding import ParallelLMHead
-from vllm.v1.worker.cpu_worker import CPUWorker
 
 _choose_kernel = utils.dispatch_cpu_unquantized_gemm
 
 
-class WideningWorker(CPUWorker):  # type: ignore[misc]
-    def load_model(self, **options: Any) -> None:
-        utils.dispatch_cpu_unquantized_gemm = choose_wide_kernel
-        try:
-            super().load_model(**options)
-        finally:
-            utils.dispatch_cpu_unquantized_gemm = _choose_kernel
+@contextmanager
+def widening() -> Iterator[None]:
+    """Layers whose weights are loaded meanwhile get wide kernels."""
+    utils.dispatch_cpu_unquantized_gemm = choose_wide_kernel
+    try:
+        yield
+    finally:
+        utils.dispatch_cpu_unquantized_gemm = _choose_kernel
 
 
 def choose_wide_kernel(layer: Any, remove_weight: bool) -> None:

@@ -23,7 +23,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class Message(NamedTuple):
-    kind: Literal["result", "tokens", "end", "error"]
+    kind: Literal["result", "end", "error"]
     value: Any = None
 
 
@@ -52,7 +52,7 @@ def serve(owner: int) -> None:
 
     from evaluator.engines.local.service import EngineService
 
-    service = EngineService(lambda count: reply(Message("tokens", count)))
+    service = EngineService(lambda count: reply(Message("result", count)))
     with suppress(EOFError, BrokenPipeError):
         failure = None
         while True:

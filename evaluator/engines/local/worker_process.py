@@ -7,10 +7,11 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import IO, Any, cast
 
 from evaluator.engines.local.worker import READY, Message, WorkerFailure
@@ -29,7 +30,8 @@ _STACK_DUMP = "Fatal Python error"
 class WorkerProcess:
     """Calls the methods of an `EngineService` in a child process, one at a time and in order."""
 
-    def __init__(self) -> None:
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self._variables = variables
         self._lock = threading.Lock()
         self._log: Path | None = None
         self._unlogged = self._tail = b""
@@ -40,8 +42,10 @@ class WorkerProcess:
         self._requests, self._replies = (
             cast(IO[bytes], pipe) for pipe in (self._process.stdin, self._process.stdout)
         )
-        self._reader = ThreadPoolExecutor(1, "engine-replies")
-        self._is_ready = self._is_busy = False
+        self._messages: SimpleQueue[Message | Exception] = SimpleQueue()
+        self._reader = threading.Thread(target=self._receive, name="engine-replies", daemon=True)
+        self._reader.start()
+        self._is_busy = False
 
     @property
     def is_usable(self) -> bool:
@@ -61,17 +65,12 @@ class WorkerProcess:
         [result] = self.stream(method, *arguments)
         return result
 
-    def stream(
-        self, method: str, *arguments: object, on_tokens: Callable[[int], None] = lambda count: None
-    ) -> Iterator[Any]:
+    def stream(self, method: str, *arguments: object) -> Iterator[Any]:
         """Yields a method's result, or each of its results if it is a generator."""
         self._is_busy = True
         self._write(method, arguments, wants_reply=True)
-        while (message := self._read()).kind not in ("end", "error"):
-            if message.kind == "tokens":
-                on_tokens(message.value)
-            else:
-                yield message.value
+        while (message := self._read()).kind == "result":
+            yield message.value
         self._is_busy = False
         if message.kind == "end":
             with self._lock:
@@ -93,7 +92,7 @@ class WorkerProcess:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(_EXIT_SECONDS)
         self._kill()
-        self._reader.shutdown()
+        self._reader.join(_EXIT_SECONDS)
         for pipe in (self._requests, self._replies):
             with suppress(OSError):
                 pipe.close()
@@ -106,6 +105,7 @@ class WorkerProcess:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
+                env=self._variables,
                 process_group=0,  # Ctrl-C is for the owner, who then ends the worker.
             )
         except OSError as error:
@@ -135,19 +135,27 @@ class WorkerProcess:
 
     def _read(self) -> Message:
         """Waits in short spells, as polars has the system restart a plain read that Ctrl-C interrupts."""
-        message = self._reader.submit(self._next_message)
-        while not wait([message], _POLL_SECONDS).done:
+        while True:
+            with suppress(Empty):
+                message = self._messages.get(timeout=_POLL_SECONDS)
+                break
             if self._process.poll() is not None:
                 self._kill()  # A child that it forked may hold the pipe open.
-        try:
-            return message.result()
-        except (EOFError, pickle.UnpicklingError):
-            raise self._death() from None
+        if isinstance(message, Message):
+            return message
+        self._messages.put(message)  # Nothing follows it, so any later call fails in the same way.
+        raise self._death() if isinstance(message, EOFError | pickle.UnpicklingError) else message
 
-    def _next_message(self) -> Message:
-        # Python's own start-up may have printed something first.
-        self._is_ready = self._is_ready or any(line.endswith(READY) for line in self._replies)
-        return cast(Message, pickle.load(self._replies))
+    def _receive(self) -> None:
+        """Takes each reply as it comes, so that an engine never waits for its owner."""
+        try:
+            any(
+                line.endswith(READY) for line in self._replies
+            )  # Python's start-up may print something first.
+            while True:
+                self._messages.put(pickle.load(self._replies))
+        except Exception as error:  # noqa: BLE001 - It is raised again in the thread that waits.
+            self._messages.put(error)
 
     def _with_logged_cause(self, failure: WorkerFailure) -> WorkerFailure:
         """vLLM logs some causes, such as those in its own workers, and raises only "see the logs"."""

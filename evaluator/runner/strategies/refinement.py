@@ -1,6 +1,6 @@
-"""Self-refinement: draft, critique and revise, each step for a whole batch."""
+"""Self-refinement: draft, critique and revise, each step for a whole batch or window."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Literal
 
@@ -17,13 +17,14 @@ def refine(
     contract: Contract,
     fits: Callable[[Prompt], bool],
     generate: Generate,
-) -> Attempts:
+) -> Iterator[Attempts]:
+    """Yields problems as their last revisions end."""
     strategy = contract.strategy
     drafts = {position: replace(attempt.calls[0], kept=True) for position, attempt in first.items()}
     calls = {position: [draft] for position, draft in drafts.items()}
     going = sorted(problems)
 
-    def step(template: str | None, role: Literal["critique", "revision"]) -> dict[int, Call]:
+    def step(template: str | None, role: Literal["critique", "revision"]) -> Iterator[dict[int, Call]]:
         requests = {}
         for position in going:
             values = {"critique": calls[position][-1].completion.text.strip()} if role == "revision" else {}
@@ -32,26 +33,25 @@ def refine(
                 seed = seed_for(contract.generation, problems[position], 0, len(calls[position]))
                 requests[position] = Request(prompt, seed)
         going[:] = requests
-        made = (
-            dict(each for finished in generate(list(requests.values())) for each in finished) if going else {}
-        )
-        return {
-            position: Call(made[index], call_index=len(calls[position]), role=role)
-            for index, position in enumerate(going)
-        }
+        for finished in generate(list(requests.values())) if going else ():
+            yield {
+                going[index]: Call(completion, call_index=len(calls[going[index]]), role=role)
+                for index, completion in finished
+            }
 
-    for _ in range(strategy.rounds or 0):
-        for position, critique in step(strategy.critique_template, "critique").items():
-            calls[position].append(critique)
-        for position, revision in step(strategy.revise_template, "revision").items():
-            is_kept = _keeps(strategy.keep, revision.completion, drafts[position].completion)
-            calls[position].append(replace(revision, kept=is_kept))
-            if is_kept:
-                drafts[position] = revision
-    return {
-        position: Attempt(made, "rounds_done" if position in going else "context_full")
-        for position, made in calls.items()
-    }
+    for rounds_left in reversed(range(strategy.rounds or 0)):
+        for critiques in step(strategy.critique_template, "critique"):
+            for position, critique in critiques.items():
+                calls[position].append(critique)
+        for revisions in step(strategy.revise_template, "revision"):
+            for position, revision in revisions.items():
+                is_kept = _keeps(strategy.keep, revision.completion, drafts[position].completion)
+                calls[position].append(replace(revision, kept=is_kept))
+                if is_kept:
+                    drafts[position] = revision
+            if not rounds_left:
+                yield {position: Attempt(calls.pop(position), "rounds_done") for position in revisions}
+    yield {position: Attempt(made, "context_full") for position, made in calls.items()}
 
 
 def _keeps(rule: str | None, revision: Completion, draft: Completion) -> bool:

@@ -26,7 +26,7 @@ from tests.support.remote import RemoteScript
 def test_dispatch_holds_a_bounded_number_of_results():
     started = []
     results = dispatch(
-        range(100), "abc", lambda worker, task: started.append(task) or task, None, lambda: None
+        range(100), "abc", lambda worker, task, tries: [started.append(task) or task], None, lambda: None
     )
     taken = []
     for result in results:
@@ -45,15 +45,16 @@ def test_dispatch_ends_when_no_worker_is_left():
 
 
 def test_replicas_that_died_idle_use_up_no_tries():
-    def work(worker, task):
+    def work(worker, task, tries):
         if worker == "dead":
             raise Lost("gone", by_its_task=False)
-        return task
+        time.sleep(0.01)
+        yield tries
 
     def no_room(worker):
         raise EngineError("no room")
 
-    assert list(dispatch([7], [*["dead"] * 4, "alive"], work, no_room, lambda: None)) == [7]
+    assert list(dispatch(range(3), [*["dead"] * 4, "alive"], work, no_room, lambda: None)) == [1, 1, 1]
 
 
 @contextmanager
@@ -163,7 +164,6 @@ class TestOnTwoNodes:
 
 def test_bad_requests_are_refused_before_ray_starts(project, script):
     assert_refused(project.run("--replicas=0"), "--replicas")
-    assert_refused(project.run("--replicas=2", "--set=generation.batching=continuous"), "fixed batches")
     assert_refused(project.run("--ray-address=nonsense"), "HOST:PORT")
     assert_refused(project.run("--tensor-parallel=2"), "1 attention heads")
 

@@ -34,21 +34,23 @@ def machine(device, cards=1):
     return Machine(device, cards, 40 * GIB, 80 * GIB, None if device == "cpu" else (9, 0), frozenset(), {})
 
 
-def tuned(room, device, facts=QWEN3, **overrides):
+def tuned(room, device, facts=QWEN3, free=80, share=None, **overrides):
     keys = {key.replace("__", "."): value for key, value in overrides.items()}
-    return tune(load_contract(ROOT / "contracts/baseline.toml", keys), room, facts, machine(device), WEIGHTS)
+    found = replace(machine(device), free_bytes=int(free * GIB))
+    return tune(load_contract(ROOT / "contracts/baseline.toml", keys), room, facts, found, WEIGHTS, share)
 
 
 def on_gpu(share=None, weights=WEIGHTS):
     chosen = tuned([800] * 1000, "cuda:1")
     memory = plan_memory(weights, chosen, QWEN3, "bfloat16", machine("cuda:1"), share)
-    return EngineSettings("vllm", Path("m"), "bfloat16", 42, "cuda:1", memory, chosen)
+    return EngineSettings("vllm", "qwen3", Path("m"), "0", "bfloat16", "cuda:1", memory, chosen)
 
 
-def test_the_cache_holds_the_largest_batch_in_whole_blocks():
-    chosen = tuned([10, 10, 10, 33, 300], "cpu", generation__batch_size=3, model__dtype="float32")
-    assert (chosen.kv_cache_blocks, chosen.max_num_seqs, chosen.max_model_len) == (2 + 10 + 1, 3, 320)
-    assert chosen.kv_cache_bytes == 13 * 32 * 28 * 2 * 8 * 128 * 4
+@pytest.mark.parametrize(("free", "blocks"), [(80, 64), (3.17, 42)])
+def test_the_cache_holds_the_largest_batch_and_is_rounded_up_if_there_is_room(free, blocks):
+    chosen = tuned([10, 10, 10, 330, 990], "cpu", free=free, generation__batch_size=3, model__dtype="float32")
+    assert (chosen.kv_cache_blocks, chosen.max_num_seqs, chosen.max_model_len) == (blocks + 1, 3, 1024)
+    assert chosen.kv_cache_bytes == (blocks + 1) * 32 * 28 * 2 * 8 * 128 * 4
 
 
 def test_drafts_are_for_float32_on_a_cpu_only():
@@ -57,9 +59,39 @@ def test_drafts_are_for_float32_on_a_cpu_only():
     assert not tuned([99], "cuda:0", model__dtype="float32").draft_tokens
 
 
-def test_continuous_batching_fills_a_quarter_of_the_card_and_is_batch_invariant():
-    chosen = tuned([800] * 1000, "cuda:0", generation__batching="continuous")
-    assert (chosen.max_num_seqs, chosen.batch_invariant) == (20 * GIB // (800 * 28 * 2 * 8 * 128 * 2), True)
+LONG = {"generation__do_sample": True, "generation__samples": 64, "generation__max_new_tokens": 32_000}
+
+
+def test_a_continuous_cache_follows_the_work_the_share_and_free_memory():
+    def cache_gib(room, **more):
+        return tuned(room, "cuda:0", generation__batching="continuous", **more).kv_cache_bytes / GIB
+
+    assert cache_gib([800] * 4) < 0.5
+    assert 54 < cache_gib([32_500] * 30, **LONG) < 58
+    assert 65 < cache_gib([32_500] * 30, share=0.9, **LONG) < 68
+    assert 3.5 < cache_gib([32_500] * 30, share=0.1, **LONG) < 5
+    crowded = [cache_gib([32_500] * 30, free=free, **LONG) for free in (19, 25, 31)]
+    assert 12 < crowded[0] == crowded[1] == crowded[2] < 15
+
+
+@pytest.mark.parametrize(
+    ("device", "keys", "problems"),
+    [
+        ("cuda:0", {}, 1024),
+        ("cuda:0", {"generation__batch_size": 2}, 64),
+        ("cuda:0", LONG, 4),
+        ("cuda:0", LONG | {"generation__samples": 1000}, 1),
+        ("cpu", {}, 256),
+    ],
+)
+def test_a_window_does_not_depend_on_memory(device, keys, problems):
+    for free in (80, 12):
+        chosen = tuned([800] * 5000, device, free=free, generation__batching="continuous", **keys)
+        assert chosen.window_problems == problems
+
+
+def test_what_is_batch_invariant():
+    assert tuned([800] * 1000, "cuda:0", generation__batching="continuous").batch_invariant
     assert not on_gpu().tuning.batch_invariant
     contract = load_contract(ROOT / "contracts/baseline.toml")
     adapted = contract.model_copy(update={"model": contract.model.model_copy(update={"adapter": "lora"})})
@@ -90,20 +122,13 @@ def test_only_a_long_run_on_a_gpu_compiles():
 @pytest.mark.parametrize(
     ("share", "weights_gib", "cache_gib", "ending"),
     [
-        (0.05, 1, 3, "is 4.0 GiB. Raise it, or lower generation.batch_size or generation.max_new_tokens."),
-        (0.05, 9, 3, "is 4.0 GiB. Raise it."),
+        (0.05, 1, 3, "is 4.0 GiB. Raise it."),
         (0.9, 1, 3, "40.0 GiB are free. Lower it."),
-        (
-            None,
-            1,
-            50,
-            "40.0 GiB free. Free some, or lower generation.batch_size or generation.max_new_tokens.",
-        ),
         (None, 50, 3, "40.0 GiB free. Free some."),
         (None, 90, 3, "80.0 GiB in all. Use a larger card, or several with --tensor-parallel."),
     ],
 )
-def test_a_refusal_names_only_remedies_that_can_work(share, weights_gib, cache_gib, ending):
+def test_a_refusal_names_the_limit_that_was_met(share, weights_gib, cache_gib, ending):
     weights = replace(WEIGHTS, float_values=0, quantised_bytes=weights_gib * GIB)
     with pytest.raises(EngineError) as refusal:
         require_memory(on_gpu(share, weights), cache_gib * GIB)
@@ -124,16 +149,14 @@ def test_a_draft_is_half_as_long_as_its_evidence(tokens, expected):
     assert draft(np.array(tokens, np.int32), 4) == expected
 
 
-def test_sampling_shares_the_prompt_and_neither_drafts_nor_chunks():
+def test_sampling_shares_the_prompt_never_drafts_and_on_a_cpu_reads_prompts_whole():
     for device in ("cpu", "cuda:0"):
         chosen = tuned(
-            [2048] * 3, device, model__dtype="float32", generation__do_sample=True, generation__samples=8
+            [2048] * 4, device, model__dtype="float32", generation__do_sample=True, generation__samples=8
         )
-        assert (chosen.max_num_seqs, chosen.kv_cache_blocks * chosen.block_size) == (
-            24,
-            24 * 2048 + chosen.block_size,
-        )
-        assert (chosen.shares_prefixes, chosen.draft_tokens, chosen.chunks_prompts) == (True, 0, False)
+        assert (chosen.max_num_seqs, (chosen.kv_cache_blocks - 1) * chosen.block_size) == (32, 32 * 2048)
+        assert (chosen.shares_prefixes, chosen.draft_tokens) == (True, 0)
+        assert chosen.chunks_prompts == (device != "cpu")
         assert chosen.max_num_batched_tokens >= 2048
 
 

@@ -138,7 +138,7 @@ def test_a_worker_outlasts_the_thread_that_started_it_and_noise_at_start_up(tmp_
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
 
     def start():
-        worker = WorkerProcess()
+        worker = WorkerProcess(os.environ)
         worker.call("prepare", {}, [])
         return worker
 
@@ -149,7 +149,7 @@ def test_a_worker_outlasts_the_thread_that_started_it_and_noise_at_start_up(tmp_
 
 
 def test_an_import_that_failed_in_the_background_is_reported_by_the_next_call():
-    with closing(WorkerProcess()) as worker:
+    with closing(WorkerProcess(os.environ)) as worker:
         worker.send("prepare", {}, ["no_such_library"])
         with pytest.raises(WorkerFailure, match="No module named 'no_such_library'"):
             worker.call("prepare", {}, [])

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from time import monotonic
 from typing import Any, NamedTuple
 
 from evaluator.contract.model_pin import require_same_files
@@ -18,6 +19,8 @@ from evaluator.engines.local.host import LocalHost, Start
 from evaluator.engines.local.weights import Weights
 from evaluator.errors import EvaluatorError
 from evaluator.version import __version__
+
+_SECONDS_BETWEEN_REPLIES = 0.2
 
 
 class Reply(NamedTuple):
@@ -58,8 +61,18 @@ class Replica:
         settings = replace(settings, model_folder=self.weights(model).folder)
         return self._host.use(settings, decoding, self._log, start)
 
-    def generate(self, requests: Sequence[TokenRequest]) -> Finished:
-        return [each for finished in self._host.generate(requests, lambda count: None) for each in finished]
+    def generate(self, requests: Sequence[TokenRequest]) -> tuple[list[Finished | int], bool]:
+        self._steps = self._host.generate(requests)
+        return self.go_on()
+
+    def go_on(self) -> tuple[list[Finished | int], bool]:
+        """Returns the engine's latest outputs and counts, and whether more will come."""
+        steps, due = [], monotonic() + _SECONDS_BETWEEN_REPLIES
+        for step in self._steps:
+            steps.append(step)
+            if monotonic() >= due:
+                return steps, True
+        return steps, False
 
     def close(self) -> None:
         self._host.close()

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 from threading import Event
 from time import monotonic, perf_counter
@@ -24,7 +25,7 @@ from evaluator.engines.local.backend import (
 )
 from evaluator.engines.local.environment import Machine
 from evaluator.engines.local.hardware import DeviceRequest, usable_cores
-from evaluator.engines.local.host import Result, Task
+from evaluator.engines.local.host import Result, Task, outputs_of
 from evaluator.engines.local.model_facts import ModelFacts, read_facts
 from evaluator.engines.local.replicas.actor import Replica, Reply
 from evaluator.engines.local.replicas.cluster import connected
@@ -34,6 +35,9 @@ from evaluator.errors import EngineError, EvaluatorError, first_line
 from evaluator.version import __version__
 
 PLACEMENT_SECONDS = 60
+SILENCE_SECONDS = 120  # An engine reports after each step, so this is the longest that a step may take.
+_PATIENCE_GROWTH = 4  # A task that is tried again may just have slow steps.
+_START_SECONDS = 1800
 _POLL_SECONDS = 1.0
 _STOP_SECONDS = 10
 
@@ -51,15 +55,20 @@ class ReplicaPool:
         self._stack = ExitStack()
         self._idle = Event()  # set when no thread should wait for a replica any longer
         self._log: Path | None = None
+        self._machine: Machine | None = None
 
     def require_installed(self, engine: str, *, has_adapter: bool) -> None:
         """Notes what to ask of the replicas once they start. The driver needs only a tokenizer."""
         self._engines[engine, has_adapter] = None
 
     def machine(self) -> Machine:
-        self._ray = self._stack.enter_context(connected(self._address, self._count))
-        self._plan_resources()
-        self._start(self._count)
+        self._idle.clear()
+        if self._machine is None:
+            self._ray = self._stack.enter_context(connected(self._address, self._count))
+            self._plan_resources()
+            self._start(self._count)
+        else:
+            self._refill()
         described = self._ask_all("describe", list(self._engines))
         first: Machine = described[0][2]
         self._environment = first.environment
@@ -68,7 +77,8 @@ class ReplicaPool:
         # Replicas on one CPU share its memory.
         sharing = Counter(name for name, _, machine in described if machine.device == "cpu")
         free = min(machine.free_bytes // max(1, sharing[name]) for name, _, machine in described)
-        return replace(first, free_bytes=free)
+        self._machine = replace(first, free_bytes=free)
+        return self._machine
 
     def facts(self, folder: Path) -> ModelFacts:
         return read_facts(folder)
@@ -77,7 +87,7 @@ class ReplicaPool:
         """Each replica imports its engine when it is first used."""
 
     def weights(self, model: Model) -> Weights:
-        weights: Weights = self._ask_all("weights", model)[0]
+        weights: Weights = self._ask_all("weights", model, seconds=inf)[0]  # It may download.
         self._models[weights.folder] = model.model_copy(update={"adapter": None, "adapter_revision": None})
         return weights
 
@@ -85,13 +95,7 @@ class ReplicaPool:
         self._log = log
         self._use = host.BACKENDS[settings.engine], self._models[settings.model_folder], settings, decoding
         self._idle.clear()
-        self._drop_the_dead()
-        while len(self._actors) < self._count:  # Some were lost during an earlier run of this command.
-            try:
-                self._enlist()
-            except EngineError as error:
-                _logger.warning("A replica could not be replaced: %s", error)
-                self._count = len(self._actors)
+        self._refill()
         self._effective, *others = self._ask_all("use", *self._use)
         for other in others:
             _require_equal(self._effective, other, "another replica's engine")
@@ -103,22 +107,25 @@ class ReplicaPool:
         work: Callable[[Task, GenerateTokens], Iterator[Result]],
         on_tokens: OnTokens,
     ) -> Generator[tuple[Result, float], None, None]:
-        def on_replica(actor: Actor, task: Task) -> list[Result]:
+        if len(tasks) < len(self._actors):
+            _logger.warning(
+                "Only %d of %d replicas have work. A lower generation.batch_size makes more batches or windows.",
+                *(len(tasks), len(self._actors)),
+            )
+
+        def on_replica(actor: Actor, task: Task, tries: int) -> Iterator[Result]:
             if not self._is_alive(actor):
                 raise Lost("it died while it was idle.", by_its_task=False)
-
-            def generate(requests: Sequence[TokenRequest]) -> Iterator[Finished]:
-                try:
-                    yield self._answer(actor.call.remote("generate", requests))
-                except EngineError as error:
-                    raise Lost(str(error)) from error
-
-            return list(work(task, generate))
+            seconds = SILENCE_SECONDS * _PATIENCE_GROWTH ** (tries - 1)
+            return work(
+                task, lambda requests: outputs_of(self._generate(actor, requests, seconds), on_tokens)
+            )
 
         def renew(lost: Actor) -> Actor:
             self._drop(lost)
             actor = self._enlist()
             with self._dropped_on_failure(actor):
+                self._answer(actor.call.remote("weights", self._use[1]), inf)
                 _require_equal(
                     self._effective, self._answer(actor.call.remote("use", *self._use)), "its engine"
                 )
@@ -126,7 +133,7 @@ class ReplicaPool:
 
         last = perf_counter()
         with closing(dispatch(tasks, list(self._actors), on_replica, renew, self._idle.set)) as results:
-            for result in (result for each in results for result in each):
+            for result in results:
                 before, last = last, perf_counter()
                 yield result, last - before
 
@@ -140,6 +147,30 @@ class ReplicaPool:
                     self._ray.wait(stopping, num_returns=len(actors), timeout=_STOP_SECONDS)
                 for actor in actors:
                     self._drop(actor)
+
+    def _generate(
+        self, actor: Actor, requests: Sequence[TokenRequest], seconds: float
+    ) -> Iterator[Finished | int]:
+        try:
+            steps, has_more = self._answer(actor.call.remote("generate", requests), seconds)
+            yield from steps
+            while has_more:
+                steps, has_more = self._answer(actor.call.remote("go_on"), seconds)
+                yield from steps
+        except EngineError as error:
+            raise Lost(str(error)) from error
+
+    def _refill(self) -> None:
+        """Replaces the replicas that were lost during or after an earlier run."""
+        for actor in list(self._actors):
+            if not self._is_alive(actor):
+                self._drop(actor)
+        while len(self._actors) < self._count:
+            try:
+                self._enlist()
+            except EngineError as error:
+                _logger.warning("A replica could not be replaced: %s", error)
+                self._count = len(self._actors)
 
     def _plan_resources(self) -> None:
         has, request = self._ray.cluster_resources(), self.request
@@ -202,14 +233,9 @@ class ReplicaPool:
             raise EngineError(str(error)) from error
 
     def _is_alive(self, actor: Actor) -> bool:
-        with suppress(EngineError):
-            return bool(self._get(actor.__ray_ready__.remote()))
+        with suppress(EngineError, TimeoutError):
+            return bool(self._get(actor.__ray_ready__.remote(), monotonic() + SILENCE_SECONDS))
         return False
-
-    def _drop_the_dead(self) -> None:
-        for actor in list(self._actors):
-            if not self._is_alive(actor):
-                self._drop(actor)
 
     def _drop(self, actor: Actor) -> None:
         with suppress(ValueError):
@@ -217,13 +243,17 @@ class ReplicaPool:
             if self._ray.is_initialized():  # Ray would start itself anew.
                 self._ray.kill(actor)
 
-    def _ask_all(self, method: str, *arguments: object) -> list[Any]:
+    def _ask_all(self, method: str, *arguments: object, seconds: float = _START_SECONDS) -> list[Any]:
         if not self._actors:
             raise EngineError("no replica is left. Finished runs are kept, so run the command again.")
-        return list(map(self._answer, [actor.call.remote(method, *arguments) for actor in self._actors]))
+        calls = [actor.call.remote(method, *arguments) for actor in self._actors]
+        return [self._answer(call, seconds) for call in calls]
 
-    def _answer(self, reference: object) -> Any:
-        reply: Reply = self._get(reference)
+    def _answer(self, reference: object, seconds: float = _START_SECONDS) -> Any:
+        try:
+            reply: Reply = self._get(reference, monotonic() + seconds)
+        except TimeoutError:
+            raise EngineError(f"a replica hung: it gave no sign of work for {seconds:g} s.") from None
         if reply.chatter and self._log is not None:
             with suppress(OSError), self._log.open("ab") as file:
                 file.write(reply.chatter)
@@ -231,7 +261,7 @@ class ReplicaPool:
             raise type(reply.error)(f"{reply.error}" + (f" See {self._log}" if self._log else ""))
         return reply.value
 
-    def _get(self, reference: object, deadline: float = float("inf")) -> Any:
+    def _get(self, reference: object, deadline: float) -> Any:
         """Waits for a result in short spells, so that a stopped run leaves no thread behind."""
         while not self._idle.is_set():
             try:
