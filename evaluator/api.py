@@ -49,5 +49,5 @@ def run(
     request = DeviceRequest(device, gpu_memory, tensor_parallel, replicas, ray_address)
     options = RunOptions(values, Path(out), fresh, unseal, trust_scorer)
     with closing(open_host(request)) as host:
-        [(_, folder)] = execute([Path(contract)], options, LocalEngine(host), TerminalProgress())
+        [(*_, folder)] = execute([Path(contract)], options, LocalEngine(host), TerminalProgress())
     return Run(folder.path, summarise_run(folder))

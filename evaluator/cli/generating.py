@@ -73,6 +73,7 @@ def _with_host(command: Callable[..., None]) -> Callable[..., None]:
 @_device_options
 @_ray_options
 @click.option("--fresh", is_flag=True, help="Start a new run even if an unfinished one could be resumed.")
+@click.option("--reuse", is_flag=True, help="Take a complete run with the same name, hashes and environment.")
 @click.option("--unseal", metavar="REASON", help="Run sealed problems, and enter that in the ledger.")
 @click.option("--trust-scorer", is_flag=True, help="Run the Python file that strategy.scorer names.")
 @click.option("--checkpoints", type=PATH, metavar="DIR", help="Evaluate each checkpoint in this folder.")
@@ -90,15 +91,17 @@ def run(
     from evaluator.runner.execute import RunOptions, execute
 
     options = RunOptions(parse_overrides(assignments), **flags)
-    folders, stdout = {}, sys.stdout  # While Ray is connected, sys.stdout is standard error.
+    found, stdout = {}, sys.stdout  # While Ray is connected, sys.stdout is standard error.
     with closing(execute(paths, options, LocalEngine(host), TerminalProgress())) as runs:
-        for index, folder in runs:
-            folders[index] = folder
+        for place, step, folder in runs:
+            found[place] = step, folder
             if not as_json and not options.checkpoints:
                 show(f"\n{summary_text(summarise_run(folder))}\n", stdout)
     host.close()
     if as_json or options.checkpoints:
-        summaries = [summarise_run(folder) for _, folder in sorted(folders.items())]
+        summaries = [
+            summarise_run(folder) | {"checkpoint_step": step} for _, (step, folder) in sorted(found.items())
+        ]
         if options.checkpoints:
             _show_steps(summaries, options.out, as_json)
         if as_json:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +10,6 @@ from evaluator.contract.model_pin import ADAPTER_FILES
 from evaluator.contract.weight_files import has_whole_weights
 from evaluator.errors import InputError
 from evaluator.runner.plan import Plan, make_plan
-from evaluator.store.folder import RunFolder, readable_runs
 
 _STEP = re.compile(r"(?!tmp|\.).*?([0-9]{1,18})")  # Trainers write into tmp-checkpoint-N first.
 
@@ -28,18 +27,6 @@ def checkpoint_plans(path: Path, overrides: Mapping[str, object], folder: Path) 
             settings["model.id"] = str(checkpoint)
         plans.append(replace(make_plan(path, settings, plans[0] if plans else None), checkpoint_step=step))
     return plans
-
-
-def finished_runs(plans: Sequence[Plan], out: Path) -> dict[int, RunFolder]:
-    """Returns the newest complete run of each checkpoint under the same rules, by the index of its plan."""
-    runs = [(folder, record) for folder, record in readable_runs(out) if folder.is_complete]
-    return {
-        index: folder
-        for index, plan in enumerate(plans)
-        for folder, record in runs
-        if (record.contract, record.checkpoint_step) == (plan.contract.name, plan.checkpoint_step)
-        and plan.hashes == record.hashes
-    }
 
 
 def _checkpoints(folder: Path) -> dict[int, Path]:

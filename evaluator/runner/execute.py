@@ -6,18 +6,20 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
+from typing import NamedTuple
 
 from evaluator.contract.model_pin import require_same_files
 from evaluator.engines.interface import Engine
 from evaluator.errors import EngineError, InputError, listed
 from evaluator.files import require_writable
 from evaluator.hashing import value_sha256
-from evaluator.runner.checkpoints import checkpoint_plans, finished_runs
+from evaluator.runner.checkpoints import checkpoint_plans
 from evaluator.runner.generation import Progress, generate
-from evaluator.runner.job import Job, prepare_jobs
+from evaluator.runner.job import Job, in_running_order, prepare_jobs
 from evaluator.runner.plan import Plan, make_plan
 from evaluator.runner.recorder import Recorder
 from evaluator.runner.resume import open_run, runs_to_resume
+from evaluator.runner.reuse import complete_runs
 from evaluator.runner.strategies.scorers import Scorer, load_scorer
 from evaluator.store.folder import RunFolder
 from evaluator.store.ledger import log_opening
@@ -35,12 +37,23 @@ class RunOptions:
     unseal: str | None = None
     trust_scorer: bool = False
     checkpoints: Path | None = None
+    reuse: bool = False
+
+    def __post_init__(self) -> None:
+        if self.fresh and self.reuse:
+            raise InputError("--fresh always generates, and --reuse avoids it. Give one.")
+
+
+class Done(NamedTuple):
+    place: int  # of its plan, in the order in which the plans were asked for
+    checkpoint_step: int | None
+    folder: RunFolder
 
 
 def execute(
     paths: Sequence[Path], options: RunOptions, engine: Engine, progress: Progress
-) -> Generator[tuple[int, RunFolder], None, None]:
-    """Checks every plan, and then yields each one's index and run as it completes."""
+) -> Generator[Done, None, None]:
+    """Checks every plan, and then yields each one's run as it completes."""
     out = options.out
     require_writable(out)
     plans = dict(enumerate(_plans(paths, options)))
@@ -50,16 +63,17 @@ def execute(
             (p.contract.name, value_sha256(p.hashes)) for p in plans.values()
         ):
             stack.enter_context(claimed(out, name, identity))
-        if options.checkpoints and not options.fresh:
-            for index, done in finished_runs(list(plans.values()), out).items():
-                log.info("Step %d is already done: %s", plans.pop(index).checkpoint_step, done.path)
-                yield index, done
+        if options.reuse or (options.checkpoints and not options.fresh):
+            for index, done in complete_runs(plans, out, engine if options.reuse else None).items():
+                plan = plans.pop(index)
+                log.info("%s is already done: %s", plan.title, done.path)
+                yield Done(index, plan.checkpoint_step, done)
         if not plans:
             return
-        jobs = list(zip(plans, prepare_jobs(list(plans.values()), engine), strict=True))
-        resumed = [None for _ in jobs] if options.fresh else runs_to_resume([job for _, job in jobs], out)
+        jobs = in_running_order(dict(zip(plans, prepare_jobs(list(plans.values()), engine), strict=True)))
+        resumed = [None for _ in jobs] if options.fresh else runs_to_resume(list(jobs.values()), out)
         completed: list[RunFolder] = []
-        for (index, job), folder in zip(jobs, resumed, strict=True):
+        for (index, job), folder in zip(jobs.items(), resumed, strict=True):
             if completed:  # A trainer may have rewritten a folder since it was pinned.
                 require_same_files(job.plan.contract.model, "this machine")
             with open_run(job, out, folder, completed, options.unseal) as writer:
@@ -68,7 +82,7 @@ def execute(
                     _fill(job, writer, progress, scorers[index])
                 writer.finish()
             completed.append(writer.folder)
-            yield index, writer.folder
+            yield Done(index, job.plan.checkpoint_step, writer.folder)
 
 
 def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
@@ -94,10 +108,8 @@ def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
 
 
 def _fill(job: Job, writer: RunWriter, progress: Progress, scorer: Scorer | None) -> None:
-    name, problems, log_file = job.plan.contract.name, job.plan.problems, writer.folder.log_file
+    name, problems, log_file = job.plan.title, job.plan.problems, writer.folder.log_file
     done = writer.stored_answers()
-    if job.plan.checkpoint_step is not None:
-        name += f" at step {job.plan.checkpoint_step}"
     wanted = [position for position, problem in enumerate(problems) if problem.row_id not in done]
     if not wanted:
         return

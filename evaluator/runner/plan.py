@@ -38,6 +38,11 @@ class Plan:
     checkpoint_step: int | None = None
 
     @property
+    def title(self) -> str:
+        step = "" if self.checkpoint_step is None else f" at step {self.checkpoint_step}"
+        return self.contract.name + step
+
+    @property
     def batches(self) -> list[range]:
         """Returns the positions of each batch's problems."""
         positions, size = range(len(self.problems)), self.contract.generation.batch_size

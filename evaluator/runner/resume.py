@@ -21,27 +21,40 @@ def runs_to_resume(jobs: Sequence[Job], out: Path) -> list[RunFolder | None]:
     runs = [
         (folder, record) for folder, record in reversed(readable_runs(out)) if record.origin == "generated"
     ]
-    chosen: list[RunFolder | None] = []
-    completed_earlier: set[str] = set()
-    for job in reversed(jobs):
-        new, found, passed_over = _new_record(job), None, None
-        for folder, record in runs:
-            # A run that still has parts/ was stopped at the latest while it cleaned up.
-            is_wanted = not folder.is_complete or folder.parts.exists() or record.run_id in completed_earlier
-            if not is_wanted or record.contract != new.contract or folder in chosen:
-                continue
-            if record.checkpoint_step != new.checkpoint_step:
-                continue
-            if differing := differences(_identity(record), _identity(new)):
-                passed_over = passed_over or (folder.path, ", ".join(differing))
-                continue
-            found = folder
-            completed_earlier.update(record.after_runs)
-            break
-        if found is None and passed_over:
-            log.warning("%s is not resumed, as it has another %s. Starting a new run.", *passed_over)
-        chosen.insert(0, found)
+    wanted = [_new_record(job) for job in jobs]
+    chosen: list[RunFolder | None] = [None for _ in jobs]
+
+    def choose_among(candidates: Sequence[tuple[RunFolder, RunRecord]]) -> None:
+        for index, new in reversed(list(enumerate(wanted))):
+            alike = (
+                folder
+                for folder, record in _namesakes(candidates, new)
+                if _identity(record) == _identity(new)
+            )
+            chosen[index] = chosen[index] or next((folder for folder in alike if folder not in chosen), None)
+
+    # A run that still has parts/ was stopped at the latest while it cleaned up.
+    unfinished = [
+        (folder, record) for folder, record in runs if not folder.is_complete or folder.parts.exists()
+    ]
+    choose_among(unfinished)
+    earlier = {run_id for folder, record in unfinished if folder in chosen for run_id in record.after_runs}
+    choose_among([(folder, record) for folder, record in runs if record.run_id in earlier])
+    for new, found in zip(wanted, chosen, strict=True):
+        if found is None and (others := [run for run in _namesakes(unfinished, new) if run[0] not in chosen]):
+            folder, record = others[0]
+            differing = ", ".join(differences(_identity(record), _identity(new)))
+            log.warning(
+                "%s is not resumed, as it has another %s. Starting a new run.", folder.path, differing
+            )
     return chosen
+
+
+def _namesakes(
+    runs: Sequence[tuple[RunFolder, RunRecord]], new: RunRecord
+) -> list[tuple[RunFolder, RunRecord]]:
+    keys = ("contract", "checkpoint_step")
+    return [(folder, record) for folder, record in runs if record.pick(*keys) == new.pick(*keys)]
 
 
 def open_run(
