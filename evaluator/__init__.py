@@ -8,7 +8,7 @@ from evaluator.version import __version__
 
 if TYPE_CHECKING:
     from evaluator.analysis.interface import compare_runs, report_run
-    from evaluator.api import Run, run
+    from evaluator.api import Run, Session, run
     from evaluator.scoring.rewards import make_reward, reward
     from evaluator.scoring.score import Score, score_output
     from evaluator.scoring.verifier import Verdict, verify
@@ -20,6 +20,7 @@ __all__ = [
     "InputError",
     "Run",
     "Score",
+    "Session",
     "Verdict",
     "__version__",
     "compare_runs",
@@ -38,6 +39,7 @@ _MODULES = {
     "report_run": "analysis.interface",
     "Run": "api",
     "run": "api",
+    "Session": "api",
     "make_reward": "scoring.rewards",
     "reward": "scoring.rewards",
     "Score": "scoring.score",

@@ -1,18 +1,20 @@
-"""Running a contract from Python."""
+"""Running contracts from Python."""
 
 import os
+import threading
+import weakref
 from collections.abc import Mapping
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
 from evaluator.analysis.summary import summarise_run
 from evaluator.engines.local.engine import LocalEngine
 from evaluator.engines.local.hardware import DeviceRequest
-from evaluator.engines.local.host import open_host
+from evaluator.engines.local.host import Host, open_host
+from evaluator.errors import InputError
 from evaluator.report.progress import TerminalProgress
 from evaluator.runner.execute import RunOptions, execute
 from evaluator.store.folder import RunFolder
@@ -30,6 +32,64 @@ class Run:
         return RunFolder(self.path).scan()
 
 
+class Session:
+    """Keeps its engine between runs, until `close` or the end of its `with` block. The arguments are the flags."""
+
+    def __init__(
+        self,
+        out: str | os.PathLike[str] = "results",
+        *,
+        device: str = "auto",
+        gpu_memory: float | None = None,
+        tensor_parallel: int = 1,
+        replicas: int | None = None,
+        ray_address: str | None = None,
+    ) -> None:
+        self._out, self._lock = Path(out), threading.Lock()
+        self._engine = LocalEngine(
+            open_host(DeviceRequest(device, gpu_memory, tensor_parallel, replicas, ray_address))
+        )
+        self._close = weakref.finalize(self, _close_in, os.getpid(), self._engine.host)
+
+    def run(
+        self,
+        contract: str | os.PathLike[str],
+        *,
+        overrides: Mapping[str, object] | None = None,
+        fresh: bool = False,
+        reuse: bool = False,
+        unseal: str | None = None,
+        trust_scorer: bool = False,
+    ) -> Run:
+        """Carries a contract out, with the outputs that a new engine would give."""
+        values = {
+            key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in (overrides or {}).items()
+        }
+        options = RunOptions(values, self._out, fresh, unseal, trust_scorer, reuse=reuse)
+        with self._lock:
+            if not self._close.alive:
+                raise InputError("this Session is closed. Open a new one.")
+            with self._engine.in_use():
+                [done] = execute([Path(contract)], options, self._engine, TerminalProgress())
+        return Run(done.folder.path, summarise_run(done.folder))
+
+    def close(self) -> None:
+        """Ends the engine, and returns when its memory is free."""
+        with self._lock:
+            self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def _close_in(owner: int, host: Host) -> None:
+    if os.getpid() == owner:  # A fork, such as a data loader's, must leave its parent's engine alone.
+        host.close()
+
+
 def run(
     contract: str | os.PathLike[str],
     *,
@@ -43,11 +103,17 @@ def run(
     tensor_parallel: int = 1,
     replicas: int | None = None,
     ray_address: str | None = None,
+    reuse: bool = False,
 ) -> Run:
     """Carries a contract out. `overrides` is `--set`, as in `{"data.subset": 8}`; the rest are the flags."""
-    values = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in (overrides or {}).items()}
-    request = DeviceRequest(device, gpu_memory, tensor_parallel, replicas, ray_address)
-    options = RunOptions(values, Path(out), fresh, unseal, trust_scorer)
-    with closing(open_host(request)) as host:
-        [(*_, folder)] = execute([Path(contract)], options, LocalEngine(host), TerminalProgress())
-    return Run(folder.path, summarise_run(folder))
+    with Session(
+        out,
+        device=device,
+        gpu_memory=gpu_memory,
+        tensor_parallel=tensor_parallel,
+        replicas=replicas,
+        ray_address=ray_address,
+    ) as session:
+        return session.run(
+            contract, overrides=overrides, fresh=fresh, reuse=reuse, unseal=unseal, trust_scorer=trust_scorer
+        )

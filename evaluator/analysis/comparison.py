@@ -63,10 +63,10 @@ def pair_up(baseline: StoredRun, runs: Sequence[StoredRun], *, common: bool, res
         )
     if rescore:
         baseline, runs = baseline.rescored_like(baseline), [run.rescored_like(baseline) for run in runs]
-    return [_pair(baseline, run, common) for run in runs]
+    return [pair_of(baseline, run, common=common) for run in runs]
 
 
-def _pair(baseline: StoredRun, run: StoredRun, common: bool) -> RunPair:
+def pair_of(baseline: StoredRun, run: StoredRun, *, common: bool) -> RunPair:
     keys = ["row_id", "reference", "problem_sha256"]
     with baseline.folder.reading():
         left = baseline.selected.select(keys).collect()
@@ -92,7 +92,7 @@ def _pair(baseline: StoredRun, run: StoredRun, common: bool) -> RunPair:
 
 
 def compare(pairs: Sequence[RunPair]) -> dict[str, Any]:
-    comparisons = [_compare(pair) for pair in pairs]
+    comparisons = list(map(_compare, pairs))
     _judge(comparisons)
     _judge(
         [

@@ -4,8 +4,9 @@ import click
 
 from evaluator.cli.contracts import check, init
 from evaluator.cli.gate import gate
-from evaluator.cli.generating import doctor, replay, run
+from evaluator.cli.generating import doctor, replay
 from evaluator.cli.reports import compare, export, report, runs, show_problem
+from evaluator.cli.running import run
 from evaluator.cli.scoring import rescore, score, verify
 from evaluator.cli.shell import Shell
 from evaluator.cli.splits import splits

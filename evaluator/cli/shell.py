@@ -48,6 +48,10 @@ def show(text: str, file: TextIO | None = None) -> None:
     click.echo(printable(text), file)
 
 
+def show_error(error: Exception) -> None:
+    click.echo(f"Error: {printable(_explain(error))}", err=True)
+
+
 def show_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2))
 
@@ -97,7 +101,7 @@ class Shell(click.Group):
         except Exception as error:  # noqa: BLE001 - Python's own status, 1, would read as "a check said no".
             if ctx.params["traceback"]:
                 click.echo(printable(traceback.format_exc()), err=True)
-            click.echo(f"Error: {printable(_explain(error))}", err=True)
+            show_error(error)
             sys.exit(error.exit_status if isinstance(error, EvaluatorError) else 3)
         finally:
             log.removeHandler(handler)

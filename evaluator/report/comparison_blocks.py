@@ -52,6 +52,15 @@ def comparison_blocks(result: Mapping[str, Any], *, list_rows: bool) -> list[Blo
     return blocks
 
 
+def brief_blocks(result: Mapping[str, Any]) -> list[Block]:
+    [comparison] = result["comparisons"]
+    return [
+        _paired(result, comparison),
+        _changes(comparison),
+        Block("Verdict", notes=[verdict_sentence(comparison)]),
+    ]
+
+
 def verdict_sentence(comparison: Comparison) -> str:
     baseline, run = names_of(comparison)
     said = _VERDICTS[comparison["verdict"]].format(run=run, baseline=baseline)

@@ -16,7 +16,7 @@ def load_tokenizer(model):
     return AutoTokenizer.from_pretrained(model[0], revision=model[1])
 
 
-def save_qwen3(folder, seed=0):
+def save_qwen3(folder, seed=0, **more):
     """Random weights, and a generation config that would ruin greedy decoding if it were obeyed."""
     import torch
     from transformers import Qwen3Config, Qwen3ForCausalLM
@@ -26,7 +26,7 @@ def save_qwen3(folder, seed=0):
     shape = {"num_hidden_layers": 2, "hidden_size": 128, "intermediate_size": 256, "head_dim": 64}
     heads = {"num_attention_heads": 2, "num_key_value_heads": 1}
     config = Qwen3Config(
-        vocab_size=len(tokenizer) + 64, initializer_range=0.2, eos_token_id=0, **shape, **heads
+        vocab_size=len(tokenizer) + 64, initializer_range=0.2, eos_token_id=0, **shape, **heads, **more
     )
     Qwen3ForCausalLM(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)

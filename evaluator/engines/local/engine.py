@@ -1,7 +1,9 @@
 """Checking workloads against the machine and their models, and sizing a backend for each."""
 
 import logging
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import replace
 from typing import Any
 
@@ -29,6 +31,19 @@ class LocalEngine:
     def __init__(self, host: Host) -> None:
         self.host = host
         self._tokenizers: list[Tokenizer] = []  # While they are held, the next workloads share them.
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Surrounds a run. Only bad input leaves the engine as it is: any other failure may have harmed it."""
+        try:
+            # Ray prints on standard output when a worker dies.
+            with redirect_stdout(sys.stderr) if self.host.request.uses_ray else nullcontext():
+                yield
+        except InputError:
+            raise
+        except BaseException:
+            self.host.release()
+            raise
 
     def environment(self, contract: Contract) -> dict[str, Any]:
         engine, has_adapter = contract.generation.engine, contract.model.adapter is not None

@@ -70,6 +70,9 @@ class Host(Protocol):
         `on_tokens` is told of new tokens while a task is under way. A task may be begun again if its engine is lost.
         """
 
+    def release(self) -> None:
+        """Ends the engines and frees their memory. The next run starts anew, and inspects the machine again."""
+
     def close(self) -> None: ...
 
 
@@ -183,6 +186,9 @@ class LocalHost:
         assert self._settings is not None
         with self._explained(f"{self._settings.engine} failed to generate"):
             yield from self._worker.stream("generate", requests)
+
+    def release(self) -> None:
+        self._worker.close()  # The next call finds it unusable, and replaces it.
 
     def close(self) -> None:
         self._worker.close()

@@ -5,11 +5,10 @@ import os
 import secrets
 import signal
 import socket
-import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -44,7 +43,6 @@ def connected(address: str | None, replicas: int) -> Iterator[Any]:
             return
         quiet = {"log_to_driver": False, "logging_level": logging.ERROR}
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="ray-", ignore_cleanup_errors=True))
-        stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints there when a worker dies.
         stack.callback(ray.shutdown)
         try:
             with _signals_kept():

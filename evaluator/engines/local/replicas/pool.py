@@ -137,6 +137,11 @@ class ReplicaPool:
                 before, last = last, perf_counter()
                 yield result, last - before
 
+    def release(self) -> None:
+        self.close()
+        self._count, self._machine = self.request.replicas or 1, None
+        self._engines.clear()
+
     def close(self) -> None:
         self._idle.set()
         with self._stack:

@@ -1,0 +1,149 @@
+"""`evaluator run`."""
+
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from evaluator.cli.hosting import device_options, ray_options, with_host
+from evaluator.cli.shell import (
+    PATH,
+    json_option,
+    out_option,
+    set_option,
+    show,
+    show_error,
+    show_json,
+    write_page,
+)
+from evaluator.errors import EvaluatorError
+
+if TYPE_CHECKING:
+    from evaluator.engines.local.engine import LocalEngine
+    from evaluator.engines.local.host import Host
+    from evaluator.runner.execute import Done, RunOptions
+
+Summary = dict[str, Any]
+
+
+@click.command()
+@click.argument("arguments", type=PATH, nargs=-1, metavar="[CONTRACT]...")
+@click.option(
+    "--contract", "paths", type=PATH, multiple=True, metavar="FILE", help="A contract; may be repeated."
+)
+@set_option
+@out_option
+@device_options
+@ray_options
+@click.option("--fresh", is_flag=True, help="Start a new run even if an unfinished one could be resumed.")
+@click.option("--reuse", is_flag=True, help="Take a complete run with the same name, hashes and environment.")
+@click.option("--watch", is_flag=True, help="Keep the engine; run again on each save or new checkpoint.")
+@click.option("--unseal", metavar="REASON", help="Run sealed problems, and enter that in the ledger.")
+@click.option("--trust-scorer", is_flag=True, help="Run the Python file that strategy.scorer names.")
+@click.option("--checkpoints", type=PATH, metavar="DIR", help="Evaluate each checkpoint in this folder.")
+@json_option
+@with_host
+def run(
+    host: "Host",
+    arguments: tuple[Path, ...],
+    paths: tuple[Path, ...],
+    assignments: tuple[str, ...],
+    watch: bool,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Carry contracts out, and print their summaries."""
+    from evaluator.contract.overrides import parse_overrides
+    from evaluator.engines.local.engine import LocalEngine
+    from evaluator.runner.execute import RunOptions
+
+    if not (paths := paths + arguments):
+        raise click.UsageError("Give a contract, as in: evaluator run contracts/quickstart.toml")
+    options = RunOptions(parse_overrides(assignments), **flags)
+    if watch:
+        _watch(paths, options, LocalEngine(host), as_json)
+        return
+    summaries = _carry_out(paths, options, LocalEngine(host), as_json)
+    host.close()
+    if as_json:
+        show_json(summaries if len(paths) > 1 or options.checkpoints else summaries[0])
+
+
+def _carry_out(
+    paths: Sequence[Path], options: "RunOptions", engine: "LocalEngine", as_json: bool
+) -> list[Summary]:
+    """Prints what a reader wants as it comes, and returns the summaries in the order that was asked for."""
+    from evaluator.analysis.summary import summarise_run
+    from evaluator.report.progress import TerminalProgress
+    from evaluator.report.summary import summary_text
+    from evaluator.runner.execute import execute
+
+    def summary_of(done: "Done") -> Summary:
+        step = {"checkpoint_step": done.checkpoint_step} if options.checkpoints else {}
+        return summarise_run(done.folder) | step
+
+    finished, stdout = [], sys.stdout
+    with engine.in_use(), closing(execute(paths, options, engine, TerminalProgress())) as runs:
+        for done in runs:
+            finished.append(done)
+            if not as_json and not options.checkpoints:
+                show(f"\n{summary_text(summary_of(done))}\n", stdout)
+    summaries = list(map(summary_of, sorted(finished)))  # Only now are all openings of a seal in the ledger.
+    if options.checkpoints:
+        _show_steps(summaries, options.out, as_json)
+    return summaries
+
+
+def _show_steps(summaries: list[Summary], out: Path, as_json: bool) -> None:
+    from evaluator.report.document import as_terminal
+    from evaluator.report.series import step_blocks
+    from evaluator.report.web.page import steps_page
+
+    if not as_json:
+        show(f"\n{as_terminal(step_blocks(summaries))}\n")
+    write_page(out / f"{summaries[0]['contract']}-checkpoints.html", steps_page(summaries))
+
+
+def _watch(paths: Sequence[Path], options: "RunOptions", engine: "LocalEngine", as_json: bool) -> None:
+    from evaluator.commands.watching import saved_contracts
+    from evaluator.report.comparison_blocks import brief_blocks
+    from evaluator.report.document import as_terminal
+
+    last: dict[Path, Summary] = {}
+    for path in saved_contracts(paths, options.checkpoints):
+        # --fresh would make every checkpoint again whenever one appears.
+        now = replace(options, fresh=False) if options.checkpoints and path in last else options
+        try:
+            *earlier, latest = _carry_out([path], now, engine, as_json)
+            before, last[path] = earlier[-1] if earlier else last.get(path), latest
+            comparison = before and _difference(before, latest)
+        except (EvaluatorError, OSError) as error:
+            if isinstance(error, BrokenPipeError):
+                raise
+            show_error(error)
+            continue
+        if as_json:
+            click.echo(json.dumps(latest | {"comparison": comparison and comparison["comparisons"][0]}))
+        elif comparison:
+            show(f"{as_terminal(brief_blocks(comparison))}\n")
+
+
+def _difference(before: Summary, after: Summary) -> dict[str, Any] | None:
+    """Compares each run under its own scoring, since that may be what was edited."""
+    from evaluator.analysis.comparison import DifferentProblems, compare, pair_of
+    from evaluator.analysis.stored_run import StoredRun
+    from evaluator.store.folder import RunFolder
+
+    if before["run"] == after["run"]:
+        return None
+    baseline, latest = (StoredRun.open(RunFolder(Path(summary["run"]))) for summary in (before, after))
+    try:
+        return compare([pair_of(baseline, latest, common=True)])
+    except DifferentProblems:
+        click.echo("There is no paired difference: the last run had none of these problems.", err=True)
+        return None
