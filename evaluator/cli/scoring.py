@@ -65,9 +65,10 @@ def score(
 @click.argument("run")
 @set_option
 @out_option
+@click.option("--trust-scorer", is_flag=True, help="Run the Python file that strategy.scorer names.")
 @json_option
-def rescore(run: str, assignments: tuple[str, ...], out: Path, as_json: bool) -> None:
-    """Score a run's stored outputs again, as a new run."""
+def rescore(run: str, assignments: tuple[str, ...], out: Path, trust_scorer: bool, as_json: bool) -> None:
+    """Score a run's stored outputs again, or select among them anew, as a new run."""
     from evaluator.analysis.summary import summarise_run
     from evaluator.commands import rescoring
     from evaluator.contract.overrides import parse_overrides
@@ -76,7 +77,7 @@ def rescore(run: str, assignments: tuple[str, ...], out: Path, as_json: bool) ->
     from evaluator.store.lookup import find_run
 
     source = find_run(run, out)
-    rescored = rescoring.rescore(source, parse_overrides(assignments), out)
+    rescored = rescoring.rescore(source, parse_overrides(assignments), out, trust_scorer=trust_scorer)
     summary = summarise_run(rescored.folder)
     if as_json:
         show_json(summary | {"source_run": str(source.path), "changed": rescored.changed})

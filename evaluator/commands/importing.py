@@ -12,6 +12,7 @@ from evaluator.contract.schema import FORMAT_VERSION
 from evaluator.data.leakage.held_out import known_manifests, overlaps
 from evaluator.data.output_file import OutputFile
 from evaluator.data.problems import Problem, data_hash, select
+from evaluator.errors import InputError
 from evaluator.files import require_writable
 from evaluator.hashing import file_sha256
 from evaluator.runner.provenance import provenance
@@ -32,6 +33,10 @@ log = logging.getLogger(__name__)
 
 def import_outputs(file: OutputFile, overrides: Mapping[str, object], out: Path) -> RunFolder:
     require_writable(out)
+    if keys := [key for key in overrides if key.startswith("strategy.")]:
+        raise InputError(
+            f"--set {keys[0]}: score the file without it, and then pass it to `evaluator rescore`."
+        )
     name = re.sub(r"[^\w.+-]+", "_", Path(file.path.name.removesuffix(".gz")).stem, flags=re.ASCII)
     contract = scoring_contract_from(
         {"format_version": FORMAT_VERSION, "name": name.lstrip(".+-")[:100] or "scored"}, overrides

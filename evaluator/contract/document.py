@@ -14,6 +14,8 @@ from evaluator.contract.schema import Contract, ScoringContract, Table
 from evaluator.errors import InputError, first_line
 from evaluator.text_encoding import encoding_of
 
+SELECTING_KEYS = ("strategy.kind", "strategy.scorer")
+
 
 def load_contract(
     path: Path, overrides: Mapping[str, object] | None = None, *, pins_scorer: bool = True
@@ -55,13 +57,31 @@ def load_contract(
 
 
 def scoring_contract_from(values: dict[str, Any], overrides: Mapping[str, object]) -> ScoringContract:
-    """Returns the contract of a run that generates nothing, in which only the name and the scoring can be set."""
-    if fixed := [key for key in overrides if key != "name" and not key.startswith("scoring.")]:
+    """Returns the contract of a run that generates nothing, with another name, scoring or way to select."""
+    if fixed := [
+        key for key in overrides if key not in ("name", *SELECTING_KEYS) and not key.startswith("scoring.")
+    ]:
         raise InputError(
-            f"--set {fixed[0]}: the outputs exist already, so only name and scoring keys can be set."
+            f"--set {fixed[0]}: the outputs exist already, so only name and scoring keys, strategy.kind and "
+            "strategy.scorer can be set."
         )
+    selects_anew = any(key in overrides for key in SELECTING_KEYS)
+    if selects_anew:
+        old = values.get("strategy", {}).get("kind", "single")
+        new = overrides.get("strategy.kind", "best_of_n")  # A scorer alone can only mean this.
+        if "self_refine" in (old, new) and old != new:
+            raise InputError(
+                "--set strategy: self_refine makes calls of its own, so a rescore can neither choose nor leave it. "
+                "Run a contract with the other method."
+            )
+        if new != old or "strategy.scorer" in overrides:
+            values["strategy"] = {"kind": new}
     apply_overrides(values, overrides)
-    return validate(Contract if "model" in values else ScoringContract, values, "the run's rules")
+    where = "the run's rules"
+    contract = validate(Contract if "model" in values else ScoringContract, values, where)
+    if "strategy.scorer" in overrides:
+        return contract.model_copy(update={"strategy": pin_scorer(contract.strategy, Path.cwd(), where)})
+    return contract
 
 
 def _is_folder(model_id: str) -> bool:
@@ -85,6 +105,8 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def to_toml(contract: ScoringContract) -> str:
     values = contract.model_dump(exclude_none=True)
-    values["scoring"] = values.pop("scoring")  # Last, in the order of the work.
+    values |= {
+        table: values.pop(table) for table in ("strategy", "scoring")
+    }  # Last, in the order of the work.
     # A multi-line string would turn a CRLF in the template into LF.
     return tomli_w.dumps(values, multiline_strings="\\r" not in repr(values))

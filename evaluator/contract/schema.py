@@ -213,6 +213,7 @@ class ScoringContract(Table):
 
     format_version: FormatVersion
     name: Name
+    strategy: Strategy = Strategy()
     scoring: Scoring = Scoring()
 
 
@@ -221,7 +222,6 @@ class Contract(ScoringContract):
     data: Data
     prompt: Prompt
     generation: Generation
-    strategy: Strategy = Strategy()
 
     @model_validator(mode="after")
     def _strategy_fits_generation(self) -> Self:
@@ -241,8 +241,5 @@ class Contract(ScoringContract):
 
     @property
     def needs_logprobs(self) -> bool:
-        return (
-            self.generation.logprobs
-            or self.strategy.scorer == MEAN_LOGPROB
-            or self.strategy.keep == "if_likelier"
-        )
+        """Several samples always have them, so that a rescore can select among them by any method."""
+        return self.generation.logprobs or self.generation.samples > 1 or self.strategy.keep == "if_likelier"

@@ -72,7 +72,8 @@ class Recorder:
             "refinement_end": attempt.refinement_end,
         }
         completions = [call.completion for call in attempt.calls]
-        scores = selection_scores(contract.strategy, self._scorer, problem.text, completions)
+        outputs, logprobs = [each.text for each in completions], [each.mean_logprob for each in completions]
+        scores = selection_scores(contract.strategy, self._scorer, problem.text, outputs, logprobs)
         rows = [
             {
                 **shared,

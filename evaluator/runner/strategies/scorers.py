@@ -8,7 +8,6 @@ from pathlib import Path
 from types import ModuleType
 
 from evaluator.contract.schema import Strategy
-from evaluator.engines.interface import Completion
 from evaluator.errors import InputError, first_line
 from evaluator.hashing import text_sha256
 
@@ -16,13 +15,15 @@ Scorer = Callable[[str, list[str]], list[float]]
 
 
 def selection_scores(
-    strategy: Strategy, scorer: Scorer | None, problem: str, completions: Sequence[Completion]
+    strategy: Strategy,
+    scorer: Scorer | None,
+    problem: str,
+    outputs: list[str],
+    logprobs: Sequence[float | None],
 ) -> Sequence[float | None]:
     if strategy.kind != "best_of_n":
-        return [None for _ in completions]
-    if scorer is None:
-        return [completion.mean_logprob for completion in completions]
-    return scorer(problem, [completion.text for completion in completions])
+        return [None for _ in outputs]
+    return logprobs if scorer is None else scorer(problem, outputs)
 
 
 def load_scorer(strategy: Strategy, *, is_trusted: bool) -> Scorer | None:
