@@ -24,7 +24,7 @@ BASICS = {
 MAY_IMPORT = {
     **dict.fromkeys(("contract", "scoring", "store", "shipped"), frozenset()),
     "data": {"contract", "scoring", "shipped"},
-    "engines": {"contract"},
+    "engines": {"contract", "scoring"},
     "analysis": {"contract", "store", "scoring"},
     "runner": {"contract", "data", "engines", "scoring", "store"},
     "commands": {"contract", "data", "engines", "runner", "scoring", "shipped", "store"},

@@ -7,6 +7,7 @@ from evaluator.analysis import tables
 from evaluator.analysis.budget import budget_curve, budgets_up_to
 from evaluator.analysis.cost_curves import cost_curve, method_settings
 from evaluator.analysis.diagnostics import count_diagnostics, tokens_after_last_box
+from evaluator.analysis.early_stops import early_stops
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import summarise_run
 from evaluator.errors import InputError
@@ -30,7 +31,14 @@ def build_report(run: StoredRun, by: Sequence[str] = (), *, full: bool = False) 
             "verify_methods": tables.verify_methods(selected),
             "unsupported": tables.unsupported(selected),
             **dict.fromkeys(
-                ("diagnostics", "tokens_after_last_box", "budget_curve", "cost_curve", "vote_at_k")
+                (
+                    "diagnostics",
+                    "tokens_after_last_box",
+                    "stop_after",
+                    "budget_curve",
+                    "cost_curve",
+                    "vote_at_k",
+                )
             ),
             "left_out": [],
         }
@@ -45,6 +53,7 @@ def build_report(run: StoredRun, by: Sequence[str] = (), *, full: bool = False) 
         else:
             report["diagnostics"] = count_diagnostics(selected)
             report["tokens_after_last_box"] = tokens_after_last_box(selected)
+            report["stop_after"] = early_stops(run)
             if run.can_be_cut:
                 budgets = budgets_up_to(run.token_limit or 0)
                 report["budget_curve"] = budget_curve(selected, budgets, run.rules)

@@ -77,12 +77,8 @@ def rescore(
 
 def _require_choice(source: RunFolder, strategy: Strategy) -> None:
     with source.reading():
-        has_samples, lacks_logprobs = (
-            source.scan()
-            .select(pl.len() > pl.col("selected").sum(), pl.col("mean_logprob").has_nulls())
-            .collect()
-            .row(0)
-        )
+        facts = source.scan().select(pl.len() > pl.col("selected").sum(), pl.col("mean_logprob").has_nulls())
+        has_samples, lacks_logprobs = facts.collect().row(0)
     if strategy.kind != "single" and not has_samples:
         raise InputError(
             f"{source.path} has one output for each problem, which leaves {strategy.kind} no choice. "

@@ -142,6 +142,7 @@ class Generation(Table):
     batch_size: int = Field(ge=1)
     batching: Literal["fixed", "continuous"] = "fixed"
     stop: list[Text] = []
+    stop_after: Annotated[list[Literal["box", "loop"]], AfterValidator(lambda rules: sorted(set(rules)))] = []
     logprobs: bool = False
 
     @model_validator(mode="before")

@@ -13,6 +13,7 @@ from evaluator.contract.schema import Contract
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 Integers = NDArray[np.int32]
+FinishReason = Literal["eos", "stop", "length", "box", "loop"]
 
 
 class Message(NamedTuple):
@@ -31,7 +32,7 @@ class Request(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Completion:
     text: str
-    finish_reason: Literal["eos", "stop", "length"]
+    finish_reason: FinishReason
     prompt_sha256: str  # of the exact text that the model got
     input_tokens: int
     output_tokens: int
@@ -64,6 +65,7 @@ class Conditions(NamedTuple):
     environment: dict[str, Any]
     tuning: dict[str, Any]
     end_token_ids: list[int]
+    opens_thought: bool
 
 
 class Sampler(Protocol):

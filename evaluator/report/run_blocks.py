@@ -49,6 +49,7 @@ def detail_blocks(report: Report) -> list[Block]:
         _quantiles(report),
         *(_histogram(kind, lengths) for kind, lengths in report["lengths"].items()),
         _cost(report),
+        _early_stops(report),
         _budget(report),
         _samples(report),
         _method(report),
@@ -146,6 +147,20 @@ def _cost(report: Report) -> Block:
         ("spent after the last box", number(report["tokens_after_last_box"])),
     ]
     return Block("Cost in tokens", (), rows)
+
+
+def _early_stops(report: Report) -> Block:
+    rows = [
+        (
+            rule,
+            number(counts["stopped"]),
+            f"{counts['tokens_saved']:,} ({counts['tokens_saved'] / report['output_tokens']:.1%})",
+            f"{counts['verdicts_changed']:,} ({counts['gained']:,} gained, {counts['lost']:,} lost)",
+        )
+        for rule, counts in (report["stop_after"] or {}).items()
+    ]
+    headings = ("rule", "outputs stopped", "tokens saved", "verdicts changed")
+    return Block("What generation.stop_after would have done", headings, rows)
 
 
 def _budget(report: Report) -> Block:

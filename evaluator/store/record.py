@@ -36,6 +36,7 @@ class OutputFacts(BaseModel):
     tuning: dict[str, Any] = {}
     engine_settings: dict[str, Any] = {}
     end_token_ids: list[int] = []
+    opens_thought: bool | None = None
 
 
 class RunRecord(OutputFacts):

@@ -28,12 +28,14 @@ from evaluator.engines.local.backend import (
     TokenRequest,
     Tuning,
 )
-from evaluator.engines.local.detokenizing import Detokenizer, StopCheck
+from evaluator.engines.local.detokenizing import Detokenizer
 from evaluator.engines.local.host import Host
 from evaluator.engines.local.memory import require_memory
 from evaluator.engines.local.prompts import EncodedPrompt, GarbledPrompt, Prompts, prepare_prompts
+from evaluator.engines.local.stop_check import StopCheck, StopRules
 from evaluator.engines.local.tokenizer import Tokenizer
 from evaluator.errors import EngineError, InputError
+from evaluator.scoring.stopping import opens_thought
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,14 @@ class LocalSampler:
             determinism = "fixed_batches"
         else:
             determinism = "batch_invariant" if settings.tuning.batch_invariant else "fixed_schedule"
-        replicas, end_token_ids = self.host.request.replicas or 1, list(self.prompts.end_token_ids)
         return Conditions(
-            settings.device, replicas, determinism, self.environment, vars(settings.tuning), end_token_ids
+            device=settings.device,
+            replicas=self.host.request.replicas or 1,
+            determinism=determinism,
+            environment=self.environment,
+            tuning=vars(settings.tuning),
+            end_token_ids=list(self.prompts.end_token_ids),
+            opens_thought=self._stop_rules.in_thought,
         )
 
     @property
@@ -118,9 +125,18 @@ class LocalSampler:
         )
 
     @cached_property
+    def _stop_rules(self) -> StopRules:
+        generation, prompt = self.workload.contract.generation, self.workload.prompt_for("x")
+        return StopRules(
+            generation.stop, generation.stop_after, opens_thought(self.prompts.tokenizer.as_sent(prompt))
+        )
+
+    @cached_property
     def _detokenizer(self) -> Detokenizer:
-        prompts, stop = self.prompts, self.workload.contract.generation.stop
-        return Detokenizer(prompts.tokenizer, prompts.facts.vocabulary_size, prompts.end_token_ids, stop)
+        prompts = self.prompts
+        return Detokenizer(
+            prompts.tokenizer, prompts.facts.vocabulary_size, prompts.end_token_ids, self._stop_rules
+        )
 
     @property
     def _decoding(self) -> Decoding:
@@ -130,7 +146,9 @@ class LocalSampler:
         return Decoding(
             generation.max_new_tokens,
             self.prompts.end_token_ids,
-            StopCheck(self.prompts.tokenizer, generation.stop) if generation.stop else None,
+            StopCheck(self.prompts.tokenizer, self._stop_rules)
+            if generation.stop or generation.stop_after
+            else None,
             Sampling(generation.temperature, generation.top_p, top_k)
             if generation.temperature and generation.top_p
             else None,

@@ -18,6 +18,7 @@ from evaluator.imports import import_quietly
 # Some chat templates print today's date, which would make one contract a new prompt every day.
 _TEMPLATE_DATE = datetime(2025, 1, 1)
 _EXCERPT = 30
+INCOMPLETE = "\ufffd"  # what a token decodes to if it has only part of a character
 
 
 class Tokenizer:

@@ -1,0 +1,42 @@
+"""What each rule of `generation.stop_after` would have done to a run that was made without it."""
+
+from typing import Any
+
+import polars as pl
+
+from evaluator.analysis.stored_run import StoredRun
+from evaluator.scoring.score import score
+from evaluator.scoring.stopping import RULES, began_in_thought, stops
+
+_ROWS_AT_ONCE = 256
+
+
+def early_stops(run: StoredRun) -> dict[str, dict[str, int]] | None:
+    """Counts every output, not only the selected ones. None where a stop would have changed later prompts."""
+    if run.token_limit is None or run.strategy == "self_refine":
+        return None
+    unused = [rule for rule in RULES if rule not in run.contract["generation"].get("stop_after", ())]
+    found = {rule: dict.fromkeys(("stopped", "tokens_saved", "gained", "lost"), 0) for rule in unused}
+    rows = run.rows.select(
+        "output", "output_token_ids", "output_token_ends", "finish_reason", "reference", "correct"
+    )
+    for batch in rows.collect_batches(chunk_size=_ROWS_AT_ONCE) if unused else ():
+        _count(batch, run, found)
+    return {
+        rule: counts | {"verdicts_changed": counts["gained"] + counts["lost"]}
+        for rule, counts in found.items()
+    }
+
+
+def _count(batch: pl.DataFrame, run: StoredRun, found: dict[Any, dict[str, int]]) -> None:
+    rules, opens_thought = run.rules, run.record.opens_thought
+    for output, ids, ends, finish_reason, reference, was_right in zip(*batch, strict=True):
+        in_thought = began_in_thought(output) if opens_thought is None else opens_thought
+        written = ids.to_list()[: -1 if finish_reason == "eos" else None]
+        for tokens, characters, rule in stops(found, output, written, ends.to_numpy(), in_thought=in_thought):
+            is_right = score(output[:characters], reference, rules).correct
+            counts = found[rule]
+            counts["stopped"] += 1
+            counts["tokens_saved"] += len(ids) - tokens
+            counts["gained"] += is_right and not was_right
+            counts["lost"] += was_right and not is_right
