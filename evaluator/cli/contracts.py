@@ -1,23 +1,27 @@
 """The commands that take or write contracts."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
+from evaluator.cli.hosting import device_options
 from evaluator.cli.shell import PATH, contract_option, json_option, set_option, show, show_json
+from evaluator.engines.local.hardware import DeviceRequest
 
 
 @click.command()
 @contract_option
 @set_option
+@device_options
 @json_option
-def check(paths: tuple[Path, ...], assignments: tuple[str, ...], as_json: bool) -> None:
-    """Validate a contract, and show its hashes, prompt and cost."""
+def check(paths: tuple[Path, ...], assignments: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Validate a contract, and show its hashes, prompt, cost and memory."""
     from evaluator.commands.check import check_contract
     from evaluator.contract.overrides import parse_overrides
     from evaluator.report.check import check_text
 
-    checks = [check_contract(path, parse_overrides(assignments)) for path in paths]
+    checks = [check_contract(path, parse_overrides(assignments), DeviceRequest(**flags)) for path in paths]
     if as_json:
         show_json(checks if len(paths) > 1 else checks[0])
     else:

@@ -5,10 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from evaluator.contract.schema import Contract
+from evaluator.engines.local.engine import engine_settings, require_fit
+from evaluator.engines.local.environment import inspect_machine
+from evaluator.engines.local.hardware import DeviceRequest
+from evaluator.engines.local.host import require_installed
+from evaluator.engines.local.memory import claimed_bytes
 from evaluator.engines.local.model_facts import read_facts
 from evaluator.engines.local.model_files import fetch_description
 from evaluator.engines.local.prompts import Prompts, prepare_prompts
 from evaluator.engines.local.tokenizer import shared_tokenizer
+from evaluator.engines.local.weights import Weights, preview_weights
 from evaluator.errors import EngineError, shorten
 from evaluator.runner.plan import Plan, make_plan
 from evaluator.scoring.verifier.verdict import read
@@ -16,7 +23,7 @@ from evaluator.scoring.verifier.verdict import read
 log = logging.getLogger(__name__)
 
 
-def check_contract(path: Path, overrides: Mapping[str, object]) -> dict[str, Any]:
+def check_contract(path: Path, overrides: Mapping[str, object], request: DeviceRequest) -> dict[str, Any]:
     plan = make_plan(path, overrides)
     contract = plan.contract
     sealed = plan.sealed_row_ids
@@ -24,6 +31,7 @@ def check_contract(path: Path, overrides: Mapping[str, object]) -> dict[str, Any
     prompt = shown and plan.render(shown.text)
     max_output = plan.calls * contract.generation.max_new_tokens
     tokens = dict.fromkeys(("input_tokens", "longest_prompt_tokens", "max_total_tokens", "context_length"))
+    memory = None
     try:
         folder = fetch_description(contract.model)
         facts = read_facts(folder)
@@ -33,6 +41,10 @@ def check_contract(path: Path, overrides: Mapping[str, object]) -> dict[str, Any
     else:
         prompt = shown and prompts.tokenizer.as_sent(plan.prompt_for(shown.text))
         tokens = _token_figures(plan, prompts)
+        try:
+            memory = _memory(contract, prompts, preview_weights(contract.model, folder), request)
+        except EngineError as error:
+            log.warning("The memory is unknown: %s", error)
     return {
         "contract": contract.name,
         "model_id": contract.model.id,
@@ -46,6 +58,7 @@ def check_contract(path: Path, overrides: Mapping[str, object]) -> dict[str, Any
         **plan.hashes,
         **tokens,
         "max_output_tokens": max_output,
+        "memory": memory,
         "prompt": prompt,
         "prompt_row_id": shown and shown.row_id,
         "example_row_ids": list(plan.examples.row_ids),
@@ -61,6 +74,30 @@ def check_contract(path: Path, overrides: Mapping[str, object]) -> dict[str, Any
             if (fault := read(problem.reference).fault)
         ],
         "row_ids": [problem.row_id for problem in plan.problems],
+    }
+
+
+def _memory(contract: Contract, prompts: Prompts, weights: Weights, request: DeviceRequest) -> dict[str, Any]:
+    """A contract that does not fit here is still valid, as it may be meant for another machine."""
+    require_installed("transformers", has_adapter=False)
+    machine = inspect_machine(request)
+    settings, refusal = engine_settings(contract, prompts, weights, machine, request.gpu_memory), None
+    try:
+        require_fit(contract, prompts, weights, machine, settings)
+    except EngineError as error:
+        refusal = str(error)
+    memory, tuning = settings.memory, settings.tuning
+    return {
+        "device": machine.device,
+        "claimed_bytes": claimed_bytes(settings),
+        "weight_bytes": memory.weights,
+        "cache_bytes": tuning.kv_cache_bytes,
+        "working_bytes": memory.working,
+        "free_bytes": memory.free,
+        "total_bytes": memory.total,
+        "sequences": tuning.max_num_seqs,
+        "window_problems": tuning.window_problems or None,
+        "refusal": refusal,
     }
 
 

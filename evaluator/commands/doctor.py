@@ -15,7 +15,7 @@ from evaluator.engines.interface import Completion, Request
 from evaluator.engines.local.engine import make_sampler, prepare_models, require_dtype
 from evaluator.engines.local.environment import Machine
 from evaluator.engines.local.host import LocalHost
-from evaluator.engines.local.memory import GIB
+from evaluator.engines.local.memory import GIB, claimed_bytes
 from evaluator.engines.local.prerequisites import require_compiler, require_driver
 from evaluator.engines.local.prompts import Prompts
 from evaluator.engines.local.sampler import LocalSampler
@@ -163,7 +163,7 @@ class _Doctor:
         self.sampler = make_sampler(self.plan.workload, self.prompts, self.weights, self.machine, self._host)
         memory, tuning = self.sampler.settings.memory, self.sampler.settings.tuning
         self.figures["tuning"] = vars(tuning)
-        needed = memory.weights + memory.working + tuning.kv_cache_bytes
+        needed = claimed_bytes(self.sampler.settings)
         return f"the run needs about {needed / GIB:.1f} GiB, and {memory.free / GIB:.1f} GiB are free"
 
     def generate(self) -> str:

@@ -14,11 +14,14 @@ _REFERENCES_SHOWN = 20
 def check_text(check: Mapping[str, Any]) -> str:
     row_ids = check["row_ids"]
     shown = ", ".join(row_ids[:_IDS_SHOWN]) + (", ..." if len(row_ids) > _IDS_SHOWN else "")
+    memory, work = check["memory"], counted(check["batches"], "batch", "batches")
+    if memory and memory["window_problems"]:
+        work = counted(-(-check["problems"] // memory["window_problems"]), "window")
     facts = [
         ("model", model_name(check["model_id"], check["model_revision"])),
         (
             "problems",
-            f"{check['problems']:,} of {check['split']}, in {counted(check['batches'], 'batch', 'batches')}",
+            f"{check['problems']:,} of {check['split']}, in {work}",
         ),
         ("row ids", shown),
         *((name, check[name]) for name in ("generation_hash", "data_hash", "scoring_hash")),
@@ -32,6 +35,7 @@ def check_text(check: Mapping[str, Any]) -> str:
             "total tokens",
             "unknown" if check["max_total_tokens"] is None else f"at most {check['max_total_tokens']:,}",
         ),
+        *(_memory(memory) if memory else [("memory", "unknown")]),
     ]
     parts = [
         "\n".join([f"{check['contract']}: the contract is valid", *labelled([*facts, *_asides(check)], 16)])
@@ -51,6 +55,21 @@ def check_text(check: Mapping[str, Any]) -> str:
     if check["prompt"] is not None:
         parts.append(f"--- prompt of row {check['prompt_row_id']} ---\n{check['prompt']}--- end ---")
     return "\n\n".join(parts)
+
+
+def _memory(memory: Mapping[str, Any]) -> list[tuple[str, str]]:
+    claimed, weights, cache, working, free = (
+        f"{memory[f'{name}_bytes'] / 2**30:.1f}" for name in ("claimed", "weight", "cache", "working", "free")
+    )
+    sequences = counted(memory["sequences"], "sequence")
+    return [
+        ("memory", f"about {claimed} GiB on {memory['device']}, where {free} are free"),
+        (
+            "",
+            f"{weights} of weights, {working} to work in, {cache} of cache for {sequences}",
+        ),
+        *([("does not fit", memory["refusal"])] if memory["refusal"] else []),
+    ]
 
 
 def _asides(check: Mapping[str, Any]) -> list[tuple[str, str]]:

@@ -236,6 +236,35 @@ def test_too_little_memory_is_refused_before_loading(project, script, monkeypatc
     assert not script.starts
 
 
+def test_check_shows_the_memory_that_a_run_claims(project, script):
+    memory = cli_json("check", "--contract", project.contract)["memory"]
+    project.summary()
+    [settings] = script.starts
+    assert (memory["cache_bytes"], memory["weight_bytes"]) == (settings.tuning.kv_cache_bytes, 4)
+    assert "about 0.5 GiB on cpu" in cli("check", "--contract", project.contract, "--device=cpu").stdout
+
+
+@pytest.mark.parametrize(
+    ("generation", "free_mib", "remedies"),
+    [
+        ({}, 0.5, ["batch_size", "max_new_tokens", "batching"]),
+        ({"do_sample": True, "samples": 8}, 1, ["max_new_tokens", "batching"]),
+        ({"batching": "continuous"}, 0.12, ["max_new_tokens"]),
+        ({}, 0, []),
+    ],
+)
+def test_a_refusal_names_the_remedies_that_work(project, script, monkeypatch, generation, free_mib, remedies):
+    monkeypatch.setattr(
+        hardware, "free_and_total_memory", lambda device: (int((512 + free_mib) * 2**20), 1 << 32)
+    )
+    project.write(generation=generation | {"max_new_tokens": 3000, "logprobs": True})
+    refusal = project.run("--device=cpu").stderr
+    assert cli_json("check", "--contract", project.contract, "--device=cpu")["memory"]["refusal"] in refusal
+    for key, value in {"batch_size": 1, "max_new_tokens": 1, "batching": "continuous"}.items():
+        works = project.run("--device=cpu", f"--set=generation.{key}={value}").exit_code == 0
+        assert works == (f"generation.{key}" in refusal) == (key in remedies)
+
+
 def test_running_out_of_memory_has_a_remedy(project, script):
     import torch
 
