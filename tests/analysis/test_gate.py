@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -49,10 +50,11 @@ def test_other_outputs_fail_only_under_a_guarantee_in_the_same_environment(
     continuous = project.summary("--set", "generation.batching=continuous")["run"]
     script.reply = wrong_below(1)
     assert gate(project.summary()["run"], baseline) == (["determinism"], ["outputs"])
-    assert gate(project.summary("--set", "generation.batching=continuous")["run"], continuous) == (
-        [],
-        ["outputs"],
-    )
+    again = project.summary("--set", "generation.batching=continuous")["run"]
+    assert gate(again, continuous) == (["determinism"], ["outputs"])
+    for record in (Path(run, "run.json") for run in (again, continuous)):
+        record.write_text(record.read_text().replace("fixed_schedule", "none"))
+    assert gate(again, continuous) == ([], ["outputs"])
     monkeypatch.setattr("torch.get_num_threads", lambda: 999)
     assert gate(project.summary()["run"], baseline) == ([], ["outputs", "environment"])
 

@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
 
     @property
     def card(self):
-        """What the card saw: bytes allocated, the most rows in a step, preemptions, and leftovers of a batch."""
+        """What the card saw: bytes allocated, steps, the most rows in one, preemptions and leftovers."""
         return json.loads((self.folder / "card.json").read_text())
 
 
@@ -86,7 +86,7 @@ def _fork_each(cases):
     gc.freeze()
     host.WorkerProcess = InProcessWorker
     for name, (arguments, variables) in cases.items():
-        Path(name).mkdir()
+        Path(name).mkdir(exist_ok=True)
         if (child := os.fork()) == 0:
             os.chdir(name)
             os.environ.update(variables)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import zlib
 from pathlib import Path
 from types import SimpleNamespace
@@ -37,6 +38,7 @@ class SimulatedWorker(WorkerBase):
     """A token depends on its prompt, its position and the shape of its step, as it may in 16 bits.
 
     An output ends after SIMULATED_MEAN_LENGTH tokens on average, or never without that variable.
+    The process is killed at the step SIMULATED_DEATH.
     """
 
     def init_device(self):
@@ -56,6 +58,7 @@ class SimulatedWorker(WorkerBase):
             parallel_state.initialize_model_parallel(1, 1, backend="gloo")
         self.sequences = {}
         self.seen = {"most_rows": 0, "preempted": 0, "met_leftovers": False}
+        self.steps = 0
 
     def load_model(self, **_):
         config = self.vllm_config
@@ -119,7 +122,11 @@ class SimulatedWorker(WorkerBase):
                 parameters=request.sampling_params,
             )
         if not step.total_num_scheduled_tokens:
+            self._note(steps=self.steps)
             return EMPTY_MODEL_RUNNER_OUTPUT
+        self.steps += 1
+        if self.steps == int(os.environ.get("SIMULATED_DEATH", 0)):
+            os.kill(os.getpid(), signal.SIGKILL)
         counts = step.num_scheduled_tokens
         preempted = self.seen["preempted"] + len(step.preempted_req_ids or ())
         self._note(most_rows=max(len(counts), self.seen["most_rows"]), preempted=preempted)
@@ -148,6 +155,5 @@ class SimulatedWorker(WorkerBase):
 
 
 def _logprobs(tokens):
-
     ids = np.array([row or [0] for row in tokens])
     return LogprobsLists(ids, -(ids % 7 + 1.0), np.ones(len(ids), int))

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+from evaluator import load_results
 from tests.support.paths import BASE_MODEL
 
 STAND_IN = {"model.id": BASE_MODEL[0], "model.revision": BASE_MODEL[1], "model.dtype": "float32"}
@@ -53,12 +54,18 @@ def save_adapter(base, folder, seed, rank=4):
     return folder
 
 
-def kill_after_first_part(arguments, out, **options):
-    """Runs the command in a session of its own, kills it, and returns the session's id."""
+def kill_once_stored(problems, arguments, out, **options):
+    """Runs the command in a session of its own, kills it at that many problems, and returns the session's id."""
     command = [sys.executable, "-m", "evaluator", *map(str, arguments), "--out", out]
     with subprocess.Popen(command, start_new_session=True, **options) as process:
-        while process.poll() is None and not any(out.glob("*/parts/[0-9]*.parquet")):
+        while process.poll() is None and _stored(out) < problems:
             time.sleep(0.01)
         process.kill()
     assert process.returncode == -9
     return process.pid
+
+
+def _stored(out):
+    if not any(out.glob("*/parts/[0-9]*.parquet")):
+        return 0
+    return load_results(out, partial=True).filter("selected").collect().height

@@ -8,7 +8,7 @@ from tests.support.scripted import Script
 
 
 class RemoteScript(Script):
-    """Leaves a file for each batch that it starts. A file `die` or `hold` in the folder tells it what to do."""
+    """Leaves a file for each batch that it starts. A file `die`, `hang` or `hold` tells it what to do."""
 
     def __init__(self, folder):
         super().__init__()
@@ -19,6 +19,9 @@ class RemoteScript(Script):
         (self.folder / f"batch-{time.time_ns()}-{os.getpid()}").write_text(first)
         if self._told("die") == first:
             os._exit(1)
+        if self._told("hang") == first:
+            (self.folder / "hang").unlink()
+            time.sleep(600)
         while self._told("hold") in (node, "all"):
             (self.folder / "held").touch()
             time.sleep(0.05)

@@ -11,10 +11,11 @@ import pytest
 
 import evaluator
 from evaluator.engines.interface import Message
+from evaluator.engines.local import sizing
 from evaluator.engines.local.tokenizer import Tokenizer
-from tests.support.models import STAND_IN, kill_after_first_part, load_tokenizer
+from tests.support.models import STAND_IN, kill_once_stored, load_tokenizer
 from tests.support.paths import CHAT_MODEL, ROOT, require_vllm
-from tests.support.project import Project, assert_refused, cli_json
+from tests.support.project import Project, assert_refused, cli_json, write_jsonl
 
 pytestmark = [pytest.mark.model, pytest.mark.usefixtures("forked_workers")]
 
@@ -131,7 +132,7 @@ def test_the_pair_in_a_real_process_shares_one_quiet_engine(real_data):
 
 def test_continuous_batching_refills_a_full_engine(tmp_path, qwen3, monkeypatch):
     require_vllm()
-    monkeypatch.setattr("evaluator.engines.local.tuning._MOST_CONTINUOUS", 3)
+    monkeypatch.setitem(sizing._MOST_SEQUENCES, "cpu", 3)
     project = Project(tmp_path, qwen3)
     project.write(generation={"batch_size": 3, "stop": ["e "], "max_new_tokens": 16})
     fixed, continuous = project.rows(), project.rows("--set", "generation.batching=continuous")
@@ -152,12 +153,47 @@ def test_a_bfloat16_batch_depends_on_nothing_that_ran_before_it(tmp_path, real_d
     _, undisturbed = cli_json("run", "--contract", other, "--contract", boxed, "--out", "shared", *flags)
 
     command = ["run", "--contract", boxed, *flags]
-    session = kill_after_first_part(command, tmp_path / "results")
+    session = kill_once_stored(1, command, tmp_path / "results")
     with pytest.raises(ProcessLookupError):  # No engine process is left.
         os.killpg(session, 0)
     assert 0 < cli_json("report", "boxed_direct")["problems"] < 9
     assert cli_json(*command)["outputs_digest"] == undisturbed["outputs_digest"]
     assert len(list((tmp_path / "results").iterdir())) == 1
+
+
+def test_a_continuous_bfloat16_run_that_is_killed_twice_ends_as_an_undisturbed_one(tmp_path, qwen3):
+    """Each window has twice the sequences that the engine holds. Log-probabilities show any other rounding."""
+    require_vllm()
+    project = Project(tmp_path, qwen3)
+    project.problems([{"id": n, "problem": f"Say {n} " * (1 + n % 7), "answer": n} for n in range(80)])
+    generation = {"batching": "continuous", "do_sample": True, "samples": 8, "stop": ["e "]}
+    project.write(model={"dtype": "bfloat16"}, generation=generation | {"max_new_tokens": 12})
+    command = ["run", project.contract]
+    undisturbed = cli_json(*command, "--out=alone")
+    assert undisturbed["determinism"] == "fixed_schedule"
+
+    for stored in (1, 33):
+        kill_once_stored(stored, command, project.out)
+        assert stored <= cli_json("report", "trial")["problems"] < stored + 31
+    resumed = cli_json(*command)
+    assert (resumed["outputs_digest"], Path(resumed["run"]).name) == (
+        undisturbed["outputs_digest"],
+        project.only_run().name,
+    )
+    first, second = (pl.read_parquet(f"{run['run']}/answers.parquet") for run in (undisturbed, resumed))
+    assert first["mean_logprob"].equals(second["mean_logprob"])
+
+
+def test_a_real_model_stops_at_its_box_and_at_a_loop():
+    require_vllm()
+    rows = [{"problem": text, "answer": 3} for text in (r"\boxed{1} \boxed{2} \boxed{3}", "a b c " * 6)]
+    file = write_jsonl(Path("problems.jsonl"), rows)
+    overrides = STAND_IN | {"data.file": file, "prompt.template": "{problem}", "prompt.chat_template": False}
+    overrides |= {"generation.max_new_tokens": 96, "generation.stop_after": ["box", "loop"]}
+    stopped = on_both_engines(QUICKSTART, overrides)
+    assert stopped["finish_reason"].to_list() == ["box", "loop"]
+    assert stopped["output"][0] == r" \boxed{4}"
+    assert stopped["output_tokens"][1] == 64
 
 
 def test_the_budget_curve_is_what_a_real_smaller_run_gets():

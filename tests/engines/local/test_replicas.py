@@ -17,7 +17,7 @@ from evaluator.engines.local.replicas.cluster import offline_ray
 from evaluator.engines.local.replicas.dispatch import Lost, dispatch
 from evaluator.errors import EngineError
 from tests.runner.test_strategies import METHODS
-from tests.support.models import kill_after_first_part
+from tests.support.models import kill_once_stored
 from tests.support.paths import ROOT, require_vllm
 from tests.support.project import Project, assert_refused, cli_json
 from tests.support.remote import RemoteScript
@@ -114,6 +114,24 @@ class TestOnTwoNodes:
         assert len({process for process, _ in started_batches(project)}) == 2
         assert cli_json("replay", "self_refine", *remote[:2])["differing"] == 0
 
+    def test_continuous_windows_give_the_digest_of_one_process(self, project, remote):
+        project.problems([{"id": n, "problem": f"Say {n}", "answer": n} for n in range(70)])
+        flags = ["--set=generation.batch_size=1", "--set=generation.batching=continuous"]
+        flags += (project.write(name, **METHODS[name]) for name in ("majority_vote", "self_refine"))
+        alone, shared = (cli_json("run", *flags, *more) for more in ((), remote))
+        for key in ("outputs_digest", "calls", "determinism"):
+            assert [run[key] for run in shared] == [run[key] for run in alone]
+        assert {"Say 0", "Say 32", "Say 64"} <= {first for _, first in started_batches(project)}
+
+    def test_a_replica_that_hangs_gives_its_work_to_another(self, project, remote, monkeypatch):
+        expected = project.summary()["outputs_digest"]
+        monkeypatch.setattr(pool, "SILENCE_SECONDS", 3)
+        (project.folder / "hang").write_text("Say 4")
+        result = project.run(*remote)
+        assert "a replica hung" in result.stderr, result.stderr
+        assert len({process for process, first in started_batches(project) if first == "Say 4"}) == 2
+        assert cli_json("report", "trial")["outputs_digest"] == expected
+
     def test_a_batch_that_kills_its_replicas_is_tried_three_times(self, project, remote):
         (project.folder / "die").write_text("Say 4")
         assert_refused(project.run(*remote), "failed on 3 replicas", status=3)
@@ -172,15 +190,18 @@ def test_bad_requests_are_refused_before_ray_starts(project, script):
 def test_two_vllm_replicas_and_one_process_resume_each_other_to_one_digest(tmp_path, qwen3, forked_workers):
     require_vllm()
     project = Project(tmp_path, qwen3)
-    project.problems([{"id": n, "problem": f"Say {n}", "answer": n} for n in range(24)])
-    project.write(generation={"batch_size": 2, "max_new_tokens": 16, "do_sample": True, "samples": 2})
+    project.problems([{"id": n, "problem": f"Say {n}", "answer": n} for n in range(128)])
+    sampling = {"max_new_tokens": 16, "do_sample": True, "samples": 2, "stop": ["e "]}
+    project.write(
+        model={"dtype": "bfloat16"}, generation=sampling | {"batch_size": 1, "batching": "continuous"}
+    )
     expected = cli_json("run", "--contract", project.contract, "--out", "alone")["outputs_digest"]
     one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
     command = ["run", "--contract", project.contract]
 
-    session = kill_after_first_part([*command, "--replicas=2"], project.out, env=one_thread)
+    session = kill_once_stored(1, [*command, "--replicas=2"], project.out, env=one_thread)
     stored = cli_json("report", "trial")["problems"]
-    assert 0 < stored < 24
+    assert 0 < stored < 128
 
     engines, agents = [], []
     for process in psutil.process_iter(["name"]):
@@ -200,7 +221,7 @@ def test_two_vllm_replicas_and_one_process_resume_each_other_to_one_digest(tmp_p
     )
     assert cli_json("report", project.only_run())["outputs_digest"] == expected
 
-    kill_after_first_part(command, tmp_path / "other", env=one_thread)
+    kill_once_stored(1, command, tmp_path / "other", env=one_thread)
     subprocess.run([*finish, "--replicas=2", "--out=other"], env=one_thread, check=True)
     [run] = cli_json("runs", "--out=other")
     assert cli_json("report", run["run"])["outputs_digest"] == expected

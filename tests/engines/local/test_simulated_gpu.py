@@ -145,7 +145,7 @@ def test_memory_unusual_layers_and_compiling(hub, tmp_path):
     assert re.search(
         r"and 3\.\d GiB of cache\), and cuda:0 has 55.5", error_of(outcomes["states_do_not_fit"])
     )
-    assert outcomes["continuous_hybrid"].record["determinism"] == "none"
+    assert outcomes["continuous_hybrid"].record["determinism"] == "fixed_schedule"
     assert "the fullest of 2 cards has 1.0 GiB free" in error_of(outcomes["second_card"])
 
     compiled, disabled = (outcomes[name].record for name in ("long", "disabled"))
@@ -175,6 +175,42 @@ def test_a_batch_that_is_scheduled_ahead_does_not_depend_on_the_one_before(hub, 
         assert not outcomes[f"after_{ending}"].card["met_leftovers"]
         assert set(after["finish_reason"]) == {ending}
         assert after["output_token_ids"].equals(alone["output_token_ids"])
+
+
+def test_a_continuous_run_that_is_killed_ends_as_an_undisturbed_one(hub, tmp_path):
+    """A T4 has no batch-invariant mode, so only the schedule can make these tokens repeat."""
+    settings = {"data__subset": 80, "generation__batch_size": 1, "generation__batching": "continuous"}
+    run = command("boxed_direct", "t4", "--gpu-memory=0.26", **settings)
+    again = [*run, f"--out={tmp_path}/resumed/results"]
+    lengths = {"SIMULATED_MEAN_LENGTH": "200"}
+    cases = {
+        "undisturbed": Case(run, lengths),
+        "more_memory": Case([*run, "--gpu-memory=0.9"], lengths),
+        "killed": Case(again, lengths | {"SIMULATED_DEATH": "30"}),
+        "killed_later": Case(again, lengths | {"SIMULATED_DEATH": "600"}),
+        "partial": Case(["report", "boxed_direct", again[-1], "--json"]),
+        "resumed": Case([*again, "--gpu-memory=0.9"], lengths),
+    }
+    outcomes = run_many("t4", hub, tmp_path, cases)
+    undisturbed, resumed = outcomes["undisturbed"].record, outcomes["resumed"].record
+    assert (undisturbed["determinism"], undisturbed["tuning"]["window_problems"]) == ("fixed_schedule", 32)
+    assert outcomes["undisturbed"].card["preempted"] > 0
+    assert [outcomes[name].status for name in ("killed", "killed_later")] == [-9, -9]
+    assert json.loads(outcomes["partial"].stdout)["problems"] in set(range(33, 80)) - {64}
+    assert resumed["outputs_digest"] == undisturbed["outputs_digest"]
+    assert outcomes["more_memory"].record["outputs_digest"] != undisturbed["outputs_digest"]
+
+
+def test_long_outputs_fit_a_24_gib_card_by_the_remedy_that_fixed_batches_name(hub, tmp_path):
+    aime = {"data__subset": 30, "generation__max_new_tokens": 32_768, "generation__samples": 64}
+    run = on_model("Qwen/Qwen3-0.6B", generation__do_sample="true", **aime)
+    continuous = ["--set", "generation.batching=continuous"]
+    cases = {"fixed": Case(run), "continuous": Case([*run, *continuous], SHORT_OUTPUTS)}
+    outcomes = run_many("4090", hub, tmp_path, cases)
+    assert " ".join(continuous) in error_of(outcomes["fixed"])
+    assert outcomes["continuous"].record["status"] == "complete"
+    assert outcomes["continuous"].card["most_rows"] >= 64
+    assert 12 * GIB < outcomes["continuous"].card["cache_bytes"] < 20 * GIB
 
 
 def test_a_t4_refuses_bfloat16_before_any_download_with_a_remedy_that_works(hub, tmp_path):
