@@ -147,7 +147,7 @@ def engine_settings(
     contract: Contract, prompts: Prompts, weights: Weights, machine: Machine, gpu_memory: float | None
 ) -> EngineSettings:
     model, facts, share = contract.model, prompts.facts, None if machine.device == "cpu" else gpu_memory
-    tuning = tune(contract, prompts.room, facts, machine, weights, share)
+    tuning = tune(contract, prompts.room, facts, machine, weights, share, prompts.padding)
     # Other families derive tensors from their weights as they load, which a reload might leave stale.
     can_reload = facts.has_only_full_attention and model.adapter is None
     return EngineSettings(

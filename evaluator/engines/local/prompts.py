@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from operator import sub
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,6 +45,7 @@ class Prompts:
     facts: ModelFacts
     lengths: list[int]  # of each problem's first prompt
     room: list[int]  # the most tokens that a sequence of each problem can reach
+    padding: int  # the part of each room that only rounds it up
     known: dict[str, EncodedPrompt]  # The first prompts are kept by a hash, as their texts can be large.
 
     @property
@@ -72,9 +74,9 @@ def prepare_prompts(workload: Workload, tokenizer: Tokenizer, facts: ModelFacts)
         ]
     lengths = [len(prompt.token_ids) for _, prompt in encoded]
     _require_fit(workload, lengths, facts.context_length)
-    return Prompts(
-        tokenizer, facts, lengths, _room(workload, lengths, tokenizer, facts.context_length), dict(encoded)
-    )
+    room, contract = _room(workload, lengths, tokenizer, facts.context_length), workload.contract
+    padding = min(map(sub, room, lengths)) - contract.generation.max_new_tokens
+    return Prompts(tokenizer, facts, lengths, room, 0 if contract.strategy.rounds else padding, dict(encoded))
 
 
 def _key(prompt: Prompt) -> str:

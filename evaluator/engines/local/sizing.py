@@ -68,15 +68,22 @@ class Sizer:
         longest = round_up(max(self.room), _CONTEXT_STEP)
         return min(longest, self.facts.context_length or longest)
 
-    def fixed(self) -> Size:
-        """The cache holds a whole batch at its longest, so nothing is ever preempted."""
-        samples, size = self.generation.samples, self.generation.batch_size
-        blocks = list(map(self._blocks, self.room))
-        batch = samples * max(sum(blocks[start : start + size]) for start in range(0, len(blocks), size))
-        exact = Size(samples * min(size, len(blocks)), max(batch, self._blocks(self.max_model_len)))
-        coarse = exact._replace(blocks=power_of_two(exact.blocks))
+    def fixed(self, padding: int) -> Size:
+        """The cache holds a whole batch at its longest, so nothing is ever preempted.
+
+        Where memory is short, it does without rounding, and then without the `padding` that each room has.
+        """
+        padded = self._whole_batch(self.room)
+        coarse = padded._replace(blocks=power_of_two(padded.blocks))
         is_small = self.cache_bytes(coarse) <= self.machine.total_bytes // _COARSE_CACHE_SHARE
-        return coarse if is_small and self._fits(coarse) else exact
+        fitting = filter(self._fits, (coarse, padded) if is_small else (padded,))
+        return next(fitting, None) or self._whole_batch([tokens - padding for tokens in self.room])
+
+    def _whole_batch(self, room: Sequence[int]) -> Size:
+        samples, size = self.generation.samples, self.generation.batch_size
+        blocks = list(map(self._blocks, room))
+        batch = samples * max(sum(blocks[start : start + size]) for start in range(0, len(blocks), size))
+        return Size(samples * min(size, len(blocks)), max(batch, self._blocks(self.max_model_len)))
 
     def continuous(self) -> Size:
         """The cache is what the work can use, within a budget that is halved until it is free."""

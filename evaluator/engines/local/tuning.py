@@ -31,6 +31,7 @@ def tune(
     machine: Machine,
     weights: Weights,
     share: float | None = None,
+    padding: int = 0,
 ) -> Tuning:
     """`room` holds the most tokens that each problem's sequences can reach, and `share` is `--gpu-memory`."""
     generation, dtype, kind = contract.generation, contract.model.dtype, machine.kind
@@ -51,7 +52,7 @@ def tune(
 
     loaded = weight_bytes(weights, dtype, is_widened=is_widened) // machine.tensor_parallel
     sizer = Sizer(generation, room, facts, dtype, machine, share, loaded, draft_tokens)
-    size = sizer.continuous() if window else sizer.fixed()
+    size = sizer.continuous() if window else sizer.fixed(padding)
     calls = len(room) * contract.calls_per_problem
     most_steps = round_up(calls, size.sequences) // size.sequences * generation.max_new_tokens
     batch_invariant = is_batch_invariant(contract, facts, machine)
