@@ -68,9 +68,8 @@ def test_an_adapter_is_pinned_by_its_files_and_must_fit(project, script, qwen3, 
     adapter = save_adapter(qwen3, project.folder / "lora", seed=1)
 
     def pin(folder):
-        return cli_json("check", "--contract", project.contract, f"--set=model.adapter={folder}")[
-            "generation_hash"
-        ]
+        flags = f"--set=model.id={qwen3}", f"--set=model.adapter={folder}"
+        return cli_json("check", "--contract", project.contract, *flags)["generation_hash"]
 
     assert pin(adapter) == pin(shutil.copytree(adapter, project.folder / "copy"))
     assert pin(adapter) != pin(save_adapter(qwen3, project.folder / "other", seed=2))

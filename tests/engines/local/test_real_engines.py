@@ -186,7 +186,8 @@ def test_a_continuous_bfloat16_run_that_is_killed_twice_ends_as_an_undisturbed_o
 
 def test_a_real_model_stops_at_its_box_and_at_a_loop():
     require_vllm()
-    rows = [{"problem": text, "answer": 3} for text in (r"\boxed{1} \boxed{2} \boxed{3}", "a b c " * 6)]
+    texts = r"\boxed{1} \boxed{2} \boxed{3}", "a b c " * 6
+    rows = [{"id": number, "problem": text, "answer": 3} for number, text in enumerate(texts)]
     file = write_jsonl(Path("problems.jsonl"), rows)
     overrides = STAND_IN | {"data.file": file, "prompt.template": "{problem}", "prompt.chat_template": False}
     overrides |= {"generation.max_new_tokens": 96, "generation.stop_after": ["box", "loop"]}

@@ -8,7 +8,7 @@ import sys
 import polars as pl
 import pytest
 
-from tests.support.models import STAND_IN, kill_after_first_part, save_adapter
+from tests.support.models import STAND_IN, kill_once_stored, save_adapter
 from tests.support.paths import ROOT, require_vllm
 from tests.support.project import Project, cli_json, set_flags
 
@@ -101,7 +101,7 @@ def test_a_run_that_is_killed_halfway_resumes_to_the_same_digest(project, qwen3,
     settings = {"model.id": qwen3, "model.dtype": "float32", "data.file": "problems.jsonl"}
     command = ["run", f"--contract={ROOT}/contracts/{name}.toml", *set_flags(settings)]
     command += set_flags({"generation.batch_size": 2, "generation.max_new_tokens": 8})
-    kill_after_first_part(command, project.out)
+    kill_once_stored(1, command, project.out)
     assert 0 < cli_json("report", name)["problems"] < 10
     resumed = cli_json(*command)
     assert project.only_run().samefile(resumed["run"])

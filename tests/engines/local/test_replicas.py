@@ -114,11 +114,14 @@ class TestOnTwoNodes:
         assert len({process for process, _ in started_batches(project)}) == 2
         assert cli_json("replay", "self_refine", *remote[:2])["differing"] == 0
 
-    def test_continuous_windows_give_the_digest_of_one_process(self, project, remote):
+    def test_continuous_windows_give_the_digest_of_one_process(self, project, remote, monkeypatch):
+        require_vllm()  # Only that engine's name goes with continuous batching.
         project.problems([{"id": n, "problem": f"Say {n}", "answer": n} for n in range(70)])
         flags = ["--set=generation.batch_size=1", "--set=generation.batching=continuous"]
         flags += (project.write(name, **METHODS[name]) for name in ("majority_vote", "self_refine"))
-        alone, shared = (cli_json("run", *flags, *more) for more in ((), remote))
+        alone = cli_json("run", *flags)
+        monkeypatch.setitem(host.BACKENDS, "vllm", RemoteScript(project.folder))
+        shared = cli_json("run", *flags, *remote[:2])
         for key in ("outputs_digest", "calls", "determinism"):
             assert [run[key] for run in shared] == [run[key] for run in alone]
         assert {"Say 0", "Say 32", "Say 64"} <= {first for _, first in started_batches(project)}

@@ -180,9 +180,9 @@ def test_a_batch_that_is_scheduled_ahead_does_not_depend_on_the_one_before(hub, 
 def test_a_continuous_run_that_is_killed_ends_as_an_undisturbed_one(hub, tmp_path):
     """A T4 has no batch-invariant mode, so only the schedule can make these tokens repeat."""
     settings = {"data__subset": 80, "generation__batch_size": 1, "generation__batching": "continuous"}
-    run = command("boxed_direct", "t4", "--gpu-memory=0.26", **settings)
+    run = command("boxed_direct", "t4", "--gpu-memory=0.26", generation__max_new_tokens=1024, **settings)
     again = [*run, f"--out={tmp_path}/resumed/results"]
-    lengths = {"SIMULATED_MEAN_LENGTH": "200"}
+    lengths = {"SIMULATED_MEAN_LENGTH": "900"}
     cases = {
         "undisturbed": Case(run, lengths),
         "more_memory": Case([*run, "--gpu-memory=0.9"], lengths),
