@@ -45,8 +45,13 @@ WORKLOADS = {
     ),
     "contract": (),
 }
-# Each peer, and the one of ours that it is held against.
-PEERS = {"vllm-loop": "fixed", "lm-eval": "fixed", "lm-eval-auto": "continuous", "transformers": "fixed"}
+# Each peer, and those of ours that it is held against.
+PEERS = {
+    "vllm-loop": ("fixed", "continuous"),
+    "lm-eval": ("fixed",),
+    "lm-eval-auto": ("continuous",),
+    "transformers": ("fixed",),
+}
 OFFLINE = {
     "HF_HUB_OFFLINE": "1",
     "HF_DATASETS_OFFLINE": "1",
@@ -136,7 +141,7 @@ def describe_work(sampler: LocalSampler) -> dict[str, Any]:
         sampler.prompts.tokenizer.as_sent(sampler.workload.prompt_for(text))
         for text in sampler.workload.problems.values()
     ]
-    on_cpu = {"enforce_eager": True, "kv_cache_memory_bytes": 2 * tuning.kv_cache_bytes}
+    on_cpu = {"enforce_eager": True, "kv_cache_memory_bytes": tuning.kv_cache_bytes}
     return {
         "model": str(sampler.settings.model_folder),
         "dtype": contract.model.dtype,
@@ -191,7 +196,7 @@ def main(workload: str, extra: tuple[str, ...], device: str, rounds: int, peers:
     with closing(open_host(DeviceRequest(device))) as host:
         [sampler] = LocalEngine(host).prepare([plan.workload])
     work = describe_work(sampler)
-    names = [*dict.fromkeys(("fixed", *(PEERS[peer] for peer in peers))), *peers]
+    names = [*dict.fromkeys(("fixed", *(mode for peer in peers for mode in PEERS[peer]))), *peers]
     times: dict[str, list[float]] = {name: [] for name in names}
     same = dict.fromkeys(names, len(plan.problems))
     reference: list[str] = []
@@ -212,10 +217,9 @@ def main(workload: str, extra: tuple[str, ...], device: str, rounds: int, peers:
         f"{plan.contract.model.id} on {sampler.environment['device_name']}, {len(reference)} problems, {rounds} rounds"
     )
     for name in names:
-        ratio = (
-            f"  ours ({PEERS[name]}) is {median[name] / median[PEERS[name]]:.2f} times as fast"
-            if name in PEERS
-            else ""
+        ratio = "".join(
+            f"  ours ({mode}) is {median[name] / median[mode]:.2f} times as fast"
+            for mode in PEERS.get(name, ())
         )
         spread = f"({min(times[name]):.1f}-{max(times[name]):.1f})"
         print(f"{name:13} {median[name]:6.1f} s {spread:14} {same[name]}/{len(reference)} the same{ratio}")

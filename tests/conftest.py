@@ -51,7 +51,7 @@ def script(monkeypatch):
     script = Script()
     monkeypatch.setitem(host.BACKENDS, "vllm", script)
     monkeypatch.setattr(host, "WorkerProcess", InProcessWorker)
-    monkeypatch.setattr(host, "require_installed", lambda *_: None)
+    monkeypatch.setattr(host, "require_installed", lambda *_, **__: None)
     return script
 
 

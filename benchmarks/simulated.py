@@ -1,0 +1,99 @@
+"""Steps and host time on the simulated cards of tests/simulation, where a forward pass takes no time.
+
+python -m benchmarks.simulated [baseline|host|aime]...
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from benchmarks import real_shape
+from benchmarks.peers.install import ROOT
+from evaluator.contract.document import read_toml
+
+_CONTRACT = ROOT / "contracts/baseline.toml"
+_AIME = ("data.subset=30", "generation.do_sample=true", "generation.samples=64")
+# The card, the mean length of an output if it can end, and the command's flags.
+WORK = {
+    "baseline": ("h100", 0, ["--gpu-memory=0.9"]),
+    "host": ("h100", 0, ["--set=data.subset=200"]),
+    "aime": ("4090", 3000, [f"--set={key}" for key in (*_AIME, "generation.max_new_tokens=32768")]),
+}
+
+
+def measure(flags: list[str]) -> None:
+    """Runs the command with its engine in this process, and divides the engine's time among its three parts."""
+    from evaluator.engines.local import host, vllm_backend, vllm_settings
+
+    os.environ.update(vllm_settings.variables(batch_invariant=True))
+    from vllm.v1.engine.core_client import InprocClient
+
+    from evaluator.cli import main as command
+    from tests.simulation.worker import SimulatedWorker
+    from tests.support.in_process import InProcessWorker
+
+    seconds: defaultdict[str, float] = defaultdict(float)
+
+    def timed(owner: type, name: str, part: str) -> None:
+        method: Callable[..., Any] = getattr(owner, name)
+
+        def counting(*arguments: Any, **keywords: Any) -> Any:
+            started = perf_counter()
+            result = method(*arguments, **keywords)
+            seconds[part] += perf_counter() - started
+            return result
+
+        setattr(owner, name, counting)
+
+    timed(SimulatedWorker, "execute_model", "model")
+    timed(InprocClient, "get_output", "core")
+    timed(vllm_backend.VllmBackend, "_submit", "submitting")
+    vars(host)["WorkerProcess"] = InProcessWorker
+    command(["run", str(_CONTRACT), "--set=generation.batching=continuous", *flags], standalone_mode=False)
+    Path("seconds.json").write_text(json.dumps(seconds))
+
+
+def simulate(name: str, folder: Path) -> str:
+    from tests.simulation.commands import environment
+    from tests.simulation.models import put_in_cache
+
+    card, mean_length, flags = WORK[name]
+    model, config = read_toml(_CONTRACT)["model"], real_shape.CONFIG | {"max_position_embeddings": 40_960}
+    put_in_cache(folder / "hub", model["id"], model["revision"], config, {"BF16": real_shape.PARAMETERS})
+    subprocess.run(
+        [sys.executable, "-c", f"from benchmarks.simulated import measure; measure({flags!r})"],
+        cwd=folder,
+        env=environment(card, folder / "hub") | {"SIMULATED_MEAN_LENGTH": str(mean_length)},
+        capture_output=True,
+        check=True,
+    )
+    [run] = folder.glob("results/*/run.json")
+    record, seen, seconds = (
+        json.loads(file.read_text()) for file in (run, folder / "card.json", folder / "seconds.json")
+    )
+    whole = record["timings"]["generate_seconds"]
+    vllm = seconds["core"] + seconds["submitting"] - seconds["model"]
+    parts = {"in all": whole, "vLLM's": vllm, "the simulation's": seconds["model"]}
+    parts["ours"] = whole - vllm - seconds["model"]
+    return (
+        f"{name}: {seen['steps']:,} steps of up to {seen['most_rows']} rows, {seen['preempted']:,} preemptions, "
+        f"{seen['cache_bytes'] / 2**30:.1f} GiB of cache\n  ms a step: "
+        + ", ".join(f"{1000 * value / seen['steps']:.2f} {part}" for part, value in parts.items())
+    )
+
+
+def main() -> None:
+    for name in sys.argv[1:] or WORK:
+        with tempfile.TemporaryDirectory() as folder:
+            print(simulate(name, Path(folder)), flush=True)
+
+
+if __name__ == "__main__":
+    main()
