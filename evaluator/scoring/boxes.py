@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from evaluator.scoring.last_number import DASHES, GROUPED_DIGITS
+
 _OPENING = r"\\(?:boxed|fbox)(?![a-zA-Z])(?:\s{0,20}+(?P<brace>\{)|[ ]{0,20}+)"
 _OUTSIDE_A_BOX = re.compile(f"(?P<box>{_OPENING})")
 _INSIDE_A_BOX = re.compile(
@@ -13,13 +15,21 @@ _INSIDE_A_BOX = re.compile(
 )
 _LONGEST_EMPTY = 200
 _DEEPEST_BOXES = 10_000
-# Without braces, a box holds a whole number, one letter, or one command with its arguments.
+_GROUP = r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,50}\}){0,50}+\}){1,100}+\}"
+_COMMAND = (
+    rf"\\(?:pi|infty)(?![a-zA-Z])|[π∞]|\\[dt]?frac(?: ?(?:{_GROUP}|[0-9])){{2}}"
+    rf"|(?:\\sqrt(?:\[[0-9]\])?|√) ?(?:{_GROUP}|[0-9]++|[a-z](?![a-zA-Z])|\([^()\n]{{1,50}}\))"
+    rf"|\\(?:sin|cos|tan|ln|log|overline|binom)(?![a-zA-Z])(?: ?(?:{_GROUP}|[0-9]++))*+"
+)
+_LETTER = r"(?![aI] [a-z])[a-zA-Z](?![a-zA-Z'])"
+_NUMBER = rf"{GROUPED_DIGITS}(?:\.[0-9]++)?|[0-9]++(?:[.,:][0-9]++){{0,9}}|\.[0-9]++"
+_MARK = rf"[_^](?:{_GROUP}|-?[0-9]++|[a-zA-Z]|\\[a-zA-Z]++)|!(?=[ ]?[-+*/$\\0-9])|\\?%|[⁰¹²³⁴⁵⁶⁷⁸⁹⁻°]"
+_BRACKETS = r"\((?=[^()\n]{0,50}[0-9])(?:(?![a-zA-Z]{3})[^()\n]|(?<=\\)[a-zA-Z]++){1,50}+\)"
+_FACTOR = rf"(?:{_NUMBER}|{_COMMAND}|{_LETTER}|{_BRACKETS})(?:{_MARK}){{0,3}}+"
+_OPERATOR = rf"[+*/=×·{DASHES}]|\\(?:times|cdot|pm|div)(?![a-zA-Z])"
+# Without braces, a box holds all the maths that follows it on its line, up to a word or a stop.
 _BARE = re.compile(
-    r"-?[0-9]++(?:[.,/][0-9]++){0,9}"
-    r"|(?![aI] [a-z])[a-zA-Z](?![a-zA-Z'])"
-    r"|-?\\(?:pi|infty)(?![a-zA-Z])"
-    r"|-?\\[dt]?frac(?:\{[^{}]{1,50}\}|[0-9]){2}"
-    r"|-?\\sqrt(?:\{[^{}]{1,50}\}|[0-9]++)"
+    rf"[{DASHES}]?{_FACTOR}(?:(?: ?(?:{_OPERATOR}) ?[{DASHES}]?| (?=[\\π√]))?{_FACTOR}){{0,30}}+"
 )
 _STYLE = r"q?quad|text(?:bf|rm|it)?|math(?:bf|rm|it)|displaystyle|boxed"
 _SPACING = rf"(?:[\s{{}}$~]|\\[,;:! ]|\\(?:{_STYLE})(?![a-zA-Z]))*+"

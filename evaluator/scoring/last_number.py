@@ -4,9 +4,15 @@ import re
 
 _REACH = 2000  # how far before the last digit a number may start, and after it end
 _GROUP = r"\{(?:[^{}\n]|\{[^{}\n]{0,50}\}){1,100}+\}"
+DASHES = r"\-−–‐‑‒—﹣－"  # Any of them may be a minus.
+# Thousands are set off by one mark throughout. With plain spaces, `2 10 100` is a list.
+GROUPED_DIGITS = (
+    r"(?:(?<![0-9],)[1-9][0-9]{0,2}(?:(?:,(?:\\!)?|\{,\}|\\[,; ]|~)[0-9]{3})++(?![0-9]|,[0-9])"
+    r"|(?<![0-9])[1-9][0-9]{0,2}(?:[\u00a0\u2007\u2009\u200a\u202f'’][0-9]{3})++(?![0-9])"
+    r"|(?<![0-9] )(?<![0-9.,/])[1-9][0-9]{0,2}(?: [0-9]{3})++(?![0-9]| [0-9]|/[0-9]))"
+)
 _DECIMAL = (
-    r"(?:(?<![0-9],)[1-9][0-9]{0,2}(?:(?:,(?:\\!)?|\{,\}|\\,)[0-9]{3})++(?![0-9]|,[0-9])"
-    r"|[0-9]++|(?<![\w.])(?=\.[0-9]))"
+    rf"(?:{GROUPED_DIGITS}|[0-9]++|(?<![\w.])(?=\.[0-9]))"
     r"(?:\.[0-9]*+\\overline\{[0-9]++\}|\.[0-9]++)?(?:[eE][-+]?[0-9]++)?"
 )
 _POWER = r"\^(?:-?[0-9]++|\{-?[0-9]++\})"
@@ -24,7 +30,7 @@ _NUMBER = re.compile(
     rf"|(?P<number>[0-9]++(?::[0-9]{{2}})++(?![0-9])|{_TERM}(?:/{_TERM})?))"
 )
 # A minus is a sign unless an operand stands before it. With a space after it, it is one only after "=".
-_SIGN = re.compile(r"(?:(?<![\w)\]}%-])(?<![0-9)] )[-−]|= ?[-−] )(?:\\?\$)?\Z")
+_SIGN = re.compile(rf"(?:(?<![\w)\]}}%{DASHES}])(?<![0-9)] )[{DASHES}]|= ?[{DASHES}] )(?:\\?\$)?\Z")
 
 
 def last_number_match(output: str) -> re.Match[str] | None:

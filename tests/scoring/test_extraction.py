@@ -133,3 +133,27 @@ def test_error_categories(output, category):
 )
 def test_text_after_box(output, has_text):
     assert score_output(output, "5").text_after_box is has_text
+
+
+@pytest.mark.parametrize(
+    ("output", "right", "wrong"),
+    [
+        (r"$\boxed 2\sqrt{3}$", r"2\sqrt3", "2"),
+        (r"\boxed 2^{10}.", "1024", "2"),
+        (r"\boxed 3\pi so", r"3\pi", "3"),
+        (r"\boxed x^2 + 1, and then 7", "x^2+1", "x"),
+        (r"\boxed 1\frac12", "1.5", "1"),
+        (r"\boxed -\frac{\sqrt{3}}{2}", r"-\sqrt3/2", "2"),
+        (r"\boxed 12 apples", "12", "12a"),
+        ("It is –5.", "-5", "5"),
+        ("x = —5", "-5", "5"),
+        ("on pages 3–5", "5", "-5"),
+        ("It is 1 000 000.", "1000000", "0"),
+        ("It is $64\u202f000.", "64000", "0"),
+        ("It is 12\u00a0345.5", "12345.5", "345.5"),
+        ("The terms are 2 10 100", "100", "10100"),
+        ("In 2020 100 came", "100", "2020100"),
+    ],
+)
+def test_an_answer_is_taken_whole(output, right, wrong):
+    assert (score_output(output, right).correct, score_output(output, wrong).correct) == (True, False)

@@ -16,7 +16,7 @@ _COMMANDS = {
     "€": "euro", "£": "pounds", "¥": "yen", "₹": "rupee", "¢": "cent", "∨": "lor", "∧": "land", "…": "dots",
 }  # fmt: skip
 _PLAIN = {
-    **dict.fromkeys("−–‐‑‒", "-"), **dict.fromkeys("⁄∕", "/"),
+    **dict.fromkeys("−–‐‑‒—", "-"), **dict.fromkeys("⁄∕", "/"),
     **dict.fromkeys("\u200b\u200c\u200d\u2060\u2062\ufeff", ""),
     "∗": "*", "∶": ":", "。": ".", "、": ",", "’": "'", "′": "'", "“": '"', "”": '"', "\u2009": "\\,", "\u202f": "\\,",
 }  # fmt: skip

@@ -33,7 +33,7 @@ _SCAN = re.compile(
 )
 _RESPELT = {"**": "^", "==": "=", "+/-": "pm", "...": "dots", "{:}": ":"}
 
-_TYPESET_COMMA = r"(?:,\s*\\!\s*|\{,\}|\\text\{,\}|\\[,;: ]| )"
+_TYPESET_COMMA = r"(?:,\s*\\!\s*|\{,\}|\\text\{,\}|\\[,;: ]|[ ~'])"
 _END = r"(?:\.[0-9]+(?:\\,[0-9]+)*|\.(?=\\(?:overline|bar|dot)|\([0-9]+\)))?"
 _PLAIN = re.compile(rf"[0-9]*{_END}")
 # A bare comma groups digits only outside brackets, and only if the whole run of commas can.
@@ -43,6 +43,7 @@ _OUTSIDE = re.compile(
 )
 _EXPONENT = re.compile(r"[eE][-+]?[0-9]+(?![0-9]*[.a-zA-Z_][0-9a-zA-Z{])")
 _ORDINAL = re.compile(r"(?:\^\{?)?(?:\\(?:text|mathrm|textrm|mbox)\{ ?)?(?:st|nd|rd|th)\b")
+_ONE_QUOTED = re.compile(r"""\[\s*(['"])((?:(?!\1).)+)\1\s*\]""", re.DOTALL)
 _TAKES_ARGUMENT = ("^", "_", "frac", "binom", "sqrt")
 _OPENING, _CLOSING = ("(", "[", "\\{", "langle"), (")", "]", "\\}", "rangle")
 
@@ -52,6 +53,8 @@ def tokenize(answer: str) -> list[Token]:
     if len(answer) > MAX_CHARACTERS:
         raise OverLimit(f"more than {MAX_CHARACTERS:,} characters")
     text = as_latex(answer).strip()
+    if listed := _ONE_QUOTED.fullmatch(text):  # A list of one, as Python or JSON prints it.
+        text = listed[2].replace("\\\\", "\\")
     if bold := re.fullmatch(r"\*\*(.+)\*\*\.?", text, re.DOTALL):
         text = bold[1]
     if vector := re.fullmatch(r"<([^<>=]+,[^<>=]+)>", text):
