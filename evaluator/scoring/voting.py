@@ -1,8 +1,10 @@
 """Majority voting among extracted answers."""
 
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
 
 from evaluator.scoring.verifier import verify
+from evaluator.scoring.verifier.buckets import buckets
 from evaluator.scoring.verifier.equivalence import LENIENT_METHODS
 
 
@@ -12,21 +14,28 @@ def running_winners(answers: Iterable[str | None]) -> list[int]:
     Equivalence is not transitive, so an answer joins the first group whose first member it matches. That
     member stands for the group, and of equal groups the earlier wins. With no votes, sample 0 does.
     """
-    firsts: dict[str, int] = {}  # each group's first answer, and its sample
-    votes: dict[int, int] = {}
-    winners = []
-    for sample, answer in enumerate(answers):
+    texts, winners, winner = list(answers), [], 0
+    group_of: dict[str, int] = {}  # Each group goes by its first sample.
+    groups_in: defaultdict[Hashable, list[int]] = defaultdict(list)
+    votes: Counter[int] = Counter()
+    for sample, answer in enumerate(texts):
         if answer is not None:
-            group = next((first for text, first in firsts.items() if _agree(text, answer)), sample)
-            if group == sample:
-                firsts[answer] = sample
-            votes[group] = votes.get(group, 0) + 1
-        winners.append(max(votes, key=votes.__getitem__, default=0))
+            if answer not in group_of:
+                keys = buckets(answer)
+                near = sorted({group for key in keys for group in groups_in.get(key, ())})
+                group_of[answer] = next(
+                    (first for first in near if _agree(str(texts[first]), answer)), sample
+                )
+                for key in keys if group_of[answer] == sample else ():
+                    groups_in[key].append(sample)
+            group = group_of[answer]
+            votes[group] += 1
+            if (votes[group], -group) > (votes[winner], -winner):
+                winner = group
+        winners.append(winner)
     return winners
 
 
 def _agree(first: str, answer: str) -> bool:
-    if first == answer:
-        return True
     verdict = verify(first, answer)
     return bool(verdict) and verdict.method not in LENIENT_METHODS

@@ -12,6 +12,8 @@ import pytest
 from benchmarks.hostile import HOSTILE_ANSWERS, HOSTILE_OUTPUTS
 from evaluator import score_output, verify
 from evaluator.data.problem_file import read_problems
+from evaluator.scoring.verifier.buckets import buckets
+from evaluator.scoring.verifier.equivalence import LENIENT_METHODS
 from evaluator.scoring.verifier.verdict import read
 from evaluator.scoring.version import SCORING_VERSION
 from tests.support.paths import real_file
@@ -156,3 +158,11 @@ def test_a_reward_imports_nothing_heavy():
         "print({'torch', 'polars', 'sympy'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_answers_that_vote_together_share_a_bucket():
+    pairs = [(pair["reference"], pair["candidate"]) for pair in shared_pairs()]
+    alike = [pair for pair in pairs if (verdict := verify(*pair)) and verdict.method not in LENIENT_METHODS]
+    assert len(alike) > 300
+    assert [pair for pair in alike if not buckets(pair[0]) & buckets(pair[1])] == []
+    assert len({buckets(f"{n}x + {n}") for n in range(50)}) == 50

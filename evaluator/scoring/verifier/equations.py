@@ -18,16 +18,16 @@ def same_condition(left: Condition, right: Condition, budget: Budget) -> bool:
         return True
     # y = 1/x is xy = 1 once the denominator is cleared.
     (left_top, left_bottom), (right_top, right_bottom) = (
-        _fraction(side.difference, budget) for side in (left, right)
+        as_fraction(side.difference, budget) for side in (left, right)
     )
     return (left_bottom, right_bottom) != (ONE, ONE) and constant_ratio(left_top, right_top, budget) != 0
 
 
-def _fraction(tree: Node, budget: Budget) -> tuple[Node, Node]:
+def as_fraction(tree: Node, budget: Budget) -> tuple[Node, Node]:
     """Numerator and denominator, with nothing cancelled."""
     if tree.op not in ("add", "multiply", "negate", "invert") or not variables(tree):
         return tree, ONE
-    tops, bottoms = zip(*(_fraction(arg, budget) for arg in tree.args), strict=True)
+    tops, bottoms = zip(*(as_fraction(arg, budget) for arg in tree.args), strict=True)
     if tree.op == "invert":
         return bottoms[0], tops[0]
     distinct = [

@@ -73,7 +73,7 @@ class Comparison:
         if _ORDER.index(type(left)) > _ORDER.index(type(right)):
             left, right = right, left
         if (
-            _is_sentence(left) != _is_sentence(right)
+            is_sentence(left) != is_sentence(right)
             and type(left) is not type(right)
             and type(left) not in (Choice, Named)
         ):
@@ -115,7 +115,7 @@ class Comparison:
                 return Outcome(_same_time(left, time), "time")
             case Time(), Scalar():
                 return Outcome(
-                    not left.minute and not left.second and _spelling(right) == str(left.hour), "time"
+                    not left.minute and not left.second and spelling_of(right) == str(left.hour), "time"
                 )
             case Ratio(), Ratio():
                 return self._ratios(left, right)
@@ -124,7 +124,7 @@ class Comparison:
                     (_trimmed(left.digits), left.base) == (_trimmed(right.digits), right.base), "base"
                 )
             case Numeral(), Numeral() | Scalar() | Words():
-                digits = right.digits if isinstance(right, Numeral) else _spelling(right).upper()
+                digits = right.digits if isinstance(right, Numeral) else spelling_of(right).upper()
                 has_base = left.base or (isinstance(right, Numeral) and right.base)
                 return Outcome(
                     _trimmed(left.digits) == _trimmed(digits), "base_omitted" if has_base else "word"
@@ -132,7 +132,7 @@ class Comparison:
             case Words(), Words():
                 return Outcome(left == right, "word")
             case Words(), Scalar():
-                return Outcome(_spelling(left) == _spelling(right).casefold(), "word")
+                return Outcome(spelling_of(left) == spelling_of(right).casefold(), "word")
         return _UNLIKE
 
     def _scalars(self, left: Scalar, right: Scalar) -> Outcome:
@@ -181,7 +181,7 @@ class Comparison:
             return False
 
     def _choice(self, left: Choice, right: Value) -> Outcome:
-        letter = right.letter if isinstance(right, Choice) else _spelling(right).upper()
+        letter = right.letter if isinstance(right, Choice) else spelling_of(right).upper()
         if len(letter) == 1 and letter.isalpha():
             return Outcome(left.letter == letter, "choice")
         return _UNLIKE if left.content is None else self.answers(left.content, right)
@@ -201,7 +201,7 @@ class Comparison:
                 return self._ordered(_entries(left), [by_name[name] for name in left.names], "tuple")
         if not isinstance(right, Named | Condition):
             return self.answers(left.value, right)
-        first, second = _as_condition(left), right if isinstance(right, Condition) else _as_condition(right)
+        first, second = as_condition(left), right if isinstance(right, Condition) else as_condition(right)
         if first and second:
             return self._conditions(first, second)
         return self.values(left.value, right) if isinstance(right, Condition) else Outcome(False, "equation")
@@ -288,7 +288,7 @@ def _all_of(attempts: Iterable[Outcome | Unsupported], method: str) -> Outcome:
     return Outcome(True, reported)
 
 
-def _is_sentence(value: Value) -> bool:
+def is_sentence(value: Value) -> bool:
     return isinstance(value, Words) and len(value.words) > 1 and any(map(str.isdigit, "".join(value.words)))
 
 
@@ -316,7 +316,7 @@ def _are_indexed(names: Iterable[str]) -> bool:
     return len(stems) == 1 and stems.pop()[1] == "_"
 
 
-def _as_condition(named: Named) -> Condition | None:
+def as_condition(named: Named) -> Condition | None:
     if len(named.names) == 1 and isinstance(named.value, Scalar) and named.value.tree not in _INFINITE:
         return Condition(minus(symbol(named.names[0]), named.value.tree), "=")
     return None
@@ -332,7 +332,7 @@ def _letter_as_unit(bare: Scalar, other: Scalar) -> Scalar:
     return Scalar(node("multiply", *size), other.unit) if is_unit and not variables(other.tree) else bare
 
 
-def _spelling(value: Value) -> str:
+def spelling_of(value: Value) -> str:
     """The characters of a value that is only letters and digits side by side, and else ""."""
 
     def spell(tree: Node) -> str:

@@ -83,7 +83,7 @@ def _is_defined(tree: Node, point: Point, budget: Budget) -> bool:
     return True
 
 
-def _scatter(name: str, round_: int) -> Number:
+def scatter(name: str, round_: int) -> Number:
     """A fixed number between 1 and 2 that no answer has a reason to single out."""
     digest = blake2b(f"{round_} {name}".encode(errors="replace"), digest_size=2).digest()
     return 1 + fmpq(int.from_bytes(digest) + 1, 65_539)
@@ -94,7 +94,7 @@ def _points(tree: Node, budget: Budget) -> Iterator[Point]:
     size = sum(1 for _ in walk(tree))
     for round_, scales in enumerate(_scales(tree, len(names))):
         budget.spend(len(names) + size // 4)
-        yield {name: scale * _scatter(name, round_) for name, scale in zip(names, scales, strict=True)}
+        yield {name: scale * scatter(name, round_) for name, scale in zip(names, scales, strict=True)}
     # Whole numbers, for (-1)^n and n!, and for floors on a step.
     for start in (2, 3, 4, 6, 7, -5):
         yield {
@@ -155,7 +155,7 @@ def _around_corners(tree: Node, name: str, budget: Budget) -> Iterator[Number]:
         return
     places = sorted(set(places))
     for low, high in pairwise([places[0] - 1, *places, places[-1] + 1]):
-        yield from (low + (high - low) * (_scatter(name, round_) - 1) for round_ in range(_ENOUGH_POINTS))
+        yield from (low + (high - low) * (scatter(name, round_) - 1) for round_ in range(_ENOUGH_POINTS))
 
 
 def _midpoint(ball: Number) -> Number:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from evaluator.errors import shorten
-from evaluator.scoring.verifier.equivalence import Comparison
+from evaluator.scoring.verifier.equivalence import Comparison, is_sentence
 from evaluator.scoring.verifier.layout import straighten
 from evaluator.scoring.verifier.limits import MAX_CHARACTERS, Budget, OutOfWork, OverLimit, Unsupported
 from evaluator.scoring.verifier.parser import parse
@@ -62,6 +62,14 @@ def verify(reference: Answer, candidate: Answer) -> Verdict:
             "unsupported", _method(error, "undecided"), f"{_sides_at_fault(readings, error)}: {error}"
         )
     return Verdict("equivalent" if outcome.is_same else "different", outcome.method)
+
+
+def reference_fault(reference: Answer) -> str:
+    """Returns why no answer but the same text can match a reference, or "" if one can."""
+    reading = read(_as_text(reference))
+    return reading.fault or (
+        "a number inside a sentence" if reading.value and is_sentence(reading.value) else ""
+    )
 
 
 def read(answer: str) -> Reading:
