@@ -9,9 +9,10 @@ from evaluator.version import __version__
 if TYPE_CHECKING:
     from evaluator.analysis.interface import compare_runs, report_run
     from evaluator.api import Run, Session, run
+    from evaluator.scoring.references import verify
     from evaluator.scoring.rewards import make_reward, reward
     from evaluator.scoring.score import Score, score_output
-    from evaluator.scoring.verifier import Verdict, verify
+    from evaluator.scoring.verifier import Verdict
     from evaluator.store.results import load_results
 
 __all__ = [
@@ -45,7 +46,7 @@ _MODULES = {
     "Score": "scoring.score",
     "score_output": "scoring.score",
     "Verdict": "scoring.verifier",
-    "verify": "scoring.verifier",
+    "verify": "scoring.references",
     "load_results": "store.results",
 }
 

@@ -11,6 +11,7 @@ from tests.support.project import assert_refused, cli
 
 BASICS = {
     "differences",
+    "chats",
     "errors",
     "files",
     "hashing",
@@ -25,9 +26,9 @@ MAY_IMPORT = {
     **dict.fromkeys(("contract", "scoring", "store", "shipped"), frozenset()),
     "data": {"contract", "scoring", "shipped"},
     "engines": {"contract", "scoring"},
-    "analysis": {"contract", "store", "scoring"},
+    "analysis": {"contract", "data", "store", "scoring"},
     "runner": {"contract", "data", "engines", "scoring", "store"},
-    "commands": {"contract", "data", "engines", "runner", "scoring", "shipped", "store"},
+    "commands": {"analysis", "contract", "data", "engines", "runner", "scoring", "shipped", "store"},
     "report": {"analysis", "scoring"},
     "api": {"analysis", "engines", "report", "runner", "store"},
     "cli": {

@@ -18,7 +18,7 @@ from evaluator.engines.local.tokenizer import shared_tokenizer
 from evaluator.engines.local.weights import Weights, preview_weights
 from evaluator.errors import EngineError, shorten
 from evaluator.runner.plan import Plan, make_plan
-from evaluator.scoring.verifier.verdict import read
+from evaluator.scoring.verifier.verdict import reference_fault
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ def check_contract(path: Path, overrides: Mapping[str, object], request: DeviceR
                 else {"reference": shorten(problem.reference, 200), "reason": fault}
             )
             for problem in plan.problems
-            if (fault := read(problem.reference).fault)
+            if (fault := reference_fault(problem.reference))
         ],
         "row_ids": [problem.row_id for problem in plan.problems],
     }

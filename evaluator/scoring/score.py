@@ -6,6 +6,7 @@ from evaluator.scoring.boxes import find_boxes
 from evaluator.scoring.categories import ErrorCategory, ExtractionMethod, FormatStatus
 from evaluator.scoring.format import format_status, has_text_after
 from evaluator.scoring.last_number import last_number
+from evaluator.scoring.references import Reference, answer_of
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.verifier import Answer, Verdict, verify
 
@@ -27,9 +28,9 @@ class Score:
     error_category: ErrorCategory
 
 
-def score_output(output: str, reference: Answer, *, fallback: bool = True) -> Score:
+def score_output(output: str, reference: Reference, *, fallback: bool = True) -> Score:
     """Extracts the answer, judges the format and verifies. `fallback` allows the last number."""
-    return score(output, reference, ScoringRules.from_arguments(fallback=fallback))
+    return score(output, answer_of(reference), ScoringRules.from_arguments(fallback=fallback))
 
 
 def score(output: str, reference: Answer, rules: ScoringRules) -> Score:

@@ -1,8 +1,12 @@
+import json
 import pickle
 
+import numpy as np
 import pytest
 
-from evaluator import make_reward, reward
+from evaluator import make_reward, reward, score_output, verify
+from evaluator.scoring import rewards
+from tests.support.paths import real_file
 
 COMPLETIONS = ["\\boxed{5}", "So $\\boxed{5}$.", "It is 5", "\\boxed{6}", "\\boxed{ANSWER}"]
 
@@ -46,3 +50,34 @@ def test_misuse_is_not_a_reward_of_zero():
         reward(["a", "b"], ["1"])
     with pytest.raises(TypeError):
         reward("ab", "12")
+
+
+@pytest.mark.parametrize("column", ["answer", "ground_truth", "solution"])
+def test_a_reference_is_read_as_in_a_file(column):
+    references = [
+        "Add 2 and 3.\n#### 5",
+        r"It is $\boxed{5}$, as 2 + 3 shows.",
+        ["5"],
+        np.array([5]),
+        "['5']",
+    ]
+    assert reward(["\\boxed{5}"] * 5, **{column: references}) == [1] * 5
+    assert all(verify(each, "5") and score_output("5", each).correct for each in references)
+
+
+def test_the_column_can_be_named():
+    assert make_reward(answer_field="gold")(["\\boxed{5}"], answer=[4], gold=[5]) == [1]
+    with pytest.raises(TypeError, match=r"found: gold.*answer_field"):
+        reward(["\\boxed{5}"], gold=[5])
+
+
+def test_unreadable_references_are_warned_of_once(caplog, monkeypatch):
+    monkeypatch.setattr(rewards, "_has_warned", False)
+    assert reward(["\\boxed{5}"] * 3, ["5", "\\frac{5", "\\frac{6"]) == [1, 0, 0]
+    [warning] = caplog.messages
+    assert "frac{5' cannot be read" in warning
+
+
+def test_perfect_answers_to_gsm8k_all_earn():
+    worked = [json.loads(line)["answer"] for line in real_file("gsm8k_test.jsonl").read_bytes().splitlines()]
+    assert reward([f"\\boxed{{{text.split()[-1]}}}" for text in worked], worked) == [1] * 1319

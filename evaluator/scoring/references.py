@@ -1,0 +1,45 @@
+"""The answer in a reference, which may be a worked solution. Files, rewards and `verify` all read it here."""
+
+import re
+from collections.abc import Sequence
+
+from evaluator.scoring import verifier
+from evaluator.scoring.boxes import find_boxes
+from evaluator.scoring.verifier import Answer, Verdict
+
+Reference = Answer | Sequence[Answer]
+
+_WORD = re.compile(r"(?<![\\a-zA-Z])(?!and\b|or\b)[a-zA-Z]{2,} ")
+_END_MARK = re.compile(r"####|\nA:")  # GSM8K's
+
+
+def marked_answer(text: str, *, is_solution: bool = False) -> str | None:
+    """Returns what a text marks as its answer, by a box or by `####`, or None if it marks nothing."""
+    boxes = [box for box in find_boxes(text) if box.is_usable(text)]
+    *working, ending = _END_MARK.split(text)
+    if working and "\n" not in ending.strip() and not (boxes and boxes[-1].start >= len(text) - len(ending)):
+        return ending.strip()
+    # Several boxes and no words are one answer, such as two roots.
+    if boxes and (is_solution or len(boxes) == 1 or _WORD.search(text)):
+        return boxes[-1].content(text)
+    return None
+
+
+def answer_of(reference: Reference, *, is_solution: bool = False) -> Answer:
+    """Returns the answer in a reference that was given in Python. A list or an array must have one item."""
+    value = reference.tolist() if hasattr(reference, "tolist") else reference
+    if isinstance(value, list | tuple):
+        if len(set(map(str, value))) != 1:
+            raise TypeError(
+                f"a reference is one answer, not a list of {len(value)}. Join its parts, or choose one."
+            )
+        return answer_of(value[0], is_solution=is_solution)
+    if isinstance(value, str):
+        marked = marked_answer(value.strip(), is_solution=is_solution)
+        return value if marked is None else marked
+    return value  # type: ignore[return-value]
+
+
+def verify(reference: Reference, candidate: Answer) -> Verdict:
+    """Compares two final answers. The reference may be a worked solution, and no text makes it raise."""
+    return verifier.verify(answer_of(reference), candidate)
