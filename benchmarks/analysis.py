@@ -21,6 +21,7 @@ import pyarrow.parquet as pq
 from playwright.sync_api import sync_playwright
 
 from benchmarks.harness import RUN, measure, write_inputs
+from evaluator.hashing import file_sha256
 
 
 def report(run: Path, *flags: object) -> tuple[float, float]:
@@ -42,7 +43,8 @@ def enlarge(run: Path, target: Path, times: int) -> None:
                 table.set_column(table.schema.get_field_index("row_id"), table.field("row_id"), ids)
             )
     record = json.loads((run / "run.json").read_text())
-    (target / "run.json").write_text(json.dumps(record | {"problems": times * len(table)}))
+    record |= {"problems": times * len(table), "answers_sha256": file_sha256(target / "answers.parquet")}
+    (target / "run.json").write_text(json.dumps(record))
 
 
 def browse(page_file: Path) -> str:

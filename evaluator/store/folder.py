@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
@@ -15,9 +16,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evaluator.errors import InputError, first_line
-from evaluator.store.parts import list_parts, read_part
+from evaluator.hashing import file_sha256
+from evaluator.store.parts import whole_parts
 from evaluator.store.record import RunRecord
 from evaluator.store.schema import FORMAT_VERSION, SCHEMA
+
+_ROWS_AT_ONCE = 2048
+_BYTES_AT_ONCE = 8 << 20
+_VALUE_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -82,11 +88,28 @@ class RunFolder:
         except (OSError, pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise InputError(f"{self.answers_file} is damaged ({first_line(error)}). Restore it.") from error
 
+    def near(self) -> list[Path]:
+        """Returns the folders in which the manifests of the run's problems may be."""
+        data, source = self.read_contract().get("data", {}), self.read_record().source_file or {}
+        files = filter(None, (data.get("file"), data.get("split"), source.get("path")))
+        return [self.path.parent, *(Path(file).parent for file in files)]
+
+    def checked_answers(self) -> Path:
+        """Returns the file of a complete run, if it is as it was written."""
+        expected = self.read_record().answers_sha256 if self.record_file.exists() else None
+        with self.reading():
+            state = self.answers_file.stat()
+            _check(self.answers_file.absolute(), expected, (state.st_ino, state.st_size, state.st_ctime_ns))
+        return self.answers_file
+
+    def read_batches(self, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+        """The rows of a complete run, in order, a few megabytes at a time."""
+        path = self.checked_answers()
+        with self.reading():
+            yield from _batches(path, columns)
+
     def read_rows(self, columns: list[str] | None = None) -> Iterator[list[dict[str, Any]]]:
-        """The rows of a complete run, in order, a few hundred at a time."""
-        with self.reading(), pq.ParquetFile(self.answers_file, page_checksum_verification=True) as file:
-            for batch in file.iter_batches(batch_size=512, columns=columns):
-                yield batch.to_pylist()
+        return (batch.to_pylist() for batch in self.read_batches(columns))
 
     def read_problems(self, columns: list[str] | None = None) -> Iterator[list[dict[str, Any]]]:
         """The rows of each problem of a complete run, in order."""
@@ -96,15 +119,37 @@ class RunFolder:
     def scan(self) -> pl.LazyFrame:
         """Every row; of an unfinished run, those of the parts that are whole at this moment."""
         if not self.is_complete:
-            tables = [SCHEMA.empty_table()]
-            for part in list_parts(self.parts):
-                with suppress(FileNotFoundError):  # The run may finish meanwhile.
-                    if (table := read_part(part)) is not None:
-                        tables.append(table.replace_schema_metadata(None))
+            tables = [SCHEMA.empty_table(), *whole_parts(self.parts)]
             if not self.is_complete:
                 return pl.DataFrame(pa.concat_tables(tables, promote_options="default")).lazy()
-        rows = pl.scan_parquet(self.answers_file, glob=False, hive_partitioning=False)
-        return pl.concat([no_rows(), rows], how="diagonal")
+        return scan_answers([self.checked_answers()])
+
+
+def scan_answers(files: list[Path]) -> pl.LazyFrame:
+    """The files must have the same columns. One scan opens only a few of them at a time."""
+    return pl.concat([no_rows(), pl.scan_parquet(files, glob=False, hive_partitioning=False)], how="diagonal")
+
+
+@lru_cache(maxsize=4096)
+def _check(path: Path, sha256: str | None, state: object) -> None:
+    """A run of the first release has only the checksums of its pages, which polars does not look at."""
+    if sha256 is None:
+        if sum(map(len, _batches(path, None))) != pq.read_metadata(path).num_rows:
+            raise OSError("rows are missing")
+    elif file_sha256(path) != sha256:
+        raise OSError("its SHA-256 is not the one in run.json")
+
+
+def _batches(path: Path, columns: list[str] | None) -> Iterator[pa.RecordBatch]:
+    with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False, buffer_size=1 << 20) as file:
+        for index in range(file.num_row_groups):
+            group = file.metadata.row_group(index)
+            chunks = map(group.column, range(group.num_columns))
+            size = sum(
+                max(chunk.total_uncompressed_size, _VALUE_BYTES * chunk.num_values) for chunk in chunks
+            )
+            rows = max(1, min(_ROWS_AT_ONCE, group.num_rows * _BYTES_AT_ONCE // (size + 1)))
+            yield from file.iter_batches(rows, [index], columns, use_threads=False)
 
 
 def no_rows() -> pl.LazyFrame:

@@ -4,8 +4,9 @@ import logging
 import re
 from pathlib import Path
 
-from evaluator.errors import InputError, nearest
+from evaluator.errors import InputError, listed, nearest
 from evaluator.store.folder import RunFolder, readable_runs
+from evaluator.store.record import RunRecord
 
 _STAMP = r"-[0-9]{8}T[0-9]{6}Z-[0-9a-f]+"
 
@@ -25,6 +26,33 @@ def find_run(given: str, out: Path, *, allow_partial: bool = False, latest: bool
     if not folder.is_complete and not allow_partial:
         raise InputError(f"{folder.path} is not complete. Run its contract again to finish it.")
     return folder
+
+
+def warn_of_namesakes(out: Path, record: RunRecord) -> None:
+    """Two files of one name, from two models, give runs with the same name and hashes."""
+    source = record.source_file or {}
+    others = {
+        other.source_file["path"]
+        for _, other in readable_runs(out)
+        if other.contract == record.contract
+        and other.source_file
+        and other.source_file["sha256"] != source.get("sha256")
+    }
+    if source and others:
+        log.warning(
+            "The name %s now stands for %s, and other runs have it too, from %s. "
+            "Give each its own with `score --name`, or give a run's folder.",
+            *(
+                record.contract,
+                source["path"],
+                listed(
+                    [
+                        "an earlier version of it" if path == source["path"] else path
+                        for path in sorted(others)
+                    ]
+                ),
+            ),
+        )
 
 
 def _newest(name: str, out: Path, allow_partial: bool, latest: bool) -> RunFolder:
@@ -49,4 +77,5 @@ def _newest(name: str, out: Path, allow_partial: bool, latest: bool) -> RunFolde
         log.info("%s is %s", name, folder.path)
     if others := sum(other.hashes != record.hashes for _, other in complete):
         log.warning("%d other runs named %s have other hashes. Give a folder to choose one.", others, name)
+    warn_of_namesakes(out, record)
     return folder

@@ -8,6 +8,7 @@ import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -19,7 +20,7 @@ from evaluator.files import atomic_path
 _NAME = re.compile(r"[0-9]{9}-([0-9a-f]{16})\.parquet")
 _SECONDS = b"generate_seconds"
 _POSITION = "_position"
-_READ_AHEAD = 8
+_READ_AHEAD = 4
 _SECONDS_WORTH_A_SYNC = 0.1
 
 
@@ -44,6 +45,17 @@ def read_part(part: Path, columns: list[str] | None = None) -> pa.Table | None:
     if name is None or name[1] != _checksum(content):
         return None
     return pq.ParquetFile(pa.BufferReader(content), pre_buffer=False).read(columns, use_threads=False)
+
+
+def whole_parts(folder: Path) -> Iterator[pa.Table]:
+    """Yields each sample once, though merged copies of a run hold some twice."""
+    seen: set[tuple[str, int]] = set()
+    for part in list_parts(folder):
+        with suppress(FileNotFoundError):  # The run may finish meanwhile.
+            if (table := read_part(part)) is not None:
+                keys = list(zip(table["row_id"].to_pylist(), table["sample"].to_pylist(), strict=True))
+                yield table.filter([key not in seen for key in keys]).replace_schema_metadata(None)
+                seen.update(keys)
 
 
 def _read_ahead(parts: Sequence[Path]) -> Iterator[pa.Table | None]:

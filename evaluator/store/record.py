@@ -37,6 +37,7 @@ class OutputFacts(BaseModel):
     engine_settings: dict[str, Any] = {}
     end_token_ids: list[int] = []
     opens_thought: bool | None = None
+    seeds_copies: bool = False
 
 
 class RunRecord(OutputFacts):
@@ -51,6 +52,7 @@ class RunRecord(OutputFacts):
     scoring_version: int
     timings: dict[str, float]
     outputs_digest: str | None
+    answers_sha256: str | None = None
     finished_at: str | None = None
     source_run_id: str | None = None
     original_run_id: str | None = None

@@ -4,25 +4,34 @@ import os
 from pathlib import Path
 
 import polars as pl
+import pyarrow.parquet as pq
 
 from evaluator.errors import InputError
-from evaluator.store.folder import RunFolder, no_rows
+from evaluator.store.folder import RunFolder, no_rows, scan_answers
 
 
 def load_results(results: str | os.PathLike[str] = "results", *, partial: bool = False) -> pl.LazyFrame:
     """One row per model call, over every complete run in the folder, or over one run's own folder.
 
-    With `partial`, unfinished runs are included, and a column of that name marks their rows.
+    A run that was copied counts once. With `partial`, unfinished runs are included,
+    and a column of that name marks their rows.
     """
     out = Path(results)
     if not out.is_dir():
         raise InputError(f"there is no folder {out}. Give the folder that runs were written to.")
     marker = "run.json" if partial else "answers.parquet"
     folders = [RunFolder(file.parent) for file in (*out.glob(marker), *sorted(out.glob(f"[!.]*/{marker}")))]
-    frames = [(no_rows(), False)]
-    for folder in folders:
-        is_partial = not folder.is_complete
-        frames.append((folder.scan(), is_partial))
+    runs: dict[str, RunFolder] = {}
+    for folder in sorted(folders, key=lambda folder: not folder.is_complete):  # Of copies, the first counts.
+        runs.setdefault(
+            folder.read_record().run_id if folder.record_file.exists() else str(folder.path), folder
+        )
+    files = [folder.checked_answers() for folder in runs.values() if folder.is_complete]
+    alike: dict[tuple[str, ...], list[Path]] = {}
+    for file in files:
+        alike.setdefault(tuple(pq.read_schema(file).names), []).append(file)
+    frames = [(rows, False) for rows in (no_rows(), *map(scan_answers, alike.values()))]
+    frames += ((folder.scan(), True) for folder in runs.values() if folder.answers_file not in files)
     return pl.concat(
         (rows.with_columns(partial=flag) if partial else rows for rows, flag in frames), how="diagonal"
     )

@@ -14,13 +14,14 @@ import pyarrow.parquet as pq
 
 from evaluator.errors import EngineError
 from evaluator.files import atomic_path, sync_file, sync_folder, write_atomically
-from evaluator.hashing import texts_sha256
+from evaluator.hashing import file_sha256, texts_sha256
 from evaluator.store import parts
 from evaluator.store.folder import RunFolder
 from evaluator.store.record import RunRecord
 from evaluator.store.schema import SCHEMA
 
 _ROW = pa.struct(SCHEMA)
+_GROUP_BYTES = 16 << 20  # Readers hold a row group at a time.
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ class RunWriter:
                 shutil.rmtree(self.folder.path, ignore_errors=True)
             with suppress(OSError):  # The disk may be what failed.
                 status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
-                self.update(status=status, outputs_digest=None, finished_at=None)
+                self.update(status=status, outputs_digest=None, answers_sha256=None, finished_at=None)
         if isinstance(error, OSError):
             raise _cannot_write(self.folder.path, error) from error
 
@@ -79,15 +80,46 @@ class RunWriter:
                 log.warning("%s is damaged, so its rows are made again.", part)
                 part.unlink()
                 continue
-            answers |= {row["row_id"]: row["correct"] for row in table.to_pylist() if row["selected"]}
+            if not answers.keys().isdisjoint(
+                table["row_id"].to_pylist()
+            ):  # Two copies of the run were merged.
+                self._keep_only_new(part, answers)
+            answers |= {
+                row["row_id"]: row["correct"]
+                for row in table.to_pylist()
+                if row["selected"] and row["row_id"] not in answers
+            }
         return answers
+
+    def _keep_only_new(self, part: Path, done: Mapping[str, bool]) -> None:
+        table = parts.read_part(part)
+        assert table is not None
+        if len(new := table.filter([row_id not in done for row_id in table["row_id"].to_pylist()])):
+            self._write(new, parts.seconds_of(table) * len(new) / len(table))
+        part.unlink()
 
     def add(self, rows: Sequence[Mapping[str, Any]], generate_seconds: float = 0.0) -> None:
         """Stores the rows as one part. Columns that a row leaves out are null."""
         shared = self.record.columns()
         whole = pa.array([{**row, **shared} for row in rows], _ROW)
-        table = pa.Table.from_arrays(whole.flatten(), schema=SCHEMA)
-        first = min(self._positions[row["row_id"]] for row in rows)
+        self._write(pa.Table.from_arrays(whole.flatten(), schema=SCHEMA), generate_seconds)
+
+    def add_changed(self, rows: pa.RecordBatch, changes: pa.Table) -> None:
+        """Stores another run's rows with some columns changed. The others never become Python values."""
+        shared = self.record.columns()
+        columns = dict(
+            zip((*rows.schema.names, *changes.schema.names), (*rows.columns, *changes.columns), strict=True)
+        )
+        whole = [
+            columns[field.name]
+            if field.name in columns and field.name not in shared
+            else pa.repeat(pa.scalar(shared.get(field.name), field.type), len(rows))
+            for field in SCHEMA
+        ]
+        self._write(pa.Table.from_arrays(whole, schema=SCHEMA), 0.0)
+
+    def _write(self, table: pa.Table, generate_seconds: float) -> None:
+        first = min(map(self._positions.__getitem__, table["row_id"].to_pylist()))
         parts.write_part(self.folder.parts, table, first, generate_seconds)
 
     def finish(self) -> None:
@@ -107,7 +139,9 @@ class RunWriter:
                 written = thread.submit(lambda: None)
                 for table in merge:
                     written.result()
-                    written = thread.submit(file.write_table, table)
+                    written = thread.submit(
+                        file.write_table, table, max(1, len(table) * _GROUP_BYTES // table.nbytes)
+                    )
                     selected.extend(table["row_id"].filter(table["selected"]).to_pylist())
                     yield from table["output"].to_pylist()
                 written.result()
@@ -126,7 +160,12 @@ class RunWriter:
                 )
             if self.record.origin == "generated":
                 self.record.timings["generate_seconds"] = round(merge.generate_seconds, 6)
-            self.update(status="complete", finished_at=datetime.now(UTC).isoformat(), outputs_digest=digest)
+            self.update(
+                status="complete",
+                finished_at=datetime.now(UTC).isoformat(),
+                outputs_digest=digest,
+                answers_sha256=file_sha256(scratch),
+            )
 
 
 def _cannot_write(folder: Path, error: OSError) -> EngineError:
