@@ -15,9 +15,9 @@ from evaluator.cli.shell import PATH, json_option, out_option, set_option, show,
 @json_option
 def verify(reference: str, candidate: str, as_json: bool) -> None:
     """Say whether two answers are the same; exit with 1 if not."""
-    from evaluator.scoring import verifier
+    from evaluator.scoring import references
 
-    verdict = verifier.verify(reference, candidate)
+    verdict = references.verify(reference, candidate)
     if as_json:
         show_json(vars(verdict))
     else:
@@ -29,10 +29,13 @@ def verify(reference: str, candidate: str, as_json: bool) -> None:
 @click.argument("file", type=PATH)
 @click.option("--name", help="The run's name.  [default: the file's]")
 @click.option(
-    "--reference-field", metavar="FIELD", help="The field with the expected answer; a.b for a nested one."
+    "--reference-field", metavar="FIELD", help="The field with the expected answer; a.0.b for a nested one."
 )
 @click.option(
     "--output-field", metavar="FIELD", help="The field with the model's text, or with a list of samples."
+)
+@click.option(
+    "--problems", type=PATH, metavar="FILE", help="The problems and answers, to join by id or by text."
 )
 @set_option
 @out_option
@@ -42,6 +45,7 @@ def score(
     name: str | None,
     reference_field: str | None,
     output_field: str | None,
+    problems: Path | None,
     assignments: tuple[str, ...],
     out: Path,
     as_json: bool,
@@ -50,11 +54,17 @@ def score(
     from evaluator.analysis.summary import summarise_run
     from evaluator.commands.importing import import_outputs
     from evaluator.contract.overrides import parse_overrides
-    from evaluator.data.output_file import OutputFile
     from evaluator.report.summary import summary_text
 
     overrides = parse_overrides(assignments) | ({} if name is None else {"name": name})
-    summary = summarise_run(import_outputs(OutputFile(file, reference_field, output_field), overrides, out))
+    named = {
+        part: field for part, field in (("reference", reference_field), ("output", output_field)) if field
+    }
+    if problems and reference_field:
+        raise click.UsageError(
+            "--problems has the references. Name their field with --set data.answer_field=FIELD."
+        )
+    summary = summarise_run(import_outputs(file, named, problems, overrides, out))
     if as_json:
         show_json(summary)
     else:

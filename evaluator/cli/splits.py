@@ -44,7 +44,7 @@ def build(recipe: Path | None, out: Path | None, replace: bool, as_json: bool) -
 def check(file: Path | None, folder: Path | None, clean: Path | None, as_json: bool) -> None:
     """Verify the manifests, or look for held-out problems in a training FILE; exit with 1 on a fault."""
     from evaluator.data.formats.copying import copy_without, require_copy_target
-    from evaluator.data.leakage.audit import audit_file, is_training_field
+    from evaluator.data.leakage.audit import TRAINING_COLUMNS, audit_file
     from evaluator.data.splits.checks import check_manifests
     from evaluator.report.splits import audit_text, manifests_text
 
@@ -58,7 +58,7 @@ def check(file: Path | None, folder: Path | None, clean: Path | None, as_json: b
             require_copy_target(file, clean)
         result = audit_file(file, folder) | {"cleaned": clean and str(clean)}
         if clean is not None:
-            copy_without(file, clean, {match["index"] for match in result["matches"]}, is_training_field)
+            copy_without(file, clean, {match["index"] for match in result["matches"]}, TRAINING_COLUMNS)
     if as_json:
         show_json(result)
     else:

@@ -8,10 +8,11 @@ from typing import Any
 
 from evaluator.contract.document import scoring_contract_from, to_toml
 from evaluator.contract.hashes import scoring_hash
-from evaluator.contract.schema import FORMAT_VERSION
+from evaluator.contract.keys import validate
+from evaluator.contract.schema import FORMAT_VERSION, FileLayout
 from evaluator.data.leakage.held_out import known_manifests, overlaps
 from evaluator.data.output_file import OutputFile
-from evaluator.data.problems import Problem, data_hash, select
+from evaluator.data.problems import data_hash, select
 from evaluator.errors import InputError
 from evaluator.files import require_writable
 from evaluator.hashing import file_sha256
@@ -22,6 +23,7 @@ from evaluator.scoring.score import score
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
 from evaluator.store.ledger import LEDGER, log_opening
+from evaluator.store.lookup import warn_of_namesakes
 from evaluator.store.record import RunRecord
 from evaluator.store.writer import RunWriter
 
@@ -31,18 +33,31 @@ _CHARACTERS_A_PART = 8 << 20
 log = logging.getLogger(__name__)
 
 
-def import_outputs(file: OutputFile, overrides: Mapping[str, object], out: Path) -> RunFolder:
+def import_outputs(
+    path: Path, named: dict[str, str], problem_file: Path | None, overrides: Mapping[str, object], out: Path
+) -> RunFolder:
+    """`named` has the fields that the user gave for the reference and the output."""
     require_writable(out)
     if keys := [key for key in overrides if key.startswith("strategy.")]:
         raise InputError(
             f"--set {keys[0]}: score the file without it, and then pass it to `evaluator rescore`."
         )
-    name = re.sub(r"[^\w.+-]+", "_", Path(file.path.name.removesuffix(".gz")).stem, flags=re.ASCII)
+    rest = dict(overrides)
+    labels = {
+        key.replace(".", "_"): str(rest.pop(key)) for key in ("model.id", "model.revision") if key in rest
+    }
+    readable = FileLayout.model_fields if problem_file else ["bad_rows"]
+    layout = validate(
+        FileLayout, {key: rest.pop(f"data.{key}") for key in readable if f"data.{key}" in rest}, "--set"
+    )
+    name = re.sub(r"[^\w.+-]+", "_", Path(path.name.removesuffix(".gz")).stem, flags=re.ASCII)
     contract = scoring_contract_from(
-        {"format_version": FORMAT_VERSION, "name": name.lstrip(".+-")[:100] or "scored"}, overrides
+        {"format_version": FORMAT_VERSION, "name": name.lstrip(".+-")[:100] or "scored"}, rest
     )
     rules = ScoringRules.from_table(contract.scoring.model_dump())
-    problems, first_samples = _survey(file)
+    file = OutputFile(path, named, problem_file, layout)
+    survey = file.survey()
+    problems = survey.problems
     sealed = overlaps(problems.values(), known_manifests([file.path.parent]))
     record = RunRecord.begin(
         contract.name,
@@ -50,7 +65,10 @@ def import_outputs(file: OutputFile, overrides: Mapping[str, object], out: Path)
         sealed_sets=[overlap.describe() for overlap in sealed],
         unseal_reason=f"evaluator score {file.path.name}" if sealed else None,
         origin="imported",
-        split=file.path.name,
+        **labels,
+        checkpoint_step=survey.step,
+        dropped_rows=[row.describe() for row in survey.dropped],
+        split=(problem_file or path).name,
         data_hash=data_hash(select(list(problems.values()))),
         scoring_hash=scoring_hash(contract.scoring, SCORING_VERSION),
         source_file={"path": str(file.path.resolve()), "sha256": file_sha256(file.path)},
@@ -59,11 +77,10 @@ def import_outputs(file: OutputFile, overrides: Mapping[str, object], out: Path)
     with RunWriter.create(out, list(problems), to_toml(contract), record) as writer:
         rows: list[dict[str, Any]] = []
         characters = 0
-        for _, output in file:
+        for (row_id, output), sample in zip(file.outputs(), survey.samples, strict=True):
             if len(rows) >= _ROWS_A_PART or characters >= _CHARACTERS_A_PART:
                 writer.add(rows)
                 rows, characters = [], 0
-            row_id = output.problem.row_id
             characters += len(output.text)
             rows.append(
                 problem_columns(problems[row_id])
@@ -72,8 +89,8 @@ def import_outputs(file: OutputFile, overrides: Mapping[str, object], out: Path)
                     "call_index": 0,
                     "role": "answer",
                     "output": output.text,
-                    "sample": output.sample,
-                    "selected": output.sample == first_samples[row_id],
+                    "sample": sample,
+                    "selected": sample == survey.first_samples[row_id],
                     "finish_reason": output.finish_reason,
                     "input_tokens": output.input_tokens,
                     "output_tokens": output.output_tokens,
@@ -87,26 +104,5 @@ def import_outputs(file: OutputFile, overrides: Mapping[str, object], out: Path)
             )
         log_opening(out, writer.record)
         writer.finish()
+    warn_of_namesakes(out, record)
     return writer.folder
-
-
-def _survey(file: OutputFile) -> tuple[dict[str, Problem], dict[str, int]]:
-    """Reads the file a first time, so that a bad row is refused before anything is written."""
-    problems: dict[str, Problem] = {}
-    first_samples: dict[str, int] = {}
-    places: dict[tuple[str, int], str] = {}
-    for row, output in file:
-        problem = output.problem
-        row_id = problem.row_id
-        if earlier := places.get((row_id, output.sample)):
-            raise row.error(
-                f"the id {row_id!r} is also that of {earlier}. "
-                "Give each problem its own, and number its outputs in a field named sample."
-            )
-        if problems.setdefault(row_id, problem) != problem:
-            raise row.error(
-                f"the id {row_id!r} had another problem or reference before. Give each its own id."
-            )
-        places[row_id, output.sample] = row.place
-        first_samples[row_id] = min(output.sample, first_samples.get(row_id, output.sample))
-    return problems, first_samples

@@ -25,6 +25,10 @@ def _annotations(table: type[Table], prefix: str = "") -> dict[str, Any]:
 KEYS = _annotations(Contract)
 
 
+def takes_list(key: str) -> bool:
+    return "list[" in str(KEYS[key])
+
+
 def takes_text(key: str) -> bool:
     def is_text(annotation: object) -> bool:
         if get_origin(annotation) is list:
@@ -57,7 +61,11 @@ def validate(table: type[TableT], values: Mapping[str, Any], where: str) -> Tabl
 
 
 def _describe(error: ErrorDetails, schema: type[Table]) -> str:
-    key = ".".join(str(part) for part in error["loc"] if not isinstance(part, int))
+    # The place of an error also has indexes, and the alternative of a union that was tried.
+    is_extra = error["type"] == "extra_forbidden"
+    key = ".".join(
+        part for part in error["loc"] if isinstance(part, str) and (is_extra or part.isidentifier())
+    )
     match error["type"]:
         case "extra_forbidden":
             return unknown_key(key, schema)

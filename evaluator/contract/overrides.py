@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from evaluator.contract.keys import KEYS, takes_text, unknown_key
+from evaluator.contract.keys import KEYS, takes_list, takes_text, unknown_key
 from evaluator.errors import InputError, shorten
 
 _REPLACES = {"data.file": "split", "data.split": "file"}
@@ -47,6 +47,7 @@ def _read_value(key: str, text: str) -> object:
     except (ValueError, RecursionError):
         return text
     value = document["value"]
-    if len(document) > 1 or (takes_text(key) and not isinstance(value, str)):
+    fits = isinstance(value, str) or (isinstance(value, list) and takes_list(key))
+    if len(document) > 1 or (takes_text(key) and not fits):
         return text
     return value

@@ -4,7 +4,15 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
 
 from evaluator.contract.templates import fill, require_placeholders
 from evaluator.lost_backslashes import swallowed_command
@@ -37,6 +45,7 @@ def _readable_version(version: int) -> int:
 
 
 Text = Annotated[str, Field(min_length=1), AfterValidator(_intact)]
+FieldName = Annotated[Text, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
 Name = Annotated[str, AfterValidator(_folder_safe)]
 FormatVersion = Annotated[int, AfterValidator(_readable_version)]
 
@@ -69,13 +78,14 @@ class Model(Table):
 class FileLayout(Table):
     """How to read a file of problems."""
 
-    problem_field: Text | None = None
-    answer_field: Text | None = None
-    solution_field: Text | None = None
-    id_field: Text | None = None
-    subject_field: Text | None = None
-    level_field: Text | None = None
-    bad_rows: Literal["refuse", "drop"] | None = None
+    problem_field: FieldName | Annotated[list[FieldName], Field(min_length=1)] | None = None
+    answer_field: FieldName | None = None
+    solution_field: FieldName | None = None
+    id_field: FieldName | None = None
+    subject_field: FieldName | None = None
+    level_field: FieldName | None = None
+    choice_answer: Literal["index_from_0", "index_from_1", "value"] | None = None
+    bad_rows: Literal["refuse", "drop", "keep"] | None = None
 
 
 class Data(FileLayout):

@@ -2,11 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from decimal import Decimal
 from functools import lru_cache
+from typing import Any
 
 from evaluator.data.formats.row import Damaged, Row
+from evaluator.data.paths import MISSING, paths_in, value_at
 from evaluator.errors import shorten
 from evaluator.lost_backslashes import swallowed_command
 
@@ -26,6 +28,9 @@ REFERENCE: Names = (
         "expected_answer",
     ),
 )
+# Names that other tools use. They count only where a row has none of those above.
+OTHER_REFERENCE: Names = (("final_answer", "short_answer", "gt", "gts", "answerkey"),)
+NESTED_REFERENCE = "reward_model.ground_truth"
 SOLUTION: Names = (("solution",),)
 SUBJECT: Names = (("subject",), ("type",))
 LEVEL: Names = (("level",),)
@@ -44,13 +49,18 @@ def is_among(name: str, *known: Names) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _first_group_among(present: tuple[str, ...], names: Names) -> list[str]:
+def names_among(present: tuple[str, ...], names: Names) -> list[str]:
     groups = ([name for name in present if plain_name(name) in group] for group in names)
     return next(filter(None, groups), [])
 
 
+@lru_cache(maxsize=1024)
+def matching(present: tuple[str, ...], pattern: re.Pattern[str]) -> tuple[str, ...]:
+    return tuple(name for name in present if pattern.fullmatch(plain_name(name)))
+
+
 def find_field(row: Row, names: Names, remedy: str = "Remove or rename one") -> str | None:
-    found = _first_group_among(tuple(row.fields), names)
+    found = names_among(tuple(row.fields), names)
     if len(found) > 1:
         found = [name for name in found if row.fields[name] not in (None, "")] or found[:1]
         if any(row.fields[name] != row.fields[found[0]] for name in found):
@@ -62,18 +72,32 @@ def find_field(row: Row, names: Names, remedy: str = "Remove or rename one") -> 
 
 
 def named_field(row: Row, given: str, setting: str) -> str:
-    """Returns the field that a user named, in any letter case. A nested one, `a.b`, is lifted into the row."""
+    """Returns the field that a user named, in any letter case, or by its position in a table."""
     if given in row.fields:
         return given
     if name := find_field(row, ((plain_name(given),),), f"Spell {setting} as one of them"):
         return name
-    value: object = row.fields
-    for step in given.split("."):
-        if not isinstance(value, dict) or step not in value:
-            raise row.error(f"no field {given!r}. Correct {setting}. {fields_found(row.fields)}")
-        value = value[step]
-    row.fields[given] = value
-    return given
+    if row.sheet is not None and is_position(given):
+        if int(given) >= len(row.sheet.header):
+            raise row.error(
+                f"no column {given}: there are {len(row.sheet.header)}, counted from 0. Correct {setting}."
+            )
+        return row.sheet.header[int(given)] or named_field(row, "unnamed", setting)
+    if lifted(row, given):
+        return given
+    raise row.fault("no_field", f"no field {given!r}. Correct {setting}. {fields_found(row.fields)}")
+
+
+def is_position(name: str) -> bool:
+    return name.isdecimal() and len(name) <= 3
+
+
+def lifted(row: Row, path: str) -> str | None:
+    """Makes a nested value a field of the row, and returns its name if there is one."""
+    if (value := value_at(row.fields, path)) is MISSING:
+        return None
+    row.fields[path] = value
+    return path
 
 
 def require_field(row: Row, names: Names, remedy: str) -> str:
@@ -83,32 +107,50 @@ def require_field(row: Row, names: Names, remedy: str) -> str:
     return name
 
 
-def fields_found(names: Iterable[str]) -> str:
-    return f"Fields found: {shorten(', '.join(names), 400) or 'none'}."
+def fields_found(fields: Mapping[str, Any]) -> str:
+    paths = sorted(dict.fromkeys(paths_in(dict(fields))), key=lambda path: "." in path)
+    return f"Fields found: {shorten(', '.join(paths), 600) or 'none'}."
 
 
 def text_of(row: Row, name: str | None) -> str | None:
-    """Returns the field's value, stripped, or None if it is absent or blank."""
-    value = None if name is None else row.fields[name]
+    """Returns the field's value, stripped, or None if it is absent or blank. A list of one is its item."""
+    value = None if name is None else only_item(row.fields[name])
     if isinstance(value, str):
         return storable(value).strip() or None
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
     if isinstance(value, float) and abs(value) >= 2**53:
-        raise row.error(f"{name!r} is {value}, a long number that a float has rounded. Store it as text.")
+        raise row.fault(
+            "damaged", f"{name!r} is {value}, a long number that a float has rounded. Store it as text."
+        )
     if isinstance(value, Damaged):
-        raise row.error(f"{name!r} is {value.cause}. {RETYPE}")
+        raise row.fault("damaged", f"{name!r} is {value.cause}. {RETYPE}")
+    if isinstance(value, list):
+        raise row.fault(
+            "unreadable",
+            f"{name!r} is a list of {len(value)}, which may be parts or alternatives. "
+            f"Make it one text, or name one item, as {name}.0.",
+        )
     if not isinstance(value, int | float | Decimal):
-        raise row.error(f"{name!r} holds a {type(value).__name__}. Make it text or a number.")
+        found = f" {fields_found({str(name): value})}" if isinstance(value, dict) else ""
+        raise row.fault(
+            "unreadable", f"{name!r} holds a {type(value).__name__}. Make it text or a number.{found}"
+        )
     return str(value)
 
 
-def maths_of(row: Row, name: str | None, *, is_prose: bool = False) -> str | None:
-    """Reads as `text_of` does, but refuses lost backslashes. Prose may have stray tabs, as MATH's own does."""
-    value = None if name is None else row.fields[name]
-    if isinstance(value, str) and (command := swallowed_command(value, is_prose=is_prose)):
-        raise row.error(f"in {name!r}, the backslash of {command} was read as an escape. Write it twice.")
-    return text_of(row, name)
+def only_item(value: Any) -> Any:
+    """Returns the item of a list that has one, however often, and any other value as it is."""
+    while isinstance(value, list) and all(item == value[0] for item in value[1:]):
+        value = value[0] if value else None
+    return value
+
+
+def lost_backslash(name: str | None, value: object, *, is_prose: bool) -> str | None:
+    """Returns what to say of a value that has lost a backslash. Prose may have stray tabs, as MATH's own does."""
+    if isinstance(text := only_item(value), str) and (command := swallowed_command(text, is_prose=is_prose)):
+        return f"in {name!r}, the backslash of {command} was read as an escape. Write it twice."
+    return None
 
 
 def is_chat(value: object) -> bool:

@@ -1,122 +1,173 @@
 """Reading outputs that were generated elsewhere."""
 
 import logging
-import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import NamedTuple
 
+from evaluator.contract.schema import FileLayout
 from evaluator.data import fields
-from evaluator.data.fields import Names
+from evaluator.data.formats.headers import Columns
 from evaluator.data.formats.reading import read_rows
-from evaluator.data.formats.row import Row
-from evaluator.data.problem_file import RowIds
+from evaluator.data.formats.row import Row, RowFault
+from evaluator.data.joining import ProblemIndex
+from evaluator.data.output_layouts import OUTPUT
+from evaluator.data.output_row import Output, OutputRow
+from evaluator.data.problem_file import BadRow, RowIds, describe_rows
 from evaluator.data.problems import Problem
-from evaluator.data.references import reference_of
-from evaluator.errors import InputError, shorten
-from evaluator.lost_backslashes import swallowed_command
+from evaluator.errors import InputError, listed
+from evaluator.hashing import text_sha256
 
-OUTPUT: Names = (
-    (
-        *("output", "outputs", "generated_text", "completion", "completions", "response", "responses"),
-        *("generation", "generations", "model_output", "model_response", "prediction", "predictions"),
-        "message_content",
-    ),
-)
-INPUT_TOKENS: Names = (("input_tokens", "prompt_tokens"),)
-OUTPUT_TOKENS: Names = (("output_tokens", "completion_tokens"),)
-_SAMPLE: Names = (("sample", "sample_index"),)
-_FINISH_REASON: Names = (("finish_reason",),)
-
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
-class ImportedOutput:
+class _Entry(NamedTuple):
+    row: Row
     problem: Problem  # whose text is empty if the file has none
-    sample: int
-    text: str
-    input_tokens: int | None
-    output_tokens: int | None
-    finish_reason: str | None
+    outputs: list[Output]
+    sample: int | None  # as the file numbers it
+    is_repeatable: bool  # Further rows of this problem are further samples.
+    step: int | None
+
+
+@dataclass
+class Survey:
+    problems: dict[str, Problem] = field(default_factory=dict)
+    samples: "array[int]" = field(default_factory=lambda: array("q"))  # of each output, in the file's order
+    first_samples: dict[str, int] = field(default_factory=dict)
+    dropped: list[BadRow] = field(default_factory=list)
+    step: int | None = None
 
 
 class OutputFile:
-    """The file can be read more than once, and warns of each oddity only the first time."""
+    """The file is read twice, and warns of each oddity only the first time. `layout` is that of `problems`."""
 
     def __init__(
-        self, path: Path, reference_field: str | None = None, output_field: str | None = None
+        self,
+        path: Path,
+        named: dict[str, str],
+        problems: Path | None = None,
+        layout: FileLayout | None = None,
     ) -> None:
-        self.path = path
-        self._reference_field, self._output_field = reference_field, output_field
+        self.path, self._named, self._layout = path, named, layout or FileLayout()
+        self._index = problems and ProblemIndex(problems, self._layout)
         self._warned: set[str] = set()
 
-    def __iter__(self) -> Iterator[tuple[Row, ImportedOutput]]:
-        ids = RowIds()
-        for row in _without_lm_eval_layout(read_rows(self.path, self._is_known)):
-            problem = self._problem(row, ids)
-            texts = self._texts(row)
-            inputs = _counts(row, INPUT_TOKENS, len(texts), is_shared=True)
-            outputs = _counts(row, OUTPUT_TOKENS, len(texts), is_shared=False)
-            numbered = self._optional("sample", _counts, row, _SAMPLE, 1, False) if len(texts) == 1 else None
-            reason = row.fields.get(fields.find_field(row, _FINISH_REASON) or "")
-            known_reason = reason if len(texts) == 1 and reason in ("eos", "stop", "length") else None
-            for index, text in enumerate(texts):
-                sample = (numbered[0] or 0) if numbered else index
-                yield row, ImportedOutput(problem, sample, text, inputs[index], outputs[index], known_reason)
+    def survey(self) -> Survey:
+        """Reads every row, so that a bad one is refused before anything is written, and numbers the samples."""
+        found, steps = Survey(), set()
+        places: dict[tuple[str, int], str] = {}
+        repeats: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
+        for row, problem, outputs, sample, is_repeatable, step in self._entries(found.dropped):
+            row_id = problem.row_id
+            first = found.problems.setdefault(row_id, problem)
+            if (first.text, first.reference) != (problem.text, problem.reference):
+                raise row.error(
+                    f"the id {row_id!r} had another problem or reference before. Give each its own id."
+                )
+            steps.add(step)
+            for index in range(len(outputs)):
+                number = sample if sample is not None and len(outputs) == 1 else index
+                if is_repeatable:
+                    repeats[row_id].append((sample or 0, len(found.samples)))
+                elif earlier := places.get((row_id, number)):
+                    raise row.error(
+                        f"the id {row_id!r} is also that of {earlier}. "
+                        "Give each problem its own, and number its outputs in a field named sample."
+                    )
+                else:
+                    places[row_id, number] = row.place
+                    found.first_samples[row_id] = min(number, found.first_samples.get(row_id, number))
+                found.samples.append(number)
+        taken = {row_id: number + 1 for row_id, number in sorted(places)} if repeats else {}
+        for row_id, ranked in repeats.items():
+            found.first_samples.setdefault(row_id, 0)
+            for number, (_, position) in zip(count(taken.get(row_id, 0)), sorted(ranked)):
+                found.samples[position] = number
+        self._report(found, sorted(step for step in steps if step is not None))
+        found.step = steps.pop() if len(steps) == 1 else None
+        return found
 
-    def _is_known(self, name: str) -> bool:
-        is_named = name.strip() in (self._reference_field, self._output_field)
-        return is_named or fields.is_among(name, fields.ROW_ID, fields.PROBLEM, fields.REFERENCE, OUTPUT)
+    def outputs(self) -> Iterator[tuple[str, Output]]:
+        """Yields each output with the id of its problem."""
+        return ((entry.problem.row_id, output) for entry in self._entries([]) for output in entry.outputs)
 
-    def _problem(self, row: Row, ids: RowIds) -> Problem:
-        name = self._field(row, self._reference_field, fields.REFERENCE, "--reference-field")
-        reference = reference_of(row, name)
-        if not reference:
-            raise row.error(f"the reference ({name!r}) is empty. Fill it in, or remove the row.")
-        text = self._optional("problem", _text_field, row, fields.PROBLEM)
+    def _report(self, found: Survey, steps: list[int]) -> None:
+        if not found.problems:
+            raise InputError(f"{describe_rows(self.path, found.dropped)} No row is usable.")
+        if found.dropped:
+            log.warning("%s These rows are dropped.", describe_rows(self.path, found.dropped))
+        if len(steps) > 1:
+            log.warning(
+                "%s mixes the training steps %s, which count as one model.",
+                self.path,
+                listed(list(map(str, steps))),
+            )
+        if self._index and (
+            missing := [row_id for row_id in self._index.problems if row_id not in found.problems]
+        ):
+            log.warning(
+                "%d of the %d rows of %s have no output, and do not count: %s.",
+                *(len(missing), len(self._index.problems), self._index.path, listed(missing)),
+            )
+
+    def _entries(self, dropped: list[BadRow]) -> Iterator[_Entry]:
+        ids, first_filter = _Ids(), None
+        for raw in read_rows(self.path, self._columns):
+            row = OutputRow(raw, self._named, self._warn)
+            # lm-eval logs each response again for every filter.
+            first_filter = first_filter or row.value("filter")
+            if row.value("filter") not in (None, first_filter):
+                continue
+            given_id = None
+            try:
+                given_id = row.text("id")
+                outputs = row.outputs()
+                problem = self._problem(row, given_id, ids)
+            except RowFault as fault:
+                if self._layout.bad_rows != "drop":
+                    raise InputError(
+                        f"{fault} To leave such rows out, pass --set data.bad_rows=drop."
+                    ) from None
+                dropped.append(
+                    BadRow(
+                        raw.place, Problem(ids.of(given_id, "", "", ""), "", ""), fault.reason, fault.finding
+                    )
+                )
+                continue
+            repeat = row.number("repeat")
+            sample = row.number("sample") if repeat is None else repeat
+            is_repeatable = repeat is not None or given_id != problem.row_id
+            yield _Entry(raw, problem, outputs, sample, is_repeatable, row.number("step"))
+
+    def _problem(self, row: OutputRow, given_id: str | None, ids: "_Ids") -> Problem:
+        text = row.optional("problem", lambda: row.asked("problem")) or ""
+        needs_prompt = not text and (self._index or not given_id)
+        prompt = (needs_prompt and row.optional("prompt", lambda: row.asked("prompt"))) or ""
+        if self._index:
+            return self._index.find(row.row, given_id, text or prompt)
+        reference = row.reference()
         return Problem(
-            ids.of(row, fields.find_field(row, fields.ROW_ID), text or ""),
-            text or "",
+            ids.of(given_id, text, prompt, reference),
+            text,
             reference,
-            self._optional("subject", _text_field, row, fields.SUBJECT),
-            self._optional("level", fields.level_of, row, fields.find_field(row, fields.LEVEL)),
+            row.optional("subject", lambda: row.text("subject")),
+            row.optional("level", lambda: fields.level_of(row.row, row.field("level"))),
         )
 
-    def _texts(self, row: Row) -> list[str]:
-        name = self._field(row, self._output_field, OUTPUT, "--output-field")
-        value = row.fields[name]
-        if value is None and row.sheet is not None:  # A worksheet has no empty text.
-            value = ""
-        # A list is several samples, unless it is the messages of one chat.
-        entries = value if isinstance(value, list) and value and not fields.is_chat(value) else [value]
-        texts = [_last_reply(entry) if fields.is_chat(entry) else entry for entry in entries]
-        for text in texts:
-            if isinstance(text, bool) or not isinstance(text, str | int | float):
-                found = "null" if text is None else shorten(repr(text))
-                raise row.error(
-                    f'{name!r} holds {found}. Make it text ("" if there is none), or a list of texts.'
-                )
-            if "\b" in str(text) and (command := swallowed_command(str(text), is_prose=True)):
-                self._warn("escape", str(row.error(f"the backslash of {command} was read as an escape.")))
-        return [fields.storable(str(text)) for text in texts]
-
-    def _field(self, row: Row, given: str | None, usual: Names, flag: str) -> str:
-        if given is None:
-            taken = {self._reference_field, self._output_field}
-            free = Row(row.path, row.place, {k: v for k, v in row.fields.items() if k not in taken})
-            return fields.require_field(free, usual, f"Name it with {flag}")
-        return fields.named_field(row, given, flag)
-
-    def _optional(self, column: str, read: Callable[..., T], *arguments: object) -> T | None:
-        """A field that no verdict depends on is left null if it cannot be read."""
-        try:
-            return read(*arguments)
-        except InputError as error:
-            self._warn(column, f"{error} The {column} of such rows is left out.")
-            return None
+    @property
+    def _columns(self) -> Columns:
+        named = tuple(self._named.values())
+        known = (fields.ROW_ID, fields.PROBLEM, fields.REFERENCE, fields.OTHER_REFERENCE, OUTPUT)
+        is_by_position = "output" in self._named and all(map(fields.is_position, named))
+        return Columns(
+            lambda name: name.strip() in named or fields.is_among(name, *known),
+            named if is_by_position else (),
+        )
 
     def _warn(self, topic: str, message: str) -> None:
         if topic not in self._warned:
@@ -124,49 +175,16 @@ class OutputFile:
             log.warning("%s", message)
 
 
-def _text_field(row: Row, names: Names) -> str | None:
-    return fields.text_of(row, fields.find_field(row, names))
+class _Ids:
+    """Rows that have no ids of their own share one where they ask the same and have the same reference."""
 
+    def __init__(self) -> None:
+        self._ids = RowIds()
+        self._made: dict[tuple[str, str], str] = {}
 
-def _last_reply(messages: list[dict[str, Any]]) -> object:
-    return next((m.get("content") for m in reversed(messages) if m["role"] == "assistant"), None)
-
-
-def _counts(row: Row, names: Names, samples: int, is_shared: bool) -> list[int | None]:
-    name = fields.find_field(row, names)
-    value = None if name is None else row.fields[name]
-    values = value if isinstance(value, list) else [value] * (samples if is_shared or value is None else 1)
-    if len(values) != samples:
-        raise row.error(
-            f"{name!r} does not give one count for each of {samples} outputs. Make it such a list."
-        )
-    counts: list[int | None] = []
-    for text in (str(count).strip() for count in values):
-        found = re.fullmatch(r"([0-9]{1,12})(?:\.0)?|None|nan|", text)
-        if found is None:
-            raise row.error(f"{name!r} is {shorten(text)!r}. Make it a whole number, or leave it empty.")
-        counts.append(int(found[1]) if found[1] else None)
-    return counts
-
-
-def _without_lm_eval_layout(rows: Iterator[Row]) -> Iterator[Row]:
-    """lm-eval nests the problem in `doc`, and logs each response again for every filter."""
-    first_filter = None
-    for row in rows:
-        logged = row.fields
-        if not (isinstance(logged.get("doc"), dict) and isinstance(logged.get("resps"), list)):
-            yield row
-            continue
-        first_filter = first_filter or logged.get("filter")
-        if logged.get("filter") != first_filter:
-            continue
-        if len(logged["resps"]) != 1:
-            raise row.error(
-                "it has several requests, as a multiple-choice task does. Give a generation task."
-            )
-        described = {
-            name: value
-            for name, value in logged["doc"].items()
-            if fields.is_among(name, fields.ROW_ID, fields.PROBLEM, fields.SUBJECT, fields.LEVEL)
-        }
-        yield Row(row.path, row.place, {**described, **logged, "output": logged["resps"][0]})
+    def of(self, given: str | None, text: str, prompt: str, reference: str) -> str:
+        if given or not (text or prompt):
+            return self._ids.of(given, "")
+        if (key := (text_sha256(text or prompt), reference)) not in self._made:
+            self._made[key] = self._ids.of(None, text)
+        return self._made[key]

@@ -4,7 +4,7 @@ import re
 
 from evaluator.data import fields
 from evaluator.data.formats.row import Row
-from evaluator.scoring.boxes import find_boxes
+from evaluator.scoring.references import marked_answer
 
 _MONTH = (
     r"(?:jan|feb|m[aä]r|mrz|apr|ma[yi]|ju[nl]|aug|sep|o[ck]t|nov|de[cz]"
@@ -21,25 +21,22 @@ _SPREADSHEET_ERROR = re.compile(r"#(?:NAME\?|VALUE!|DIV/0!|REF!|NUM!|N/A)|Err:5\
 _ROUNDED = re.compile(r"-?\d[.,]\d{2,}E\+(?:1[1-9]|[2-9]\d|\d{3})")
 # A comma between digits that does not set off thousands.
 _DECIMAL_COMMA = re.compile(r"-?(?![1-9]\d{0,2},\d{3}(?!\d))(?:\d+|\d{1,3}(?:[. ]\d{3})+),\d+ ?[^\d,;]{0,12}")
-_WORD = re.compile(r"(?<![\\a-zA-Z])(?!and\b|or\b)[a-zA-Z]{2,} ")
-_END_MARK = re.compile(r"####|\nA:")  # GSM8K's
 
 
-def reference_of(row: Row, name: str, *, is_solution: bool = False) -> str | None:
-    """Returns the row's answer, or None if it has none. An answer field may hold a worked solution too."""
-    text = fields.maths_of(row, name, is_prose=is_solution) or ""
-    boxes = [box for box in find_boxes(text) if box.is_usable(text)]
-    *working, ending = _END_MARK.split(text)
-    if working and "\n" not in ending.strip() and not (boxes and boxes[-1].start >= len(text) - len(ending)):
-        return ending.strip() or None
-    # Several boxes and no words are one answer, such as two roots.
-    if boxes and (is_solution or len(boxes) == 1 or _WORD.search(text)):
-        return boxes[-1].content(text)
-    if is_solution:
-        return None
-    if fault := _damage(text, row):
-        raise row.error(f"{name!r} is {text!r}, {fault}")
-    return text or None
+def reference_of(row: Row, name: str, *, is_solution: bool = False) -> str:
+    """Returns the row's answer, or "" if it has none. An answer field may hold a worked solution too."""
+    text = fields.text_of(row, name) or ""
+    marked = marked_answer(text, is_solution=is_solution)
+    return marked if marked is not None else "" if is_solution else text
+
+
+def damage_to_reference(row: Row, name: str, *, is_solution: bool = False) -> str | None:
+    """Returns what to say if the field is readable, but probably not what its author wrote."""
+    if lost := fields.lost_backslash(name, row.fields[name], is_prose=is_solution):
+        return lost
+    text = fields.text_of(row, name) or ""
+    fault = None if is_solution else _damage(text, row)
+    return fault and f"{name!r} is {text!r}, {fault}"
 
 
 def may_have_decimal_comma(reference: str) -> bool:

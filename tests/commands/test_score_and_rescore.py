@@ -108,7 +108,6 @@ def test_fields_can_be_named_and_nested():
         ({"reference": "1", "output": None}, ["holds null"]),
         ({"reference": "1", "output": []}, ["holds []"]),
         ({"reference": "1", "output": "1", "output_tokens": -1}, ["whole number"]),
-        ({"reference": "1", "output": ["1", "2"], "output_tokens": 9}, ["one count for each"]),
         ({"reference": "1", "output": "1", "id": "a"}, ["also that of line 1"]),
         ({"reference": "2", "output": "1", "id": "a", "sample": 1}, ["another problem or reference"]),
     ],

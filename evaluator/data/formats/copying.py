@@ -3,7 +3,8 @@
 import csv
 import gzip
 import io
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import IO, cast
 
@@ -11,7 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evaluator.data.formats.compression import is_gzipped, kind_of, seekable
-from evaluator.data.formats.reading import DELIMITED_KINDS, JSON_KINDS, read_rows
+from evaluator.data.formats.headers import Columns
+from evaluator.data.formats.reading import read_rows
 from evaluator.data.formats.row import Row
 from evaluator.errors import InputError
 from evaluator.files import new_file, require_new
@@ -19,28 +21,30 @@ from evaluator.files import new_file, require_new
 
 def require_copy_target(source: Path, target: Path) -> None:
     require_new(target)
+    if kind_of(source) == ".eval":
+        raise InputError(f"{source} is a log, which cannot be copied in part. Leave out --clean.")
     if kind_of(target) != kind_of(source):
         raise InputError(
             f"{target} will be a copy of {source}. Give it a name that ends in {kind_of(source)}."
         )
 
 
-def copy_without(
-    source: Path, target: Path, indices: Collection[int], is_known: Callable[[str], bool]
-) -> None:
+def copy_without(source: Path, target: Path, indices: Collection[int], columns: Columns) -> None:
     kind = kind_of(source)
-    kept = (row for index, row in enumerate(read_rows(source, is_known)) if index not in indices)
+    rows = read_rows(source, columns)
+    first = next(rows)
+    kept = (row for index, row in enumerate(chain([first], rows)) if index not in indices)
     with new_file(target) as raw:
         file = cast(IO[bytes], gzip.GzipFile("", "wb", fileobj=raw)) if is_gzipped(target) else raw
         with file:
-            if kind in JSON_KINDS:
-                _write_json(file, kept, as_array=kind == ".json")
-            elif kind in DELIMITED_KINDS:
-                _write_delimited(file, kept)
+            if kind == ".parquet":
+                _write_parquet(file, source, indices)
             elif kind == ".xlsx":
                 _write_workbook(file, kept)
+            elif first.sheet is None:
+                _write_json(file, kept, as_array=kind == ".json")
             else:
-                _write_parquet(file, source, indices)
+                _write_delimited(file, kept)
 
 
 def _write_json(file: IO[bytes], rows: Iterator[Row], *, as_array: bool) -> None:

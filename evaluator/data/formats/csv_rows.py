@@ -1,13 +1,23 @@
 """Streaming the rows of a delimited file, as spreadsheets and people save them."""
 
 import csv
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
 from evaluator.data.formats import limits
-from evaluator.data.formats.headers import ROWS_SEARCHED, Merit, header_merit, header_names, is_data
+from evaluator.data.formats.csv_records import Records
+from evaluator.data.formats.headers import (
+    ROWS_SEARCHED,
+    Columns,
+    Merit,
+    header_merit,
+    header_names,
+    is_data,
+    numbered,
+)
 from evaluator.data.formats.row import Row, Sheet
 from evaluator.errors import InputError
 
@@ -15,37 +25,36 @@ _DELIMITERS = ",;\t|"
 _LONGEST_HEADER = 100_000
 
 
-def csv_rows(path: Path, file: TextIO, is_known: Callable[[str], bool]) -> Iterator[Row]:
+def csv_rows(path: Path, file: TextIO, columns: Columns) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARACTERS))
     lines = _lines(path, file)
     start = list(islice(lines, ROWS_SEARCHED))
     if not start:
         return
-    skipped, delimiter = _find_header(start, is_known)
-    reader = csv.reader(
-        chain(start[skipped:], lines), delimiter=delimiter, skipinitialspace=True, strict=True
+    skipped, delimiter = _find_header(start, columns)
+    if lacks_header := columns.lack_header(_cells(start[skipped], delimiter)):
+        skipped, (delimiter, width) = 0, _usual_shape(start)
+    records = Records(path, chain(start[skipped:], lines), delimiter, skipped + 1)
+    header = (
+        numbered(range(width))
+        if lacks_header
+        else header_names(next(records)[1], f"{path}, line {skipped + 1}")
     )
-    line = skipped + 1
-    try:
-        header = header_names(next(reader), f"{path}, line {line}")
-        while header and not header[-1]:
-            header.pop()
-        sheet = Sheet(header, delimiter)
-        line = skipped + reader.line_num + 1
-        for cells in reader:
-            if is_data(cells, header):
-                if any(map(str.strip, cells[len(header) :])):
-                    raise InputError(
-                        f"{path}, line {line}: {len(cells)} cells under {len(header)} headings. "
-                        f"Put quotes around cells that contain {delimiter!r}"
-                        + (", and write a decimal comma as a point." if delimiter == "," else ".")
-                    )
-                named = zip(header, chain(cells, [""] * (len(header) - len(cells))), strict=False)
-                fields = {name: cell.replace("\r\n", "\n") for name, cell in named if name}
-                yield Row(path, f"line {line}", fields, cells, sheet)
-            line = skipped + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {line}: not valid CSV ({error}). Check its quotes.") from None
+    records.width = len(header)
+    while header and not header[-1]:
+        header.pop()
+    sheet = Sheet(header, delimiter)
+    for line, cells in records:
+        if is_data(cells, header):
+            if any(map(str.strip, cells[len(header) :])):
+                raise InputError(
+                    f"{path}, line {line}: {len(cells)} cells under {len(header)} headings. "
+                    f"Put quotes around cells that contain {delimiter!r}"
+                    + (", and write a decimal comma as a point." if delimiter == "," else ".")
+                )
+            named = zip(header, chain(cells, [""] * (len(header) - len(cells))), strict=False)
+            fields = {name: cell.replace("\r\n", "\n") for name, cell in named if name}
+            yield Row(path, f"line {line}", fields, cells, sheet)
 
 
 def _lines(path: Path, file: TextIO) -> Iterator[str]:
@@ -57,10 +66,26 @@ def _lines(path: Path, file: TextIO) -> Iterator[str]:
         yield line
 
 
-def _find_header(lines: list[str], is_known: Callable[[str], bool]) -> tuple[int, str]:
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line[:_LONGEST_HEADER]], delimiter=delimiter), [])
+
+
+def _find_header(lines: list[str], columns: Columns) -> tuple[int, str]:
     def merit(choice: tuple[int, str]) -> Merit:
         index, delimiter = choice
-        cells = next(csv.reader([lines[index][:_LONGEST_HEADER]], delimiter=delimiter), [])
-        return header_merit(cells, index, is_known)
+        return header_merit(_cells(lines[index], delimiter), index, columns)
 
     return max(((index, delimiter) for index in range(len(lines)) for delimiter in _DELIMITERS), key=merit)
+
+
+def _usual_shape(lines: list[str]) -> tuple[str, int]:
+    """Returns the delimiter and the number of cells on which most rows agree. Of equals, a tab wins."""
+    shapes = Counter(
+        (delimiter, len(cells))
+        for delimiter in "\t;,|"
+        for cells in csv.reader(
+            lines, delimiter=delimiter, quoting=csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
+        )
+        if len(cells) > 1
+    )
+    return max(shapes, key=shapes.__getitem__, default=(",", 1))

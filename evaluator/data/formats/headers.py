@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
+from typing import NamedTuple
 
 from evaluator.errors import InputError
 
@@ -12,11 +13,28 @@ ROWS_SEARCHED = 20
 Merit = tuple[int, float, bool, int, int]
 
 
-def header_merit(cells: Sequence[str], index: int, is_known: Callable[[str], bool]) -> Merit:
+class Columns(NamedTuple):
+    """What a reader knows of a table's columns before it has seen them."""
+
+    is_known: Callable[[str], bool]  # recognises a field's name
+    positions: Sequence[str] = ()  # the fields that a user gave, if all are numbers
+
+    def lack_header(self, cells: Sequence[str]) -> bool:
+        """Returns whether fields were given by position, and this likeliest header is only the first row."""
+        names = {cell.strip() for cell in cells}
+        has_names = any(self.is_known(name) for name in names if not name.isdecimal())
+        return bool(self.positions) and not has_names and not names.issuperset(self.positions)
+
+
+def header_merit(cells: Sequence[str], index: int, columns: Columns) -> Merit:
     """Returns a rank that is highest for the first row that has the most known field names, and the least else."""
     filled = [cell for cell in cells if cell.strip()]
-    known = sum(map(is_known, filled))
+    known = sum(columns.is_known(cell) and cell not in columns.positions for cell in filled)
     return known, known / len(filled) if known > 1 else 0, len(filled) > 1, -index, len(filled)
+
+
+def numbered(cells: Sequence[object]) -> list[str]:
+    return list(map(str, range(len(cells))))
 
 
 def is_data(cells: Sequence[str], header: Sequence[str]) -> bool:

@@ -1,12 +1,15 @@
 """Streaming the objects of a JSON array, or of a file with one object after another."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
 from evaluator.data.formats import limits
+from evaluator.data.formats.headers import Columns
 from evaluator.data.formats.row import Row
 from evaluator.errors import InputError
 
@@ -14,6 +17,8 @@ _CHUNK = 1 << 20
 _TOO_DEEP = f"nested too deeply (the limit is {limits.NESTING} levels). Correct that line"
 # A byte-order mark in mid-file is what joining two files leaves.
 _SPACE = re.compile(r"[\s\ufeff]*")
+
+log = logging.getLogger(__name__)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -67,9 +72,36 @@ class _Scanner:
     def row(self, place: str | None = None) -> Row:
         if self.peek() != "{":
             raise self.error("expected a JSON object, one for each row. Check that the file is whole")
+        line = self.line
+        fields, raw = self.value()
+        if _is_too_deep(fields):
+            self.line = line
+            raise self.error(_TOO_DEEP)
+        return Row(self._path, place or f"line {line}", fields, raw)
+
+    def items(self, closing: str) -> Iterator[int]:
+        """Stops before each item of an open array or object, and yields its number."""
+        count = 0
+        while not self.accept(closing):
+            if count and not self.accept(","):
+                raise self.error("expected a comma or the closing bracket. Check that the file is whole")
+            count += 1
+            yield count
+
+    def names(self) -> Iterator[str]:
+        """Stops before each value of an open object, and yields its key."""
+        for _ in self.items("}"):
+            key, _ = self.value()
+            if not (isinstance(key, str) and self.accept(":")):
+                raise self.error("not valid JSON (expected a name and a colon). Correct that line")
+            yield key
+
+    def value(self) -> tuple[Any, str]:
+        """Returns the next value, and its text."""
+        self.peek()
         while True:
             try:
-                fields, end = _DECODER.raw_decode(self._text, self._position)
+                value, end = _DECODER.raw_decode(self._text, self._position)
             except json.JSONDecodeError as error:
                 cut_off = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 16
                 if cut_off and self._read_more():
@@ -81,11 +113,11 @@ class _Scanner:
                 raise self.error(f"the field {error} stands twice. Keep one") from None
             except RecursionError:
                 raise self.error(_TOO_DEEP) from None
-            if _is_too_deep(fields):
-                raise self.error(_TOO_DEEP)
-            raw, line = self._text[self._position : end], self.line
-            self._move_to(end)
-            return Row(self._path, place or f"line {line}", fields, raw)
+            is_cut_number = end > len(self._text) - 3 and self._text[end - 1].isdigit()
+            if not (is_cut_number and self._read_more()):
+                raw = self._text[self._position : end]
+                self._move_to(end)
+                return value, raw
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self._path}, line {self.line}: {message}.")
@@ -106,16 +138,54 @@ class _Scanner:
         return bool(more)
 
 
-def json_rows(path: Path, file: TextIO) -> Iterator[Row]:
+def json_rows(path: Path, file: TextIO, columns: Columns) -> Iterator[Row]:
+    holds_rows = _is_object_of_rows(_Scanner(path, file), columns)
+    file.seek(0)
     scanner = _Scanner(path, file)
-    if scanner.accept("["):
-        count = 0
-        while not scanner.accept("]"):
-            if count and not scanner.accept(","):
-                raise scanner.error("expected a comma or the closing bracket. Check that the file is whole")
-            count += 1
-            yield scanner.row(f"item {count}")
+    if scanner.accept("{" if holds_rows else "["):
+        yield from _rows_in_object(path, scanner) if holds_rows else _rows_in_array(scanner)
         if scanner.peek():
-            raise scanner.error("text follows the array. Remove it")
+            raise scanner.error(f"text follows the {'object' if holds_rows else 'array'}. Remove it")
     while scanner.peek():
         yield scanner.row()
+
+
+def json_object(path: Path, file: TextIO, place: str) -> Row:
+    return _Scanner(path, file).row(place)
+
+
+def warn_if_unfinished(path: Path, status: object) -> None:
+    if status != "success":
+        log.warning("%s has the status %r, so it may lack samples.", path, status)
+
+
+def _is_object_of_rows(scanner: _Scanner, columns: Columns) -> bool:
+    """Returns whether a file is one object with numbered rows, as OpenCompass writes, or an Inspect log."""
+    seen = set()
+    with suppress(InputError):  # Reading it as rows names the fault.
+        for key in scanner.names() if scanner.accept("{") else ():
+            seen.add(key)
+            if seen >= {"eval", "samples"} or (len(seen) == 1 and key.isdecimal() and scanner.peek() == "{"):
+                return True
+            if columns.is_known(key):
+                break
+            scanner.value()
+    return False
+
+
+def _rows_in_array(scanner: _Scanner) -> Iterator[Row]:
+    return (scanner.row(f"item {count}") for count in scanner.items("]"))
+
+
+def _rows_in_object(path: Path, scanner: _Scanner) -> Iterator[Row]:
+    for key in scanner.names():
+        if key == "samples" and scanner.accept("["):
+            yield from _rows_in_array(scanner)
+        elif key.isdecimal():
+            row = scanner.row(f"item {key!r}")
+            row.fields.setdefault("idx", key)
+            yield row
+        elif key == "status":
+            warn_if_unfinished(path, scanner.value()[0])
+        else:
+            scanner.value()

@@ -1,7 +1,7 @@
 """Reading any supported file as a stream of rows."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from io import TextIOWrapper
 from pathlib import Path
 
@@ -15,23 +15,21 @@ from evaluator.data.formats.compression import (
     seekable,
 )
 from evaluator.data.formats.csv_rows import csv_rows
+from evaluator.data.formats.headers import Columns
 from evaluator.data.formats.json_rows import json_rows
 from evaluator.data.formats.row import Row
 from evaluator.errors import InputError, first_line
 from evaluator.text_encoding import encoding_of
 
-JSON_KINDS = (".jsonl", ".ndjson", ".json")
-DELIMITED_KINDS = (".csv", ".tsv")
+_JSON_KINDS = (".jsonl", ".ndjson", ".json", ".txt")
+_DELIMITED_KINDS = (".csv", ".tsv")
 
 
-def read_rows(
-    path: Path, is_known: Callable[[str], bool], most_bytes: int = limits.STREAMED_FILE_BYTES
-) -> Iterator[Row]:
-    """Yields the rows of any supported file. `is_known` recognises a field's name, to find a table's header."""
+def read_rows(path: Path, columns: Columns, most_bytes: int = limits.STREAMED_FILE_BYTES) -> Iterator[Row]:
     is_empty = True
     try:
         require_size(path, path.stat().st_size, most_bytes)
-        for row in _rows(path, is_known, most_bytes):
+        for row in _rows(path, columns, most_bytes):
             is_empty = False
             yield row
     except UnicodeError as error:
@@ -57,11 +55,15 @@ def _open_text(path: Path, most_bytes: int) -> TextIOWrapper:
     return TextIOWrapper(open_bytes(path), encoding_of(start[:end], path), newline="")
 
 
-def _rows(path: Path, is_known: Callable[[str], bool], most_bytes: int) -> Iterator[Row]:
+def _rows(path: Path, columns: Columns, most_bytes: int) -> Iterator[Row]:
     kind = kind_of(path)
-    if kind in (*JSON_KINDS, *DELIMITED_KINDS):
+    if kind in (*_JSON_KINDS, *_DELIMITED_KINDS):
         with _open_text(path, most_bytes) as file:
-            yield from json_rows(path, file) if kind in JSON_KINDS else csv_rows(path, file, is_known)
+            is_json = (
+                file.read(1024).lstrip().startswith(("{", "[")) if kind == ".txt" else kind in _JSON_KINDS
+            )
+            file.seek(0)
+            yield from (json_rows if is_json else csv_rows)(path, file, columns)
     elif kind == ".parquet":
         from evaluator.data.formats.parquet_rows import parquet_rows
 
@@ -69,8 +71,12 @@ def _rows(path: Path, is_known: Callable[[str], bool], most_bytes: int) -> Itera
     elif kind == ".xlsx":
         from evaluator.data.formats.xlsx_rows import xlsx_rows
 
-        yield from xlsx_rows(path, seekable(path), is_known)
+        yield from xlsx_rows(path, seekable(path), columns)
+    elif kind == ".eval":
+        from evaluator.data.formats.eval_rows import eval_rows
+
+        yield from eval_rows(path, most_bytes)
     else:
         raise InputError(
-            f"{path}: unknown kind of file. Give a .jsonl, .json, .csv, .tsv, .parquet or .xlsx file."
+            f"{path}: unknown kind of file. Give a .jsonl, .json, .txt, .csv, .tsv, .parquet, .xlsx or .eval file."
         )

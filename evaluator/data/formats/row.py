@@ -23,6 +23,17 @@ class Damaged:
     cause: str
 
 
+class RowFault(InputError):
+    """A fault of one row alone, so that the file can be used without that row."""
+
+    def __init__(self, where: str, reason: str, finding: str) -> None:
+        super().__init__(where, reason, finding)
+        self.where, self.reason, self.finding = where, reason, finding
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.finding}"
+
+
 @dataclass(slots=True)
 class Row:
     path: Path
@@ -33,3 +44,11 @@ class Row:
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.path}, {self.place}: {message}")
+
+    def fault(self, reason: str, message: str) -> RowFault:
+        return RowFault(f"{self.path}, {self.place}", reason, message)
+
+    def ends_before(self, name: str) -> bool:
+        """Returns whether a delimited row has no cell under a heading, not even an empty one."""
+        sheet = self.sheet
+        return sheet is not None and sheet.delimiter is not None and name in sheet.header[len(self.raw) :]

@@ -3,7 +3,7 @@
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from decimal import Decimal
 from io import BytesIO
@@ -16,7 +16,14 @@ from openpyxl.cell.rich_text import CellRichText
 
 from evaluator.data.formats import limits
 from evaluator.data.formats.compression import require_size
-from evaluator.data.formats.headers import ROWS_SEARCHED, header_merit, header_names, is_data
+from evaluator.data.formats.headers import (
+    ROWS_SEARCHED,
+    Columns,
+    header_merit,
+    header_names,
+    is_data,
+    numbered,
+)
 from evaluator.data.formats.row import Damaged, Row, Sheet
 from evaluator.errors import InputError, first_line
 
@@ -24,7 +31,7 @@ _DIGITS_KEPT = 15
 _ESCAPED_CHARACTER = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
 
-def xlsx_rows(path: Path, source: Path | BytesIO, is_known: Callable[[str], bool]) -> Iterator[Row]:
+def xlsx_rows(path: Path, source: Path | BytesIO, columns: Columns) -> Iterator[Row]:
     try:
         with zipfile.ZipFile(source) as archive:
             require_size(path, sum(part.file_size for part in archive.infolist()), limits.PROBLEM_FILE_BYTES)
@@ -33,19 +40,19 @@ def xlsx_rows(path: Path, source: Path | BytesIO, is_known: Callable[[str], bool
                 book = stack.enter_context(
                     closing(load_workbook(source, read_only=True, data_only=True, rich_text=True))
                 )
-            yield from _rows(path, *_find_header(path, book, is_known))
+            yield from _rows(path, *_find_header(path, book, columns), columns)
     except InputError:
         raise
     except Exception as error:  # openpyxl lets the errors of zip, XML and its own checks through.
         raise InputError(f"{path} is not a whole xlsx file ({first_line(error)}). Save it again.") from error
 
 
-def _find_header(path: Path, book: Any, is_known: Callable[[str], bool]) -> tuple[Any, int]:
+def _find_header(path: Path, book: Any, columns: Columns) -> tuple[Any, int]:
     choices = []
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # Some programs declare too few rows.
         start = enumerate(islice(sheet.iter_rows(values_only=True), ROWS_SEARCHED))
-        if merits := [header_merit(_texts(row), index, is_known) for index, row in start]:
+        if merits := [header_merit(_texts(row), index, columns) for index, row in start]:
             choices.append((max(merits), sheet))
     choices.sort(key=lambda choice: choice[0], reverse=True)
     if len(tables := [sheet.title for merit, sheet in choices if merit[0] >= 2]) > 1:
@@ -55,9 +62,13 @@ def _find_header(path: Path, book: Any, is_known: Callable[[str], bool]) -> tupl
     return choices[0][1], 1 - choices[0][0][3]
 
 
-def _rows(path: Path, worksheet: Any, header_row: int) -> Iterator[Row]:
+def _rows(path: Path, worksheet: Any, header_row: int, columns: Columns) -> Iterator[Row]:
     rows = worksheet.iter_rows(min_row=header_row)
-    header = header_names(_texts([cell.value for cell in next(rows)]), f"{path}, row {header_row}")
+    first = next(rows)
+    if columns.lack_header(names := _texts([cell.value for cell in first])):
+        header, rows, header_row = numbered(names), chain([first], rows), header_row - 1
+    else:
+        header = header_names(names, f"{path}, row {header_row}")
     sheet = Sheet(header)
     for number, cells in enumerate(rows, start=header_row + 1):
         values = [_as_typed(cell) for cell in cells]

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from evaluator.data import fields
+from evaluator.data.formats.headers import Columns
 from evaluator.data.formats.reading import read_rows
 from evaluator.data.formats.row import Row
 from evaluator.data.leakage.held_out import held_out_in, known_manifests
 from evaluator.data.leakage.normalising import normalise
 from evaluator.data.leakage.similarity import GRAM, gram_matrix
-from evaluator.data.output_file import OUTPUT
+from evaluator.data.output_layouts import OUTPUT
 from evaluator.data.problems import Problem
 from evaluator.data.splits.checks import manifest_files, missing_seal, open_split
 from evaluator.errors import InputError
@@ -38,17 +39,20 @@ class _HeldOut:
     answer: str
 
 
-def is_training_field(name: str) -> bool:
+def _is_training_field(name: str) -> bool:
     others = (("text", "messages", "instruction", "input"),)
     return fields.is_among(
         name, fields.ROW_ID, fields.PROBLEM, fields.REFERENCE, fields.SOLUTION, OUTPUT, others
     )
 
 
+TRAINING_COLUMNS = Columns(_is_training_field)
+
+
 def audit_file(path: Path, folder: Path) -> dict[str, Any]:
     """A row is listed once, with its best match. No held-out text is given."""
     auditor = _Auditor(folder)
-    rows = enumerate(read_rows(path, is_training_field))
+    rows = enumerate(read_rows(path, TRAINING_COLUMNS))
     matches, count = [], 0
     while block := list(islice(rows, _ROWS_AT_ONCE)):
         sheet = block[0][1].sheet

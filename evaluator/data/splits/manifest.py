@@ -96,7 +96,10 @@ def load_split(manifest: Manifest, path: Path, *, with_solutions: bool = False) 
 
 def source_rows(manifest: Manifest, path: Path, *, with_solutions: bool = False) -> list[Problem]:
     source = manifest.source
-    return read_problems(fetch(source, path.parent), source, with_solutions=with_solutions).problems
+    file = fetch(source, path.parent)
+    return read_problems(
+        file, source, with_solutions=with_solutions, with_parts=bool(source.has_parts)
+    ).problems
 
 
 def rows_of(manifest: Manifest, path: Path, source: Sequence[Problem]) -> list[Problem]:

@@ -20,6 +20,8 @@ class Source(FileLayout):
     file: Text
     url: str | None = Field(default=None, pattern=r"^https?://")
     sha256: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
+    # A manifest sets this if its problems were joined from parts, which the first release left out.
+    has_parts: bool | None = None
 
     @model_validator(mode="after")
     def _download_is_pinned(self) -> Self:

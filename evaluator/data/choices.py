@@ -1,0 +1,101 @@
+"""The options of a multiple-choice problem, and the answer that points to one."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from string import ascii_uppercase
+from typing import Any
+
+from evaluator.data import fields
+from evaluator.data.cells import unpacked
+from evaluator.data.formats.row import Row
+
+_LIST = re.compile(r"(?:answer_|mc_)?(?:options|choices)")
+_COLUMN = re.compile(r"(?:option|choice|op|answer)_?[a-j1-9]")
+_LETTER_COLUMN = re.compile("[a-j]")
+_LETTER = re.compile(r"\(?([A-Za-z])[.)]?")
+_INDEX = re.compile(r"([0-9]{1,2})(?:\.0)?")
+_FIRST_INDEX = {"index_from_0": 0, "index_from_1": 1}
+
+
+@dataclass(frozen=True)
+class Choices:
+    names: Sequence[str]  # of the fields that hold them
+    text: str  # as the problem shows them
+    reference: str
+
+    def stand_in(self, question: str) -> bool:
+        """Returns whether the question already lists them."""
+        return self.text in question or all(
+            _has_label(question, letter) for letter in "ABC"[: max(2, self.text.count("\n") + 1)]
+        )
+
+
+def find_choices(row: Row, reference: str, answer_is: str | None) -> Choices | None:
+    """`answer_is` is the contract's `choice_answer`."""
+    present = tuple(row.fields)
+    for name in fields.matching(present, _LIST):
+        value = unpacked(row.fields[name])
+        if isinstance(value, str) and value.strip():
+            return Choices([name], fields.storable(value).strip(), reference)
+        if len(options := _options(value)) > 1:
+            return _listed(row, [name], options, reference, answer_is)
+    names = fields.matching(present, _COLUMN)
+    # Columns a, b and c may as well hold a problem's numbers.
+    if len(names) < 2 and _LETTER.fullmatch(reference):
+        names = fields.matching(present, _LETTER_COLUMN)
+    texts = (fields.text_of(row, name) for name in sorted(names, key=fields.plain_name))
+    options = {letter: text for letter, text in zip(ascii_uppercase, texts, strict=False) if text}
+    return _listed(row, names, options, reference, answer_is) if len(options) > 1 else None
+
+
+def _options(value: Any) -> dict[str, str]:
+    """Returns each option's text by its label, from any of the usual shapes."""
+    if isinstance(value, dict) and isinstance(value.get("text"), list):
+        value = dict(zip(value.get("label") or ascii_uppercase, value["text"], strict=False))
+    elif isinstance(value, list) and all(
+        isinstance(each, dict) and {"label", "text"} <= each.keys() for each in value
+    ):
+        value = {each["label"]: each["text"] for each in value}
+    elif isinstance(value, list):
+        value = dict(zip(ascii_uppercase, value, strict=False))
+    if not isinstance(value, dict) or any(len(str(label)) > 1 for label in value):
+        return {}
+    return {
+        str(label).upper(): fields.storable(str(text)).strip()
+        for label, text in value.items()
+        if isinstance(text, str | int | float | Decimal)
+    }
+
+
+def _listed(
+    row: Row, names: Sequence[str], options: dict[str, str], reference: str, answer_is: str | None
+) -> Choices:
+    labels, index = list(options), _INDEX.fullmatch(reference)
+    if answer_is in _FIRST_INDEX:
+        position = int(index[1]) - _FIRST_INDEX[answer_is] if index else -1
+        if not 0 <= position < len(options):
+            raise row.error(
+                f"the answer {reference!r} is no {answer_is} of {len(options)} options. Correct choice_answer."
+            )
+        reference = labels[position]
+    elif answer_is is None and index and int(index[1]) <= len(options) and reference not in labels:
+        raise row.error(
+            f"the answer {reference} may be an index into {names[0]!r}. Under [data], set choice_answer to "
+            '"index_from_0", "index_from_1" or "value".'
+        )
+    letter = _LETTER.fullmatch(reference)
+    is_label = answer_is != "value" and (letter[1].upper() if letter else reference) in labels
+    if all(_has_label(text[:4], label) for label, text in options.items()):
+        lines = list(options.values())
+    else:  # Where the answer is a value, labels would invite an answer that cannot match it.
+        lines = [f"({label}) {text}" if is_label else f"• {text}" for label, text in options.items()]
+    return Choices(names, "\n".join(lines), reference)
+
+
+def _has_label(text: str, label: str) -> bool:
+    return (
+        re.search(rf"(?i:(?:^|[\s${{(]){re.escape(label)}\))|(?:^|\s){re.escape(label)}[.:]\s", text)
+        is not None
+    )

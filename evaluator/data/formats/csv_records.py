@@ -1,0 +1,112 @@
+"""Cutting delimited lines into records, where a quote may be stray or unclosed."""
+
+import csv
+import logging
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+
+from evaluator.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+class Records:
+    """Yields each record's first line number and its cells. Set `width` once the header is known."""
+
+    def __init__(self, path: Path, lines: Iterator[str], delimiter: str, first_line: int) -> None:
+        self._path, self._lines, self._delimiter, self._line = path, lines, delimiter, first_line
+        self._returned: deque[str] = deque()  # lines that were read too early
+        self._taken: list[str] = []  # the lines of the record in hand
+        self._reader = self._strict(iter(self._take, ""))
+        self._has_warned = False
+        self.width = 0
+
+    def __iter__(self) -> "Records":
+        return self
+
+    def __next__(self) -> tuple[int, list[str]]:
+        self._taken.clear()
+        try:
+            cells = next(self._reader)
+            if len(self._taken) > 1:
+                cells = self._unquoted_row() or cells
+        except csv.Error as error:
+            self._reader = self._strict(iter(self._take, ""))
+            if not (cells := self._unquoted_row() or self._mended()):
+                raise InputError(
+                    f"{self._path}, line {self._line}: not valid CSV ({error}). Check its quotes."
+                ) from None
+        line, self._line = self._line, self._line + len(self._taken)
+        return line, cells
+
+    def _unquoted_row(self) -> list[str]:
+        """Many programs write a TSV with no quoting. Then a quote has joined lines that are each a whole row."""
+        if self._delimiter != "\t" or not all(
+            self._is_whole_row(line) for line in self._taken if line.strip()
+        ):
+            return []
+        self._keep_only(1)
+        self._warn("a quote is not closed on its line, so it is read as text")
+        return self._taken[0].rstrip("\r\n").split("\t")
+
+    def _mended(self) -> list[str]:
+        """Returns the record's cells if exactly one way to mend its quotes gives a whole row and swallows none."""
+        text, count, mark = "".join(self._taken), len(self._taken), re.escape(self._delimiter)
+        mendings = {
+            "a closing quote is missing, and was put in before the next cell": re.sub(
+                rf'((?:\A|{mark}) *"(?:[^"]|"")*+)(?<={mark})"(?!{mark}|\r?\n|\Z)',
+                lambda found: f'{found[1][:-1]}"{self._delimiter}"',
+                text,
+                count=1,
+            ),
+            "a quote inside a cell is not doubled, and is read as text": re.sub(
+                rf'((?:\A|(?<={mark})) *")(.*?)(?="(?:{mark}|\r?\n|\Z)|\Z)',
+                lambda found: found[1] + re.sub('""?', '""', found[2]),
+                text,
+                flags=re.DOTALL,
+            ),
+        }
+        readings = []
+        for finding, mended in mendings.items():
+            cells = self._first_record(chain([mended], iter(self._take, ""))) if mended != text else []
+            swallows = len(self._taken) > 1 and self._is_whole_row(self._taken[0])
+            if len(cells) == self.width and not swallows:
+                readings.append((finding, cells, len(self._taken)))
+            self._keep_only(count)
+        if len(readings) != 1:
+            return []
+        [(finding, cells, count)] = readings
+        while len(self._taken) < count:
+            self._take()
+        self._warn(finding)
+        return cells
+
+    def _first_record(self, lines: Iterable[str]) -> list[str]:
+        try:
+            return next(self._strict(lines))
+        except csv.Error:
+            return []
+
+    def _is_whole_row(self, line: str) -> bool:
+        return line.count(self._delimiter) == self.width - 1 > 0
+
+    def _strict(self, lines: Iterable[str]) -> Iterator[list[str]]:
+        return csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True, strict=True)
+
+    def _take(self) -> str:
+        if line := self._returned.popleft() if self._returned else next(self._lines, ""):
+            self._taken.append(line)
+        return line
+
+    def _keep_only(self, count: int) -> None:
+        self._returned.extendleft(reversed(self._taken[count:]))
+        del self._taken[count:]
+        self._reader = self._strict(iter(self._take, ""))  # The old one may have met the end of the file.
+
+    def _warn(self, finding: str) -> None:
+        if not self._has_warned or self._delimiter != "\t":
+            log.warning("%s, line %d: %s.", self._path, self._line, finding)
+        self._has_warned = True

@@ -1,0 +1,159 @@
+"""`score` on files as other tools write them."""
+
+import json
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from tests.commands.test_score_and_rescore import answers, score
+from tests.support.paths import real_file
+from tests.support.project import assert_refused, cli, cli_json, write_jsonl
+
+RIGHT, WRONG = "\\boxed{4}", "\\boxed{5}"
+
+
+def case(name):
+    return real_file(f"../cases/{name}")
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "expected"),
+    [
+        ("repeated_outputs.jsonl", (), {"problems": 2, "samples": 16}),
+        ("verl_dump.jsonl", (), {"problems": 2, "samples": 16, "checkpoint_step": 20}),
+        ("notations.jsonl", ("--set=name=n",), {"problems": 4}),
+        ("best_of_n.jsonl", ("--output-field=pred",), {"correct": 2, "output_tokens": None}),
+        ("best_of_n.jsonl", (), {"samples": 4, "output_tokens": None}),
+        ("list_in_cell.csv", (), {"problems": 2, "samples": 4, "correct": 2}),
+        ("null_content.jsonl", (), {"correct": 1, "truncated": 1}),
+        ("inspect_log.json", (), {"problems": 2, "samples": 4, "sample_accuracy": 1, "truncated": 0}),
+        ("lighteval_details.parquet", (), {"problems": 2, "correct": 2}),
+        ("opencompass.json", (), {"problems": 2, "correct": 2}),
+        ("content_parts.jsonl", (), {"problems": 2, "correct": 2}),
+        ("qwen_math.jsonl", (), {"problems": 2, "correct": 2}),
+        ("evalscope_reviews.jsonl", (), {"problems": 2, "correct": 2}),
+        ("nemo_output.jsonl", (), {"correct": 2, "output_tokens": 18}),
+    ],
+)
+def test_the_shared_cases(name, flags, expected):
+    summary = cli_json("score", case(name), *flags)
+    assert {key: summary[key] for key in expected} == expected
+
+
+@pytest.mark.parametrize("name", ["openai_batch.jsonl", "trl_completions.parquet"])
+def test_outputs_without_references_are_joined(name):
+    assert_refused(cli("score", case(name)), "--problems FILE")
+    summary = cli_json("score", case(name), "--problems", case("openai_batch_problems.jsonl"))
+    assert answers(summary).select("row_id", "correct").rows() == [("p0", True), ("p1", True)]
+
+
+def test_each_sample_keeps_its_finish_reason():
+    assert (
+        answers(cli_json("score", case("openr1.jsonl")))["finish_reason"].to_list() == ["stop", "length"] * 2
+    )
+
+
+def test_rows_without_ids_are_samples_if_problem_and_reference_agree():
+    rows = [
+        {"problem": text, "answer": answer, "output": RIGHT}
+        for text, answer in ("a4", "b4", "a4", "a5", "a4")
+    ]
+    stored = answers(score(rows))
+    assert stored.select("problem", "reference", "sample").rows() == [
+        *(("a", "4", sample) for sample in range(3)),
+        ("b", "4", 0),
+        ("a", "5", 0),
+    ]
+    assert score([{"input": "a", "answer": 4, "output": RIGHT}] * 3)["problems"] == 1
+    assert score([{"answer": 4, "output": RIGHT}] * 3)["problems"] == 3
+
+
+@pytest.mark.parametrize(
+    "cell", [json.dumps([RIGHT, WRONG]), repr([RIGHT, WRONG]), f"[{RIGHT!r}\n {WRONG!r}]"]
+)
+def test_a_cell_may_hold_a_list(cell):
+    pl.DataFrame({"answer": [4], "outputs": [cell], "output_tokens": ["[3, 4]"]}).write_csv("f.csv")
+    assert answers(cli_json("score", "f.csv")).select("output", "output_tokens").rows() == [
+        (RIGHT, 3),
+        (WRONG, 4),
+    ]
+
+
+def test_a_row_that_is_cut_off_is_no_empty_answer():
+    Path("f.csv").write_text("id,answer,output\n0,1,1\n1,1,\n2,1")
+    assert_refused(cli("score", "f.csv"), "row 2 is cut off before 'output'", "data.bad_rows=drop")
+    summary = cli_json("score", "f.csv", "--set=data.bad_rows=drop")
+    assert (summary["problems"], summary["dropped_rows"]) == (2, 1)
+
+
+def test_an_unclosed_quote_in_a_tsv_merges_no_rows():
+    Path("f.tsv").write_text('answer\toutput\n1\t"So 1\n2\tIt is 2\n3\t3 feet 3"\n')
+    assert answers(cli_json("score", "f.tsv"))["output"].to_list() == ['"So 1', "It is 2", '3 feet 3"']
+
+
+def test_counts_that_say_nothing_are_unknown():
+    for counts in ({"output_tokens": [0, 0], "input_tokens": 0}, {"output_tokens": 9}):
+        summary = score([{"answer": 4, "outputs": [RIGHT, WRONG], **counts}])
+        assert (summary["input_tokens"], summary["output_tokens"]) == (None, None)
+    assert score([{"answer": 4, "output": "", "output_tokens": 0}])["output_tokens"] == 0
+    other = [{"answer": 4, "output": WRONG, "best": RIGHT, "output_tokens": 9}]
+    assert score(other, "--output-field=best")["output_tokens"] is None
+
+
+def test_paths_index_lists_and_errors_list_them():
+    rows = [{"answer": 4, "got": [{"message": {"said": RIGHT}}]}]
+    assert_refused(cli("score", write_jsonl(Path("f.jsonl"), rows)), "got.0.message.said")
+    assert score(rows, "--output-field=got.0.message.said")["correct"] == 1
+
+
+def reply(row_id, text):
+    choice = {"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+    return {
+        "custom_id": row_id,
+        "response": {"status_code": 200, "body": {"choices": [choice]}},
+        "error": None,
+    }
+
+
+@pytest.mark.parametrize(
+    "failed",
+    [
+        {"response": None, "error": {"message": "expired"}},
+        {"response": {"status_code": 400, "body": {"error": {"message": "expired"}}}, "error": None},
+        {"response": {"status_code": 400, "body": None}, "error": "expired"},
+    ],
+)
+def test_a_failed_request_is_never_a_wrong_answer(failed):
+    write_jsonl(Path("p.jsonl"), [{"custom_id": n, "problem": f"Say {n}", "answer": 4} for n in "ab"])
+    command = [
+        "score",
+        write_jsonl(Path("f.jsonl"), [reply("a", RIGHT), {"custom_id": "b"} | failed]),
+        "--problems=p.jsonl",
+    ]
+    assert_refused(cli(*command), "line 2: the request failed (expired)")
+    result = cli(*command, "--set=data.bad_rows=drop")
+    assert "1/1 = 100" in result.stdout
+    assert "1 of the 2 rows of p.jsonl have no output" in result.stderr
+
+
+def test_a_prompt_is_joined_to_its_last_problem_whatever_its_id():
+    write_jsonl(Path("p.jsonl"), [{"id": n, "problem": f"Halve {n}", "answer": n / 2} for n in (1, 2, 12)])
+    rows = [{"id": 2, "prompt": "Q: Halve 1\nA: 0.5\nQ: Halve  12\nA:", "output": "6"}]
+    assert answers(score(rows, "--problems=p.jsonl")).select("row_id", "correct").rows() == [("12", True)]
+    write_jsonl(Path("f.jsonl"), [{"prompt": "Halve 15", "output": "6"}])
+    assert_refused(cli("score", "f.jsonl", "--problems=p.jsonl"), "has no problem for the text 'Halve 15'")
+
+
+def test_an_import_can_be_labelled_with_its_model():
+    summary = score([{"answer": 4, "output": RIGHT}], "--set=model.id=me/tuned")
+    assert (summary["model_id"], answers(summary)["model_id"][0]) == ("me/tuned", "me/tuned")
+
+
+def test_imports_of_one_name_do_not_shadow_each_other_in_silence():
+    for folder, output in (("a", RIGHT), ("b", WRONG)):
+        Path(folder).mkdir()
+        result = cli("score", write_jsonl(Path(folder, "outputs.jsonl"), [{"answer": 4, "output": output}]))
+    for said in (result, cli("report", "outputs")):
+        assert "a/outputs.jsonl. Give each its own with `score --name`" in said.stderr
+    assert_refused(cli("compare", "outputs", "outputs"), "is given twice")
