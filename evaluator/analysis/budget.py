@@ -5,7 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from evaluator.analysis.intervals import wilson_interval
+from evaluator.analysis.copies import size_of
+from evaluator.analysis.intervals import accuracy_figures
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import score
 
@@ -27,19 +28,15 @@ def budget_curve(
     rows = selected.select(CUT_COLUMNS).collect()
     if rows.is_empty() or rows["output_token_ends"].has_nulls():
         return None
-    curve = []
-    for budget in budgets:
-        correct = int(verdicts_within(rows, budget, rules).sum())
-        curve.append(
-            {
-                "budget": budget,
-                "correct": correct,
-                "accuracy": correct / rows.height,
-                "accuracy_ci95": list(wilson_interval(correct, rows.height)),
-                "output_tokens": rows["output_tokens"].clip(upper_bound=budget).sum(),
-            }
-        )
-    return curve
+    size = size_of(selected)
+    return [
+        {
+            "budget": budget,
+            **accuracy_figures(int(verdicts_within(rows, budget, rules).sum()), rows.height, size),
+            "output_tokens": rows["output_tokens"].clip(upper_bound=budget).sum(),
+        }
+        for budget in budgets
+    ]
 
 
 def verdicts_within(rows: pl.DataFrame, budget: int, rules: ScoringRules) -> pl.Series:

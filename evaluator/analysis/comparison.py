@@ -1,20 +1,22 @@
 """Holding runs against a baseline, problem by problem."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
+from itertools import combinations
 from typing import Any
 
 import polars as pl
 
 from evaluator.analysis import paired, tables
 from evaluator.analysis.budget import budget_curve, budgets_up_to
+from evaluator.analysis.copies import side_by_side, size_of
 from evaluator.analysis.cost_curves import cost_curve, tokens_behind_answers, within_budget
-from evaluator.analysis.samples import problem_means
+from evaluator.analysis.samples import row_means
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import summarise
 from evaluator.contract.hashes import without_paths
+from evaluator.data.leakage.held_out import known_manifests, overlaps
+from evaluator.data.problems import Problem
 from evaluator.differences import differences
 from evaluator.errors import InputError
 from evaluator.store.ledger import sealed_sets
@@ -51,10 +53,16 @@ class RunPair:
     left_out: tuple[int, int]
 
 
+def require_distinct(runs: Sequence[StoredRun]) -> None:
+    for first, second in combinations(runs, 2):
+        if first.record.run_id == second.record.run_id:
+            raise InputError(
+                f"the run {first.record.run_id} is given twice, and a name stands for its newest run. "
+                "Give different runs: `evaluator runs` lists their folders."
+            )
+
+
 def pair_up(baseline: StoredRun, runs: Sequence[StoredRun], *, common: bool, rescore: bool) -> list[RunPair]:
-    for each in (baseline, *runs):
-        with each.folder.reading():
-            each.rows.collect_schema()
     unlike = [run for run in runs if run.record.scoring_hash != baseline.record.scoring_hash]
     if unlike and not rescore:
         raise InputError(
@@ -84,11 +92,27 @@ def pair_of(baseline: StoredRun, run: StoredRun, *, common: bool) -> RunPair:
             f"different problems, with {shared.height:,} in common.",
             can_share=not shared.is_empty(),
         )
-    first, second = (
-        replace(each, rows=each.rows.join(shared.lazy(), on="row_id", how="semi", maintain_order="left"))
-        for each in (baseline, run)
-    )
-    return RunPair(first, second, left_out)
+    return RunPair(_cut_down(baseline, shared["row_id"]), _cut_down(run, shared["row_id"]), left_out)
+
+
+def _cut_down(run: StoredRun, row_ids: pl.Series) -> StoredRun:
+    """A record only counts its sealed problems, so those that are left are found again by their text."""
+    run = replace(run, rows=run.rows.filter(pl.col("row_id").is_in(row_ids.implode())))
+    sealed = []
+    for each in run.record.sealed_sets:
+        count: int | None = len(row_ids)
+        if each["problems"] < run.record.problems:
+            known = {m.content_sha256: m for m in known_manifests(run.folder.near())}.get(
+                each["content_sha256"]
+            )
+            problems = [
+                Problem(*row)
+                for row in run.selected.select("row_id", "problem", "reference").collect().rows()
+            ]
+            count = known and sum(len(found.row_ids) for found in overlaps(problems, [known]))
+        if count != 0:
+            sealed.append(each | {"problems": count})
+    return replace(run, record=run.record.model_copy(update={"sealed_sets": sealed}))
 
 
 def compare(pairs: Sequence[RunPair]) -> dict[str, Any]:
@@ -114,11 +138,7 @@ def _judge(tests: Sequence[dict[str, Any]]) -> None:
 
 
 def _compare(pair: RunPair) -> dict[str, Any]:
-    columns = ["row_id", "correct", "error_category"]
-    rows = pair.baseline.selected.select(columns).join(
-        pair.run.selected.select(columns), on="row_id", maintain_order="left"
-    )
-    joined = rows.collect()
+    joined = side_by_side(pair.baseline.selected, pair.run.selected, "correct", "error_category")
     was, now = pl.col("correct"), pl.col("correct_right")
     rescued, regressed = (joined.filter(change)["row_id"].to_list() for change in (~was & now, was & ~now))
     moves = joined.group_by(
@@ -129,18 +149,16 @@ def _compare(pair: RunPair) -> dict[str, Any]:
     return {
         "run": str(pair.run.folder.path),
         "problems": joined.height,
+        "distinct_problems": joined["problem_key"].n_unique(),
         "left_out": dict(zip(("baseline", "run"), pair.left_out, strict=True)),
         "both_correct": joined.filter(was & now).height,
         "both_wrong": joined.filter(~was & ~now).height,
         "rescued": len(rescued),
         "regressed": len(regressed),
-        "difference": (len(rescued) - len(regressed)) / joined.height,
-        "difference_ci95": list(paired.tango_interval(len(rescued), len(regressed), joined.height)),
-        "p_value": paired.mcnemar_exact(len(rescued), len(regressed)),
-        "detectable_difference": paired.detectable_difference(len(rescued) + len(regressed), joined.height),
+        **paired.paired_test(joined),
         "sides": sides,
         "sample_means": _sample_means(pair, sides),
-        "equal_budget": _equal_budget(pair, sides),
+        "equal_budget": _equal_budget(pair, sides, joined),
         "category_moves": moves.sort("problems", "from", "to", descending=[True, False, False]).to_dicts(),
         "changes": changes,
         "things_changed": None if changes is None else _things(changes),
@@ -169,13 +187,14 @@ def _sample_means(pair: RunPair, sides: Mapping[str, Any]) -> dict[str, Any] | N
         side["samples"] == side["problems"] for side in sides.values()
     ):
         return None
-    means = problem_means(pair.baseline.rows).join(
-        problem_means(pair.run.rows), on="row_id", maintain_order="left"
+    means = side_by_side(row_means(pair.baseline.rows), row_means(pair.run.rows), "mean")
+    changes = means.group_by("problem_key", maintain_order=True).agg(
+        change=(pl.col("mean_right") - pl.col("mean")).mean()
     )
-    return paired.paired_means((means["mean_right"] - means["mean"]).to_list())
+    return paired.paired_means(changes["change"].to_list())
 
 
-def _equal_budget(pair: RunPair, sides: Mapping[str, Any]) -> dict[str, Any] | None:
+def _equal_budget(pair: RunPair, sides: Mapping[str, Any], joined: pl.DataFrame) -> dict[str, Any] | None:
     """The dearer run is cut down to what the cheaper one spent. None if a cost is unknown."""
     if any(side["total_tokens"] is None for side in sides.values()):
         return None
@@ -183,9 +202,7 @@ def _equal_budget(pair: RunPair, sides: Mapping[str, Any]) -> dict[str, Any] | N
     totals = {name: tokens_behind_answers(run) for name, run in runs.items()}
     budget = min(totals.values())
     dearer = max(totals, key=totals.__getitem__)
-    verdicts = {
-        name: dict(run.selected.select("row_id", "correct").collect().rows()) for name, run in runs.items()
-    }
+    columns = {"baseline": "correct", "run": "correct_right"}
     cut: dict[str, Any] = {
         name: {"total_tokens": total, "key": None, "value": None} for name, total in totals.items()
     }
@@ -196,14 +213,14 @@ def _equal_budget(pair: RunPair, sides: Mapping[str, Any]) -> dict[str, Any] | N
         setting = within_budget(runs[dearer], budget)
         if setting is None:
             return {"total_tokens": budget, "dearer": dearer, "sides": None}
-        verdicts[dearer], cut[dearer] = setting.verdicts, setting.describe()
-    moves = Counter(now - verdicts["baseline"][row_id] for row_id, now in verdicts["run"].items())
+        cut[dearer] = setting.describe(size_of(runs[dearer].selected))
+        joined = joined.with_columns(pl.col("row_id").replace_strict(setting.verdicts).alias(columns[dearer]))
+    test = paired.paired_test(joined)
     return {
         "total_tokens": budget,
         "dearer": dearer,
-        "sides": {name: cut[name] | {"accuracy": fmean(verdicts[name].values())} for name in runs},
-        "difference": (moves[1] - moves[-1]) / moves.total(),
-        "p_value": paired.mcnemar_exact(moves[1], moves[-1]),
+        "sides": {name: cut[name] | {"accuracy": joined[columns[name]].mean()} for name in runs},
+        **{key: test[key] for key in ("difference", "p_value")},
     }
 
 

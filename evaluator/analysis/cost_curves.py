@@ -3,12 +3,15 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from operator import getitem
 from typing import Any
 
 import polars as pl
 
 from evaluator.analysis.budget import CUT_COLUMNS, verdicts_within
-from evaluator.analysis.intervals import wilson_interval
+from evaluator.analysis.copies import size_of
+from evaluator.analysis.intervals import accuracy_figures
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.scoring.selection import Candidate, running_choices
 
@@ -23,16 +26,9 @@ class Setting:
     total_tokens: int | None
     verdicts: dict[str, bool]  # by row id
 
-    def describe(self) -> dict[str, Any]:
-        correct, problems = sum(self.verdicts.values()), len(self.verdicts)
-        return {
-            "key": self.key,
-            "value": self.value,
-            "total_tokens": self.total_tokens,
-            "correct": correct,
-            "accuracy": correct / problems,
-            "accuracy_ci95": list(wilson_interval(correct, problems)),
-        }
+    def describe(self, size: float) -> dict[str, Any]:
+        about = {"key": self.key, "value": self.value, "total_tokens": self.total_tokens}
+        return about | accuracy_figures(sum(self.verdicts.values()), len(self.verdicts), size)
 
 
 def method_settings(rows: pl.LazyFrame, kind: str) -> list[Setting]:
@@ -50,15 +46,16 @@ def method_settings(rows: pl.LazyFrame, kind: str) -> list[Setting]:
         running_choices(kind, list(map(Candidate, *map(problem.__getitem__, Candidate._fields))))
         for problem in problems
     ]
+    is_counted = [None not in problem["tokens"] for problem in problems]
+    spent = [list(accumulate(problem["tokens"])) for problem in problems] if all(is_counted) else []
     settings = []
     for step in steps:
-        calls = 2 * step + 1 if is_refinement else step
-        spent = [count for problem in problems for count in problem["tokens"][:calls]]
+        last = [min(2 * step + 1 if is_refinement else step, count) - 1 for count in counts]
         verdicts = {
-            problem["row_id"]: problem["correct"][choices[:calls][-1]]
-            for problem, choices in zip(problems, chosen, strict=True)
+            problem["row_id"]: problem["correct"][choices[call]]
+            for problem, choices, call in zip(problems, chosen, last, strict=True)
         }
-        total = None if None in spent else sum(spent)
+        total = sum(map(getitem, spent, last)) if spent else None
         settings.append(Setting("rounds" if is_refinement else "samples", step, total, verdicts))
     return settings
 
@@ -92,7 +89,8 @@ def within_budget(run: StoredRun, total_tokens: int) -> Setting | None:
 
 def cost_curve(run: StoredRun, budget_curve: Sequence[dict[str, Any]] | None) -> list[dict[str, Any]] | None:
     if run.strategy != "single":
-        return [setting.describe() for setting in method_settings(run.rows, run.strategy)]
+        size = size_of(run.selected)
+        return [setting.describe(size) for setting in method_settings(run.rows, run.strategy)]
     if budget_curve is None:
         return None
     prompts = run.selected.select(pl.col("input_tokens").sum()).collect().item()

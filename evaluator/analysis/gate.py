@@ -8,6 +8,7 @@ import polars as pl
 
 from evaluator.analysis import paired, tables
 from evaluator.analysis.comparison import DifferentProblems, pair_up, rule_changes
+from evaluator.analysis.copies import side_by_side
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import summarise_run
 from evaluator.differences import differences
@@ -74,20 +75,18 @@ def _paired_check(name: str, *runs: StoredRun) -> Check:
 
 
 def _paired_test(column: str, baseline: StoredRun, run: StoredRun) -> tuple[bool, str]:
-    left, right = (each.selected.select("row_id", column) for each in (baseline, run))
+    rows = side_by_side(baseline.selected, run.selected, column)
     was, now = pl.col(column), pl.col(f"{column}_right")
-    counts = left.join(right, on="row_id").select(
-        was=was.mean(), now=now.mean(), gained=(now & ~was).sum(), lost=(was & ~now).sum()
-    )
-    old, new, gained, lost = counts.collect().row(0)
-    p_value = paired.mcnemar_exact(gained, lost)
+    counts = rows.select(was=was.mean(), now=now.mean(), gained=(now & ~was).sum(), lost=(was & ~now).sum())
+    old, new, gained, lost = counts.row(0)
+    p_value = paired.paired_test(rows, column)["p_value"]
     is_worse = lost > gained and p_value < paired.ALPHA
     return not is_worse, f"{old:.1%} to {new:.1%} ({gained:,} gained, {lost:,} lost, p = {p_value:.3g})"
 
 
 def _changes(baseline: StoredRun, run: StoredRun) -> dict[str, Any]:
     def calls(each: StoredRun) -> pl.LazyFrame:
-        return each.rows.select("row_id", "sample", "call_index", "output", "error_category")
+        return each.rows.select("row_id", "sample", "call_index", pl.col("output").hash(), "error_category")
 
     keys = ["row_id", "sample", "call_index"]
     joined = calls(baseline).join(calls(run), on=keys, how="full", coalesce=True, maintain_order="left_right")

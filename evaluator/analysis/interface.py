@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from evaluator.analysis.comparison import compare, pair_up
+from evaluator.analysis.comparison import compare, pair_up, require_distinct
 from evaluator.analysis.report import build_report
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.store.lookup import find_run
@@ -31,4 +31,5 @@ def compare_runs(
 ) -> dict[str, Any]:
     """What `evaluator compare --json` prints."""
     first, *others = (StoredRun.open(find_run(os.fspath(each), Path(out))) for each in (baseline, run, *more))
+    require_distinct([first, *others])
     return compare(pair_up(first, others, common=common, rescore=rescore))

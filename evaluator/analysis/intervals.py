@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from math import sqrt
 from statistics import NormalDist, fmean, variance
+from typing import Any
 
 Z95 = NormalDist().inv_cdf(0.975)
 
@@ -12,6 +13,12 @@ def wilson_interval(successes: float, trials: float) -> tuple[float, float]:
     centre = (successes + Z95**2 / 2) / (trials + Z95**2)
     half = Z95 * sqrt(successes * (trials - successes) / trials + Z95**2 / 4) / (trials + Z95**2)
     return (0.0 if successes == 0 else centre - half, 1.0 if successes == trials else centre + half)
+
+
+def accuracy_figures(correct: int, rows: int, size: float) -> dict[str, Any]:
+    """`size` is the effective number of problems, which is `rows` unless some are copies."""
+    interval = wilson_interval(size if correct == rows else correct * (size / rows), size)
+    return {"correct": correct, "accuracy": correct / rows, "accuracy_ci95": list(interval)}
 
 
 def clustered_interval(means: Sequence[float], samples: int) -> tuple[float, float]:

@@ -1,14 +1,50 @@
 """Statistics for two runs on the same problems. Only the problems on which they disagree carry evidence."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from math import copysign, sqrt
 from statistics import NormalDist, fmean
 from typing import Any
 
+import numpy as np
+import polars as pl
+
+from evaluator.analysis.copies import effective_size
 from evaluator.analysis.intervals import Z95
 
 ALPHA = 0.05
 POWER = 0.8
+
+
+def paired_test(rows: pl.DataFrame, column: str = "correct") -> dict[str, Any]:
+    """Tests a true-or-false column of `side_by_side`. A problem's copies count as one, by their net change."""
+    change = pl.col(f"{column}_right").cast(pl.Int64) - pl.col(column).cast(pl.Int64)
+    nets = rows.group_by("problem_key").agg(net=change.sum())["net"]
+    size = rows.select(effective_size(pl.col("problem_key"))).item()
+    rescued, regressed = (int(side.clip(0).sum()) * (size / rows.height) for side in (nets, -nets))
+    return {
+        "difference": int(nets.sum()) / rows.height,
+        "difference_ci95": list(tango_interval(rescued, regressed, size)),
+        "p_value": sign_flip_exact(nets.filter(nets != 0).to_list()),
+        "detectable_difference": detectable_difference(rescued + regressed, size),
+    }
+
+
+def sign_flip_exact(nets: Sequence[int]) -> float:
+    """Fisher's (1935) two-sided randomisation test. Where all changes are of one size, it is McNemar's."""
+    from scipy.stats import binom
+
+    sizes, gained = Counter(map(abs, nets)), sum(net for net in nets if net > 0)
+    if len(sizes) < 2:
+        return mcnemar_exact(sum(net > 0 for net in nets), sum(net < 0 for net in nets))
+    [(size, count), *others] = sizes.most_common()
+    chances = np.zeros(min(gained, sum(map(abs, nets)) - gained) + 1)  # of each total in the smaller tail
+    chances[::size] = binom.pmf(range(len(chances[::size])), count, 0.5)
+    for size, count in others:
+        for _ in range(count):
+            chances /= 2
+            chances[size:] += chances[: max(0, len(chances) - size)].copy()
+    return min(1.0, 2 * float(chances.sum()))
 
 
 def mcnemar_exact(rescued: int, regressed: int) -> float:
@@ -18,7 +54,7 @@ def mcnemar_exact(rescued: int, regressed: int) -> float:
     return float(binomtest(rescued, rescued + regressed).pvalue) if rescued != regressed else 1.0
 
 
-def tango_interval(rescued: int, regressed: int, problems: int) -> tuple[float, float]:
+def tango_interval(rescued: float, regressed: float, problems: float) -> tuple[float, float]:
     """Tango's (1998) 95% score interval for the difference in accuracy."""
 
     def excess(difference: float) -> float:
@@ -56,7 +92,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def detectable_difference(discordant: int, problems: int) -> float | None:
+def detectable_difference(discordant: float, problems: float) -> float | None:
     """The smallest true difference that would be found 80% of the time; None if none would.
 
     It is Connor's (1987) normal approximation, at the observed share of disagreements or at the
@@ -65,16 +101,17 @@ def detectable_difference(discordant: int, problems: int) -> float | None:
     z_power = NormalDist().inv_cdf(POWER)
 
     def margin(difference: float) -> float:
-        share = max(discordant / problems, difference)
+        share = max(min(1.0, discordant / problems), difference)
         return difference * sqrt(problems) - Z95 * sqrt(share) - z_power * sqrt(share - difference**2)
 
-    return _root(margin, 0, 1, problems) if mcnemar_exact(problems, 0) < ALPHA else None
+    return _root(margin, 0, 1, problems) if mcnemar_exact(int(problems), 0) < ALPHA else None
 
 
-def _root(function: Callable[[float], float], start: float, end: float, problems: int) -> float:
+def _root(function: Callable[[float], float], start: float, end: float, problems: float) -> float:
     """Returns where the function turns positive. It may be zero at the start, so the search begins just past it."""
     from scipy.optimize import brentq
 
-    if start == end:
+    if abs(end - start) < 1e-9:
         return float(end)
-    return float(brentq(function, start + copysign(0.1 / problems, end - start), end, xtol=1e-15))
+    step = copysign(min(0.1 / problems, abs(end - start) / 10), end - start)
+    return float(brentq(function, start + step, end, xtol=1e-15))

@@ -1,6 +1,7 @@
 """Everything that `evaluator report` says of one run."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 from evaluator.analysis import tables
@@ -68,5 +69,5 @@ def build_report(run: StoredRun, by: Sequence[str] = (), *, full: bool = False) 
             report["cost_curve"] = cost_curve(run, report["budget_curve"])
             if "pass_at_k" in summary:
                 votes = method_settings(run.rows, "majority_vote")
-                report["vote_at_k"] = {str(vote.value): vote.describe()["accuracy"] for vote in votes}
+                report["vote_at_k"] = {str(vote.value): fmean(vote.verdicts.values()) for vote in votes}
     return report

@@ -6,11 +6,18 @@ from typing import Any
 
 import polars as pl
 
+from evaluator.analysis.copies import PROBLEM
 from evaluator.analysis.intervals import clustered_interval
 
 
 def sample_figures(rows: pl.LazyFrame, samples: int) -> dict[str, Any]:
-    means = problem_means(rows)["mean"].to_list()
+    means = (
+        row_means(rows)
+        .group_by(PROBLEM, maintain_order=True)
+        .agg(pl.col("mean").mean())
+        .collect()["mean"]
+        .to_list()
+    )
     return {
         "pass_at_k": {str(k): chance for k, chance in pass_at_k(rows).items()},
         "sample_accuracy": fmean(means),
@@ -18,9 +25,9 @@ def sample_figures(rows: pl.LazyFrame, samples: int) -> dict[str, Any]:
     }
 
 
-def problem_means(rows: pl.LazyFrame) -> pl.DataFrame:
-    answers = rows.filter(pl.col("role") == "answer")
-    return answers.group_by("row_id", maintain_order=True).agg(mean=pl.col("correct").mean()).collect()
+def row_means(rows: pl.LazyFrame) -> pl.LazyFrame:
+    answers = rows.filter(pl.col("role") == "answer").group_by("row_id", maintain_order=True)
+    return answers.agg(pl.col("problem_sha256", "reference").first(), mean=pl.col("correct").mean())
 
 
 def pass_at_k(rows: pl.LazyFrame) -> dict[int, float]:

@@ -1,15 +1,12 @@
 """A run opened for analysis."""
 
-from dataclasses import dataclass, fields, replace
-from itertools import groupby
-from operator import itemgetter
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import polars as pl
 
-from evaluator.scoring.calls import READ_COLUMNS, score_calls
+from evaluator.analysis.verdicts import CALL, WRITTEN, new_verdicts
 from evaluator.scoring.rules import ScoringRules
-from evaluator.scoring.score import Score
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
 from evaluator.store.record import RunRecord
@@ -54,17 +51,11 @@ class StoredRun:
 
     def rescored_like(self, other: Self) -> Self:
         """Returns it scored again in memory, with this release's scoring and the other run's scoring keys."""
-        rows = self.rows.collect()
-        calls, rules = rows.select("row_id", *READ_COLUMNS).to_dicts(), other.rules
-        for _, of_one_problem in groupby(calls, itemgetter("row_id")):
-            score_calls(list(of_one_problem), rules, self.strategy)
-        written = ("selected", *(field.name for field in fields(Score)))
-        rows = rows.with_columns(
-            pl.Series(name, [call.get(name) for call in calls], rows.schema[name]) for name in written
-        )
+        verdicts = pl.DataFrame(new_verdicts(self.folder, other.rules, self.strategy)).lazy()
+        rows = self.rows.drop(WRITTEN).join(verdicts, on=CALL, maintain_order="left")
         return replace(
             self,
             record=self.record.model_copy(update={"scoring_version": SCORING_VERSION}),
             contract=self.contract | {"scoring": other.contract["scoring"]},
-            rows=rows.lazy(),
+            rows=rows,
         )

@@ -4,13 +4,15 @@ from typing import Any
 
 import polars as pl
 
-from evaluator.analysis.intervals import wilson_interval
+from evaluator.analysis.copies import PROBLEM, effective_size
+from evaluator.analysis.intervals import accuracy_figures
 from evaluator.analysis.samples import sample_figures
 from evaluator.scoring.categories import ERROR_CATEGORIES, EXTRACTION_METHODS, FORMAT_STATUSES
 from evaluator.store.folder import RunFolder
 from evaluator.store.ledger import sealed_sets
 
 _SELECTED = pl.col("selected")
+_NO_ACCURACY = {"correct": 0, "accuracy": None, "accuracy_ci95": None}
 
 
 def summarise_run(folder: RunFolder, rows: pl.LazyFrame | None = None) -> dict[str, Any]:
@@ -70,11 +72,12 @@ def summarise(rows: pl.LazyFrame) -> dict[str, Any]:
         .row(0, named=True)
     )
     problems, right = figures.pop("problems"), figures.pop("correct")
+    keys = rows.filter(_SELECTED).select(PROBLEM).collect()
+    distinct, size = keys.select(pl.first().n_unique(), effective_size(pl.first())).row(0)
     return {
         "problems": problems,
-        "correct": right,
-        "accuracy": right / problems if problems else None,
-        "accuracy_ci95": list(wilson_interval(right, problems)) if problems else None,
+        "distinct_problems": distinct,
+        **(accuracy_figures(right, problems, size) if problems else _NO_ACCURACY),
         **figures,
         **(sample_figures(rows, figures["samples"]) if figures["samples"] > problems else {}),
     }

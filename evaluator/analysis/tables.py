@@ -5,7 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from evaluator.analysis.intervals import wilson_interval
+from evaluator.analysis.copies import effective_size
+from evaluator.analysis.intervals import accuracy_figures
 
 QUANTILES = {"min": 0.0, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95, "max": 1.0}
 _BINS = 8
@@ -13,14 +14,10 @@ _UNSUPPORTED_LISTED = 1000
 
 
 def accuracy_by(selected: pl.LazyFrame, keys: Sequence[str]) -> list[dict[str, Any]]:
-    groups = selected.group_by(keys).agg(problems=pl.len(), correct=pl.col("correct").sum())
+    groups = selected.group_by(keys).agg(pl.len(), pl.col("correct").sum(), effective_size())
     return [
-        group
-        | {
-            "accuracy": group["correct"] / group["problems"],
-            "accuracy_ci95": list(wilson_interval(group["correct"], group["problems"])),
-        }
-        for group in groups.sort(keys, nulls_last=True).collect().iter_rows(named=True)
+        dict(zip(keys, labels, strict=True)) | {"problems": rows} | accuracy_figures(correct, rows, size)
+        for *labels, rows, correct, size in groups.sort(keys, nulls_last=True).collect().iter_rows()
     ]
 
 

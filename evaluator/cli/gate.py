@@ -63,6 +63,8 @@ def gate(
         raise InputError(
             f"--baseline {baseline} is its newest run, the one being gated. Give the baseline's folder."
         )
+    if new.read_record().run_id == accepted.read_record().run_id:
+        click.echo("Warning: the run is its own baseline, so only the limits can fail.", err=True)
     result = checks.gate(StoredRun.open(new), StoredRun.open(accepted), checks.Limits(**limits))
     if junit is not None:
         write_page(junit, junit_xml(result))

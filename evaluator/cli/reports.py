@@ -83,6 +83,7 @@ def compare(
 
     check_outputs(as_json, markdown, html)
     first, *others = (StoredRun.open(find_run(run, out)) for run in (baseline, *runs))
+    comparison.require_distinct([first, *others])
     pairs = comparison.pair_up(first, others, common=common, rescore=rescore)
     result = comparison.compare(pairs)
     if html is not None:

@@ -23,7 +23,7 @@ from evaluator.errors import EngineError, EvaluatorError, first_line
 from evaluator.files import require_writable
 from evaluator.redaction import redacted
 from evaluator.runner.plan import Plan, make_plan
-from evaluator.runner.strategies.calls import seed_for
+from evaluator.runner.strategies.calls import Question, seed_for
 from evaluator.shipped import QUICKSTART
 from evaluator.version import __version__
 
@@ -202,7 +202,9 @@ class _Doctor:
         generation, sealed = self.plan.contract.generation, self.plan.sealed_row_ids
         problems = self.plan.problems[: min(_PROBLEMS, generation.batch_size)]
         texts = ["1+1" if problem.row_id in sealed else problem.text for problem in problems]
-        requests = [Request(self.plan.prompt_for(text), seed_for(generation, text, 0, 0)) for text in texts]
+        requests = [
+            Request(self.plan.prompt_for(text), seed_for(generation, Question(text), 0, 0)) for text in texts
+        ]
         short = generation.model_copy(update={"max_new_tokens": min(_NEW_TOKENS, generation.max_new_tokens)})
         workload = replace(
             self.sampler.workload, contract=self.plan.contract.model_copy(update={"generation": short})

@@ -89,11 +89,9 @@ def _require_trainable(folder: RunFolder, record: RunRecord) -> None:
     if record.sealed_sets or record.split_role in ("validation", "test"):
         kind = "sealed" if record.sealed_sets else "validation"
         raise InputError(f"{folder.path} is on {kind} problems. {remedy}")
-    data = folder.read_contract().get("data", {})
-    near = [folder.path.parent, *(Path(data[key]).parent for key in ("file", "split") if key in data)]
     # One problem of a split can quote another, and its recipe has already told them apart.
     inside = record.split_role is None
-    for overlap in overlaps(problems, known_manifests(near, ("test", "validation")), inside=inside):
+    for overlap in overlaps(problems, known_manifests(folder.near(), ("test", "validation")), inside=inside):
         raise InputError(
             f"{folder.path}: rows {listed(overlap.row_ids, most=3)} are problems of {overlap.manifest.name}. {remedy}"
         )

@@ -86,7 +86,14 @@ def _plan(folder: RunFolder, record: RunRecord, overrides: Mapping[str, object])
     examples = Examples(**record.examples)
     if any(key.startswith(("prompt.shot", "generation.seed")) for key in overrides):
         examples = draw_examples(contract.prompt, contract.generation.seed, problems)
-    return Plan(folder.contract_file, contract, problems, str(record.split), examples)
+    return Plan(
+        folder.contract_file,
+        contract,
+        problems,
+        str(record.split),
+        examples,
+        seeds_copies=record.seeds_copies,
+    )
 
 
 def _differing_rows(folder: RunFolder, job: Job, count: int, progress: Progress) -> Iterator[dict[str, Any]]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from evaluator.analysis.verdicts import CALL, new_verdicts
 from evaluator.contract.document import read_toml, scoring_contract_from, to_toml
 from evaluator.contract.hashes import generation_hash, scoring_hash
 from evaluator.contract.schema import MEAN_LOGPROB, Contract, Strategy
@@ -14,7 +16,6 @@ from evaluator.errors import InputError
 from evaluator.files import require_writable
 from evaluator.runner.provenance import provenance
 from evaluator.runner.strategies.scorers import Scorer, load_scorer, selection_scores
-from evaluator.scoring.calls import score_calls
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
@@ -22,7 +23,6 @@ from evaluator.store.record import RunRecord
 from evaluator.store.writer import RunWriter
 
 _COMPARED = ("correct", "error_category", "extracted_answer", "format_status", "selected")
-_ROWS_A_PART = 512
 
 
 @dataclass(frozen=True)
@@ -57,22 +57,16 @@ def rescore(
         scoring_hash=scoring_hash(contract.scoring, SCORING_VERSION),
         **provenance(),
     )
-    row_ids = list(dict.fromkeys(row["row_id"] for rows in source.read_rows(["row_id"]) for row in rows))
-    changed = []
-    with RunWriter.create(out, row_ids, to_toml(contract), new) as writer:
-        part: list[dict[str, Any]] = []
-        for rows in source.read_problems():
-            if len(part) >= _ROWS_A_PART:
-                writer.add(part)
-                part = []
-            if selects_anew:
-                _give_scores(rows, strategy, scorer)
-            changed += _rescore_problem(rows, rules, strategy.kind)
-            part += rows
-        writer.add(part)
+    prepare = partial(_give_scores, strategy=strategy, scorer=scorer) if selects_anew else None
+    verdicts = new_verdicts(source, rules, strategy.kind, prepare)
+    with RunWriter.create(out, verdicts["row_id"].unique().to_pylist(), to_toml(contract), new) as writer:
+        start = 0
+        for rows in source.read_batches():
+            writer.add_changed(rows, verdicts.slice(start, len(rows)))
+            start += len(rows)
         writer.update(timings=record.timings)
         writer.finish()
-    return Rescored(writer.folder, changed)
+    return Rescored(writer.folder, _changed(source, writer.folder))
 
 
 def _require_choice(source: RunFolder, strategy: Strategy) -> None:
@@ -98,14 +92,19 @@ def _give_scores(rows: list[dict[str, Any]], strategy: Strategy, scorer: Scorer 
         row["selection_score"] = score
 
 
-def _rescore_problem(rows: list[dict[str, Any]], rules: ScoringRules, kind: str) -> list[dict[str, Any]]:
-    """Changes the rows, and returns those whose category or selection is new."""
-    scored = [row for row in rows if row["role"] != "critique"]
-    earlier = [{key: row[key] for key in _COMPARED} for row in scored]
-    score_calls(rows, rules, kind)
-    return [
-        {key: row[key] for key in ("row_id", "sample", "call_index")}
-        | {"before": before, "after": {key: row[key] for key in _COMPARED}}
-        for row, before in zip(scored, earlier, strict=True)
-        if any(row[key] != before[key] for key in ("error_category", "selected"))
-    ]
+def _changed(source: RunFolder, new: RunFolder) -> list[dict[str, Any]]:
+    """Returns the calls whose category or selection is new."""
+    before, after = (
+        folder.scan().select(*CALL, pl.struct(_COMPARED).alias(name))
+        for name, folder in (("before", source), ("after", new))
+    )
+    differs = (
+        pl.col("before").struct[key].ne_missing(pl.col("after").struct[key])
+        for key in ("error_category", "selected")
+    )
+    return (
+        before.join(after, on=CALL, maintain_order="left")
+        .filter(pl.any_horizontal(differs))
+        .collect()
+        .to_dicts()
+    )

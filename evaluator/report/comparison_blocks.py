@@ -7,7 +7,7 @@ from typing import Any
 from evaluator.errors import shorten
 from evaluator.report.document import Block
 from evaluator.report.layout import number
-from evaluator.report.summary import accuracy_label, seal_notes
+from evaluator.report.summary import accuracy_label, copy_notes, seal_notes
 
 _VERDICTS = {
     "better": "{run} is better than {baseline}",
@@ -82,7 +82,10 @@ def _paired(result: Mapping[str, Any], comparison: Comparison) -> Block:
             "difference",
             f"{100 * comparison['difference']:+.2f} points (Tango 95%: {low:+.2f} to {high:+.2f})",
         ),
-        ("exact McNemar", f"p = {comparison['p_value']:.3g}"),
+        (
+            "exact sign-flip" if copy_notes(comparison) else "exact McNemar",
+            f"p = {comparison['p_value']:.3g}",
+        ),
         *([("after Holm", f"p = {comparison['p_value_holm']:.3g}, over {runs} runs")] if runs > 1 else []),
         (
             "detectable",
@@ -95,6 +98,7 @@ def _paired(result: Mapping[str, Any], comparison: Comparison) -> Block:
         rows.append(("mean of samples", _means(means)))
     left_out = comparison["left_out"]
     notes = list(dict.fromkeys(note for side in comparison["sides"].values() for note in seal_notes(side)))
+    notes += (f"Note: {note}" for note in copy_notes(comparison))
     if any(left_out.values()):
         notes.append(
             f"Only the {comparison['problems']:,} problems in common count. That leaves out "

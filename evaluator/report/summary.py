@@ -58,10 +58,17 @@ def accuracy_label(*summaries: Mapping[str, Any]) -> str:
 
 def seal_notes(summary: Mapping[str, Any]) -> list[str]:
     return [
-        f"{sealed['problems']:,} of these problems are of the sealed split {sealed['name']}, which has been opened "
+        f"{'Some' if sealed['problems'] is None else number(sealed['problems'])} of these problems are "
+        f"of the sealed split {sealed['name']}, which has been opened "
         f"{counted(sealed['openings'], 'time')} in this results folder."
         for sealed in summary["sealed_sets"]
     ]
+
+
+def copy_notes(figures: Mapping[str, Any]) -> list[str]:
+    rows, distinct = figures["problems"], figures["distinct_problems"]
+    said = f"these {rows:,} rows are copies of {counted(distinct, 'problem')}. Intervals and tests count each once."
+    return [said] if distinct < rows else []
 
 
 def title(summary: Mapping[str, Any]) -> str:
@@ -107,7 +114,7 @@ def _lengths(summary: Mapping[str, Any]) -> str:
 
 def notes(summary: Mapping[str, Any]) -> list[str]:
     """What a reader of the headline figure alone would get wrong."""
-    said = seal_notes(summary)
+    said = seal_notes(summary) + copy_notes(summary)
     if summary["dropped_rows"]:
         said.append(
             f"{counted(summary['dropped_rows'], 'bad row')} of the file dropped; run.json lists them."

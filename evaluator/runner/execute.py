@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
@@ -116,9 +116,12 @@ def _fill(job: Job, writer: RunWriter, progress: Progress, scorer: Scorer | None
 
     conditions = job.sampler.conditions
     if done:
-        job = Job(job.plan, job.sampler.tuned(writer.record.tuning))
+        job = Job(
+            replace(job.plan, seeds_copies=writer.record.seeds_copies),
+            job.sampler.tuned(writer.record.tuning),
+        )
     else:  # No row yet holds the run to the tuning of the release that began it.
-        writer.update(tuning=conditions.tuning, determinism=conditions.determinism)
+        writer.update(tuning=conditions.tuning, determinism=conditions.determinism, seeds_copies=True)
     log.info(
         "%s: %s on %s, logging to %s", name, job.plan.contract.generation.engine, conditions.device, log_file
     )

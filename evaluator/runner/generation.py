@@ -35,10 +35,10 @@ def generate(job: Job, wanted: Sequence[int], progress: Progress) -> Generator[G
     """Yields each wanted position once. Its batch or window is generated whole, as in an undisturbed run."""
     plan, sampler = job
     generation = plan.contract.generation
-    is_fixed = generation.batching == "fixed"
+    is_fixed, questions = generation.batching == "fixed", plan.questions
 
     def solve(positions: Sequence[int], ask: Generate) -> Iterator[Attempts]:
-        problems = {position: plan.problems[position].text for position in positions}
+        problems = {position: questions[position] for position in positions}
         done = draw_samples(problems, plan.prompt_for, generation, ask)
         if plan.contract.strategy.kind == "self_refine":
             done = refine(problems, _gathered(done), plan.contract, sampler.fits, ask)

@@ -1,6 +1,7 @@
 """Everything that can be known about a run before any weights load."""
 
 import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +20,7 @@ from evaluator.data.splits.sources import Source
 from evaluator.engines.interface import Prompt, Workload, as_prompt
 from evaluator.errors import listed
 from evaluator.hashing import file_sha256
+from evaluator.runner.strategies.calls import Question
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.version import SCORING_VERSION
 
@@ -36,6 +38,7 @@ class Plan:
     sealed: Sequence[Overlap] = ()
     dropped: Sequence[BadRow] = ()
     checkpoint_step: int | None = None
+    seeds_copies: bool = True  # In the first release, the copies of a problem shared their seeds.
 
     @property
     def title(self) -> str:
@@ -58,6 +61,15 @@ class Plan:
         return {row_id for overlap in self.sealed for row_id in overlap.row_ids}
 
     @cached_property
+    def questions(self) -> list[Question]:
+        earlier: Counter[str] = Counter()
+        questions = []
+        for problem in self.problems:
+            questions.append(Question(problem.text, earlier[problem.text]))
+            earlier[problem.text] += self.seeds_copies
+        return questions
+
+    @cached_property
     def hashes(self) -> dict[str, str]:
         return {
             "generation_hash": generation_hash(self.contract, self.examples.text),
@@ -67,9 +79,7 @@ class Plan:
 
     @property
     def dropped_rows(self) -> list[dict[str, str]]:
-        return [
-            {"place": row.place, "row_id": row.problem.row_id, "reason": row.reason} for row in self.dropped
-        ]
+        return [row.describe() for row in self.dropped]
 
     @cached_property
     def rules(self) -> ScoringRules:
@@ -96,6 +106,12 @@ def make_plan(path: Path, overrides: Mapping[str, object], same_but_for_model: P
     near = [path.parent, source.parent]
     problems, dropped = (load_split(manifest, source), []) if manifest else _read_file(source, data, near)
     problems = select(problems, data.subset)
+    if (distinct := len({(problem.text, problem.reference) for problem in problems})) < len(problems):
+        log.warning(
+            "%s: %d rows are copies of %d problems. Intervals and tests count each once; "
+            "for avg@k, keep one copy and set generation.samples.",
+            *(source, len(problems), distinct),
+        )
     if manifest and manifest.is_sealed:
         sealed = [Overlap(manifest, [problem.row_id for problem in problems])]
     else:
@@ -117,10 +133,7 @@ def _read_file(path: Path, data: Data, near: Sequence[Path]) -> tuple[list[Probl
     commas = [problem.row_id for problem in file.problems if may_have_decimal_comma(problem.reference)]
     # If this very file is the source of a split, its recipe has already said how to read it.
     source = _as_known_source(path, near) if file.bad_rows or commas else None
-    if file.bad_rows:
-        if (data.bad_rows or (source and source.bad_rows)) != "drop":
-            raise file.refusal('Mend these rows, or set data.bad_rows to "drop"')
-        log.warning("%s", file.refusal("These rows are dropped"))
+    file.settle(data.bad_rows or (source and source.bad_rows))
     if commas and source is None:
         log.warning(
             "%s: an answer such as 3,5 is read as a list (rows %s). Write a decimal comma as a point.",

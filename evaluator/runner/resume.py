@@ -87,6 +87,7 @@ def _new_record(job: Job, **more: Any) -> RunRecord:
         split_role=plan.split_role,
         sealed_sets=[overlap.describe() for overlap in plan.sealed],
         dropped_rows=plan.dropped_rows,
+        seeds_copies=plan.seeds_copies,
         examples=vars(plan.examples),
         **plan.hashes,
         **provenance(),

@@ -1,11 +1,16 @@
 """What a method asks of the model, and what it gets back."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from evaluator.contract.schema import Generation
 from evaluator.engines.interface import Completion
 from evaluator.hashing import text_sha256
+
+
+class Question(NamedTuple):
+    text: str
+    copy: int = 0  # how many earlier problems of the run have the same text
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,8 +33,9 @@ class Attempt:
 Attempts = dict[int, Attempt]  # by the problem's position
 
 
-def seed_for(generation: Generation, problem: str, sample: int, call_index: int) -> int | None:
+def seed_for(generation: Generation, question: Question, sample: int, call_index: int) -> int | None:
     """Returns a call's own seed, in which batch, order and restarts have no part. A greedy call has none."""
     if not generation.do_sample:
         return None
-    return int(text_sha256(f"{generation.seed}:{text_sha256(problem)}:{sample}:{call_index}")[:15], 16)
+    call = f"{generation.seed}:{text_sha256(question.text)}:{sample}:{call_index}"
+    return int(text_sha256(f"{call}:{question.copy}" if question.copy else call)[:15], 16)

@@ -7,12 +7,12 @@ from typing import Literal
 from evaluator.contract.schema import Contract
 from evaluator.contract.templates import fill
 from evaluator.engines.interface import Completion, Generate, Prompt, Request, as_prompt
-from evaluator.runner.strategies.calls import Attempt, Attempts, Call, seed_for
+from evaluator.runner.strategies.calls import Attempt, Attempts, Call, Question, seed_for
 from evaluator.scoring.boxes import find_boxes
 
 
 def refine(
-    problems: Mapping[int, str],
+    problems: Mapping[int, Question],
     first: Attempts,
     contract: Contract,
     fits: Callable[[Prompt], bool],
@@ -28,7 +28,7 @@ def refine(
         requests = {}
         for position in going:
             values = {"critique": calls[position][-1].completion.text.strip()} if role == "revision" else {}
-            values |= {"problem": problems[position], "draft": drafts[position].completion.text.strip()}
+            values |= {"problem": problems[position].text, "draft": drafts[position].completion.text.strip()}
             if fits(prompt := as_prompt(fill(str(template), **values), contract)):
                 seed = seed_for(contract.generation, problems[position], 0, len(calls[position]))
                 requests[position] = Request(prompt, seed)

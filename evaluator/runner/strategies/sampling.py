@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 
 from evaluator.contract.schema import Generation
 from evaluator.engines.interface import Completion, Generate, Prompt, Request
-from evaluator.runner.strategies.calls import Attempt, Attempts, Call, seed_for
+from evaluator.runner.strategies.calls import Attempt, Attempts, Call, Question, seed_for
 
 
 def draw_samples(
-    problems: Mapping[int, str],
+    problems: Mapping[int, Question],
     prompt_for: Callable[[str], Prompt],
     generation: Generation,
     generate: Generate,
@@ -17,7 +17,7 @@ def draw_samples(
     samples, positions = generation.samples, list(problems)
     requests = [
         Request(prompt, seed_for(generation, problem, sample, 0))
-        for problem, prompt in zip(problems.values(), map(prompt_for, problems.values()), strict=True)
+        for problem, prompt in ((problem, prompt_for(problem.text)) for problem in problems.values())
         for sample in range(samples)
     ]
     outputs: dict[int, dict[int, Completion]] = {}

@@ -1,0 +1,39 @@
+"""Scoring a stored run again, with only one problem's outputs in memory at a time."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+import pyarrow as pa
+
+from evaluator.scoring.calls import READ_COLUMNS, score_calls
+from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.score import Score
+from evaluator.store.folder import RunFolder
+from evaluator.store.schema import SCHEMA
+
+CALL = ("row_id", "sample", "call_index")
+WRITTEN = ("selected", "selection_score", *(field.name for field in fields(Score)))
+_SCHEMA = pa.schema(map(SCHEMA.field, (*CALL, *WRITTEN)))
+_ROWS_AT_ONCE = 4096
+
+Rows = list[dict[str, Any]]
+
+
+def new_verdicts(
+    folder: RunFolder, rules: ScoringRules, kind: str, prepare: Callable[[Rows], None] | None = None
+) -> pa.Table:
+    """Returns the keys and the scoring columns of every row. `prepare` may change a problem's rows first."""
+    done: list[pa.Table] = []
+    held: Rows = []
+    for rows in folder.read_problems(
+        [*CALL[1:], *READ_COLUMNS, *(("problem", "mean_logprob") if prepare else ())]
+    ):
+        if prepare:
+            prepare(rows)
+        score_calls(rows, rules, kind)
+        held += ({name: row.get(name) for name in _SCHEMA.names} for row in rows)
+        if len(held) >= _ROWS_AT_ONCE:
+            done.append(pa.Table.from_pylist(held, _SCHEMA))
+            held = []
+    return pa.concat_tables([*done, pa.Table.from_pylist(held, _SCHEMA)])
