@@ -1,7 +1,7 @@
 """Reading chat messages, whose content may be text or a list of parts."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 Message = Mapping[str, Any]
 
@@ -19,7 +19,7 @@ def content_text(content: Any) -> Any:
     )
 
 
-def is_parts(content: Any) -> bool:
+def is_parts(content: Any) -> TypeGuard[list[Message]]:
     return isinstance(content, list) and all(isinstance(part, Mapping) for part in content)
 
 

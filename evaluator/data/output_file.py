@@ -147,7 +147,7 @@ class OutputFile:
     def _problem(self, row: OutputRow, given_id: str | None, ids: "_Ids") -> Problem:
         text = row.optional("problem", lambda: row.asked("problem")) or ""
         needs_prompt = not text and (self._index or not given_id)
-        prompt = (needs_prompt and row.optional("prompt", lambda: row.asked("prompt"))) or ""
+        prompt = (row.optional("prompt", lambda: row.asked("prompt")) or "") if needs_prompt else ""
         if self._index:
             return self._index.find(row.row, given_id, text or prompt)
         reference = row.reference()

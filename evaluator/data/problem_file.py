@@ -99,7 +99,8 @@ def read_problems(
             places[problem.row_id] = row.place
             found.problems.append(problem)
     if not found.problems:
-        del found.bad_rows[1 if found.bad_rows[0].reason == "no_field" else None :]
+        if found.bad_rows[0].reason == "no_field":  # Every row would say the same.
+            del found.bad_rows[1:]
         raise found.refusal("No row is usable")
     found.has_parts = reader.has_parts
     return found

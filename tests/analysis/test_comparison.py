@@ -49,7 +49,8 @@ def test_better_worse_and_holm():
     imported("new", [1] * 6)
     assert "new is better than old" in cli("compare", "old", "new").stdout
     assert "old is worse than new" in cli("compare", "new", "old").stdout
-    first, second = compare_runs("old", "new", "old")["comparisons"]
+    imported("same", [0] * 6)
+    first, second = compare_runs("old", "new", "same")["comparisons"]
     assert (first["p_value"], first["p_value_holm"], first["verdict"]) == (
         1 / 32,
         1 / 16,

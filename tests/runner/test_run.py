@@ -318,6 +318,9 @@ def test_the_python_interface(project, script):
     # An older run lacks a later column, and a newer one has more.
     answers = first.path / "answers.parquet"
     pl.read_parquet(answers).drop("mean_logprob").with_columns(later=1).write_parquet(answers)
+    record = json.loads((first.path / "run.json").read_text())
+    del record["answers_sha256"]
+    (first.path / "run.json").write_text(json.dumps(record))
     everything = evaluator.load_results().collect()
     assert (everything.height, everything["later"].sum()) == (13, 3)
 

@@ -38,6 +38,7 @@ from evaluator.scoring.verifier.values import (
     Value,
     Words,
 )
+from evaluator.scoring.verifier.vocabulary import MONTHS
 
 # A match by one of these names it even inside a list or a tuple, so that a query can leave it out.
 LENIENT_METHODS = ("percent_as_number", "percent_as_fraction", "base_omitted")
@@ -289,7 +290,9 @@ def _all_of(attempts: Iterable[Outcome | Unsupported], method: str) -> Outcome:
 
 
 def is_sentence(value: Value) -> bool:
-    return isinstance(value, Words) and len(value.words) > 1 and any(map(str.isdigit, "".join(value.words)))
+    if not isinstance(value, Words) or (len(value.words) == 2 and value.words[0] in MONTHS):
+        return False
+    return len(value.words) > 1 and any(map(str.isdigit, "".join(value.words)))
 
 
 def _cells(matrix: Matrix) -> list[Value]:
