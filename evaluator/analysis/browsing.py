@@ -24,7 +24,7 @@ def problem_calls(run: StoredRun, row_id: str) -> list[dict[str, Any]]:
             known = ", ".join(run.selected.select("row_id").head(3).collect()["row_id"]) or "none yet"
             raise InputError(f"{run.folder.path} has no row {shorten(row_id)!r}. Its first ids are: {known}.")
     return [
-        row | {"diagnostics": [] if row["role"] == "critique" else diagnose(row)}
+        row | {"diagnostics": [] if row["role"] == "critique" else diagnose(row, run.rules)}
         for row in rows.iter_rows(named=True)
     ]
 

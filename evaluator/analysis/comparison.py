@@ -27,7 +27,13 @@ _THINGS = {
     "environment": ("environment",),
     "model": ("model.id", "model.revision", "model.adapter"),
     "examples": ("prompt.shot", "prompt.examples"),
-    "sampling": ("generation.do_sample", "generation.temperature", "generation.top_", "generation.samples"),
+    "sampling": (
+        "generation.do_sample",
+        "generation.temperature",
+        "generation.top_",
+        "generation.min_p",
+        "generation.samples",
+    ),
     "strategy": ("strategy.",),
 }
 
@@ -109,7 +115,7 @@ def _cut_down(run: StoredRun, row_ids: pl.Series) -> StoredRun:
                 Problem(*row)
                 for row in run.selected.select("row_id", "problem", "reference").collect().rows()
             ]
-            count = known and sum(len(found.row_ids) for found in overlaps(problems, [known]))
+            count = sum(len(found.row_ids) for found in overlaps(problems, [known])) if known else None
         if count != 0:
             sealed.append(each | {"problems": count})
     return replace(run, record=run.record.model_copy(update={"sealed_sets": sealed}))

@@ -9,6 +9,7 @@ import polars as pl
 
 from evaluator.scoring.boxes import find_boxes
 from evaluator.scoring.last_number import last_number
+from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.verifier import verify
 
 DIAGNOSTICS = {
@@ -19,6 +20,7 @@ DIAGNOSTICS = {
     "invented_question": "went on to another question",
     "earlier_box_right": "an earlier box was right",
     "last_number_right": "the last number was right",
+    "right_in_thought": "the right answer stood in the thought",
 }
 COLUMNS = ["output", "reference", "correct", "finish_reason", "text_after_box", "extraction_method"]
 
@@ -33,21 +35,29 @@ _QUESTION = re.compile(
 )
 
 
-def diagnose(row: Mapping[str, Any]) -> list[str]:
-    output, reference, is_wrong = row["output"], row["reference"], not row["correct"]
+def diagnose(row: Mapping[str, Any], rules: ScoringRules) -> list[str]:
+    output, reference, is_wrong = rules.scored_text(row["output"]), row["reference"], not row["correct"]
+    thought = rules.thought.split(row["output"])[1] if is_wrong else ""
     contents = [box.content(output) for box in find_boxes(output) if box.is_usable(output)]
     earlier = [content for content in dict.fromkeys(contents) if content != contents[-1]][:_BOXES_COMPARED]
     number = last_number(output) if is_wrong and row["extraction_method"] != "last_number" else None
     signs = {
         "cut_off": row["finish_reason"] == "length",
-        "looping": ends_in_loop(output),
+        "looping": ends_in_loop(row["output"]),
         "kept_going": row["text_after_box"],
         "boxes_disagree": any(verify(contents[-1], content).status == "different" for content in earlier),
         "invented_question": _QUESTION.search(output) is not None,
         "earlier_box_right": is_wrong and any(verify(reference, content) for content in earlier),
         "last_number_right": number is not None and bool(verify(reference, number)),
+        "right_in_thought": any(verify(reference, answer) for answer in _answers_in(thought)),
     }
     return [name for name, is_seen in signs.items() if is_seen]
+
+
+def _answers_in(thought: str) -> list[str]:
+    """Returns its last boxes, or with none its last number."""
+    boxes = dict.fromkeys(box.content(thought) for box in find_boxes(thought) if box.is_usable(thought))
+    return list(boxes)[-_BOXES_COMPARED:] or list(filter(None, [last_number(thought)]))
 
 
 def ends_in_loop(output: str) -> bool:
@@ -65,10 +75,12 @@ def ends_in_loop(output: str) -> bool:
     return False
 
 
-def count_diagnostics(selected: pl.LazyFrame) -> dict[str, dict[str, int | None]]:
+def count_diagnostics(selected: pl.LazyFrame, rules: ScoringRules) -> dict[str, dict[str, int | None]]:
     """For each sign, how many wrong answers and how many right ones show it."""
     rows = selected.select(COLUMNS).collect()
-    signs = pl.Series("sign", list(map(diagnose, rows.iter_rows(named=True))), pl.List(pl.String))
+    signs = pl.Series(
+        "sign", [diagnose(row, rules) for row in rows.iter_rows(named=True)], pl.List(pl.String)
+    )
     flags = rows.select("correct", signs)
     counts: dict[str, dict[str, int | None]] = {
         name: flags.filter(pl.col("sign").list.contains(name))
@@ -81,13 +93,16 @@ def count_diagnostics(selected: pl.LazyFrame) -> dict[str, dict[str, int | None]
     return counts
 
 
-def tokens_after_last_box(selected: pl.LazyFrame) -> int | None:
+def tokens_after_last_box(selected: pl.LazyFrame, prefill: str) -> int | None:
     """The end token is not counted: an output has to end. None if token offsets were not stored."""
     rows = selected.select("output", "output_token_ends", "finish_reason", "has_box").collect()
     if rows["output_token_ends"].has_nulls():
         return None
     total = 0
     for output, ends, finish_reason, _ in rows.filter("has_box").iter_rows():
-        box_end = max((box.end for box in find_boxes(output) if box.is_usable(output)), default=len(output))
+        text = prefill + output
+        box_end = max((box.end for box in find_boxes(text) if box.is_usable(text)), default=len(text)) - len(
+            prefill
+        )
         total += max(0, len(ends) - bisect_left(ends, box_end) - 1 - (finish_reason == "eos"))
     return total

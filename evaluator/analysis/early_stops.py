@@ -6,7 +6,7 @@ import polars as pl
 
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.scoring.score import score
-from evaluator.scoring.stopping import RULES, began_in_thought, stops
+from evaluator.scoring.stopping import RULES, stops
 
 _ROWS_AT_ONCE = 256
 
@@ -29,11 +29,13 @@ def early_stops(run: StoredRun) -> dict[str, dict[str, int]] | None:
 
 
 def _count(batch: pl.DataFrame, run: StoredRun, found: dict[Any, dict[str, int]]) -> None:
-    rules, opens_thought = run.rules, run.record.opens_thought
+    rules = run.rules
     for output, ids, ends, finish_reason, reference, was_right in zip(*batch, strict=True):
-        in_thought = began_in_thought(output) if opens_thought is None else opens_thought
+        thinking = rules.thought
+        if run.record.opens_thought is None:  # The first release did not record it.
+            thinking = thinking._replace(is_opened=thinking.closing in output.partition(thinking.opening)[0])
         written = ids.to_list()[: -1 if finish_reason == "eos" else None]
-        for tokens, characters, rule in stops(found, output, written, ends.to_numpy(), in_thought=in_thought):
+        for tokens, characters, rule in stops(found, output, written, ends.to_numpy(), thinking):
             is_right = score(output[:characters], reference, rules).correct
             counts = found[rule]
             counts["stopped"] += 1

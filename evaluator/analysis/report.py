@@ -52,15 +52,15 @@ def build_report(run: StoredRun, by: Sequence[str] = (), *, full: bool = False) 
                 "The diagnostics and the budget curve need this release's scoring: rescore the run."
             )
         else:
-            report["diagnostics"] = count_diagnostics(selected)
-            report["tokens_after_last_box"] = tokens_after_last_box(selected)
+            report["diagnostics"] = count_diagnostics(selected, run.rules)
+            report["tokens_after_last_box"] = tokens_after_last_box(selected, run.rules.prefill)
             report["stop_after"] = early_stops(run)
             if run.can_be_cut:
                 budgets = budgets_up_to(run.token_limit or 0)
                 report["budget_curve"] = budget_curve(selected, budgets, run.rules)
             elif run.token_limit is None:
                 report["left_out"].append(
-                    "There is no budget curve, as imported outputs have no token offsets."
+                    "There is no budget curve, as imported and served outputs have no token offsets."
                 )
             else:
                 report["left_out"].append(

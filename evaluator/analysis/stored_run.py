@@ -6,6 +6,7 @@ from typing import Any, Self
 import polars as pl
 
 from evaluator.analysis.verdicts import CALL, WRITTEN, new_verdicts
+from evaluator.contract.keys import with_defaults
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
@@ -21,7 +22,7 @@ class StoredRun:
 
     @classmethod
     def open(cls, folder: RunFolder) -> Self:
-        return cls(folder, folder.read_record(), folder.read_contract(), folder.scan())
+        return cls(folder, folder.read_record(), with_defaults(folder.read_contract()), folder.scan())
 
     @property
     def selected(self) -> pl.LazyFrame:
@@ -29,12 +30,15 @@ class StoredRun:
 
     @property
     def rules(self) -> ScoringRules:
-        return ScoringRules.from_table(self.contract["scoring"])
+        return ScoringRules.from_table(
+            self.contract["scoring"], self.record.opens_thought, self.record.prefill
+        )
 
     @property
     def token_limit(self) -> int | None:
-        limit: int | None = self.contract.get("generation", {}).get("max_new_tokens")
-        return limit
+        """It is None for imported and served outputs, which have no token offsets to cut them at."""
+        generation = self.contract.get("generation", {})
+        return None if generation.get("engine") == "openai" else generation.get("max_new_tokens")
 
     @property
     def strategy(self) -> str:
@@ -51,11 +55,11 @@ class StoredRun:
 
     def rescored_like(self, other: Self) -> Self:
         """Returns it scored again in memory, with this release's scoring and the other run's scoring keys."""
-        verdicts = pl.DataFrame(new_verdicts(self.folder, other.rules, self.strategy)).lazy()
+        alike = replace(self, contract=self.contract | {"scoring": other.contract["scoring"]})
+        verdicts = pl.DataFrame(new_verdicts(self.folder, alike.rules, self.strategy)).lazy()
         rows = self.rows.drop(WRITTEN).join(verdicts, on=CALL, maintain_order="left")
         return replace(
-            self,
+            alike,
             record=self.record.model_copy(update={"scoring_version": SCORING_VERSION}),
-            contract=self.contract | {"scoring": other.contract["scoring"]},
             rows=rows,
         )

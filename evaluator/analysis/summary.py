@@ -7,7 +7,12 @@ import polars as pl
 from evaluator.analysis.copies import PROBLEM, effective_size
 from evaluator.analysis.intervals import accuracy_figures
 from evaluator.analysis.samples import sample_figures
-from evaluator.scoring.categories import ERROR_CATEGORIES, EXTRACTION_METHODS, FORMAT_STATUSES
+from evaluator.scoring.categories import (
+    ERROR_CATEGORIES,
+    EXTRACTION_METHODS,
+    FORMAT_STATUSES,
+    THINKING_STATUSES,
+)
 from evaluator.store.folder import RunFolder
 from evaluator.store.ledger import sealed_sets
 
@@ -45,6 +50,7 @@ def summarise(rows: pl.LazyFrame) -> dict[str, Any]:
     """Token totals count every row. All other figures count each problem's selected row."""
     correct, method = pl.col("correct"), pl.col("extraction_method")
     lengths = pl.col("output_tokens").filter(_SELECTED)
+    thinking = pl.col("thinking_tokens").filter(_SELECTED)
     figures = (
         rows.select(
             problems=_SELECTED.sum(),
@@ -59,6 +65,11 @@ def summarise(rows: pl.LazyFrame) -> dict[str, Any]:
             ),
             error_categories=_counts("error_category", ERROR_CATEGORIES),
             format_statuses=_counts("format_status", FORMAT_STATUSES),
+            thinking_statuses=_if_known(
+                pl.col("thinking_status").filter(_SELECTED), _counts("thinking_status", THINKING_STATUSES)
+            ),
+            thinking_tokens=_if_known(thinking, thinking.sum()),
+            reply_tokens=_if_known(lengths - thinking, (lengths - thinking).sum()),
             extraction_methods=_counts("extraction_method", EXTRACTION_METHODS),
             correct_by_extraction=pl.struct(
                 _count(correct & (method == name)).alias(name) for name in EXTRACTION_METHODS

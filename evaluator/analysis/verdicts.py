@@ -13,7 +13,7 @@ from evaluator.store.folder import RunFolder
 from evaluator.store.schema import SCHEMA
 
 CALL = ("row_id", "sample", "call_index")
-WRITTEN = ("selected", "selection_score", *(field.name for field in fields(Score)))
+WRITTEN = ("selected", "selection_score", "thinking_tokens", *(field.name for field in fields(Score)))
 _SCHEMA = pa.schema(map(SCHEMA.field, (*CALL, *WRITTEN)))
 _ROWS_AT_ONCE = 4096
 

@@ -36,6 +36,7 @@ def figure_rows(summary: Mapping[str, Any]) -> list[list[tuple[str, str]]]:
             ("  missed by $...$ or '.'", share(summary["format_statuses"]["wrapped_box"], problems)),
         ],
         _sample_rows(summary),
+        _thinking_rows(summary),
         [(category, share(count, problems)) for category, count in categories.items()],
         [
             ("output length", _lengths(summary)),
@@ -103,6 +104,22 @@ def _sample_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
             f"{summary['sample_accuracy']:.2%} (95%, by problem: {low:.2%}-{high:.2%})",
         ),
         *((f"  pass@{k} (oracle)", f"{bounds[str(k)]:.2%}") for k in shown),
+    ]
+
+
+def _thinking_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    statuses, problems = summary["thinking_statuses"], summary["problems"]
+    if not statuses or statuses["none"] == problems:
+        return []
+    thoughts, lost = problems - statuses["none"], (summary.get("diagnostics") or {}).get("right_in_thought")
+    return [
+        ("thoughts", share(thoughts, problems)),
+        ("  never ended", share(statuses["unclosed"], thoughts)),
+        *([("  right, and then lost", share(lost["wrong"], thoughts))] if lost else []),
+        (
+            "tokens thinking; replying",
+            f"{number(summary['thinking_tokens'])}; {number(summary['reply_tokens'])}",
+        ),
     ]
 
 

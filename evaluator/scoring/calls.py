@@ -1,13 +1,23 @@
 """Scoring all the calls of one problem, for a run and for a rescore alike."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import score
 from evaluator.scoring.selection import Candidate, running_choices
 
-READ_COLUMNS = ("role", "output", "reference", "selection_score", "kept")
+READ_COLUMNS = (
+    "role",
+    "output",
+    "reference",
+    "selection_score",
+    "kept",
+    "output_tokens",
+    "output_token_ends",
+    "thinking_tokens",
+)
 
 
 def score_calls(rows: Sequence[dict[str, Any]], rules: ScoringRules, kind: str) -> None:
@@ -15,7 +25,20 @@ def score_calls(rows: Sequence[dict[str, Any]], rules: ScoringRules, kind: str) 
     for row in rows:
         if row["role"] != "critique":
             row.update(vars(score(row["output"], row["reference"], rules)))
+            row["thinking_tokens"] = thinking_tokens(row, rules)
     candidates = [Candidate(row.get("extracted_answer"), row["selection_score"], row["kept"]) for row in rows]
     selected = running_choices(kind, candidates)[-1]
     for index, row in enumerate(rows):
         row["selected"] = index == selected
+
+
+def thinking_tokens(row: Mapping[str, Any], rules: ScoringRules) -> int | None:
+    """Counts a scored row's tokens up to the end of its thought. Without offsets, only a server can have done so."""
+    tokens: int | None = row["output_tokens"]
+    if row["thinking_status"] == "none":
+        return None if tokens is None else 0
+    if row["thinking_status"] == "unclosed":
+        return tokens
+    if (ends := row.get("output_token_ends")) is None:
+        return row.get("thinking_tokens") or None
+    return bisect_right(ends, len(rules.thought.split(row["output"])[1]) - len(rules.prefill))

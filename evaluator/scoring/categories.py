@@ -3,6 +3,7 @@
 from typing import Literal, get_args
 
 ExtractionMethod = Literal["last_boxed", "last_number", "none"]
+ThinkingStatus = Literal["none", "closed", "unclosed"]
 FormatStatus = Literal[
     "valid", "wrapped_box", "text_before_box", "text_after_box", "unclosed_box", "empty_box", "no_box"
 ]
@@ -11,5 +12,6 @@ ErrorCategory = Literal[
 ]
 
 EXTRACTION_METHODS: tuple[str, ...] = get_args(ExtractionMethod)
+THINKING_STATUSES: tuple[str, ...] = get_args(ThinkingStatus)
 FORMAT_STATUSES: tuple[str, ...] = get_args(FormatStatus)
 ERROR_CATEGORIES: tuple[str, ...] = get_args(ErrorCategory)

@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from evaluator.chats import content_text, last_reply
+from evaluator.chats import content_text, last_reply, thought_of
 from evaluator.errors import shorten
+from evaluator.hashing import text_sha256
 from evaluator.scoring.references import Reference, answer_of
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import score
+from evaluator.scoring.thinking import Thinking
 from evaluator.scoring.verifier import Answer
 from evaluator.scoring.verifier.verdict import reference_fault
 
@@ -27,12 +29,17 @@ class _Reward:
     format: float
     rules: ScoringRules
     answer_field: str | None = None
+    thought: float = 0.0
 
     @property
     def __name__(self) -> str:
         """TRL logs each reward under its name, so rewards that differ must differ here."""
         name = f"reward_correct{self.correct:g}_format{self.format:g}"
-        return name if self.rules.fallback == "none" else f"{name}_fallback"
+        name += f"_thought{self.thought:g}" if self.thought else ""
+        name += "" if self.rules.fallback == "none" else "_fallback"
+        if replace(self.rules, fallback="last_number") != ScoringRules() or self.answer_field:
+            name += f"_{text_sha256(repr(self))[:6]}"
+        return name
 
     def __call__(
         self, completions: Sequence[TextOrChat], answer: Sequence[Reference] | None = None, **columns: Any
@@ -51,23 +58,49 @@ class _Reward:
             raise ValueError(
                 f"{len(completions)} completions but {len(references)} answers. Give one for each."
             )
-        scores = (
-            score(_text_of(completion), _answer(reference, is_solution=name == "solution"), self.rules)
-            for completion, reference in zip(completions, references, strict=True)
-        )
-        return [self.correct * each.correct + self.format * each.strict_format_valid for each in scores]
+        prompts = columns.get("prompts") or ()
+        rewards = []
+        for index, (completion, reference) in enumerate(zip(completions, references, strict=True)):
+            rules = self._rules_after(prompts[index]) if len(prompts) == len(completions) else self.rules
+            text = _text_of(completion, rules.thought)
+            scored = score(text, _answer(reference, is_solution=name == "solution"), rules)
+            shape = self.format * scored.strict_format_valid + self.thought * rules.thought.is_one_thought(
+                text
+            )
+            rewards.append(self.correct * scored.correct + shape)
+        return rewards
+
+    def _rules_after(self, prompt: TextOrChat) -> ScoringRules:
+        """A prompt may open the thought, and a chat may end in the start of the model's reply."""
+        if self.rules.prefill:
+            return self.rules
+        if isinstance(prompt, str):
+            return replace(self.rules, opens_thought=self.rules.thought.opened_by(prompt))
+        if prompt and prompt[-1].get("role") == "assistant":
+            return replace(self.rules, prefill=content_text(prompt[-1].get("content")) or "")
+        return self.rules
 
 
 def make_reward(
-    *, correct: float = 1.0, format: float = 0.0, fallback: bool = False, answer_field: str | None = None
+    *,
+    correct: float = 1.0,
+    format: float = 0.0,
+    fallback: bool | str = False,
+    thought: float = 0.0,
+    answer_field: str | None = None,
+    thinking: str = "exclude",
+    thinking_tags: Sequence[str] = ScoringRules.thinking_tags,
+    prefill: str = "",
 ) -> _Reward:
-    """Returns a reward of `correct` for a right answer, plus `format` for strict format, right or not.
+    """Returns a reward of `correct` for a right answer, `format` for strict format and `thought` for one sound thought.
 
-    The references are the column `answer_field`, or else the first of answer, ground_truth and solution.
+    The references are the column `answer_field`, or else the first of answer, ground_truth and solution. The other
+    keywords are the contract's keys.
     """
-    return _Reward(
-        float(correct), float(format), ScoringRules.from_arguments(fallback=fallback), answer_field
+    rules = ScoringRules.from_arguments(
+        fallback=fallback, thinking=thinking, thinking_tags=thinking_tags, prefill=prefill
     )
+    return _Reward(float(correct), float(format), rules, answer_field, float(thought))
 
 
 def reward(
@@ -90,9 +123,9 @@ def _answer(reference: Reference, *, is_solution: bool) -> Answer:
     return answer
 
 
-def _text_of(completion: TextOrChat) -> str:
+def _text_of(completion: TextOrChat, thinking: Thinking) -> str:
     """Of a chat, only the model's last message counts: a tool's reply is not its answer."""
     if isinstance(completion, str):
         return completion
     reply = last_reply([completion] if isinstance(completion, Mapping) else completion)
-    return str(content_text(reply.get("content")) or "")
+    return thinking.joined(thought_of(reply), str(content_text(reply.get("content")) or ""), is_cut_off=True)

@@ -1,9 +1,10 @@
 """Scoring one output."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evaluator.scoring.boxes import find_boxes
-from evaluator.scoring.categories import ErrorCategory, ExtractionMethod, FormatStatus
+from evaluator.scoring.categories import ErrorCategory, ExtractionMethod, FormatStatus, ThinkingStatus
 from evaluator.scoring.format import format_status, has_text_after
 from evaluator.scoring.last_number import last_number
 from evaluator.scoring.references import Reference, answer_of
@@ -26,14 +27,27 @@ class Score:
     verify_method: str | None
     verify_detail: str | None
     error_category: ErrorCategory
+    thinking_status: ThinkingStatus = "none"
 
 
-def score_output(output: str, reference: Reference, *, fallback: bool = True) -> Score:
-    """Extracts the answer, judges the format and verifies. `fallback` allows the last number."""
-    return score(output, answer_of(reference), ScoringRules.from_arguments(fallback=fallback))
+def score_output(
+    output: str,
+    reference: Reference,
+    *,
+    fallback: bool | str = True,
+    thinking: str = "exclude",
+    thinking_tags: Sequence[str] = ScoringRules.thinking_tags,
+    prefill: str = "",
+) -> Score:
+    """Extracts the answer, judges the format and verifies. The keywords are the contract's keys."""
+    rules = ScoringRules.from_arguments(
+        fallback=fallback, thinking=thinking, thinking_tags=thinking_tags, prefill=prefill
+    )
+    return score(output, answer_of(reference), rules)
 
 
 def score(output: str, reference: Answer, rules: ScoringRules) -> Score:
+    thinking_status, output = rules.thought.split(output)[0], rules.scored_text(output)
     last_box = answer_box = None
     for last_box in find_boxes(output):
         if last_box.is_usable(output):
@@ -60,6 +74,7 @@ def score(output: str, reference: Answer, rules: ScoringRules) -> Score:
         verify_method=None if verdict is None else verdict.method,
         verify_detail=None if verdict is None else verdict.detail,
         error_category=_category(verdict, status),
+        thinking_status=thinking_status,
     )
 
 

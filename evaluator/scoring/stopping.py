@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from evaluator.scoring.boxes import find_boxes
+from evaluator.scoring.thinking import Thinking
 
 if TYPE_CHECKING:
     import numpy as np
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
 Rule = Literal["box", "loop"]
 RULES: tuple[Rule, ...] = ("box", "loop")
 
-_OPEN_THOUGHT, _CLOSE_THOUGHT = "<think>", "</think>"
 LOOP_STRIDE = 16  # A loop is looked for after every so many tokens.
 _REPEATS = 3
 _SHORTEST_LOOP = 64
@@ -34,11 +34,10 @@ def stops(
     text: str,
     token_ids: Sequence[int],
     ends: "NDArray[np.int32]",
-    *,
-    in_thought: bool,
+    thinking: Thinking,
 ) -> Iterator[Stop]:
     """Yields where each rule first holds. `ends` has the offset in the text at which each token ends."""
-    if "box" in rules and (end := first_box_end(text, in_thought=in_thought)) is not None:
+    if "box" in rules and (end := first_box_end(text, thinking)) is not None:
         yield Stop(int(ends.searchsorted(end)) + 1, end, "box")
     if "loop" in rules:
         packed = array("i", token_ids).tobytes()
@@ -48,27 +47,18 @@ def stops(
                 break
 
 
-def opens_thought(prompt: str) -> bool:
-    """Returns whether the output will begin inside a thought, as some chat templates arrange."""
-    return prompt.rfind(_OPEN_THOUGHT) > prompt.rfind(_CLOSE_THOUGHT)
-
-
-def began_in_thought(output: str) -> bool:
-    """Judges by the output alone, for a run that did not record it."""
-    return _CLOSE_THOUGHT in output.partition(_OPEN_THOUGHT)[0]
-
-
-def first_box_end(text: str, *, in_thought: bool) -> int | None:
+def first_box_end(output: str, thinking: Thinking) -> int | None:
     """Returns the end of the first usable box outside a thought. Without braces, a box has no sure end."""
-    start = 0
+    text, start, in_thought = thinking.prefill + output, 0, thinking.is_opened
     while True:
-        tag = _CLOSE_THOUGHT if in_thought else _OPEN_THOUGHT
+        tag = thinking.closing if in_thought else thinking.opening
         found = text.find(tag, start)
         if not in_thought:
             reply = text[start : None if found < 0 else found]
             for box in find_boxes(reply):
-                if box.content_end < box.end and box.is_usable(reply):
-                    return start + box.end
+                end = start + box.end - len(thinking.prefill)
+                if box.content_end < box.end and box.is_usable(reply) and end > 0:
+                    return end
         if found < 0:
             return None
         start, in_thought = found + len(tag), not in_thought

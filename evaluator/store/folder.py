@@ -109,7 +109,13 @@ class RunFolder:
             yield from _batches(path, columns)
 
     def read_rows(self, columns: list[str] | None = None) -> Iterator[list[dict[str, Any]]]:
-        return (batch.to_pylist() for batch in self.read_batches(columns))
+        """A list of tokens comes as an array, and a column that an older run lacks is left out."""
+        for batch in self.read_batches(columns):
+            values = [
+                column.to_numpy(zero_copy_only=False) if pa.types.is_list(column.type) else column.to_pylist()
+                for column in batch.columns
+            ]
+            yield [dict(zip(batch.schema.names, row, strict=True)) for row in zip(*values, strict=True)]
 
     def read_problems(self, columns: list[str] | None = None) -> Iterator[list[dict[str, Any]]]:
         """The rows of each problem of a complete run, in order."""

@@ -37,7 +37,8 @@ class OutputFacts(BaseModel):
     engine_settings: dict[str, Any] = {}
     end_token_ids: list[int] = []
     opens_thought: bool | None = None
-    seeds_copies: bool = False
+    prefill: str | None = None
+    method_version: int = 1
 
 
 class RunRecord(OutputFacts):

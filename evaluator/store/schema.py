@@ -60,5 +60,7 @@ SCHEMA = pa.schema(
         ("verify_method", pa.string()),
         ("verify_detail", pa.string()),
         ("error_category", pa.string()),
+        ("thinking_status", pa.string()),
+        ("thinking_tokens", pa.int64()),
     ]
 )

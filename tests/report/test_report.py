@@ -10,6 +10,7 @@ from rich.cells import cell_len
 from evaluator import report_run, score_output
 from evaluator.analysis import report
 from evaluator.analysis.diagnostics import diagnose
+from evaluator.scoring.rules import ScoringRules
 from tests.support.paths import ROOT
 from tests.support.project import assert_refused, cli, cli_json, write_jsonl
 
@@ -34,7 +35,8 @@ from tests.support.project import assert_refused, cli, cli_json, write_jsonl
 def test_diagnostics(output, signs):
     assert (
         diagnose(
-            vars(score_output(output, "5")) | {"output": output, "reference": "5", "finish_reason": "eos"}
+            vars(score_output(output, "5")) | {"output": output, "reference": "5", "finish_reason": "eos"},
+            ScoringRules(),
         )
         == signs
     )
@@ -104,7 +106,7 @@ def test_a_very_large_run_reads_its_outputs_only_on_request(varied, monkeypatch)
     [
         ("report", "made", "--by", "both"),
         ("show", "made", "0"),
-        ("compare", "made", "made", "--rows"),
+        ("compare", "made", "again", "--rows"),
         ("runs",),
     ],
 )
@@ -112,6 +114,7 @@ def test_terminal_output_is_narrow_and_inert(command):
     hostile = "\x1b[2J\x07\u202e[bold red]" + "wide " * 40 + "x" * 200
     rows = [{"id": 0, "problem": hostile, "subject": hostile, "answer": 1, "output": f"\\boxed{{{hostile}}}"}]
     cli_json("score", write_jsonl(Path("made.jsonl"), rows))
+    cli_json("score", "made.jsonl", "--name", "again")
     result = cli(*command)
     assert result.exit_code == 0, result.output
     assert not set(result.stdout) & set("\x1b\x07\u202e")

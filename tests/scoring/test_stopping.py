@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evaluator.scoring.stopping import ends_in_token_loop, first_box_end
+from evaluator.scoring.thinking import Thinking
 from tests.support.project import assert_refused, cli, cli_json
 
 
@@ -25,7 +26,7 @@ from tests.support.project import assert_refused, cli, cli_json
 )
 def test_where_the_first_box_ends(marked, in_thought):
     expected = marked.index("|") if "|" in marked else None
-    assert first_box_end(marked.replace("|", ""), in_thought=in_thought) == expected
+    assert first_box_end(marked.replace("|", ""), Thinking(is_opened=in_thought)) == expected
 
 
 @pytest.mark.parametrize(

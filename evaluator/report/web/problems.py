@@ -11,6 +11,7 @@ from evaluator.analysis.stored_run import StoredRun
 from evaluator.report.web.maths import formula, typeset
 from evaluator.scoring.boxes import find_boxes
 from evaluator.scoring.last_number import last_number_match
+from evaluator.scoring.rules import ScoringRules
 
 MOST_PROBLEMS = 20_000
 _CHUNK = 100
@@ -39,13 +40,19 @@ def browser_data(runs: Sequence[tuple[str, StoredRun]]) -> dict[str, Any]:
         }
         for other in others
     ]
+    rules = [run.rules for _, run in runs]
     problems, typeset_problems = [], []
     for row in leading.iter_rows(named=True):
         answers = [row, *(rows.get(row["row_id"]) for rows in by_id)]
         text = next((answer["problem"] for answer in answers if answer and answer["problem"]), "")
         problems.append(
             {key: row[key] for key in ("row_id", "subject", "level", "reference")}
-            | {"problem": text, "answers": [answer and _answer(answer) for answer in answers]}
+            | {
+                "problem": text,
+                "answers": [
+                    answer and _answer(answer, each) for answer, each in zip(answers, rules, strict=True)
+                ],
+            }
         )
         typeset_problems.append(
             {
@@ -65,9 +72,9 @@ def browser_data(runs: Sequence[tuple[str, StoredRun]]) -> dict[str, Any]:
     }
 
 
-def _answer(row: Mapping[str, Any]) -> dict[str, Any]:
-    output = row["output"]
-    start, end = _extracted_span(row)
+def _answer(row: Mapping[str, Any], rules: ScoringRules) -> dict[str, Any]:
+    output, scored = rules.prefill + row["output"], rules.scored_text(row["output"])
+    start, end = (len(output) - len(scored) + at for at in _extracted_span({**row, "output": scored}))
     return {
         **{
             key: row[key]
@@ -80,7 +87,7 @@ def _answer(row: Mapping[str, Any]) -> dict[str, Any]:
                 "output_tokens",
             )
         },
-        "diagnostics": diagnose(row),
+        "diagnostics": diagnose(row, rules),
         # Three strings, as JavaScript counts characters differently.
         "output": [output[:start], output[start:end], output[end:]],
     }
