@@ -1,5 +1,6 @@
 """Reading and writing contract files."""
 
+import logging
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,11 +11,13 @@ import tomli_w
 from evaluator.contract.keys import validate
 from evaluator.contract.model_pin import pin_adapter, pin_model, pin_scorer
 from evaluator.contract.overrides import apply_overrides
-from evaluator.contract.schema import Contract, ScoringContract, Table
+from evaluator.contract.schema import Contract, Model, ScoringContract, Table
 from evaluator.errors import InputError, first_line
 from evaluator.text_encoding import encoding_of
 
 SELECTING_KEYS = ("strategy.kind", "strategy.scorer")
+
+log = logging.getLogger(__name__)
 
 
 def load_contract(
@@ -23,6 +26,8 @@ def load_contract(
     """The resolved contract: overridden, validated, with absolute paths and pinned files."""
     overrides = overrides or {}
     values = read_toml(path)
+    written = values.get("model", {})
+    written_id = written.get("id") if isinstance(written, dict) else None
     apply_overrides(values, overrides)
     where = f"{path} with --set" if overrides else str(path)
     contract = validate(Contract, values, where)
@@ -31,10 +36,20 @@ def load_contract(
         return Path.cwd() if key in overrides else path.parent
 
     model = contract.model
-    if "model.id" in overrides and "model.revision" not in overrides and _is_folder(model.id):
+    is_another = "model.id" in overrides and (model.id != written_id or _is_folder(model.id))
+    if is_another and "model.revision" not in overrides:
         model = model.model_copy(update={"revision": None})  # The file's pin was another model's.
     if "model.adapter" in overrides and "model.adapter_revision" not in overrides:
         model = model.model_copy(update={"adapter_revision": None})
+
+    if contract.is_served:
+        if model.dtype or model.revision:
+            log.info("The server decides the weights, so model.dtype and model.revision are left out.")
+        model = Model(id=model.id)
+    else:
+        model = pin_model(
+            model, base_of("model.id"), where, resolves=is_another or "model.revision" in overrides
+        )
 
     def with_absolute(table: Table, dotted: str) -> Table:
         key = dotted.partition(".")[2]
@@ -44,9 +59,7 @@ def load_contract(
 
     return contract.model_copy(
         update={
-            "model": pin_adapter(
-                pin_model(model, base_of("model.id"), where), base_of("model.adapter"), where
-            ),
+            "model": pin_adapter(model, base_of("model.adapter"), where),
             "data": with_absolute(contract.data, "data.split" if contract.data.split else "data.file"),
             "prompt": with_absolute(contract.prompt, "prompt.shots_from"),
             "strategy": pin_scorer(contract.strategy, base_of("strategy.scorer"), where)

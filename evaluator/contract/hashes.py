@@ -28,6 +28,10 @@ def generation_hash(contract: Contract, examples: str = "") -> str:
     tables = without_paths(
         {name: getattr(contract, name).model_dump(exclude_defaults=True) for name in names}
     )
+    generation, tags = contract.generation, contract.scoring.thinking_tags
+    heeds_tags = generation.thinking_budget or "box" in generation.stop_after or contract.strategy.rounds
+    if (heeds_tags or contract.is_served) and tags != Scoring().thinking_tags:
+        tables["generation"]["thinking_tags"] = tags
     if examples:
         tables["prompt"]["examples"] = examples
     return value_sha256(tables)

@@ -25,13 +25,27 @@ def _annotations(table: type[Table], prefix: str = "") -> dict[str, Any]:
 KEYS = _annotations(Contract)
 
 
+def with_defaults(contract: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a stored contract with the keys that later releases added, at their defaults."""
+    filled = dict(contract)
+    for name, field in Contract.model_fields.items():
+        if name in contract and isinstance(table := field.annotation, type) and issubclass(table, Table):
+            defaults = {
+                key: each.default for key, each in table.model_fields.items() if not each.is_required()
+            }
+            filled[name] = {key: value for key, value in defaults.items() if value is not None} | contract[
+                name
+            ]
+    return filled
+
+
 def takes_list(key: str) -> bool:
     return "list[" in str(KEYS[key])
 
 
 def takes_text(key: str) -> bool:
     def is_text(annotation: object) -> bool:
-        if get_origin(annotation) is list:
+        if get_origin(annotation) in (list, dict):
             return False
         return annotation is str or isinstance(annotation, str) or any(map(is_text, get_args(annotation)))
 

@@ -3,10 +3,12 @@
 import logging
 import re
 from collections.abc import Sequence
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 from evaluator.contract.schema import Model, Strategy
-from evaluator.errors import InputError
+from evaluator.errors import EngineError, EvaluatorError, InputError, first_line
 from evaluator.hashing import file_sha256, value_sha256
 
 # The files that decide what a model says. Optimiser state and logs beside them do not.
@@ -33,19 +35,43 @@ def is_local(model: Model) -> bool:
     return (model.revision or "").startswith(FOLDER_PIN)
 
 
-def pin_model(model: Model, base: Path, where: str) -> Model:
+def pin_model(model: Model, base: Path, where: str, *, resolves: bool) -> Model:
+    """With `resolves`, a branch or a tag stands for its commit. A contract's file must pin the commit itself."""
     folder = base / Path(model.id).expanduser()
     if folder.is_dir():
         return _pin_folder(model, folder.resolve(), where)
     if not _HUB_ID.fullmatch(model.id):
         raise InputError(f"{where}: model.id is not a hub id, and there is no folder {folder}. Correct it.")
-    if not re.fullmatch(r"[0-9a-fA-F]{40}", model.revision or ""):
-        given = "is missing" if model.revision is None else f"is {model.revision!r}"
+    if re.fullmatch(r"[0-9a-fA-F]{40}", model.revision or ""):
+        return model.model_copy(update={"revision": str(model.revision).lower()})
+    branch = model.revision or "main"
+    if resolves:
+        commit = commit_of(model.id, branch)
+        log.info("%s at %s is the commit %s.", model.id, branch, commit)
+        return model.model_copy(update={"revision": commit})
+    given = "is missing" if model.revision is None else f"is {model.revision!r}"
+    try:
+        remedy = f'For {branch} as it is now, write under [model]: revision = "{commit_of(model.id, branch)}"'
+    except EvaluatorError:
+        remedy = f'Write revision = "COMMIT" under [model], with one from https://huggingface.co/{model.id}/commits.'
+    raise InputError(f"{where}: model.revision {given}, but a hub model needs a full commit hash. {remedy}")
+
+
+@cache  # All contracts of a command get the same commit, though the branch may move.
+def commit_of(model_id: str, branch: str) -> str:
+    if find_spec("huggingface_hub") is None:
+        raise EngineError("huggingface_hub is not installed. Install the transformers or vllm extra.")
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    try:
+        with disable_progress_bars():
+            return Path(hf_hub_download(model_id, "config.json", revision=branch)).parent.name
+    except Exception as error:  # The hub client lets its HTTP library's errors through.
         raise InputError(
-            f"{where}: model.revision {given}, but a hub model needs a full commit hash of 40 characters. "
-            f"Copy one from https://huggingface.co/{model.id}/commits."
-        )
-    return model.model_copy(update={"revision": str(model.revision).lower()})
+            f"cannot find the commit of {model_id} at {branch} ({first_line(error)}). Check model.id, model.revision "
+            "and the network (a gated model needs HF_TOKEN), or pass --set model.revision=COMMIT."
+        ) from error
 
 
 def pin_adapter(model: Model, base: Path, where: str) -> Model:

@@ -10,18 +10,43 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    JsonValue,
     field_validator,
     model_validator,
 )
 
 from evaluator.contract.templates import fill, require_placeholders
 from evaluator.lost_backslashes import swallowed_command
+from evaluator.scoring.rules import require_tags
 
 FORMAT_VERSION = 1
 MEAN_LOGPROB = "mean_logprob"
 
+# These are arguments of transformers' apply_chat_template.
+_NOT_FOR_TEMPLATES = frozenset(
+    {
+        *(
+            "conversation",
+            "messages",
+            "chat_template",
+            "add_generation_prompt",
+            "continue_final_message",
+            "tokenize",
+        ),
+        *(
+            "padding",
+            "truncation",
+            "max_length",
+            "return_tensors",
+            "return_dict",
+            "return_assistant_tokens_mask",
+        ),
+        *("tokenizer_kwargs", "strftime_now"),
+    }
+)
+
 Dtype = Literal["float32", "bfloat16", "float16"]
-EngineName = Literal["vllm", "transformers"]
+EngineName = Literal["vllm", "transformers", "openai"]
 
 
 def _intact(text: str) -> str:
@@ -64,7 +89,7 @@ def _with_defaults(values: Any, switch: str, defaults: Mapping[Any, Mapping[str,
 class Model(Table):
     id: Text
     revision: str | None = None
-    dtype: Dtype
+    dtype: Dtype | None = None  # Only a served model does without.
     adapter: Text | None = None
     adapter_revision: str | None = None
 
@@ -108,6 +133,9 @@ class Data(FileLayout):
 class Prompt(Table):
     template: Text
     chat_template: bool = False
+    system: Text | None = None
+    chat_template_kwargs: dict[str, JsonValue] = {}
+    prefill: Text | None = None
     shots: Annotated[int, Field(ge=0, le=1000)] = 0
     shots_from: Text | None = None
     shot_template: Text | None = None
@@ -123,6 +151,19 @@ class Prompt(Table):
         return require_placeholders(template, "problem", "solution" if "{solution}" in template else "answer")
 
     @model_validator(mode="after")
+    def _chat_keys_have_a_chat(self) -> Self:
+        for key in ("system", "chat_template_kwargs"):
+            if getattr(self, key) and not self.chat_template:
+                raise ValueError(
+                    f"prompt.{key} is for a chat. Set prompt.chat_template to true, or remove it"
+                )
+        if taken := sorted(_NOT_FOR_TEMPLATES.intersection(self.chat_template_kwargs)):
+            raise ValueError(
+                f"prompt.chat_template_kwargs.{taken[0]} is no variable of a template. Remove it"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _shots_are_described(self) -> Self:
         for key in ("shots_from", "shot_template"):
             if self.shots and getattr(self, key) is None:
@@ -132,6 +173,10 @@ class Prompt(Table):
                 "prompt.shots is set, but prompt.template has no {examples}. Put that where they go"
             )
         return self
+
+    def messages(self, text: str) -> list[dict[str, str]]:
+        system = [{"role": "system", "content": self.system}] if self.system else []
+        return [*system, {"role": "user", "content": text}]
 
     def render(self, problem: str, examples: str = "") -> str:
         if self.shot_template is None:
@@ -146,9 +191,14 @@ class Generation(Table):
     temperature: Annotated[float, Field(ge=0.01, le=2)] | None = None
     top_p: Annotated[float, Field(gt=0, le=1)] | None = None
     top_k: Annotated[int, Field(ge=0, lt=2**31)] | None = None
+    min_p: float = Field(default=0.0, ge=0, le=1)
+    presence_penalty: float = Field(default=0.0, ge=-2, le=2)
+    frequency_penalty: float = Field(default=0.0, ge=-2, le=2)
+    repetition_penalty: float = Field(default=1.0, gt=0, allow_inf_nan=False)
     samples: int = Field(default=1, ge=1, le=4096)
     seed: int = Field(default=42, ge=0, lt=2**32)
     max_new_tokens: int = Field(ge=1)
+    thinking_budget: Annotated[int, Field(ge=1)] | None = None
     batch_size: int = Field(ge=1)
     batching: Literal["fixed", "continuous"] = "fixed"
     stop: list[Text] = []
@@ -158,16 +208,26 @@ class Generation(Table):
     @model_validator(mode="before")
     @classmethod
     def _sampling_defaults(cls, values: Any) -> Any:
+        values = _with_defaults(values, "engine", {"openai": {"batch_size": 16}})
         return _with_defaults(values, "do_sample", {True: {"temperature": 1.0, "top_p": 1.0, "top_k": 0}})
 
     @model_validator(mode="after")
     def _settings_agree(self) -> Self:
-        if self.batching == "continuous" and self.engine != "vllm":
+        if self.batching == "continuous" and self.engine == "transformers":
             raise ValueError('only vLLM batches continuously. Set generation.batching to "fixed"')
+        for key in ("thinking_budget", "stop_after"):
+            if self.engine == "openai" and getattr(self, key):
+                raise ValueError(
+                    f"generation.{key} needs a local engine, as a server cannot be stopped so. Remove it"
+                )
+        if (self.thinking_budget or 0) >= self.max_new_tokens:
+            raise ValueError(
+                "generation.thinking_budget leaves no room for a reply within max_new_tokens. Lower it"
+            )
         if not self.do_sample:
             remedy = "Remove it, or set generation.do_sample to true"
-            for key in ("temperature", "top_p", "top_k"):
-                if getattr(self, key) is not None:
+            for key in ("temperature", "top_p", "top_k", "min_p"):
+                if getattr(self, key) != Generation.model_fields[key].default:
                     raise ValueError(f"generation.{key} has no effect on greedy decoding. {remedy}")
             if self.samples > 1:
                 raise ValueError(
@@ -175,10 +235,22 @@ class Generation(Table):
                 )
         return self
 
+    @property
+    def penalties(self) -> dict[str, float]:
+        """Returns those that are on."""
+        names = ("presence_penalty", "frequency_penalty", "repetition_penalty")
+        return self.model_dump(include=set(names), exclude_defaults=True)
+
 
 _STRATEGY_KEYS: dict[str, dict[str, object]] = {
     "best_of_n": {"scorer": MEAN_LOGPROB, "scorer_revision": None},
-    "self_refine": {"rounds": 1, "keep": "if_boxed", "critique_template": None, "revise_template": None},
+    "self_refine": {
+        "rounds": 1,
+        "keep": "if_boxed",
+        "critique_template": None,
+        "revise_template": None,
+        "critique_max_new_tokens": None,
+    },
 }
 
 
@@ -190,6 +262,7 @@ class Strategy(Table):
     keep: Literal["always", "if_boxed", "if_likelier"] | None = None
     critique_template: Text | None = None
     revise_template: Text | None = None
+    critique_max_new_tokens: Annotated[int, Field(ge=1)] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -217,6 +290,8 @@ class Strategy(Table):
 
 class Scoring(Table):
     fallback: Literal["last_number", "none"] = "last_number"
+    thinking: Literal["exclude", "include"] = "exclude"
+    thinking_tags: Annotated[list[Text], AfterValidator(require_tags)] = ["<think>", "</think>"]
 
 
 class ScoringContract(Table):
@@ -237,6 +312,12 @@ class Contract(ScoringContract):
     @model_validator(mode="after")
     def _strategy_fits_generation(self) -> Self:
         kind, generation = self.strategy.kind, self.generation
+        if self.is_served and self.model.adapter:
+            raise ValueError(
+                "model.adapter needs a local engine. Serve the adapter, and give its name as model.id"
+            )
+        if not self.is_served and self.model.dtype is None:
+            raise ValueError("model.dtype is missing. Add it")
         if kind in ("majority_vote", "best_of_n") and generation.samples == 1:
             raise ValueError(
                 f"strategy.kind is {kind}, but generation.samples is 1, which leaves no choice. Raise it"
@@ -246,11 +327,20 @@ class Contract(ScoringContract):
         return self
 
     @property
+    def is_served(self) -> bool:
+        return self.generation.engine == "openai"
+
+    @property
+    def has_fixed_batches(self) -> bool:
+        return self.generation.batching == "fixed" and not self.is_served
+
+    @property
     def calls_per_problem(self) -> int:
         """Returns the most model calls for a problem: its samples, and a critique and a revision each round."""
         return self.generation.samples + 2 * (self.strategy.rounds or 0)
 
     @property
     def needs_logprobs(self) -> bool:
-        """Several samples always have them, so that a rescore can select among them by any method."""
-        return self.generation.logprobs or self.generation.samples > 1 or self.strategy.keep == "if_likelier"
+        """A local engine always gives them for several samples, so that a rescore can select by any method."""
+        is_used = self.strategy.scorer == MEAN_LOGPROB or self.strategy.keep == "if_likelier"
+        return self.generation.logprobs or is_used or (self.generation.samples > 1 and not self.is_served)

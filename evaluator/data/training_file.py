@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from evaluator.contract.schema import Prompt
 from evaluator.errors import InputError
 from evaluator.files import new_file, require_new
 
@@ -20,9 +21,17 @@ def require_training_file(target: Path | None) -> None:
         require_new(target)
 
 
-def as_turn(text: str, role: str, *, is_chat: bool) -> str | list[dict[str, str]]:
-    """TRL applies the model's chat template to a list of messages, and none to plain text."""
-    return [{"role": role, "content": text}] if is_chat else text
+def trainer_prompt(prompt: Prompt, text: str, prefill: str = "") -> dict[str, Any]:
+    """Returns a row's columns. TRL applies the model's chat template to a list of messages, and none to plain text."""
+    if not prompt.chat_template:
+        return {"prompt": text + prefill}
+    begun = [{"role": "assistant", "content": prefill}] if prefill else []
+    variables = {"chat_template_kwargs": prompt.chat_template_kwargs} if prompt.chat_template_kwargs else {}
+    return {"prompt": prompt.messages(text) + begun, **variables}
+
+
+def trainer_reply(prompt: Prompt, text: str) -> str | list[dict[str, str]]:
+    return [{"role": "assistant", "content": text}] if prompt.chat_template else text
 
 
 def write_training_file(rows: Sequence[dict[str, Any]], target: Path | None) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evaluator.contract.schema import Contract
+from evaluator.scoring.thinking import Thinking
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -16,17 +17,19 @@ Integers = NDArray[np.int32]
 FinishReason = Literal["eos", "stop", "length", "box", "loop"]
 
 
-class Message(NamedTuple):
-    role: str
-    content: str
+class Chat(NamedTuple):
+    messages: list[dict[str, str]]
+    variables: Mapping[str, Any] = {}  # for the chat template
+    prefill: str = ""
 
 
-Prompt = str | tuple[Message, ...]  # text to continue, or a chat to answer
+Prompt = str | Chat  # text to continue, or a chat to answer
 
 
 class Request(NamedTuple):
     prompt: Prompt
     seed: int | None = None  # When sampling, this is the one source of the output's random numbers.
+    max_tokens: int | None = None  # in place of generation.max_new_tokens
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,12 +37,13 @@ class Completion:
     text: str
     finish_reason: FinishReason
     prompt_sha256: str  # of the exact text that the model got
-    input_tokens: int
-    output_tokens: int
+    input_tokens: int | None
+    output_tokens: int | None
     mean_logprob: float | None = None
     # An engine that has them gives each token's id, and the offset in the text at which it ends.
     token_ids: Integers | None = None
     token_ends: Integers | None = None
+    thinking_tokens: int | None = None  # where a server counts them
 
 
 # Yields completions as they end, each with its request's index. Nothing from an earlier call may affect them.
@@ -85,11 +89,11 @@ class Sampler(Protocol):
     def tuned(self, tuning: Mapping[str, Any]) -> "Sampler":
         """Returns it with a stored run's tuning, whatever this release would choose."""
 
-    def start(self, log: Path) -> dict[str, object]:
+    def start(self, log: Path, /) -> dict[str, object]:
         """Loads the model if need be, and returns the engine's effective settings."""
 
-    def fits(self, prompt: Prompt) -> bool:
-        """Returns whether a prompt leaves room for a whole output."""
+    def fits(self, request: Request) -> bool:
+        """Returns whether its prompt leaves room for a whole output."""
 
     def each(
         self,
@@ -112,4 +116,14 @@ class Engine(Protocol):
 
 
 def as_prompt(text: str, contract: Contract) -> Prompt:
-    return (Message("user", text),) if contract.prompt.chat_template else text
+    prompt = contract.prompt
+    if not prompt.chat_template:
+        return text + (prompt.prefill or "")
+    return Chat(prompt.messages(text), prompt.chat_template_kwargs, prompt.prefill or "")
+
+
+def thinking_after(sent: str, contract: Contract) -> Thinking:
+    """Returns how a contract's outputs begin, given a prompt as the model gets it."""
+    opening, closing = contract.scoring.thinking_tags
+    thinking = Thinking(opening, closing, False, contract.prompt.prefill or "")
+    return thinking._replace(is_opened=thinking.opened_by(sent.removesuffix(thinking.prefill)))

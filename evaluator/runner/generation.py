@@ -35,13 +35,17 @@ def generate(job: Job, wanted: Sequence[int], progress: Progress) -> Generator[G
     """Yields each wanted position once. Its batch or window is generated whole, as in an undisturbed run."""
     plan, sampler = job
     generation = plan.contract.generation
-    is_fixed, questions = generation.batching == "fixed", plan.questions
+    is_fixed, questions = plan.contract.has_fixed_batches, plan.questions
+    thinking = job.rules().thought
+
+    def reply_of(output: str) -> str:
+        return thinking.split(output)[2] if plan.method_version > 1 else output
 
     def solve(positions: Sequence[int], ask: Generate) -> Iterator[Attempts]:
         problems = {position: questions[position] for position in positions}
         done = draw_samples(problems, plan.prompt_for, generation, ask)
         if plan.contract.strategy.kind == "self_refine":
-            done = refine(problems, _gathered(done), plan.contract, sampler.fits, ask)
+            done = refine(problems, _gathered(done), plan.contract, sampler.fits, reply_of, ask)
         yield from [_gathered(done)] if is_fixed else done
 
     tasks: list[Sequence[int]] = [wanted]  # A continuous run of the first release has no windows.

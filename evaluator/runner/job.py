@@ -5,11 +5,18 @@ from typing import NamedTuple
 
 from evaluator.engines.interface import Engine, Sampler
 from evaluator.runner.plan import Plan
+from evaluator.scoring.rules import ScoringRules
 
 
 class Job(NamedTuple):
     plan: Plan
     sampler: Sampler
+
+    def rules(self) -> ScoringRules:
+        contract = self.plan.contract
+        return ScoringRules.from_table(
+            contract.scoring.model_dump(), self.sampler.conditions.opens_thought, contract.prompt.prefill
+        )
 
 
 def prepare_jobs(plans: Sequence[Plan], engine: Engine) -> list[Job]:

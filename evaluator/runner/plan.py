@@ -21,7 +21,6 @@ from evaluator.engines.interface import Prompt, Workload, as_prompt
 from evaluator.errors import listed
 from evaluator.hashing import file_sha256
 from evaluator.runner.strategies.calls import Question
-from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.version import SCORING_VERSION
 
 log = logging.getLogger(__name__)
@@ -38,7 +37,8 @@ class Plan:
     sealed: Sequence[Overlap] = ()
     dropped: Sequence[BadRow] = ()
     checkpoint_step: int | None = None
-    seeds_copies: bool = True  # In the first release, the copies of a problem shared their seeds.
+    # In version 1, the copies of a problem shared their seeds, and a refinement took a thought for part of its draft.
+    method_version: int = 2
 
     @property
     def title(self) -> str:
@@ -66,7 +66,7 @@ class Plan:
         questions = []
         for problem in self.problems:
             questions.append(Question(problem.text, earlier[problem.text]))
-            earlier[problem.text] += self.seeds_copies
+            earlier[problem.text] += self.method_version > 1
         return questions
 
     @cached_property
@@ -80,10 +80,6 @@ class Plan:
     @property
     def dropped_rows(self) -> list[dict[str, str]]:
         return [row.describe() for row in self.dropped]
-
-    @cached_property
-    def rules(self) -> ScoringRules:
-        return ScoringRules.from_table(self.contract.scoring.model_dump())
 
     @property
     def workload(self) -> Workload:
@@ -133,7 +129,7 @@ def _read_file(path: Path, data: Data, near: Sequence[Path]) -> tuple[list[Probl
     commas = [problem.row_id for problem in file.problems if may_have_decimal_comma(problem.reference)]
     # If this very file is the source of a split, its recipe has already said how to read it.
     source = _as_known_source(path, near) if file.bad_rows or commas else None
-    file.settle(data.bad_rows or (source and source.bad_rows))
+    file.settle(data.bad_rows or (source.bad_rows if source else None))
     if commas and source is None:
         log.warning(
             "%s: an answer such as 3,5 is read as a list (rows %s). Write a decimal comma as a point.",

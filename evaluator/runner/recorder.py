@@ -24,6 +24,7 @@ class Recorder:
     def __init__(self, job: Job, writer: RunWriter, progress: Progress, scorer: Scorer | None) -> None:
         self._job, self._writer, self._progress, self._scorer = job, writer, progress, scorer
         self._thread = ThreadPoolExecutor(1, "recorder") if overlaps_scoring(job) else None
+        self._rules = job.rules()
         self._in_hand: Future[None] | None = None
         self._waiting: list[Generated] = []
 
@@ -62,13 +63,13 @@ class Recorder:
         self._writer.add(rows, sum(each.seconds for each in generated))
         self._writer.add_time("score_and_store_seconds", perf_counter() - started)
         verdicts = [row["correct"] for row in rows if row["selected"]]
-        self._progress.advance(len(verdicts), sum(verdicts), sum(row["output_tokens"] for row in rows))
+        self._progress.advance(len(verdicts), sum(verdicts), sum(row["output_tokens"] or 0 for row in rows))
 
     def _rows(self, position: int, attempt: Attempt) -> list[dict[str, Any]]:
         contract, problem = self._job.plan.contract, self._job.plan.problems[position]
         generation = contract.generation
         shared = problem_columns(problem) | {
-            "batch_index": position // generation.batch_size if generation.batching == "fixed" else None,
+            "batch_index": position // generation.batch_size if contract.has_fixed_batches else None,
             "refinement_end": attempt.refinement_end,
         }
         completions = [call.completion for call in attempt.calls]
@@ -90,8 +91,9 @@ class Recorder:
                 "mean_logprob": completion.mean_logprob,
                 "input_tokens": completion.input_tokens,
                 "output_tokens": completion.output_tokens,
+                "thinking_tokens": completion.thinking_tokens,
             }
             for call, completion, score in zip(attempt.calls, completions, scores, strict=True)
         ]
-        score_calls(rows, self._job.plan.rules, contract.strategy.kind)
+        score_calls(rows, self._rules, contract.strategy.kind)
         return rows

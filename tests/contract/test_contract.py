@@ -7,7 +7,7 @@ from evaluator.contract.hashes import generation_hash, scoring_hash
 from evaluator.contract.overrides import parse_overrides
 from evaluator.contract.schema import Prompt, Scoring
 from evaluator.errors import InputError
-from tests.support.paths import ROOT
+from tests.support.paths import BASE_MODEL, ROOT
 from tests.support.project import assert_refused, cli, cli_json
 
 BOXED = ROOT / "contracts/boxed_direct.toml"
@@ -75,7 +75,9 @@ def test_how_a_contract_is_saved_leaves_its_hash(tmp_path, resave):
 @pytest.mark.parametrize(
     "assignment",
     [
-        "model.id=a/b",
+        "generation.presence_penalty=1",
+        "generation.thinking_budget=9",
+        "prompt.prefill=So",
         "model.revision=" + "0" * 40,
         "model.dtype=float32",
         "prompt.template={problem}",
@@ -167,7 +169,11 @@ def test_a_folder_is_pinned_by_its_files_and_not_its_path(tmp_path, byte_model):
         ("bfloat16", "bf16", ["model.dtype", "'bfloat16'"]),
         ("{problem}", "{question}", ["prompt.template", "{problem}"]),
         ("'''", '"""', ["prompt.template", "\\boxed", "single quotes"]),
-        ("da87bfb608c14b7cf20ba1ce41287e8de496c0cd", "main", ["model.revision", "full commit hash"]),
+        (
+            "da87bfb608c14b7cf20ba1ce41287e8de496c0cd",
+            "main",
+            ["model.revision", "full commit hash", 'revision = "'],
+        ),
         ("revision =", "# revision =", ["model.revision is missing"]),
         ("Qwen/Qwen3-0.6B-Base", "./nowhere", ["model.id", "no folder"]),
         ("subset = 64", 'file = "x.jsonl"', ["exactly one of data.split and data.file"]),
@@ -198,3 +204,20 @@ def test_a_bad_contract_is_refused_by_key(tmp_path, old, new, phrases):
 )
 def test_a_bad_override_is_refused(assignment, phrase):
     assert_refused(cli("check", "--contract", BOXED, "--set", assignment), phrase)
+
+
+@pytest.mark.model
+def test_a_branch_on_the_command_line_is_resolved_and_in_a_file_gives_the_line_to_paste(tmp_path):
+    name, commit = BASE_MODEL
+    assert load(BOXED, f"model.id={name}").model.revision == commit
+    assert load(BOXED, f"model.id={name}", "model.revision=main").model.revision == commit
+    assert (
+        commit
+        in cli(
+            "splits", "export", "--contract", ROOT / "contracts/quickstart.toml", f"--set=model.id={name}"
+        ).stderr
+    )
+    (tmp_path / "c.toml").write_text(
+        BOXED.read_text().replace("Qwen/Qwen3-0.6B-Base", name).replace("revision", "#")
+    )
+    assert_refused(cli("check", "--contract=c.toml"), f'revision = "{commit}"')

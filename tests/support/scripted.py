@@ -80,7 +80,7 @@ class Script:
         for index in sorted(range(len(texts)), key=lambda index: index ^ 1):
             seed = requests[index].seed
             reply = self.reply(texts[index]) if seed is None else self.draw(texts[index], seed)
-            tokens = self._complete(reply, decoding)
+            tokens = self._complete(reply, decoding, requests[index])
             yield [
                 (
                     index,
@@ -88,12 +88,16 @@ class Script:
                 )
             ]
 
-    def _complete(self, reply, decoding):
+    def _complete(self, reply, decoding, request):
         generated = []
         for token in [*encode(reply), END] if isinstance(reply, str) else reply:
             generated.append(token)
-            is_over = token in decoding.end_token_ids or len(generated) == decoding.max_new_tokens
-            if is_over or (decoding.should_stop and decoding.should_stop(generated)):
+            is_over = token in decoding.end_token_ids or len(generated) == (
+                request.max_tokens or decoding.max_new_tokens
+            )
+            if is_over or (
+                decoding.should_stop and decoding.should_stop(request.start_of_output + generated)
+            ):
                 break
         return generated
 

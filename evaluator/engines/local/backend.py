@@ -1,6 +1,6 @@
 """What vLLM and transformers have in common: token ids in, token ids out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -9,6 +9,12 @@ from typing import NamedTuple, Protocol
 class TokenRequest(NamedTuple):
     token_ids: Sequence[int]
     seed: int | None = None  # when sampling, the one source of this output's random numbers
+    max_tokens: int | None = None  # in place of the decoding's
+    written: int = 0  # So many of the last tokens are the output's start, which `should_stop` is given too.
+
+    @property
+    def start_of_output(self) -> list[int]:
+        return list(self.token_ids[len(self.token_ids) - self.written :])
 
 
 class TokenOutput(NamedTuple):
@@ -83,6 +89,7 @@ class Sampling(NamedTuple):
     temperature: float
     top_p: float
     top_k: int
+    min_p: float = 0.0
 
 
 class Adapter(NamedTuple):
@@ -100,6 +107,7 @@ class Decoding:
     sampling: Sampling | None = None  # greedy without
     logprobs: bool = False
     adapter: Adapter | None = None
+    penalties: Mapping[str, float] = field(default_factory=dict)  # by vLLM's names
 
 
 OnTokens = Callable[[int], None]

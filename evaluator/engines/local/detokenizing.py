@@ -39,14 +39,14 @@ class Detokenizer:
         has_end_token = bool(token_ids) and token_ids[-1] in self._end_token_ids
         ids = as_integers(token_ids)
         text, ends = self._text_and_ends(ids[:-1] if has_end_token else ids)
-        strings, after, in_thought = self._rules
+        strings, after, thinking, _ = self._rules
         found = [
             Stop(int(ends.searchsorted(start + len(string))) + 1, start, "stop")
             for string in strings
             if (start := text.find(string)) >= 0
         ]
         if after:
-            found += stops(after, text, token_ids[: len(ends)], ends, in_thought=in_thought)
+            found += stops(after, text, token_ids[: len(ends)], ends, thinking)
         if found:
             count, cut, reason = min(found)
             return Detokenized(text[:cut], reason, ids[:count], np.minimum(ends[:count], cut))

@@ -155,9 +155,9 @@ def engine_settings(
         architecture=(can_reload and weights.architecture) or f"{model.id}@{model.revision}",
         model_folder=weights.folder,
         model_revision=str(model.revision),
-        dtype=model.dtype,
+        dtype=str(model.dtype),
         device=machine.device,
-        memory=plan_memory(weights, tuning, facts, model.dtype, machine, share),
+        memory=plan_memory(weights, tuning, facts, str(model.dtype), machine, share),
         tuning=tuning,
         tensor_parallel=machine.tensor_parallel,
     )

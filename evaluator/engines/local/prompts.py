@@ -1,5 +1,6 @@
 """A workload's prompts as token ids, checked against the tokenizer and the model's context."""
 
+import logging
 from array import array
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from operator import sub
 from pathlib import Path
 from typing import NamedTuple
 
+from evaluator.contract.schema import Contract
 from evaluator.contract.templates import fill
 from evaluator.engines.interface import Prompt, Workload, as_prompt
 from evaluator.engines.local.model_facts import ModelFacts
@@ -20,6 +22,8 @@ _TEMPLATE_ALLOWANCE = 256
 _ENCODED_AT_ONCE = 1024
 # An output put into a prompt can take more tokens than it was made of: a stray byte becomes three.
 _TOKENS_WHEN_READ_BACK = 3
+
+log = logging.getLogger(__name__)
 
 
 class GarbledPrompt(InputError):
@@ -60,6 +64,7 @@ class Prompts:
 
 def prepare_prompts(workload: Workload, tokenizer: Tokenizer, facts: ModelFacts) -> Prompts:
     problems = list(workload.problems.items())
+    _check_template(workload, tokenizer)
 
     def encode_from(start: int) -> list[tuple[str, EncodedPrompt]]:
         row_ids, texts = zip(*problems[start : start + _ENCODED_AT_ONCE], strict=True)
@@ -77,6 +82,31 @@ def prepare_prompts(workload: Workload, tokenizer: Tokenizer, facts: ModelFacts)
     room, contract = _room(workload, lengths, tokenizer, facts.context_length), workload.contract
     padding = min(map(sub, room, lengths)) - contract.generation.max_new_tokens
     return Prompts(tokenizer, facts, lengths, room, 0 if contract.strategy.rounds else padding, dict(encoded))
+
+
+def forced_closing(contract: Contract, tokenizer: Tokenizer) -> list[int]:
+    """Returns the tokens that end a thought at its budget."""
+    return tokenizer.encode([f"\n{contract.scoring.thinking_tags[1]}\n\n"], special_tokens=False)[0]
+
+
+def _check_template(workload: Workload, tokenizer: Tokenizer) -> None:
+    prompt, generation = workload.contract.prompt, workload.contract.generation
+    sent = tokenizer.as_sent(workload.prompt_for("x"))
+    if prompt.system and prompt.system.strip() not in sent:
+        log.warning(
+            "The model's chat template drops or alters prompt.system. `evaluator check` shows the prompt."
+        )
+    for variable in prompt.chat_template_kwargs:
+        if not tokenizer.template_reads(variable):
+            log.warning(
+                "prompt.chat_template_kwargs.%s has no effect: the chat template never reads it.", variable
+            )
+    most = generation.max_new_tokens - len(forced_closing(workload.contract, tokenizer)) - 1
+    if generation.thinking_budget and generation.thinking_budget > most:
+        raise InputError(
+            f"{workload.source}: generation.thinking_budget leaves no room to close the thought and reply. "
+            f"Raise generation.max_new_tokens by {generation.thinking_budget - most} or more."
+        )
 
 
 def _key(prompt: Prompt) -> str:
@@ -108,7 +138,8 @@ def _room(workload: Workload, lengths: list[int], tokenizer: Tokenizer, context:
     room = [min(length + allowance, context or length + allowance) for length in lengths]
     for later in filter(None, (strategy.critique_template, strategy.revise_template)):
         outputs = later.count("{draft}") + later.count("{critique}")
-        spare = _TEMPLATE_ALLOWANCE + new_tokens * (1 + outputs * _TOKENS_WHEN_READ_BACK)
+        longest = max(new_tokens, strategy.critique_max_new_tokens or 0)
+        spare = _TEMPLATE_ALLOWANCE + longest * (1 + outputs * _TOKENS_WHEN_READ_BACK)
         asked = [
             as_prompt(fill(later, problem=text), workload.contract) for text in workload.problems.values()
         ]

@@ -7,15 +7,17 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from evaluator.engines.interface import (
     Completion,
     Conditions,
     Generate,
-    Prompt,
     Request,
     Result,
     Task,
     Workload,
+    thinking_after,
 )
 from evaluator.engines.local.backend import (
     Adapter,
@@ -31,11 +33,16 @@ from evaluator.engines.local.backend import (
 from evaluator.engines.local.detokenizing import Detokenizer
 from evaluator.engines.local.host import Host
 from evaluator.engines.local.memory import require_memory
-from evaluator.engines.local.prompts import EncodedPrompt, GarbledPrompt, Prompts, prepare_prompts
+from evaluator.engines.local.prompts import (
+    EncodedPrompt,
+    GarbledPrompt,
+    Prompts,
+    forced_closing,
+    prepare_prompts,
+)
 from evaluator.engines.local.stop_check import StopCheck, StopRules
 from evaluator.engines.local.tokenizer import Tokenizer
 from evaluator.errors import EngineError, InputError
-from evaluator.scoring.stopping import opens_thought
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,7 @@ class LocalSampler:
             environment=self.environment,
             tuning=vars(settings.tuning),
             end_token_ids=list(self.prompts.end_token_ids),
-            opens_thought=self._stop_rules.in_thought,
+            opens_thought=self._stop_rules.thinking.is_opened,
         )
 
     @property
@@ -95,9 +102,9 @@ class LocalSampler:
     def start(self, log: Path) -> dict[str, object]:
         return self.host.use(self.settings, self._decoding, log)
 
-    def fits(self, prompt: Prompt) -> bool:
-        room = self.settings.tuning.max_model_len - self.workload.contract.generation.max_new_tokens
-        return len(self.prompts.encoded(prompt).token_ids) <= room
+    def fits(self, request: Request) -> bool:
+        room = self.settings.tuning.max_model_len - self._limit(request)
+        return len(self.prompts.encoded(request.prompt).token_ids) <= room
 
     def each(
         self, tasks: Sequence[Task], work: Callable[[Task, Generate], Iterator[Result]], on_tokens: OnTokens
@@ -111,24 +118,83 @@ class LocalSampler:
     ) -> Iterator[list[tuple[int, Completion]]]:
         prompts = [self.prompts.encoded(request.prompt) for request in requests]
         asked = [
-            TokenRequest(prompt.token_ids, request.seed)
+            TokenRequest(prompt.token_ids, request.seed, request.max_tokens)
             for prompt, request in zip(prompts, requests, strict=True)
         ]
+        thoughts: dict[int, TokenOutput] = {}
         for finished in backend(asked):
-            yield [(index, self._completion(prompts[index], output)) for index, output in finished]
+            done = []
+            for index, output in finished:
+                completion = self._completion(prompts[index], output)
+                if self._is_over_budget(completion, requests[index]):
+                    thoughts[index] = output
+                else:
+                    done.append((index, completion))
+            if done:
+                yield done
+        if thoughts:
+            yield from self._replies(backend, requests, prompts, thoughts)
 
-    def _completion(self, prompt: EncodedPrompt, output: TokenOutput) -> Completion:
+    def _replies(
+        self,
+        backend: GenerateTokens,
+        requests: Sequence[Request],
+        prompts: Sequence[EncodedPrompt],
+        thoughts: Mapping[int, TokenOutput],
+    ) -> Iterator[list[tuple[int, Completion]]]:
+        """Closes the thoughts at their budget, and has them answered in a call of their own."""
+        budget, order = self._stop_rules.thinking_budget or 0, sorted(thoughts)
+        starts = {index: thoughts[index].token_ids[:budget] + self._closing for index in order}
+        asked = [
+            TokenRequest(
+                [*prompts[index].token_ids, *start],
+                None if (seed := requests[index].seed) is None else seed + 1,
+                self._limit(requests[index]) - len(start),
+                len(start),
+            )
+            for index, start in starts.items()
+        ]
+
+        def completed(index: int, reply: TokenOutput) -> tuple[int, Completion]:
+            logprobs = reply.logprobs and (thoughts[index].logprobs or [])[:budget] + reply.logprobs
+            whole = TokenOutput(starts[index] + reply.token_ids, logprobs)
+            return index, self._completion(prompts[index], whole, slice(budget, len(starts[index])))
+
+        for finished in backend(asked):
+            yield [completed(order[position], reply) for position, reply in finished]
+
+    def _is_over_budget(self, completion: Completion, request: Request) -> bool:
+        _, _, thinking, budget = self._stop_rules
+        ends = completion.token_ends
+        if budget is None or ends is None or self._limit(request) <= budget + len(self._closing):
+            return False
+        goes_on = len(ends) > budget or (len(ends) == budget and completion.finish_reason == "length")
+        return goes_on and thinking.split(completion.text[: ends[budget - 1]])[0] == "unclosed"
+
+    def _completion(
+        self, prompt: EncodedPrompt, output: TokenOutput, forced: slice | None = None
+    ) -> Completion:
+        """The `forced` tokens stand in the text, and count as input."""
         text, finish_reason, ids, ends = self._detokenizer.read(output.token_ids)
+        spent = len(prompt.token_ids)
+        if forced:
+            ids, ends, spent = np.delete(ids, forced), np.delete(ends, forced), spent + len(self._closing)
         mean_logprob = None if output.logprobs is None else fmean(output.logprobs[: len(ids)])
-        return Completion(
-            text, finish_reason, prompt.sha256, len(prompt.token_ids), len(ids), mean_logprob, ids, ends
-        )
+        return Completion(text, finish_reason, prompt.sha256, spent, len(ids), mean_logprob, ids, ends)
+
+    def _limit(self, request: Request) -> int:
+        return request.max_tokens or self.workload.contract.generation.max_new_tokens
+
+    @cached_property
+    def _closing(self) -> list[int]:
+        return forced_closing(self.workload.contract, self.prompts.tokenizer)
 
     @cached_property
     def _stop_rules(self) -> StopRules:
-        generation, prompt = self.workload.contract.generation, self.workload.prompt_for("x")
+        contract, sent = self.workload.contract, self.prompts.tokenizer.as_sent(self.workload.prompt_for("x"))
+        generation = contract.generation
         return StopRules(
-            generation.stop, generation.stop_after, opens_thought(self.prompts.tokenizer.as_sent(prompt))
+            generation.stop, generation.stop_after, thinking_after(sent, contract), generation.thinking_budget
         )
 
     @cached_property
@@ -147,11 +213,12 @@ class LocalSampler:
             generation.max_new_tokens,
             self.prompts.end_token_ids,
             StopCheck(self.prompts.tokenizer, self._stop_rules)
-            if generation.stop or generation.stop_after
+            if generation.stop or generation.stop_after or generation.thinking_budget
             else None,
-            Sampling(generation.temperature, generation.top_p, top_k)
+            Sampling(generation.temperature, generation.top_p, top_k, generation.min_p)
             if generation.temperature and generation.top_p
             else None,
             contract.needs_logprobs,
             Adapter(model.adapter, str(model.adapter_revision)) if model.adapter else None,
+            generation.penalties,
         )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from evaluator.engines.local.tokenizer import INCOMPLETE, Tokenizer
 from evaluator.scoring.boxes import find_boxes
 from evaluator.scoring.stopping import LOOP_STRIDE, ends_in_token_loop, first_box_end
+from evaluator.scoring.thinking import Thinking
 
 _MAX_CHARACTER_BYTES = 4
 _BOX_TOKENS = 256  # An engine goes on past a longer box, and the output is cut afterwards.
@@ -14,7 +15,8 @@ _BOX_TOKENS = 256  # An engine goes on past a longer box, and the output is cut 
 class StopRules(NamedTuple):
     strings: Sequence[str]
     after: Sequence[str]
-    in_thought: bool  # as an output begins
+    thinking: Thinking
+    thinking_budget: int | None = None
 
 
 class _Pieces(dict[int, str]):
@@ -46,6 +48,9 @@ class StopCheck:
     def __call__(self, token_ids: Sequence[int]) -> bool:
         if self._stops_at_loop and len(token_ids) % LOOP_STRIDE == 0 and ends_in_token_loop(token_ids):
             return True
+        is_at_budget = len(token_ids) == self._rules.thinking_budget
+        if is_at_budget and self._rules.thinking.split(self._tokenizer.decode(token_ids))[0] == "unclosed":
+            return True
         if token_ids[-1] in self._harmless:
             return False
         piece = self._pieces[token_ids[-1]]
@@ -61,11 +66,10 @@ class StopCheck:
     def _closes_a_box(self, token_ids: Sequence[int]) -> bool:
         if "box" not in self._rules.after:
             return False
-        tail = "".join(map(self._pieces.__getitem__, token_ids[-_BOX_TOKENS:]))
+        tail = self._rules.thinking.prefill + "".join(map(self._pieces.__getitem__, token_ids[-_BOX_TOKENS:]))
         newest = len(tail) - len(self._pieces[token_ids[-1]])
         # Only then is the whole text decoded, which a long thought could not afford for each brace.
         return (
             any(box.is_closed and box.end > newest for box in find_boxes(tail))
-            and first_box_end(self._tokenizer.decode(token_ids), in_thought=self._rules.in_thought)
-            is not None
+            and first_box_end(self._tokenizer.decode(token_ids), self._rules.thinking) is not None
         )

@@ -10,6 +10,8 @@ from operator import eq
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from jinja2 import TemplateError
+
 from evaluator.contract.model_pin import DESCRIPTION_FILES, folder_pin
 from evaluator.engines.interface import Prompt
 from evaluator.errors import InputError, first_line
@@ -63,13 +65,23 @@ class Tokenizer:
             raise InputError(
                 "prompt.chat_template is true, but the model has no chat template. Set it to false."
             )
-        text: str = self._tokenizer.apply_chat_template(
-            [message._asdict() for message in prompt],
-            tokenize=False,
-            add_generation_prompt=True,
-            strftime_now=_TEMPLATE_DATE.strftime,
-        )
-        return text
+        try:
+            text: str = self._tokenizer.apply_chat_template(
+                prompt.messages,
+                tokenize=False,
+                add_generation_prompt=True,
+                strftime_now=_TEMPLATE_DATE.strftime,
+                **prompt.variables,
+            )
+        except (TemplateError, TypeError) as error:
+            raise InputError(
+                f"the model's chat template failed ({first_line(error)}). "
+                "Check prompt.system and prompt.chat_template_kwargs."
+            ) from error
+        return text + prompt.prefill
+
+    def template_reads(self, variable: str) -> bool:
+        return re.search(rf"\b{re.escape(variable)}\b", str(self._tokenizer.chat_template)) is not None
 
     def encode(self, texts: Sequence[str], *, special_tokens: bool) -> list[list[int]]:
         encodings = self._backend.encode_batch_fast(list(texts), add_special_tokens=special_tokens)

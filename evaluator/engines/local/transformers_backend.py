@@ -65,7 +65,10 @@ class TransformersBackend:
             for row, generated in enumerate(sequences[:, width:].tolist()):
                 if row not in lengths and (
                     generated[-1] in decoding.end_token_ids
-                    or (decoding.should_stop and decoding.should_stop(generated))
+                    or (
+                        decoding.should_stop
+                        and decoding.should_stop(requests[row].start_of_output + generated)
+                    )
                 ):
                     lengths[row] = len(generated)
             on_step(sum(lengths.get(row, sequences.shape[1] - width) for row in range(len(prompts))))
@@ -83,11 +86,13 @@ class TransformersBackend:
                 num_beams=1,
                 repetition_penalty=1.0,
                 use_cache=True,
-                max_new_tokens=decoding.max_new_tokens,
+                max_new_tokens=requests[0].max_tokens or decoding.max_new_tokens,
                 eos_token_id=list(decoding.end_token_ids) or None,
                 pad_token_id=_PADDING,
                 stopping_criteria=[finished],
-                logits_processor=[chooser] if decoding.sampling or decoding.logprobs else [],
+                logits_processor=[chooser]
+                if decoding.sampling or decoding.logprobs or decoding.penalties
+                else [],
             )
         logprobs = torch.stack(chooser.logprobs, dim=1).tolist() if decoding.logprobs else None
         yield [
@@ -125,21 +130,23 @@ class _Chooser:
 
     def __init__(self, requests: Sequence[TokenRequest], decoding: Decoding, device: str) -> None:
         import torch
-        from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
+        from transformers import MinPLogitsWarper, TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
         self.logprobs: list[Any] = []
+        self._prompts, self._penalties = [list(request.token_ids) for request in requests], decoding.penalties
         self._generators, self._warpers = [], []
         if decoding.sampling:
-            temperature, top_p, top_k = decoding.sampling
+            temperature, top_p, top_k, min_p = decoding.sampling
             self._generators = [torch.Generator(device).manual_seed(request.seed) for request in requests]
             self._warpers.append(TemperatureLogitsWarper(float(temperature)))
+            self._warpers += [MinPLogitsWarper(min_p)] if min_p else []
             self._warpers += [TopKLogitsWarper(top_k)] if top_k else []
             self._warpers += [TopPLogitsWarper(top_p)] if top_p < 1 else []
 
     def __call__(self, sequences: Any, logits: Any) -> Any:
         import torch
 
-        scores = logits
+        scores = self._penalised(sequences, logits) if self._penalties else logits
         for warper in self._warpers:
             scores = warper(sequences, scores)
         if self._generators:
@@ -149,3 +156,19 @@ class _Chooser:
             chosen = scores.argmax(dim=1, keepdim=True)
         self.logprobs.append(logits.log_softmax(dim=1).gather(1, chosen)[:, 0])
         return torch.full_like(logits, -torch.inf).scatter(1, chosen, 0.0)
+
+    def _penalised(self, sequences: Any, logits: Any) -> Any:
+        """As in vLLM, repetition counts the prompt too, and the other two only the output. None counts padding."""
+        import torch
+
+        written = sequences[:, max(map(len, self._prompts)) :]
+        counts = torch.zeros_like(logits).scatter_add(
+            1, written, torch.ones_like(written, dtype=logits.dtype)
+        )
+        is_seen = counts > 0
+        for row, prompt in enumerate(self._prompts):
+            is_seen[row, prompt] = True
+        factor = self._penalties.get("repetition_penalty", 1.0)
+        scores = torch.where(is_seen, torch.where(logits > 0, logits / factor, logits * factor), logits)
+        scores -= self._penalties.get("frequency_penalty", 0.0) * counts
+        return scores - self._penalties.get("presence_penalty", 0.0) * (counts > 0)

@@ -34,7 +34,7 @@ def tune(
     padding: int = 0,
 ) -> Tuning:
     """`room` holds the most tokens that each problem's sequences can reach, and `share` is `--gpu-memory`."""
-    generation, dtype, kind = contract.generation, contract.model.dtype, machine.kind
+    generation, dtype, kind = contract.generation, str(contract.model.dtype), machine.kind
     adapter_rank = weights.adapter_rank
     window = window_problems(generation, kind) if generation.batching == "continuous" else 0
     # A model that would no longer fit still runs, slowly.
@@ -45,7 +45,7 @@ def tune(
     )
     # In 16 bits, checking drafts would round differently often enough to change outputs.
     may_draft = (kind, dtype, machine.tensor_parallel) == ("cpu", "float32", 1) and not (
-        generation.do_sample or contract.needs_logprobs or adapter_rank
+        generation.do_sample or contract.needs_logprobs or adapter_rank or generation.penalties
     )
     is_small = min(window or generation.batch_size, len(room)) <= _LARGEST_DRAFTED_BATCH
     draft_tokens = _DRAFT_TOKENS if may_draft and is_small and facts.has_only_full_attention else 0

@@ -53,7 +53,7 @@ class VllmBackend:
             for index, request in islice(waiting, self._tuning.max_num_seqs - len(running)):
                 running[self._submit(request, decoding)] = (
                     index,
-                    TokenOutput([], [] if decoding.logprobs else None),
+                    TokenOutput(request.start_of_output, [] if decoding.logprobs else None),
                 )
             if not running:
                 self._drain()
@@ -64,7 +64,9 @@ class VllmBackend:
             for step in self._client.get_output().outputs:
                 tokens += len(step.new_token_ids)
                 if self._extend(running[step.request_id][1], step, decoding):
-                    finished.append(running.pop(step.request_id))
+                    index, output = running.pop(step.request_id)
+                    del output.token_ids[: requests[index].written]
+                    finished.append((index, output))
             on_step(tokens)
             if finished:
                 yield finished
@@ -79,7 +81,7 @@ class VllmBackend:
         processed = self._engine.input_processor.process_inputs(
             name,
             tokens_input(list(request.token_ids)),
-            _parameters(decoding, request.seed),
+            _parameters(decoding, request),
             supported_tasks=("generate",),
             lora_request=decoding.adapter and self._lora_request(decoding.adapter),
         )
@@ -217,23 +219,21 @@ def _chosen_in_worker(worker: Any) -> dict[str, object]:
     }
 
 
-def _parameters(decoding: Decoding, seed: int | None) -> Any:
+def _parameters(decoding: Decoding, request: TokenRequest) -> Any:
     from vllm.sampling_params import SamplingParams
 
-    temperature, top_p, top_k = decoding.sampling or (0.0, 1.0, 0)
+    temperature, top_p, top_k, min_p = decoding.sampling or (0.0, 1.0, 0, 0.0)
     return SamplingParams(
         n=1,
         temperature=temperature,
         top_p=top_p,
         top_k=top_k,
-        seed=seed,
+        seed=request.seed,
         logprobs=0 if decoding.logprobs else None,  # no others beside the chosen token's
-        min_p=0.0,
-        presence_penalty=0.0,
-        frequency_penalty=0.0,
-        repetition_penalty=1.0,
+        min_p=min_p,
+        **decoding.penalties,
         min_tokens=0,
-        max_tokens=decoding.max_new_tokens,
+        max_tokens=request.max_tokens or decoding.max_new_tokens,
         ignore_eos=True,  # vLLM's own idea of the end token; ours are the next line
         stop_token_ids=list(decoding.end_token_ids),
         detokenize=False,

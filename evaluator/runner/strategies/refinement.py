@@ -6,7 +6,7 @@ from typing import Literal
 
 from evaluator.contract.schema import Contract
 from evaluator.contract.templates import fill
-from evaluator.engines.interface import Completion, Generate, Prompt, Request, as_prompt
+from evaluator.engines.interface import Completion, Generate, Request, as_prompt
 from evaluator.runner.strategies.calls import Attempt, Attempts, Call, Question, seed_for
 from evaluator.scoring.boxes import find_boxes
 
@@ -15,7 +15,8 @@ def refine(
     problems: Mapping[int, Question],
     first: Attempts,
     contract: Contract,
-    fits: Callable[[Prompt], bool],
+    fits: Callable[[Request], bool],
+    reply_of: Callable[[str], str],
     generate: Generate,
 ) -> Iterator[Attempts]:
     """Yields problems as their last revisions end."""
@@ -24,14 +25,22 @@ def refine(
     calls = {position: [draft] for position, draft in drafts.items()}
     going = sorted(problems)
 
+    def shown(call: Call) -> str:
+        """A later prompt gets the reply without the thought, unless there is nothing else."""
+        return (reply_of(call.completion.text) or call.completion.text).strip()
+
     def step(template: str | None, role: Literal["critique", "revision"]) -> Iterator[dict[int, Call]]:
         requests = {}
         for position in going:
-            values = {"critique": calls[position][-1].completion.text.strip()} if role == "revision" else {}
-            values |= {"problem": problems[position].text, "draft": drafts[position].completion.text.strip()}
-            if fits(prompt := as_prompt(fill(str(template), **values), contract)):
-                seed = seed_for(contract.generation, problems[position], 0, len(calls[position]))
-                requests[position] = Request(prompt, seed)
+            values = {"critique": shown(calls[position][-1])} if role == "revision" else {}
+            values |= {"problem": problems[position].text, "draft": shown(drafts[position])}
+            request = Request(
+                as_prompt(fill(str(template), **values), contract),
+                seed_for(contract.generation, problems[position], 0, len(calls[position])),
+                strategy.critique_max_new_tokens if role == "critique" else None,
+            )
+            if fits(request):
+                requests[position] = request
         going[:] = requests
         for finished in generate(list(requests.values())) if going else ():
             yield {
@@ -45,7 +54,7 @@ def refine(
                 calls[position].append(critique)
         for revisions in step(strategy.revise_template, "revision"):
             for position, revision in revisions.items():
-                is_kept = _keeps(strategy.keep, revision.completion, drafts[position].completion)
+                is_kept = _keeps(strategy.keep, revision.completion, drafts[position].completion, reply_of)
                 calls[position].append(replace(revision, kept=is_kept))
                 if is_kept:
                     drafts[position] = revision
@@ -54,9 +63,10 @@ def refine(
     yield {position: Attempt(made, "context_full") for position, made in calls.items()}
 
 
-def _keeps(rule: str | None, revision: Completion, draft: Completion) -> bool:
+def _keeps(rule: str | None, revision: Completion, draft: Completion, reply_of: Callable[[str], str]) -> bool:
     if rule == "if_boxed":
-        return any(box.is_usable(revision.text) for box in find_boxes(revision.text))
+        reply = reply_of(revision.text)
+        return any(box.is_usable(reply) for box in find_boxes(reply))
     if rule == "if_likelier":
         assert revision.mean_logprob is not None and draft.mean_logprob is not None
         return revision.mean_logprob > draft.mean_logprob

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import evaluator
-from evaluator.engines.interface import Message
+from evaluator.engines.interface import Chat
 from evaluator.engines.local import sizing
 from evaluator.engines.local.tokenizer import Tokenizer
 from tests.support.models import STAND_IN, kill_once_stored, load_tokenizer
@@ -102,10 +102,10 @@ def test_a_prompt_gets_one_start_token(tmp_path, project, script):
     tokenizer.chat_template = "<|im_start|>{{ messages[0].content }}{{ strftime_now('%Y') }}"
     tokenizer.save_pretrained(tmp_path / "bos")
     ours = Tokenizer(tmp_path / "bos")
-    assert ours.as_sent((Message("user", "x"),)) == "<|im_start|>x2025"
+    assert ours.as_sent(Chat([{"role": "user", "content": "x"}])) == "<|im_start|>x2025"
     raw, chat = (
         ours.encode(["x"], special_tokens=True),
-        ours.encode([ours.as_sent((Message("user", "x"),))], special_tokens=False),
+        ours.encode([ours.as_sent(Chat([{"role": "user", "content": "x"}]))], special_tokens=False),
     )
     assert raw[0].count(1) == chat[0].count(1) == 1
 

@@ -106,3 +106,25 @@ def test_a_run_that_is_killed_halfway_resumes_to_the_same_digest(project, qwen3,
     resumed = cli_json(*command)
     assert project.only_run().samefile(resumed["run"])
     assert resumed["outputs_digest"] == cli_json(*command)["outputs_digest"]
+
+
+def test_both_engines_apply_penalties_and_a_thinking_budget_alike(project):
+    project.problems([{"id": n, "problem": "one two " * (n + 1), "answer": n} for n in range(3)])
+    penalties = {"presence_penalty": -2, "frequency_penalty": -0.5, "repetition_penalty": 1.1}
+    plain = {"max_new_tokens": 32}
+    nearly_greedy = plain | {"do_sample": True, "min_p": 1.0}
+    contracts = [
+        project.write(f"{name}_{engine}", generation=keys | {"engine": engine}, prompt={"prefill": "<think>"})
+        for engine in ENGINES
+        for name, keys in {
+            "a": plain,
+            "b": plain | penalties,
+            "c": nearly_greedy,
+            "d": plain | {"thinking_budget": 8},
+        }.items()
+    ]
+    runs = cli_json("run", *contracts)
+    digests = [run["outputs_digest"] for run in runs]
+    assert digests[:4] == digests[4:]
+    assert digests[1] != digests[0] == digests[2]
+    assert (runs[3]["thinking_statuses"]["closed"], runs[3]["thinking_tokens"]) == (3, 24)

@@ -17,6 +17,7 @@ from tests.support.tools import put_on_path
 pytestmark = [pytest.mark.simulated_gpu, pytest.mark.model, pytest.mark.usefixtures("real_data")]
 
 SHIPPED = {path.stem: read_toml(path) for path in sorted(ROOT.glob("contracts/*.toml"))}
+FIXED = {name: keys for name, keys in SHIPPED.items() if keys["generation"].get("batching") != "continuous"}
 REVISION = "0" * 40
 SHORT_OUTPUTS = {"SIMULATED_MEAN_LENGTH": "12"}
 # The values in each model's published weights, and the cards that can hold it with a batch of 16.
@@ -90,7 +91,7 @@ def test_the_shipped_contracts_and_real_models_on_each_card(card, hub, tmp_path)
     """Each contract has one batch, at its full length. `boxed_direct` runs whole, beside a neighbour too."""
     cases = {
         name: Case(command(name, card, data__subset=contract["generation"]["batch_size"]))
-        for name, contract in SHIPPED.items()
+        for name, contract in FIXED.items()
     }
     cases["boxed_direct"] = Case(command("boxed_direct", card))
     for name, free in (("crowded", 4.5), ("full", 3.5)):
@@ -98,7 +99,7 @@ def test_the_shipped_contracts_and_real_models_on_each_card(card, hub, tmp_path)
     cases |= {model.replace("/", "--"): Case(on_model(model, card)) for model in MODELS}
     outcomes = run_many(card, hub, tmp_path, cases)
 
-    for name in (*SHIPPED, "crowded"):
+    for name in (*FIXED, "crowded"):
         assert_whole_batches(outcomes[name])
     record = outcomes["boxed_direct"].record
     assert record["outputs_digest"] == outcomes["crowded"].record["outputs_digest"]
@@ -187,7 +188,7 @@ def test_a_continuous_run_that_is_killed_ends_as_an_undisturbed_one(hub, tmp_pat
         "undisturbed": Case(run, lengths),
         "more_memory": Case([*run, "--gpu-memory=0.9"], lengths),
         "killed": Case(again, lengths | {"SIMULATED_DEATH": "30"}),
-        "killed_later": Case(again, lengths | {"SIMULATED_DEATH": "600"}),
+        "killed_later": Case(again, lengths | {"SIMULATED_DEATH": "4000"}),
         "partial": Case(["report", "boxed_direct", again[-1], "--json"]),
         "resumed": Case([*again, "--gpu-memory=0.9"], lengths),
     }
