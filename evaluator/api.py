@@ -11,7 +11,8 @@ from typing import Any, Self
 import polars as pl
 
 from evaluator.analysis.summary import summarise_run
-from evaluator.engines.local.engine import LocalEngine
+from evaluator.engines.choice import Engines
+from evaluator.engines.endpoint.client import ServerRequest
 from evaluator.engines.local.hardware import DeviceRequest
 from evaluator.engines.local.host import Host, open_host
 from evaluator.errors import InputError
@@ -44,10 +45,13 @@ class Session:
         tensor_parallel: int = 1,
         replicas: int | None = None,
         ray_address: str | None = None,
+        base_url: str | None = None,
+        concurrency: int = ServerRequest.concurrency,
     ) -> None:
         self._out, self._lock = Path(out), threading.Lock()
-        self._engine = LocalEngine(
-            open_host(DeviceRequest(device, gpu_memory, tensor_parallel, replicas, ray_address))
+        server = ServerRequest(base_url, concurrency)
+        self._engine = Engines(
+            open_host(DeviceRequest(device, gpu_memory, tensor_parallel, replicas, ray_address)), server
         )
         self._close = weakref.finalize(self, _close_in, os.getpid(), self._engine.host)
 
@@ -104,6 +108,8 @@ def run(
     replicas: int | None = None,
     ray_address: str | None = None,
     reuse: bool = False,
+    base_url: str | None = None,
+    concurrency: int = ServerRequest.concurrency,
 ) -> Run:
     """Carries a contract out. `overrides` is `--set`, as in `{"data.subset": 8}`; the rest are the flags."""
     with Session(
@@ -113,6 +119,8 @@ def run(
         tensor_parallel=tensor_parallel,
         replicas=replicas,
         ray_address=ray_address,
+        base_url=base_url,
+        concurrency=concurrency,
     ) as session:
         return session.run(
             contract, overrides=overrides, fresh=fresh, reuse=reuse, unseal=unseal, trust_scorer=trust_scorer

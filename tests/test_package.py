@@ -23,7 +23,8 @@ BASICS = {
     "version",
 }
 MAY_IMPORT = {
-    **dict.fromkeys(("contract", "scoring", "store", "shipped"), frozenset()),
+    **dict.fromkeys(("scoring", "store", "shipped"), frozenset()),
+    "contract": {"scoring"},
     "data": {"contract", "scoring", "shipped"},
     "engines": {"contract", "scoring"},
     "analysis": {"contract", "data", "store", "scoring"},

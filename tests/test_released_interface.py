@@ -88,10 +88,16 @@ def test_commands_flags_and_contract_keys(released):
     assert set(released["contract_keys"]) <= set(KEYS)
 
 
+def _as_released(parameter, released):
+    bare = "VAR_KEYWORD **_" if "**" in parameter else parameter.partition("=")[0]
+    return bare if bare in released else parameter
+
+
 def test_python_names_and_signatures(released):
     assert set(released["python"]) <= set(evaluator.__all__)
     for name, parameters in released["python"].items():
-        present = signature(name)
+        # A parameter may gain a default, and no caller sees the name of **keywords.
+        present = [_as_released(each, parameters) for each in signature(name)]
         assert [each for each in present if each in parameters] == parameters, name
         added = [each for each in present if each not in parameters]
         assert all(

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evaluator.cli.hosting import device_options, ray_options, with_host
+from evaluator.cli.hosting import device_options, ray_options, server_options, with_engines, with_host
 from evaluator.cli.shell import PATH, json_option, out_option, set_option, show, show_json
 
 if TYPE_CHECKING:
-    from evaluator.engines.local.host import Host, LocalHost
+    from evaluator.engines.choice import Engines
+    from evaluator.engines.local.host import LocalHost
 
 
 @click.command()
@@ -20,23 +21,23 @@ if TYPE_CHECKING:
 @out_option
 @device_options
 @ray_options
+@server_options
 @json_option
-@with_host
+@with_engines
 def replay(
-    host: "Host", run: str, batches: int | None, assignments: tuple[str, ...], out: Path, as_json: bool
+    engine: "Engines", run: str, batches: int | None, assignments: tuple[str, ...], out: Path, as_json: bool
 ) -> None:
     """Generate a run again; exit with 1 if any output differs."""
     from evaluator.commands.replay import replay as replay_run
     from evaluator.contract.overrides import parse_overrides
-    from evaluator.engines.local.engine import LocalEngine
     from evaluator.report.progress import TerminalProgress
     from evaluator.report.replay import replay_text
     from evaluator.store.lookup import find_run
 
-    folder, engine = find_run(run, out), LocalEngine(host)
+    folder = find_run(run, out)
     with engine.in_use():
         result = replay_run(folder, parse_overrides(assignments), batches, engine, TerminalProgress())
-    host.close()
+    engine.host.close()
     if as_json:
         show_json(result)
     else:

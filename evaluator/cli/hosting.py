@@ -6,11 +6,15 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import fields
 from functools import wraps
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from evaluator.engines.endpoint.client import ServerRequest
 from evaluator.engines.local.hardware import DeviceRequest
+
+if TYPE_CHECKING:
+    from evaluator.engines.local.host import Host
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -29,6 +33,29 @@ def ray_options(command: Command) -> Command:
     return click.option("--replicas", type=int, metavar="N", help="Share the work among N engines, on Ray.")(
         command
     )
+
+
+def server_options(command: Command) -> Command:
+    at_once = "The most requests to a server at once."
+    click.option(
+        "--concurrency", default=ServerRequest.concurrency, show_default=True, metavar="N", help=at_once
+    )(command)
+    return click.option(
+        "--base-url", metavar="URL", help="For the openai engine.  [default: OPENAI_BASE_URL]"
+    )(command)
+
+
+def with_engines(command: Callable[..., None]) -> Callable[..., None]:
+    """Hands the command its engines, in place of the flags for devices and servers."""
+
+    @with_host
+    @wraps(command)
+    def with_both(host: "Host", base_url: str | None, concurrency: int, **flags: Any) -> None:
+        from evaluator.engines.choice import Engines
+
+        command(engine=Engines(host, ServerRequest(base_url, concurrency)), **flags)
+
+    return with_both
 
 
 def with_host(command: Callable[..., None]) -> Callable[..., None]:

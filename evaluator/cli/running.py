@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evaluator.cli.hosting import device_options, ray_options, with_host
+from evaluator.cli.hosting import device_options, ray_options, server_options, with_engines
 from evaluator.cli.shell import (
     PATH,
     json_option,
@@ -24,8 +24,7 @@ from evaluator.cli.shell import (
 from evaluator.errors import EvaluatorError
 
 if TYPE_CHECKING:
-    from evaluator.engines.local.engine import LocalEngine
-    from evaluator.engines.local.host import Host
+    from evaluator.engines.choice import Engines
     from evaluator.runner.execute import Done, RunOptions
 
 Summary = dict[str, Any]
@@ -40,6 +39,7 @@ Summary = dict[str, Any]
 @out_option
 @device_options
 @ray_options
+@server_options
 @click.option("--fresh", is_flag=True, help="Start a new run even if an unfinished one could be resumed.")
 @click.option("--reuse", is_flag=True, help="Take a complete run with the same name, hashes and environment.")
 @click.option("--watch", is_flag=True, help="Keep the engine; run again on each save or new checkpoint.")
@@ -47,9 +47,9 @@ Summary = dict[str, Any]
 @click.option("--trust-scorer", is_flag=True, help="Run the Python file that strategy.scorer names.")
 @click.option("--checkpoints", type=PATH, metavar="DIR", help="Evaluate each checkpoint in this folder.")
 @json_option
-@with_host
+@with_engines
 def run(
-    host: "Host",
+    engine: "Engines",
     arguments: tuple[Path, ...],
     paths: tuple[Path, ...],
     assignments: tuple[str, ...],
@@ -59,23 +59,22 @@ def run(
 ) -> None:
     """Carry contracts out, and print their summaries."""
     from evaluator.contract.overrides import parse_overrides
-    from evaluator.engines.local.engine import LocalEngine
     from evaluator.runner.execute import RunOptions
 
     if not (paths := paths + arguments):
         raise click.UsageError("Give a contract, as in: evaluator run contracts/quickstart.toml")
     options = RunOptions(parse_overrides(assignments), **flags)
     if watch:
-        _watch(paths, options, LocalEngine(host), as_json)
+        _watch(paths, options, engine, as_json)
         return
-    summaries = _carry_out(paths, options, LocalEngine(host), as_json)
-    host.close()
+    summaries = _carry_out(paths, options, engine, as_json)
+    engine.host.close()
     if as_json:
         show_json(summaries if len(paths) > 1 or options.checkpoints else summaries[0])
 
 
 def _carry_out(
-    paths: Sequence[Path], options: "RunOptions", engine: "LocalEngine", as_json: bool
+    paths: Sequence[Path], options: "RunOptions", engine: "Engines", as_json: bool
 ) -> list[Summary]:
     """Prints what a reader wants as it comes, and returns the summaries in the order that was asked for."""
     from evaluator.analysis.summary import summarise_run
@@ -109,7 +108,7 @@ def _show_steps(summaries: list[Summary], out: Path, as_json: bool) -> None:
     write_page(out / f"{summaries[0]['contract']}-checkpoints.html", steps_page(summaries))
 
 
-def _watch(paths: Sequence[Path], options: "RunOptions", engine: "LocalEngine", as_json: bool) -> None:
+def _watch(paths: Sequence[Path], options: "RunOptions", engine: "Engines", as_json: bool) -> None:
     from evaluator.commands.watching import saved_contracts
     from evaluator.report.comparison_blocks import brief_blocks
     from evaluator.report.document import as_terminal

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evaluator.contract.schema import Contract
+from evaluator.engines.interface import Prompt
 from evaluator.engines.local.engine import engine_settings, require_fit
 from evaluator.engines.local.environment import inspect_machine
 from evaluator.engines.local.hardware import DeviceRequest
@@ -28,17 +29,14 @@ def check_contract(path: Path, overrides: Mapping[str, object], request: DeviceR
     contract = plan.contract
     sealed = plan.sealed_row_ids
     shown = next((problem for problem in plan.problems if problem.row_id not in sealed), None)
-    prompt = shown and plan.render(shown.text)
-    max_output = plan.calls * contract.generation.max_new_tokens
+    prompt = shown and _unrendered(plan.prompt_for(shown.text))
+    critique = contract.strategy.critique_max_new_tokens or contract.generation.max_new_tokens
+    critiques = len(plan.problems) * (contract.strategy.rounds or 0)
+    max_output = (plan.calls - critiques) * contract.generation.max_new_tokens + critiques * critique
     tokens = dict.fromkeys(("input_tokens", "longest_prompt_tokens", "max_total_tokens", "context_length"))
     memory = None
-    try:
-        folder = fetch_description(contract.model)
-        facts = read_facts(folder)
-        prompts = prepare_prompts(plan.workload, shared_tokenizer(folder), facts)
-    except EngineError as error:
-        log.warning("No tokenizer, so prompts are neither counted nor put in a chat template: %s", error)
-    else:
+    if described := _describe_model(plan):
+        folder, prompts = described
         prompt = shown and prompts.tokenizer.as_sent(plan.prompt_for(shown.text))
         tokens = _token_figures(plan, prompts)
         try:
@@ -75,6 +73,29 @@ def check_contract(path: Path, overrides: Mapping[str, object], request: DeviceR
         ],
         "row_ids": [problem.row_id for problem in plan.problems],
     }
+
+
+def _unrendered(prompt: Prompt) -> str:
+    if isinstance(prompt, str):
+        return prompt
+    if len(prompt.messages) == 1 and not prompt.prefill:
+        return prompt.messages[0]["content"]
+    return (
+        "".join(f"[{each['role']}]\n{each['content']}\n" for each in prompt.messages)
+        + f"[assistant]\n{prompt.prefill}"
+    )
+
+
+def _describe_model(plan: Plan) -> tuple[Path, Prompts] | None:
+    if plan.contract.is_served:
+        return None
+    try:
+        folder = fetch_description(plan.contract.model)
+        facts = read_facts(folder)
+        return folder, prepare_prompts(plan.workload, shared_tokenizer(folder), facts)
+    except EngineError as error:
+        log.warning("No tokenizer, so prompts are neither counted nor put in a chat template: %s", error)
+        return None
 
 
 def _memory(contract: Contract, prompts: Prompts, weights: Weights, request: DeviceRequest) -> dict[str, Any]:

@@ -112,6 +112,10 @@ class _Doctor:
             # Real runs on a card are in 16 bits, which have kernels of their own.
             overrides.setdefault("model.dtype", "float16" if machine.lacking_dtypes else "bfloat16")
         self.plan = make_plan(self._path or QUICKSTART, overrides)
+        if self.plan.contract.is_served:
+            raise EngineError(
+                "doctor checks local engines. Try a server with `evaluator run --set data.subset=1`."
+            )
         return f"{self.plan.contract.name}: {len(self.plan.problems):,} problems of {self.plan.split}"
 
     def vllm(self) -> str:
@@ -132,7 +136,7 @@ class _Doctor:
 
     def dtype(self) -> str:
         require_dtype(self.plan.contract, self.machine)
-        dtype = self.plan.contract.model.dtype
+        dtype = str(self.plan.contract.model.dtype)
         return (
             f"{dtype}, in software: this device has no instructions for it"
             if dtype in self.machine.lacking_dtypes
@@ -170,7 +174,7 @@ class _Doctor:
         self.log_file = Path(tempfile.mkdtemp(prefix="evaluator-doctor-")) / "engine.log"
         log.info("Starting the engine, logging to %s", self.log_file)
         self._outputs = self._short_run(self._host)
-        tokens = sum(output.output_tokens for output in self._outputs)
+        tokens = sum(output.output_tokens or 0 for output in self._outputs)
         return f"{len(self._outputs)} outputs, of {tokens} tokens in all"
 
     def repeat(self) -> str:
@@ -216,7 +220,7 @@ class _Doctor:
         started = perf_counter()
         results = sampler.each([requests], lambda batch, generate: generate(batch), lambda count: None)
         outputs = dict(each for finished, _ in results for each in finished)
-        tokens = sum(output.output_tokens for output in outputs.values())
+        tokens = sum(output.output_tokens or 0 for output in outputs.values())
         self.figures["start_seconds"] = round(started - began, 1)
         self.figures["output_tokens_per_second"] = round(tokens / (perf_counter() - started), 1)
         return [outputs[index] for index in range(len(requests))]

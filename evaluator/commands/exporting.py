@@ -8,7 +8,12 @@ from evaluator.contract.keys import validate
 from evaluator.contract.schema import Prompt
 from evaluator.data.leakage.held_out import known_manifests, overlaps
 from evaluator.data.problems import Problem
-from evaluator.data.training_file import as_turn, require_training_file, write_training_file
+from evaluator.data.training_file import (
+    require_training_file,
+    trainer_prompt,
+    trainer_reply,
+    write_training_file,
+)
 from evaluator.errors import InputError, listed
 from evaluator.runner.plan import make_plan
 from evaluator.store.folder import RunFolder
@@ -31,13 +36,13 @@ def export_problems(path: Path, overrides: Mapping[str, object], target: Path | 
         log.warning(
             "These include validation problems. A model trained on them can no longer be judged by them."
         )
-    is_chat = plan.contract.prompt.chat_template
+    prompt = plan.contract.prompt
     rows = [
         {
             "row_id": problem.row_id,
             "problem": problem.text,
             "answer": problem.reference,
-            "prompt": as_turn(plan.render(problem.text), "user", is_chat=is_chat),
+            **trainer_prompt(prompt, plan.render(problem.text), prompt.prefill or ""),
         }
         for problem in plan.problems
     ]
@@ -52,7 +57,7 @@ def export_outputs(folder: RunFolder, target: Path | None, *, allow_noncompliant
     _require_trainable(folder, record)
     # Of imported outputs, only the problem is known.
     prompt = validate(Prompt, contract.get("prompt", {"template": "{problem}"}), str(folder.contract_file))
-    examples, is_chat = record.examples.get("text", ""), prompt.chat_template
+    examples = record.examples.get("text", "")
     wanted = ["correct_compliant", "correct_noncompliant"] if allow_noncompliant else ["correct_compliant"]
     taken = {
         (call["problem"], call["output"]): call["finish_reason"]
@@ -66,8 +71,8 @@ def export_outputs(folder: RunFolder, target: Path | None, *, allow_noncompliant
         )
     rows = [
         {
-            "prompt": as_turn(prompt.render(problem, examples), "user", is_chat=is_chat),
-            "completion": as_turn(output, "assistant", is_chat=is_chat),
+            **trainer_prompt(prompt, prompt.render(problem, examples)),
+            "completion": trainer_reply(prompt, (record.prefill or "") + output),
         }
         for problem, output in taken
     ]

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from evaluator.files import require_writable
 from evaluator.hashing import file_sha256
 from evaluator.runner.provenance import provenance
 from evaluator.runner.rows import problem_columns
+from evaluator.scoring.calls import thinking_tokens
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import score
 from evaluator.scoring.version import SCORING_VERSION
@@ -46,6 +48,7 @@ def import_outputs(
     labels = {
         key.replace(".", "_"): str(rest.pop(key)) for key in ("model.id", "model.revision") if key in rest
     }
+    prefill = str(rest.pop("prompt.prefill", "")) or None
     readable = FileLayout.model_fields if problem_file else ["bad_rows"]
     layout = validate(
         FileLayout, {key: rest.pop(f"data.{key}") for key in readable if f"data.{key}" in rest}, "--set"
@@ -54,7 +57,7 @@ def import_outputs(
     contract = scoring_contract_from(
         {"format_version": FORMAT_VERSION, "name": name.lstrip(".+-")[:100] or "scored"}, rest
     )
-    rules = ScoringRules.from_table(contract.scoring.model_dump())
+    rules = ScoringRules.from_table(contract.scoring.model_dump(), prefill=prefill)
     file = OutputFile(path, named, problem_file, layout)
     survey = file.survey()
     problems = survey.problems
@@ -66,6 +69,7 @@ def import_outputs(
         unseal_reason=f"evaluator score {file.path.name}" if sealed else None,
         origin="imported",
         **labels,
+        prefill=prefill,
         checkpoint_step=survey.step,
         dropped_rows=[row.describe() for row in survey.dropped],
         split=(problem_file or path).name,
@@ -76,25 +80,28 @@ def import_outputs(
     )
     with RunWriter.create(out, list(problems), to_toml(contract), record) as writer:
         rows: list[dict[str, Any]] = []
-        characters = 0
+        characters, shapes = 0, Counter[tuple[str, bool]]()
         for (row_id, output), sample in zip(file.outputs(), survey.samples, strict=True):
             if len(rows) >= _ROWS_A_PART or characters >= _CHARACTERS_A_PART:
                 writer.add(rows)
                 rows, characters = [], 0
-            characters += len(output.text)
-            rows.append(
-                problem_columns(problems[row_id])
-                | vars(score(output.text, problems[row_id].reference, rules))
-                | {
-                    "call_index": 0,
-                    "role": "answer",
-                    "output": output.text,
-                    "sample": sample,
-                    "selected": sample == survey.first_samples[row_id],
-                    "finish_reason": output.finish_reason,
-                    "input_tokens": output.input_tokens,
-                    "output_tokens": output.output_tokens,
-                }
+            text = rules.thought.joined(
+                output.thought, output.text, is_cut_off=output.finish_reason == "length"
+            )
+            characters += len(text)
+            row = problem_columns(problems[row_id]) | vars(score(text, problems[row_id].reference, rules))
+            row |= output._asdict() | {"output": text, "call_index": 0, "role": "answer", "sample": sample}
+            row |= {
+                "selected": sample == survey.first_samples[row_id],
+                "thinking_tokens": thinking_tokens(row, rules),
+            }
+            rows.append(row)
+            shapes[row["thinking_status"], rules.thought.opening in text] += 1
+        if shapes["closed", False] and shapes["none", False] and not prefill:
+            log.warning(
+                "%d outputs close a thought that they did not open, and %d have no tag. If the prompt opened the "
+                "thought, those never ended: pass --set 'prompt.prefill=%s'.",
+                *(shapes["closed", False], shapes["none", False], rules.thought.opening),
             )
         writer.add(rows)
         for overlap in sealed:

@@ -12,7 +12,7 @@ from evaluator.contract.document import load_contract, read_toml
 from evaluator.data.examples import Examples, draw_examples
 from evaluator.data.problems import Problem
 from evaluator.differences import differences
-from evaluator.engines.interface import Completion, Engine
+from evaluator.engines.interface import Completion, Engine, Integers
 from evaluator.errors import InputError
 from evaluator.runner.generation import Progress, generate
 from evaluator.runner.job import Job, prepare_jobs
@@ -42,7 +42,8 @@ def replay(
     [job] = prepare_jobs([plan], engine)
     conditions = job.sampler.conditions
     if job.plan.hashes["generation_hash"] == record.generation_hash and all(
-        conditions.environment[key] == record.environment[key] for key in ("device", "tensor_parallel_size")
+        conditions.environment.get(key) == record.environment.get(key)
+        for key in ("device", "tensor_parallel_size")
     ):
         job = Job(plan, job.sampler.tuned(record.tuning))
     # The log outlives a failure, whose message points to it.
@@ -92,7 +93,7 @@ def _plan(folder: RunFolder, record: RunRecord, overrides: Mapping[str, object])
         problems,
         str(record.split),
         examples,
-        seeds_copies=record.seeds_copies,
+        method_version=record.method_version,
     )
 
 
@@ -117,13 +118,13 @@ def _differing_rows(folder: RunFolder, job: Job, count: int, progress: Progress)
             }
             early |= new
             progress.advance(
-                len(new), None, sum(made.output_tokens for calls in new.values() for made in calls)
+                len(new), None, sum(made.output_tokens or 0 for calls in new.values() for made in calls)
             )
             while next_position in early:
                 # Another number of samples, or another draft, can make more calls or fewer.
                 for row, completion in zip(next(stored), early.pop(next_position), strict=False):
-                    if (row["output_token_ids"] or [], row["output"]) != (
-                        _token_ids(completion),
+                    if (_listed(row["output_token_ids"]), row["output"]) != (
+                        _listed(completion.token_ids),
                         completion.text,
                     ):
                         yield _describe(job, next_position, row, completion)
@@ -134,20 +135,20 @@ def _differing_rows(folder: RunFolder, job: Job, count: int, progress: Progress)
         progress.end()
 
 
-def _token_ids(completion: Completion) -> list[int]:
-    return [] if completion.token_ids is None else completion.token_ids.tolist()
+def _listed(token_ids: Integers | None) -> list[int]:
+    return [] if token_ids is None else token_ids.tolist()
 
 
 def _is_correct(job: Job, position: int, output: str) -> bool:
     """Old and new outputs are both scored now, so that a newer verifier cannot pass for a flip."""
-    return score(output, job.plan.problems[position].reference, job.plan.rules).correct
+    return score(output, job.plan.problems[position].reference, job.rules()).correct
 
 
 def _describe(job: Job, position: int, row: Mapping[str, Any], completion: Completion) -> dict[str, Any]:
-    pairs = zip_longest(row["output_token_ids"] or [], _token_ids(completion))
+    pairs = zip_longest(_listed(row["output_token_ids"]), _listed(completion.token_ids))
     index = next((index for index, (old, new) in enumerate(pairs) if old != new), 0)
     is_scored = row["role"] != "critique"
-    start = row["output_token_ends"][index - 1] if index else 0
+    start = int(row["output_token_ends"][index - 1]) if index else 0
     return {
         **{key: row[key] for key in ("row_id", "sample", "call_index")},
         "first_differing_token": index,

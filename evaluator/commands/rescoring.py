@@ -37,7 +37,7 @@ def rescore(
     require_writable(out)
     record = source.read_record()
     contract = scoring_contract_from(read_toml(source.contract_file), overrides)
-    rules = ScoringRules.from_table(contract.scoring.model_dump())
+    rules = ScoringRules.from_table(contract.scoring.model_dump(), record.opens_thought, record.prefill)
     strategy, facts = contract.strategy, record.output_facts()
     selects_anew = strategy.kind != record.strategy or "strategy.scorer" in overrides
     scorer = None

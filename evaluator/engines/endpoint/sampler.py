@@ -1,0 +1,212 @@
+"""A workload on a server: the body of each request, and the completion in each reply."""
+
+import logging
+from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from evaluator.chats import content_text, thought_of
+from evaluator.engines.endpoint.client import RUN_AGAIN, Client
+from evaluator.engines.endpoint.threads import side_by_side
+from evaluator.engines.interface import (
+    Completion,
+    Conditions,
+    FinishReason,
+    Generate,
+    Prompt,
+    Request,
+    Result,
+    Task,
+    Workload,
+    thinking_after,
+)
+from evaluator.errors import EngineError, InputError, shorten
+from evaluator.hashing import text_sha256, value_sha256
+from evaluator.installed import installed_versions
+from evaluator.scoring.thinking import Thinking
+
+_DESCRIBING = ("id", "root", "parent", "owned_by", "max_model_len")
+# OpenAI's protocol lacks these keys. Each is given with the value that turns it off.
+_EXTENSIONS = {"top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}
+_LEAST_SECONDS, _SECONDS_A_TOKEN = 120, 0.5
+
+log = logging.getLogger(__name__)
+
+
+def server_environment(description: Mapping[str, Any]) -> dict[str, Any]:
+    said = {key: description[key] for key in _DESCRIBING if description.get(key) is not None}
+    return {"versions": installed_versions("openai"), "device": "server", "server": said}
+
+
+@dataclass(frozen=True)
+class ServedSampler:
+    workload: Workload
+    client: Client
+    description: Mapping[str, Any]  # what the server says of the model
+    concurrency: int
+    window: int = 1
+    sharing: tuple[Hashable, ...] = ("openai",)
+
+    @property
+    def conditions(self) -> Conditions:
+        return Conditions(
+            "server", 1, "none", server_environment(self.description), {}, [], self._thinking.is_opened
+        )
+
+    def tuned(self, tuning: Mapping[str, Any]) -> "ServedSampler":
+        return self
+
+    def start(self, log_file: Path, /) -> dict[str, object]:
+        log_file.touch()
+        prompt = self.workload.contract.prompt
+        unsure = [f"generation.{key}" for key in _EXTENSIONS if key in self._settings]
+        unsure += (
+            f"prompt.{key}"
+            for key in ("chat_template_kwargs", "prefill")
+            if prompt.chat_template and getattr(prompt, key)
+        )
+        if unsure and not self._is_vllm:
+            log.warning(
+                "%s: sent as vLLM names them. Check that this server does not ignore them.", ", ".join(unsure)
+            )
+        return {"engine": "openai", **self._settings}
+
+    def fits(self, request: Request) -> bool:
+        """Only vLLM can say beforehand. Another server refuses the request."""
+        tokens, context = self._tokens(request.prompt), self.description.get("max_model_len")
+        return not (tokens and context) or len(tokens) + self._limit(request) <= context
+
+    def each(
+        self,
+        tasks: Sequence[Task],
+        work: Callable[[Task, Generate], Iterator[Result]],
+        on_tokens: Callable[[int], None],
+    ) -> Generator[tuple[Result, float], None, None]:
+        with closing(self.client):
+            yield from side_by_side(tasks, work, self._complete, self.concurrency)
+
+    def _complete(self, request: Request) -> Completion:
+        is_chat, limit = not isinstance(request.prompt, str), self._limit(request)
+        asked = self._asked(request.prompt)
+        is_openai = self.description.get("owned_by") in ("openai", "system")  # It has renamed the limit.
+        body = (
+            asked
+            | self._settings
+            | {"max_completion_tokens" if is_chat and is_openai else "max_tokens": limit}
+        )
+        body["seed"] = self.workload.contract.generation.seed if request.seed is None else request.seed
+        reply = self.client.post(
+            "/chat/completions" if is_chat else "/completions",
+            body,
+            _LEAST_SECONDS + limit * _SECONDS_A_TOKEN,
+        )
+        try:
+            return self._completion(
+                reply, value_sha256(asked) if is_chat else text_sha256(str(request.prompt))
+            )
+        except (KeyError, IndexError, TypeError, AttributeError, ValueError):
+            raise EngineError(f"{self.client.url} sent a reply with no whole output. {RUN_AGAIN}") from None
+
+    def _completion(self, reply: Mapping[str, Any], prompt_sha256: str) -> Completion:
+        choice, usage = reply["choices"][0], reply.get("usage") or {}
+        reason = self._finish_reason(choice)
+        message = choice["message"] if "message" in choice else {"content": choice["text"]}
+        content, thought = content_text(message.get("content")), thought_of(message)
+        if not isinstance(content, str) and (content is not None or not (thought or reason == "length")):
+            raise TypeError
+        text = self._thinking.joined(thought, content or "", is_cut_off=reason == "length")
+        text = text.encode(errors="replace").decode()  # JSON can spell half of a surrogate pair.
+        counts = usage.get("prompt_tokens"), usage.get("completion_tokens")
+        spent, made, thinking = (
+            count if type(count) is int and count > 0 else None
+            for count in (*counts, (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
+        )
+        return Completion(
+            text, reason, prompt_sha256, spent, made, self._mean_logprob(choice), thinking_tokens=thinking
+        )
+
+    def _finish_reason(self, choice: Mapping[str, Any]) -> FinishReason:
+        reason = choice["finish_reason"]
+        if reason not in ("length", "stop", "eos"):
+            raise EngineError(
+                f"{self.client.url} ended an output as {shorten(repr(reason))}, which is no answer. {RUN_AGAIN}"
+            )
+        if reason == "length":
+            return "length"
+        # vLLM names the stop string, and other servers do not say whether there was one.
+        is_by_string = reason == "stop" and isinstance(choice.get("stop_reason", ""), str)
+        return "stop" if is_by_string and self.workload.contract.generation.stop else "eos"
+
+    def _mean_logprob(self, choice: Mapping[str, Any]) -> float | None:
+        if not self.workload.contract.needs_logprobs:
+            return None
+        given = choice.get("logprobs") or {}
+        if not (
+            values := given.get("token_logprobs") or [each["logprob"] for each in given.get("content") or ()]
+        ):
+            raise InputError(
+                f"{self.client.url} gives no log-probabilities, which generation.logprobs, mean_logprob and "
+                "if_likelier need. Choose another strategy.scorer or strategy.keep."
+            )
+        return fmean(values)
+
+    def _asked(self, prompt: Prompt) -> dict[str, Any]:
+        body: dict[str, Any] = {"model": self.workload.contract.model.id}
+        if isinstance(prompt, str):
+            return body | {"prompt": prompt}
+        body |= {"messages": prompt.messages} | (
+            {"chat_template_kwargs": prompt.variables} if prompt.variables else {}
+        )
+        if prompt.prefill:
+            body["messages"] = [*prompt.messages, {"role": "assistant", "content": prompt.prefill}]
+            body |= {"continue_final_message": True, "add_generation_prompt": False}
+        return body
+
+    def _tokens(self, prompt: Prompt) -> list[int]:
+        with suppress(InputError, KeyError, TypeError):  # A proxy may not pass this route on.
+            return (
+                self.client.post(self.client.beside("/tokenize"), self._asked(prompt))["tokens"]
+                if self._is_vllm
+                else []
+            )
+        return []
+
+    def _limit(self, request: Request) -> int:
+        return request.max_tokens or self.workload.contract.generation.max_new_tokens
+
+    @property
+    def _is_vllm(self) -> bool:
+        return self.description.get("owned_by") == "vllm"
+
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
+        """vLLM takes any key that it is not sent from the model's generation config, so it is sent all."""
+        contract = self.workload.contract
+        generation = contract.generation
+        settings: dict[str, Any] = {
+            "temperature": generation.temperature or 0.0,
+            "top_p": generation.top_p or 1.0,
+        }
+        for key, off in (_EXTENSIONS | {"presence_penalty": 0.0, "frequency_penalty": 0.0}).items():
+            if (value := getattr(generation, key) or off) != off or self._is_vllm:
+                settings[key] = value
+        if generation.stop:
+            settings["stop"] = generation.stop
+        if contract.needs_logprobs:
+            settings["logprobs"] = True if contract.prompt.chat_template else 1
+        return settings | ({"skip_special_tokens": False} if self._is_vllm else {})
+
+    @cached_property
+    def _thinking(self) -> Thinking:
+        """Only vLLM can show whether a chat template opens the thought."""
+        prompt, contract = self.workload.prompt_for("x"), self.workload.contract
+        sent = prompt if isinstance(prompt, str) else ""
+        if not sent and (tokens := self._tokens(prompt)):
+            sent = self.client.post(
+                self.client.beside("/detokenize"), {"model": contract.model.id, "tokens": tokens}
+            )["prompt"]
+        return thinking_after(sent, contract)
