@@ -16,7 +16,7 @@ def provenance() -> dict[str, Any]:
         "scoring_version": SCORING_VERSION,
         "versions": {
             "evaluator": __version__,
-            **installed_versions("polars", "pyarrow", "python-flint", "sympy"),
+            **installed_versions("polars", "pyarrow", "python-flint"),
         },
         "host": platform.node(),
         "git_commit": _git_commit(),

@@ -1,10 +1,9 @@
-"""Where an expression in one variable can change sign: its zeros, poles and corners.
+"""Where an expression in one variable can change sign: its zeros, poles and corners."""
 
-This is the only use of SymPy. It gets polynomials built from our trees, of bounded degree and size.
-"""
-
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
+
+from flint import fmpq_poly
 
 from evaluator.scoring.verifier.evaluation import is_exact
 from evaluator.scoring.verifier.limits import MAX_SOLVED_DEGREE, Budget, Unsupported
@@ -59,7 +58,7 @@ def _roots(tree: Node, name: str, budget: Budget) -> list[Node]:
     found = []
     for polynomial in polynomials:
         budget.spend(1000)
-        for factor, _ in polynomial.factor_list()[1]:
+        for factor, _ in polynomial.factor()[1]:
             found += _factor_roots(factor)
     return found
 
@@ -94,19 +93,16 @@ def _degrees(tree: Node, budget: Budget) -> tuple[int, int]:
 
 
 def _as_fraction(tree: Node, divisors: list[Any], budget: Budget) -> tuple[Any, Any]:
-    """Numerator and denominator as SymPy polynomials. Whatever is divided by goes into `divisors`."""
-    from sympy import QQ, Poly, Rational, Symbol
-
+    """Returns numerator and denominator as polynomials. Whatever is divided by goes into `divisors`."""
     budget.spend(60)
-    x = Symbol("x")
-    one = Poly(1, x, domain=QQ)
+    one = fmpq_poly([1])
     if tree.op == "symbol":
-        return Poly(x, x, domain=QQ), one
+        return fmpq_poly([0, 1]), one
     if not variables(tree):
         value = value_of(tree, budget)
         if not is_exact(value) or value.height_bits() > _MAX_COEFFICIENT_BITS:
             raise Unsupported("a non-linear inequality with irrational or very large coefficients")
-        return Poly(Rational(int(value.p), int(value.q)), x, domain=QQ), one
+        return fmpq_poly([value]), one
     top, bottom = _as_fraction(tree.args[0], divisors, budget)
     if tree.op == "negate":
         return -top, bottom
@@ -120,23 +116,33 @@ def _as_fraction(tree: Node, divisors: list[Any], budget: Budget) -> tuple[Any, 
         other_top, other_bottom = _as_fraction(argument, divisors, budget)
         top = top * other_bottom + other_top * bottom if tree.op == "add" else top * other_top
         bottom *= other_bottom
-        if max(max(abs(c.p), c.q).bit_length() for c in top.all_coeffs()) > _MAX_COEFFICIENT_BITS:
+        if max((c.height_bits() for c in top.coeffs()), default=0) > _MAX_COEFFICIENT_BITS:
             raise Unsupported("a non-linear inequality with very large coefficients")
     return top, bottom
 
 
 def _factor_roots(factor: Any) -> list[Node]:
-    coefficients = factor.monic().all_coeffs()
+    coefficients = (factor / factor.coeffs()[-1]).coeffs()
     if factor.degree() == 1:
-        return [rational(*(-coefficients[1]).as_numer_denom())]
+        return [rational(-coefficients[0].p, coefficients[0].q)]
     if factor.degree() == 2:
         centre = -coefficients[1] / 2
-        square = centre**2 - coefficients[2]
+        square = centre**2 - coefficients[0]
         if square < 0:
             return []
-        half_width = node("power", rational(*square.as_numer_denom()), over(ONE, number(2)))
-        middle = rational(*centre.as_numer_denom())
+        half_width = node("power", rational(square.p, square.q), over(ONE, number(2)))
+        middle = rational(centre.p, centre.q)
         return [minus(middle, half_width), node("add", middle, half_width)]
-    if factor.count_roots():
+    if _has_real_root(factor):
         raise Unsupported("an inequality whose bounds need more than square roots")
     return []
+
+
+def _has_real_root(factor: Any) -> bool:
+    """By Sturm's theorem, it has one if the signs of its chain change more often at one infinity than at the other."""
+    chain = [factor, factor.derivative()]
+    while chain[-1].degree() > 0:
+        chain.append(-(chain[-2] % chain[-1]))
+    leading = [(each.coeffs()[-1], each.degree()) for each in chain]
+    changes = [sum(a * b * side ** (m + n) < 0 for (a, m), (b, n) in pairwise(leading)) for side in (-1, 1)]
+    return bool(changes[0] != changes[1])
