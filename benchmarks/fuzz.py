@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 from time import perf_counter
 
-from evaluator import score_output, verify
+from evaluator import score_output
+from evaluator.scoring.verifier import verify
 
 PIECES = [
     *"0 1 2 9 10 100 0.5 . , ,000 : ; + - * / ^ _ ! | = < > ( ) [ ] { } & % $ ' x y e i n A C f m E".split(),  # noqa: SIM905
@@ -56,8 +57,9 @@ def mutated(text: str, seeds: list[str], chance: random.Random) -> str:
 def main() -> None:
     seconds, seed = map(int, [*sys.argv[1:], *("120", "0")[len(sys.argv) - 1 :]])
     chance = random.Random(seed)
-    lines = (Path(__file__).parent.parent / "tests/scoring/answer_pairs.txt").read_text("utf-8").splitlines()
-    pairs = [line[2:].split(" ¦ ") for line in lines if line and not line.startswith("#")]
+    files = sorted((Path(__file__).parent.parent / "tests/scoring").glob("*_pairs.txt"))
+    lines = [line for file in files for line in file.read_text("utf-8").splitlines()]
+    pairs = [line.partition(" ")[2].split(" ¦ ") for line in lines if line and not line.startswith("#")]
     seeds = [answer for pair in pairs for answer in pair]
     tried = faults = 0
     deadline = perf_counter() + seconds
@@ -65,9 +67,13 @@ def main() -> None:
         left, right = (mutated(answer, seeds, chance) for answer in chance.choice(pairs))
         tried += 1
         try:
-            fault = "" if verify(left, right).status == verify(right, left).status else "asymmetric"
-            score_output(f"{left}\\boxed{{{right}" + chance.choice(("", "}")), left)
-            score_output(left + right, "1")
+            statuses = {
+                verify(*pair, tolerance="rounded", generous=True).status
+                for pair in ((left, right), (right, left))
+            }
+            fault = "asymmetric" if len(statuses) > 1 else ""
+            score_output(f"{left}\\boxed{{{right}" + chance.choice(("", "}")), left, box="final_group")
+            score_output(f"{left} answer: {right}", "1", fallback="stated_answer")
         except Exception as error:  # noqa: BLE001 - finding these is the point
             fault = repr(error)
         if fault or perf_counter() - started > 3 * _SLOW_SECONDS:

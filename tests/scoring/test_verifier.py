@@ -12,9 +12,9 @@ import pytest
 from benchmarks.hostile import HOSTILE_ANSWERS, HOSTILE_OUTPUTS
 from evaluator import score_output, verify
 from evaluator.data.problem_file import read_problems
+from evaluator.scoring.verifier.answers import read
 from evaluator.scoring.verifier.buckets import buckets
 from evaluator.scoring.verifier.equivalence import LENIENT_METHODS
-from evaluator.scoring.verifier.verdict import read
 from evaluator.scoring.version import SCORING_VERSION
 from tests.support.paths import real_file
 from tests.support.project import cli
@@ -111,6 +111,7 @@ def test_a_hostile_answer_gets_a_verdict(name):
     """benchmarks/verifier_limits.py times these."""
     answer = HOSTILE_ANSWERS[name]()
     assert not verify("7", answer)
+    assert not verify("7.1", answer, generous=True, tolerance="rounded")
     assert verify(answer, answer + "+1").status == verify(answer + "+1", answer).status
 
 
@@ -123,7 +124,10 @@ def test_a_hostile_output_does_not_hide_a_later_box(name):
 
 def test_verdicts_change_only_with_the_scoring_version():
     """If this fails, raise SCORING_VERSION and add its digest. Never edit a released one."""
-    digests = {1: "e36b4c78dbc405da5b984337ae530f9ba41d1938b11bf9d8026c4e5dd50b16cd"}
+    digests = {
+        1: "e36b4c78dbc405da5b984337ae530f9ba41d1938b11bf9d8026c4e5dd50b16cd",
+        2: "170cecb053e8e8b34ae78ff49271e7753315af9b4abf2c33f72ba26f928dcd2d",
+    }
     results = [verify(pair["reference"], pair["candidate"]) for pair in shared_pairs()]
     for name in ("llama-3.1-70b-instruct_math_level5", "qwen2.5-3b-instruct_math_level5"):
         for row in map(

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.fuzz import PIECES
-from evaluator import score_output, verify
+from evaluator import score_output
+from evaluator.scoring.verifier import verify
 
 fractions = st.fractions(min_value=-(10**9), max_value=10**9, max_denominator=10**6)
 soup = st.lists(st.sampled_from(PIECES), max_size=12).map("".join) | st.text(max_size=20)
@@ -61,5 +62,7 @@ def test_order_matters_in_a_tuple_and_not_in_a_list(values, random):
 @given(soup, soup)
 def test_nothing_raises_and_the_sides_can_be_swapped(left, right):
     assert verify(left, right).status == verify(right, left).status
-    score = score_output(left + right, "1")
+    lenient = {"generous": True, "tolerance": "rounded"}
+    assert verify(left, right, **lenient).status == verify(right, left, **lenient).status
+    score = score_output(left + right, "1", fallback="stated_answer", box="final_group")
     assert (score.extracted_answer is None) == (score.error_category == "no_answer")

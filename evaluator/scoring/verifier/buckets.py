@@ -4,8 +4,10 @@ from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 
+from evaluator.scoring.verifier.answers import read
+from evaluator.scoring.verifier.assignments import as_condition
 from evaluator.scoring.verifier.equations import as_fraction
-from evaluator.scoring.verifier.equivalence import as_condition, spelling_of
+from evaluator.scoring.verifier.equivalence import spelling_of
 from evaluator.scoring.verifier.evaluation import is_exact
 from evaluator.scoring.verifier.identity import scatter
 from evaluator.scoring.verifier.limits import Budget, Unsupported
@@ -27,7 +29,6 @@ from evaluator.scoring.verifier.values import (
     Value,
     Words,
 )
-from evaluator.scoring.verifier.verdict import read
 
 
 @lru_cache(maxsize=8192)

@@ -14,11 +14,14 @@ _COMMANDS = {
     "℃": "degree\\text{C}", "℉": "degree\\text{F}", "⌊": "lfloor", "⌋": "rfloor", "⌈": "lceil", "⌉": "rceil",
     "⟨": "langle", "⟩": "rangle", "〈": "langle", "〉": "rangle", "∠": "angle", "△": "triangle", "∣": "mid",
     "€": "euro", "£": "pounds", "¥": "yen", "₹": "rupee", "¢": "cent", "∨": "lor", "∧": "land", "…": "dots",
+    "≡": "equiv", "ħ": "hbar", "ℏ": "hbar", "∂": "partial", "∑": "sum", "∏": "prod", "∀": "forall", "⊙": "odot",
+    "☉": "odot", "⇒": "implies", "⟹": "implies", "∴": "therefore", "→": "to",
 }  # fmt: skip
 _PLAIN = {
     **dict.fromkeys("−–‐‑‒—", "-"), **dict.fromkeys("⁄∕", "/"),
     **dict.fromkeys("\u200b\u200c\u200d\u2060\u2062\ufeff", ""),
-    "∗": "*", "∶": ":", "。": ".", "、": ",", "’": "'", "′": "'", "“": '"', "”": '"', "\u2009": "\\,", "\u202f": "\\,",
+    "∗": "*", "∶": ":", "。": ".", "、": ",", "’": "'", "′": "'", "″": "''", "“": '"', "”": '"',
+    "\u2009": "\\,", "\u202f": "\\,",
 }  # fmt: skip
 
 

@@ -14,7 +14,7 @@ class Cursor:
     def __init__(self, tokens: list[Token]) -> None:
         self.tokens = tokens
         self.position = 0
-        self._depth = 0
+        self.depth = 0
 
     def peek(self, ahead: int = 0) -> Token:
         index = self.position + ahead
@@ -53,8 +53,8 @@ class Cursor:
 
     @contextmanager
     def nested(self) -> Iterator[None]:
-        self._depth += 1
-        if self._depth > MAX_DEPTH:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
             raise OverLimit(f"more than {MAX_DEPTH} levels of nesting")
         yield
-        self._depth -= 1
+        self.depth -= 1

@@ -1,7 +1,7 @@
 """Whether two equations or inequalities are rearrangements of each other."""
 
-from evaluator.scoring.verifier.identity import constant_ratio
-from evaluator.scoring.verifier.limits import Budget
+from evaluator.scoring.verifier.identity import at_point, constant_ratio, is_whole, scatter
+from evaluator.scoring.verifier.limits import Budget, Unsupported
 from evaluator.scoring.verifier.tree import ONE, Node, node, variables, walk
 from evaluator.scoring.verifier.values import Condition
 
@@ -12,15 +12,44 @@ def same_condition(left: Condition, right: Condition, budget: Budget) -> bool:
     if left.difference == right.difference:
         return True
     ratio = constant_ratio(left.difference, right.difference, budget)
-    if left.relation in ("<", "<="):
-        return ratio > 0
-    if ratio:
+    if ratio > 0 or (ratio and left.relation in ("=", "!=")):
         return True
-    # y = 1/x is xy = 1 once the denominator is cleared.
+    if left.relation in ("=", "!=") and (
+        _same_cleared(left, right, budget) or _same_law(left, right, budget)
+    ):
+        return True
+    if not (is_rational(left.difference) and is_rational(right.difference)):
+        raise Unsupported("relations with roots or functions that are not multiples of each other")
+    return False
+
+
+def _same_cleared(left: Condition, right: Condition, budget: Budget) -> bool:
+    """y = 1/x is xy = 1 once the denominator is cleared."""
     (left_top, left_bottom), (right_top, right_bottom) = (
         as_fraction(side.difference, budget) for side in (left, right)
     )
     return (left_bottom, right_bottom) != (ONE, ONE) and constant_ratio(left_top, right_top, budget) != 0
+
+
+def _same_law(left: Condition, right: Condition, budget: Budget) -> bool:
+    """A differential equation may be multiplied by its parameters."""
+    names = variables(left.difference) | variables(right.difference)
+    unknowns = {name.partition("'")[0] for name in names if "'" in name}
+    parameters = [name for name in names if name.partition("'")[0] not in unknowns]
+    points = ({name: scatter(name, -round_) for name in parameters} for round_ in (1, 2, 3))
+    return bool(unknowns) and all(
+        constant_ratio(at_point(left.difference, point), at_point(right.difference, point), budget)
+        for point in points
+    )
+
+
+def is_rational(tree: Node) -> bool:
+    """Returns whether its variables meet only sums, products, quotients and whole powers."""
+    if not tree.args or not variables(tree):
+        return True
+    if tree.op == "power":
+        return is_whole(tree.args[1]) and is_rational(tree.args[0])
+    return tree.op in ("add", "multiply", "negate", "invert") and all(map(is_rational, tree.args))
 
 
 def as_fraction(tree: Node, budget: Budget) -> tuple[Node, Node]:

@@ -1,15 +1,18 @@
 """Comparing two typed values."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from evaluator.scoring.verifier.assignments import are_roots, as_assignment, as_condition, entries, named_like
 from evaluator.scoring.verifier.equations import same_condition
 from evaluator.scoring.verifier.evaluation import Undefined, is_exact
 from evaluator.scoring.verifier.identity import agree
 from evaluator.scoring.verifier.limits import Budget, OutOfWork, OverLimit, Unsupported
 from evaluator.scoring.verifier.numeric import is_zero, value_of
-from evaluator.scoring.verifier.real_sets import as_real_set, same_set
+from evaluator.scoring.verifier.real_sets import as_real_set
+from evaluator.scoring.verifier.tolerance import Tolerance, is_close
 from evaluator.scoring.verifier.tree import (
     INFINITY,
     MINUS_INFINITY,
@@ -18,7 +21,6 @@ from evaluator.scoring.verifier.tree import (
     node,
     number,
     over,
-    symbol,
     variables,
     walk,
 )
@@ -30,8 +32,10 @@ from evaluator.scoring.verifier.values import (
     Matrix,
     Named,
     Numeral,
+    Qualified,
     Ratio,
     RealSet,
+    Residue,
     Scalar,
     Time,
     Tuple,
@@ -41,11 +45,31 @@ from evaluator.scoring.verifier.values import (
 from evaluator.scoring.verifier.vocabulary import MONTHS
 
 # A match by one of these names it even inside a list or a tuple, so that a query can leave it out.
-LENIENT_METHODS = ("percent_as_number", "percent_as_fraction", "base_omitted")
+LENIENT_METHODS = (
+    "percent_as_number",
+    "percent_as_fraction",
+    "base_omitted",
+    "rounded",
+    "relative_tolerance",
+)
 # Each rule below is written once, for the earlier type on the left.
-_ORDER = (Choice, Named, Condition, RealSet, Collection, Matrix, Tuple, Time, Ratio, Numeral, Words, Scalar)
+_ORDER = (
+    Qualified,
+    Choice,
+    Named,
+    Residue,
+    Condition,
+    RealSet,
+    Collection,
+    Matrix,
+    Tuple,
+    Time,
+    Ratio,
+    Numeral,
+    Words,
+    Scalar,
+)
 _RATIONAL_OPS = frozenset({"number", "add", "multiply", "negate", "invert"})
-_COORDINATES = ("xyz", "abcdef", "hk", "mn", "pqrs", "uvw", ("r", "theta", "z"))
 _INFINITE = (INFINITY, MINUS_INFINITY)
 
 
@@ -58,19 +82,23 @@ _UNLIKE = Outcome(False, "kind")
 
 
 class Comparison:
-    def __init__(self) -> None:
-        self._budget = Budget()
+    def __init__(self, tolerance: Tolerance = "none") -> None:
+        self._budget, self._tolerance = Budget(), tolerance
 
     def answers(self, left: Value, right: Value) -> Outcome:
         """As `values`, but a lone value is also a list of one."""
         if isinstance(right, Collection) and not isinstance(left, Collection):
             left, right = right, left
-        if isinstance(left, Collection) and not isinstance(right, Collection | RealSet | Named | Choice):
+        if isinstance(left, Collection) and not isinstance(
+            right, Collection | RealSet | Named | Choice | Qualified
+        ):
             right = Collection((right,), counts_repeats=True)
         return self.values(left, right)
 
     def values(self, left: Value, right: Value) -> Outcome:
         self._budget.spend()
+        if type(left) is Scalar and type(right) is Scalar:
+            return self._scalars(left, right)
         if _ORDER.index(type(left)) > _ORDER.index(type(right)):
             left, right = right, left
         if (
@@ -80,8 +108,15 @@ class Comparison:
         ):
             raise Unsupported("a number inside a sentence")
         match left, right:
-            case Scalar(), Scalar():
-                return self._scalars(left, right)
+            case Qualified(), Qualified() if left.condition == right.condition:
+                return self.answers(left.value, right.value)
+            case Qualified(), _:
+                raise Unsupported("a condition that the other side does not have")
+            case Residue(), Residue() if self._trees(left.modulus, right.modulus).is_same:
+                turns = over(minus(left.tree, right.tree), left.modulus)
+                return Outcome(agree(turns, node("floor", turns), self._budget), "congruence")
+            case Residue(), _:
+                raise Unsupported("a modulus that the other side does not have")
             case Choice(), _:
                 return self._choice(left, right)
             case Named(), _:
@@ -92,7 +127,7 @@ class Comparison:
                 raise Unsupported("an inequality that cannot be solved")
             case RealSet(), _:
                 other = as_real_set(right, self._budget)
-                return _UNLIKE if other is None else Outcome(same_set(left, other, self._budget), "real_set")
+                return _UNLIKE if other is None else self._real_sets(left, other)
             case Collection(), Collection():
                 return self._unordered(left, right)
             case Matrix(), Matrix():
@@ -147,14 +182,28 @@ class Comparison:
         if left.unit != PERCENT or right.unit or left.tree in _INFINITE:
             return outcome
         if outcome.is_same:
-            return Outcome(True, "percent_as_number")
-        as_fraction = self._trees(over(left.tree, number(100)), right.tree)
-        return Outcome(True, "percent_as_fraction") if as_fraction.is_same else outcome
+            return _all_of([outcome], "percent_as_number")
+        if right.tree in _INFINITE:
+            return outcome
+        as_fraction = self._trees(left.tree, node("multiply", right.tree, number(100)))
+        return _all_of([as_fraction], "percent_as_fraction") if as_fraction.is_same else outcome
+
+    def _real_sets(self, left: RealSet, right: RealSet) -> Outcome:
+        shapes = (
+            [(part.includes_low, part.includes_high) for part in side.intervals] for side in (left, right)
+        )
+        if next(shapes) != next(shapes):
+            return Outcome(False, "real_set")
+        first, second = (
+            [Scalar(end) for part in side.intervals for end in (part.low, part.high)]
+            for side in (left, right)
+        )
+        return self._ordered(first, second, "real_set")
 
     def _trees(self, left: Node, right: Node) -> Outcome:
         if left in _INFINITE or right in _INFINITE:
             return Outcome(left == right, "exact")
-        if _is_short_integer(left) and _is_short_integer(right):  # as most answers are
+        if _is_short_integer(left) and _is_short_integer(right) and not isinstance(self._tolerance, float):
             self._budget.spend()
             return Outcome(int(left.text) == int(right.text), "exact")
         difference = minus(left, right)
@@ -167,6 +216,8 @@ class Comparison:
                 return Outcome(True, "same_text")
             return Outcome(True, "exact")
         is_same = is_zero(difference, self._budget)
+        if not is_same and self._tolerance != "none" and is_close(left, right, self._tolerance, self._budget):
+            return Outcome(True, "rounded" if self._tolerance == "rounded" else "relative_tolerance")
         is_rational = all(part.op in _RATIONAL_OPS for part in walk(difference)) or all(
             map(self._is_rational, (left, right))
         )
@@ -185,21 +236,24 @@ class Comparison:
         letter = right.letter if isinstance(right, Choice) else spelling_of(right).upper()
         if len(letter) == 1 and letter.isalpha():
             return Outcome(left.letter == letter, "choice")
+        if left.has_unread_text:
+            raise Unsupported("an option whose text cannot be read")
         return _UNLIKE if left.content is None else self.answers(left.content, right)
 
     def _named(self, left: Named, right: Value) -> Outcome:
-        if isinstance(right, Collection) and (assigned := _as_assignment(right)):
-            if isinstance(left.value, Collection) and len(left.names) == 1 and _are_indexed(assigned.names):
-                return self.answers(left.value, Collection(tuple(_entries(assigned)), counts_repeats=True))
+        if isinstance(right, Collection) and (assigned := as_assignment(right)):
+            if isinstance(left.value, Collection) and len(left.names) == 1 and are_roots(assigned.names):
+                return self.answers(left.value, Collection(tuple(entries(assigned)), counts_repeats=True))
             right = assigned
         if isinstance(right, Named):
+            right = right if left.names == right.names else named_like(right, left)
             if left.names == right.names:
                 return self.answers(left.value, right.value)
-            if sorted(left.names) == sorted(right.names) and len(_entries(left)) == len(
-                _entries(right)
-            ) == len(left.names):
-                by_name = dict(zip(right.names, _entries(right), strict=True))
-                return self._ordered(_entries(left), [by_name[name] for name in left.names], "tuple")
+            if sorted(left.names) == sorted(right.names) and len(entries(left)) == len(entries(right)) == len(
+                left.names
+            ):
+                by_name = dict(zip(right.names, entries(right), strict=True))
+                return self._ordered(entries(left), [by_name[name] for name in left.names], "tuple")
         if not isinstance(right, Named | Condition):
             return self.answers(left.value, right)
         first, second = as_condition(left), right if isinstance(right, Condition) else as_condition(right)
@@ -238,10 +292,24 @@ class Comparison:
 
     def _unordered(self, left: Collection, right: Collection) -> Outcome:
         for one, other in ((left, right), (right, left)):
-            # x = 1, y = 2 against (1, 2)
-            is_one_tuple = len(other.items) == 1 and isinstance(other.items[0], Tuple)
-            if is_one_tuple and (assigned := _as_assignment(one)):
+            if not (assigned := as_assignment(one)):
+                continue
+            if len(other.items) == 1 and isinstance(other.items[0], Tuple):  # x = 1, y = 2 against (1, 2)
                 return self.values(assigned.value, other.items[0])
+            if not are_roots(assigned.names) and not any(isinstance(item, Named) for item in other.items):
+                in_order = self._ordered(entries(assigned), other.items, "tuple")
+                if not in_order.is_same and self._as_sets(left, right).is_same:
+                    raise Unsupported("named values in another order than the list's")
+                return in_order
+        return self._as_sets(left, right)
+
+    def _as_sets(self, left: Collection, right: Collection) -> Outcome:
+        if all(
+            isinstance(item, Scalar) and _is_short_integer(item.tree) for item in left.items + right.items
+        ):
+            tally = Counter if left.counts_repeats and right.counts_repeats else set
+            if tally(left.items) == tally(right.items):  # A long range would use up the budget.
+                return Outcome(True, "set")
         if not (left.counts_repeats and right.counts_repeats):
             pairs = ((left, right), (right, left))
             return _all_of(
@@ -297,32 +365,6 @@ def is_sentence(value: Value) -> bool:
 
 def _cells(matrix: Matrix) -> list[Value]:
     return [cell for row in matrix.rows for cell in row]
-
-
-def _entries(named: Named) -> Sequence[Value]:
-    return named.value.items if isinstance(named.value, Tuple) else (named.value,)
-
-
-def _as_assignment(collection: Collection) -> Named | None:
-    """`y = 2, x = 1` as `(x, y) = (1, 2)`. Only coordinates have an order other than the written one."""
-    named = [item for item in collection.items if isinstance(item, Named) and len(item.names) == 1]
-    names = {item.names[0] for item in named}
-    if not collection.counts_repeats or len(names) != len(collection.items):
-        return None
-    if any(names <= set(run) for run in _COORDINATES) or _are_indexed(names):
-        named.sort(key=lambda item: item.names)
-    return Named(tuple(item.names[0] for item in named), Tuple(tuple(item.value for item in named), "()"))
-
-
-def _are_indexed(names: Iterable[str]) -> bool:
-    stems = {name.partition("_")[:2] for name in names}
-    return len(stems) == 1 and stems.pop()[1] == "_"
-
-
-def as_condition(named: Named) -> Condition | None:
-    if len(named.names) == 1 and isinstance(named.value, Scalar) and named.value.tree not in _INFINITE:
-        return Condition(minus(symbol(named.names[0]), named.value.tree), "=")
-    return None
 
 
 def _letter_as_unit(bare: Scalar, other: Scalar) -> Scalar:

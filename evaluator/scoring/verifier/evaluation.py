@@ -60,6 +60,7 @@ class Evaluation:
         self.weight = 0
         # The widest ball that was taken for zero because it held zero.
         self.doubt: Any = None
+        self._indices: dict[str, Number] = {}
 
     def value(self, tree: Node) -> Number:
         op = tree.op
@@ -68,6 +69,10 @@ class Evaluation:
             return exact(tree.text)
         if op == "symbol":
             return self._point[tree.text]
+        if op == "index":
+            return self._indices[tree.text]
+        if op in ("sum", "prod"):
+            return self._series(op, *tree.args)
         arguments = [self.value(argument) for argument in tree.args]
         if op in ("add", "multiply"):
             result = arguments[0]
@@ -85,6 +90,27 @@ class Evaluation:
             return value
         real, imaginary = self._zeroed(value.real), self._zeroed(value.imag)
         return fmpq(0) if real.is_zero() and imaginary.is_zero() else acb(real, imaginary)
+
+    def _series(self, op: str, index: Node, low: Node, high: Node, term: Node) -> Number:
+        first, last = self.value(low), self.value(high)
+        if not all(is_exact(bound) and bound.q == 1 for bound in (first, last)) or last < first:
+            raise Undefined("a sum or a product whose bounds are not whole numbers in order")
+        result, outer = fmpq(int(op == "prod")), self._indices
+        for place in range(int(first.p), int(last.p) + 1):
+            self._indices = outer | {index.text: fmpq(place)}
+            result = self._combine("add" if op == "sum" else "multiply", result, self.value(term))
+        self._indices = outer
+        return result
+
+    def _extreme(self, op: str, values: tuple[Number, ...]) -> Number:
+        best = values[0]
+        for value in values[1:]:
+            order = self._sign(self.settled(self._combine("add", value, -best)))
+            if order is None:
+                raise Undefined("an order among complex numbers")
+            if order == (1 if op == "max" else -1):
+                best = value
+        return best
 
     def _zeroed(self, part: Any) -> Any:
         if part.is_zero() or not part.contains(0):
@@ -163,6 +189,8 @@ class Evaluation:
                 return self._factorial(arguments[0])
             case "double_factorial":
                 return self._double_factorial(arguments[0])
+            case "max" | "min":
+                return self._extreme(tree.op, arguments)
             case "binomial":
                 return self._binomial(*arguments)
         return self._elementary(tree.op, tree.args[0], arguments[0])

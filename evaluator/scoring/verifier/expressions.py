@@ -1,18 +1,36 @@
 """Parsing arithmetic, by recursive descent."""
 
+import re
 from abc import ABC, abstractmethod
+from itertools import pairwise
 
 from evaluator.scoring.verifier.cursor import Cursor
 from evaluator.scoring.verifier.limits import Unsupported
 from evaluator.scoring.verifier.literals import parse_number, take_digit
 from evaluator.scoring.verifier.tokens import Token
-from evaluator.scoring.verifier.tree import INFINITY, ONE, PI, Node, node, number, over, symbol, walk
+from evaluator.scoring.verifier.tree import (
+    INFINITY,
+    ONE,
+    PI,
+    Node,
+    minus,
+    node,
+    number,
+    over,
+    rewrite,
+    symbol,
+    variables,
+    walk,
+)
 from evaluator.scoring.verifier.vocabulary import CURRENCIES, TRIGONOMETRIC
 
 _SIGNS = {"+": "", "-": "negate", "pm": "plus_minus", "mp": "minus_plus"}
 _FENCES = {"lvert": ("rvert", "abs"), "lfloor": ("rfloor", "floor"), "lceil": ("rceil", "ceil")}
 _DECORATIONS = ("overline", "vec", "hat", "angle", "triangle")
-_STARTS_FACTOR = frozenset({"(", "[", "{", "frac", "binom", "pi", *_FENCES, *_DECORATIONS})
+_STARTS_FACTOR = frozenset(
+    {"(", "[", "{", "frac", "binom", "pi", "sum", "prod", "max", "min", *_FENCES, *_DECORATIONS}
+)
+_FUNCTION_LETTERS = ("g", "F", "G", "P", "Q", "S", "T", "phi", "sigma", "tau")
 _LONGEST_NAME = 16
 _I = Node("constant", text="i")
 _LOGARITHM_BASES = {
@@ -64,9 +82,9 @@ class ExpressionParser(Cursor, ABC):
                 or (token.text == "|" and not self._open_bars)
             )
         if token.kind == "number":  # Two numbers side by side are not a product.
-            return self.tokens[self.position - 1].text in (")", "!", "pi") or (
-                self.op(1) == "^" and self.tokens[self.position - 1].kind != "number"
-            )
+            previous = self.tokens[self.position - 1]
+            leads_on = self.op(1) == "^" or self.op(1) in _FENCES or self.peek(1).kind == "function"
+            return previous.text in (")", "!", "pi") or (leads_on and previous.kind != "number")
         return token.kind in ("symbol", "function")
 
     def _factor(self) -> Node:
@@ -125,6 +143,10 @@ class ExpressionParser(Cursor, ABC):
         if op := self.accept("frac", "binom"):
             top, bottom = self._argument(), self._argument()
             return over(top, bottom) if op == "frac" else node("binomial", top, bottom)
+        if op := self.accept("sum", "prod"):
+            return self._series(op)
+        if op := self.accept("max", "min"):
+            return self._extreme(op)
         if op := self.accept("pi", "infty"):
             return PI if op == "pi" else INFINITY
         if op := self.accept(*CURRENCIES):
@@ -153,6 +175,31 @@ class ExpressionParser(Cursor, ABC):
         with self.nested():
             return take_digit(self) if self.peek().kind == "number" else self._atom()
 
+    def _series(self, op: str) -> Node:
+        """Parses a sum or a product over a range. Its index is no variable."""
+        self.expect("_")
+        self.expect("{")
+        if self.peek().kind != "symbol":
+            raise self.unexpected()
+        index = Node("index", text=self.take().text)
+        self.expect("=")
+        low = self.sum()
+        self.expect("}")
+        self.expect("^")
+        high, term = self._argument(), self._signed_term()
+        if any(re.search(rf"[_(].*{index.text}", name) for name in variables(term)):
+            raise Unsupported("a sum over a sequence that is not known")
+        term = rewrite(term, lambda part: index if part.text == index.text and not part.args else part)
+        return node(op, index, low, high, term)
+
+    def _extreme(self, op: str) -> Node:
+        argument = self._atom()
+        if argument.op == "symbol":  # It is that of a set with a name.
+            return symbol(f"{op} {argument.text}")
+        if argument.op not in ("tuple", "set") or not argument.args:
+            raise Unsupported(f"\\{op} of what is not a list")
+        return node(op, *argument.args)
+
     def _symbol(self) -> Node:
         starts_item = self.position == 0 or self.tokens[self.position - 1].text in (",", ";", "and", "or")
         name = self.take().text
@@ -160,25 +207,57 @@ class ExpressionParser(Cursor, ABC):
             return self._atom()
         if name == "Delta" and self.peek().kind == "symbol":  # a change in
             name += f" {self.take().text}"
+        name += self._primes()
         if self.accept("_"):
-            name += "_" + self._subscript()
-        while self.accept("'"):
-            name += "'"
+            stem = name.rstrip("'")
+            name = f"{stem}_{self._subscript()}{name[len(stem) :]}{self._primes()}"
         if name == "C" and self.op() == "(" and self.op(2) == "," and self.op(4) == ")":
             return self._call("binomial", self.enclosed())
-        inverse = [self.peek(offset).text for offset in range(6)] == ["^", "{", "-", "1", "}", "("]
-        if inverse and name in ("f", "g", "h"):
+        if name in ("f", "g", "h") and [self.peek(offset).text for offset in range(6)] == list("^{-1}("):
             name, self.position = f"{name}^-1", self.position + 5
+        if self.op() == "(" and (applied := self._applied(name, starts_item)):
+            return applied
+        return Node("constant", text=name) if name in ("e", "i") else symbol(name)
+
+    def _primes(self) -> str:
+        primes = ""
+        while self.accept("'"):
+            primes += "'"
+        return primes
+
+    def _applied(self, name: str, starts_item: bool) -> Node | None:
+        """Parses the brackets after a name as its argument, as in I(0). Returns None if they are a factor."""
         inside = self._in_brackets()
-        # f(2) and a leading P(x) = are names, where x(2) and x(y + 1) = are products.
         is_simple = all(token.kind in ("symbol", "number") or token.text == "," for token in inside)
-        is_leading = starts_item and self.op(len(inside) + 2) == "="
+        after = self.op(len(inside) + 2)
         is_function = name[0] in "fg" or name[0].isupper() or all(token.kind != "symbol" for token in inside)
+        if name == "Gamma" and after != "=":
+            return node("factorial", minus(self._atom(), ONE))
+        if name == "zeta" and inside and inside[0].kind == "number" and len(inside) == 1:
+            raise Unsupported("a value of the zeta function")
+        is_value = len(inside) == 1 and is_simple and name not in ("e", "i", inside[0].text)
         if inside and (
-            (is_leading and (is_simple or is_function)) or (is_simple and len(inside) < 4 and name[0] in "fg")
+            (starts_item and after == "=" and (is_simple or is_function))
+            or (is_simple and len(inside) < 4 and name[0] in "fg")
+            or (is_value and (after != "^" or inside[0].text in ("0", "1", "t")))
         ):
             return symbol(name + "".join(self.take().text for _ in range(len(inside) + 2)))
-        return Node("constant", text=name) if name in ("e", "i") else symbol(name)
+        if after == "^" or not self._is_function(name):
+            return None
+        # An unknown function stands as a formula that obeys no identity.
+        unknown = symbol(f"{name}()")
+        return node(
+            "invert", node("add", node("power", node("add", self._atom(), unknown), number(3)), unknown)
+        )
+
+    def _is_function(self, name: str) -> bool:
+        """Tells f(x + 1), a step u(t - 1) and F(n + 1) + F(n - 1) from the product a(x + 1)."""
+        if name == "f" or "'" in name or (name in ("u", "H", "delta") and self.peek(1).text == "t"):
+            return True
+        followers = [
+            after.text for token, after in pairwise([*self.tokens, self.tokens[0]]) if token.text == name
+        ]
+        return name in _FUNCTION_LETTERS and len(followers) > 1 and set(followers) == {"("}
 
     def _in_brackets(self) -> list[Token]:
         """The tokens of a short, following `(...)` that has no brackets inside it."""

@@ -1,6 +1,7 @@
 """Whether two expressions agree for all real values of their variables, judged at fixed points."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from hashlib import blake2b
 from itertools import pairwise, product
 
@@ -10,7 +11,17 @@ from evaluator.scoring.verifier.evaluation import Number, OutsideDomain, Point, 
 from evaluator.scoring.verifier.limits import Budget, OutOfWork, OverLimit, Unsupported
 from evaluator.scoring.verifier.numeric import is_zero, sign, value_of
 from evaluator.scoring.verifier.roots import sign_changes
-from evaluator.scoring.verifier.tree import Node, minus, node, over, rational, rewrite, variables, walk
+from evaluator.scoring.verifier.tree import (
+    Node,
+    minus,
+    node,
+    over,
+    rational,
+    rewrite,
+    symbol,
+    variables,
+    walk,
+)
 
 _ENOUGH_POINTS = 3
 _SIGN_PATTERNS = 4  # variables whose every combination of signs is tried
@@ -60,7 +71,7 @@ def constant_ratio(left: Node, right: Node, budget: Budget) -> int:
         if zeros[0] != zeros[1]:
             return 0
         if not zeros[0]:
-            left_there, right_there = _at(left, point), _at(right, point)
+            left_there, right_there = at_point(left, point), at_point(right, point)
             if not agree(node("multiply", left, right_there), node("multiply", right, left_there), budget):
                 return 0
             ratio = over(left_there, right_there)
@@ -69,10 +80,10 @@ def constant_ratio(left: Node, right: Node, budget: Budget) -> int:
     raise Unsupported("a condition that always or never holds")
 
 
-def _at(tree: Node, point: Point) -> Node:
-    return rewrite(
-        tree, lambda part: rational(point[part.text].p, point[part.text].q) if part.op == "symbol" else part
-    )
+def at_point(tree: Node, point: Point) -> Node:
+    """Puts in the values of those variables that the point has."""
+    trees = {symbol(name): rational(value.p, value.q) for name, value in point.items()}
+    return rewrite(tree, lambda part: part if part.args else trees.get(part, part))
 
 
 def _is_defined(tree: Node, point: Point, budget: Budget) -> bool:
@@ -83,6 +94,7 @@ def _is_defined(tree: Node, point: Point, budget: Budget) -> bool:
     return True
 
 
+@lru_cache(maxsize=4096)
 def scatter(name: str, round_: int) -> Number:
     """A fixed number between 1 and 2 that no answer has a reason to single out."""
     digest = blake2b(f"{round_} {name}".encode(errors="replace"), digest_size=2).digest()
@@ -96,7 +108,8 @@ def _points(tree: Node, budget: Budget) -> Iterator[Point]:
         budget.spend(len(names) + size // 4)
         yield {name: scale * scatter(name, round_) for name, scale in zip(names, scales, strict=True)}
     # Whole numbers, for (-1)^n and n!, and for floors on a step.
-    for start in (2, 3, 4, 6, 7, -5):
+    has_series = any(part.op in ("sum", "prod") for part in walk(tree))
+    for start in (2, 3, 4, 6, 7, -5, *((5, 8, 9, 10, 11, 13) if has_series else ())):
         yield {
             name: fmpq(start + 3 * (len(names) - 1 - index) * (start % 3 + 1))
             for index, name in enumerate(names)
@@ -128,15 +141,16 @@ def _scales(tree: Node, count: int) -> Iterator[Sequence[Number]]:
 
 def _corners(tree: Node) -> list[Node]:
     """The arguments at whose zeros the expression may change its formula or its domain."""
-    found = (
-        part.args[0]
-        for part in walk(tree)
-        if part.op in _CORNERED or (part.op == "power" and not _is_whole(part.args[1]))
-    )
+    found = []
+    for part in walk(tree):
+        if part.op in _CORNERED or (part.op == "power" and not is_whole(part.args[1])):
+            found.append(part.args[0])
+        elif part.op in ("max", "min"):
+            found += (minus(*pair) for pair in pairwise(part.args))
     return [argument for argument in dict.fromkeys(found) if variables(argument)]
 
 
-def _is_whole(exponent: Node) -> bool:
+def is_whole(exponent: Node) -> bool:
     return (exponent.args[0] if exponent.op == "negate" else exponent).text.isdigit()
 
 
@@ -144,6 +158,8 @@ def _around_corners(tree: Node, name: str, budget: Budget) -> Iterator[Number]:
     """Points in each stretch between corners, however narrow, and beyond the outermost."""
     places = []
     for argument in _corners(tree)[:_MAX_CORNERS]:
+        if any(part.op == "index" for part in walk(argument)):
+            continue
         try:
             values = [value_of(root, budget) for root in sign_changes(argument, name, budget)]
         except OutOfWork:

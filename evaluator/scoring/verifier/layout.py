@@ -1,14 +1,14 @@
 """Undoing ways of laying an answer out on the page, so that the parser meets one form of each."""
 
 from evaluator.scoring.verifier.limits import Unsupported
-from evaluator.scoring.verifier.tokens import Token
+from evaluator.scoring.verifier.tokens import Token, top_level
 from evaluator.scoring.verifier.units import known_unit
 
 _STACKS = ("cases", "aligned", "align", "gathered")
 
 
 def straighten(tokens: list[Token]) -> list[Token]:
-    return _without_aside(_unit_fraction(_unstacked(tokens)))
+    return _without_aside(_bracketed_modulus(_unit_fraction(_unstacked(tokens))))
 
 
 def _unstacked(tokens: list[Token]) -> list[Token]:
@@ -27,11 +27,35 @@ def _unstacked(tokens: list[Token]) -> list[Token]:
 
 def _unit_fraction(tokens: list[Token]) -> list[Token]:
     r"""A final \frac{\text{km}}{\text{h}} is km/h."""
-    tail = tokens[-7:]
-    shape = ["unit" if token.in_text and known_unit(token.text) else token.text for token in tail]
-    if len(tokens) == len(tail) or shape != ["frac", "{", "unit", "}", "{", "unit", "}"]:
+    if len(tokens) < 8 or tokens[-1].text != "}":
         return tokens
-    return [*tokens[:-7], tail[2]._replace(kind="word"), Token("op", "/"), tail[5]._replace(kind="word")]
+    *_, start, top, bottom = 0, 0, 0, *(index for index, _ in top_level(tokens))
+    if not start or tokens[start].text != "frac":
+        return tokens
+    parts = []
+    for part in (tokens[top + 1 : bottom - 1], tokens[bottom + 1 : -1]):
+        names = [token for token in part if token.kind in ("word", "symbol")]
+        if (
+            not part
+            or part[0] not in names
+            or not all(name.in_text and known_unit(name.text) for name in names)
+        ):
+            return tokens
+        parts.append([token._replace(kind="word") if token in names else token for token in part])
+    return [*tokens[:start], *parts[0], Token("op", "/"), *parts[1]]
+
+
+def _bracketed_modulus(tokens: list[Token]) -> list[Token]:
+    """The brackets of `(mod 7)` mean nothing."""
+    texts = [token.text for token in tokens]
+    for index in reversed(range(1, len(texts))):
+        if (
+            texts[index] in ("mod", "bmod")
+            and texts[index - 1] == "("
+            and texts[index + 2 : index + 3] == [")"]
+        ):
+            tokens = [*tokens[: index - 1], Token("op", "mod"), tokens[index + 1], *tokens[index + 3 :]]
+    return tokens
 
 
 def _without_aside(tokens: list[Token]) -> list[Token]:
@@ -48,7 +72,8 @@ def _without_aside(tokens: list[Token]) -> list[Token]:
         return tokens
     if inside[0].text in ("=", "approx"):
         return before + inside
-    if len(inside) == 1 and inside[0].kind == "word" and known_unit(inside[0].text):
+    is_words = all(token.kind == "word" or token.text in ("/", "^", "2", "3", "h", "s") for token in inside)
+    if inside[0].kind == "word" and inside[0].text != "base" and is_words:
         return before + inside
     if tokens[start].in_text and not before[-1].in_text and inside[0].text != "base":
         if len(inside) == 1 and inside[0].text in ("A", "B", "C", "D", "E"):

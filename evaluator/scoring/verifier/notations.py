@@ -1,11 +1,11 @@
-"""Notations that are not arithmetic: numerals in a base, times of day, nCk and dy/dx."""
+"""Notations that are not arithmetic: numerals in a base, times of day and nCk."""
 
 import re
 from collections.abc import Sequence
 from itertools import pairwise
 
 from evaluator.scoring.verifier.tokens import Token
-from evaluator.scoring.verifier.tree import Node, node, number, symbol
+from evaluator.scoring.verifier.tree import Node, node, number
 from evaluator.scoring.verifier.vocabulary import NUMBER_WORDS
 
 _DIGITS = r"(?P<digits>[0-9A-Za-z]+(?:\.[0-9A-Za-z]+)?)"
@@ -31,10 +31,8 @@ def parse_notation(tokens: Sequence[Token]) -> Node | None:
     if any(left.kind == right.kind == "number" for left, right in pairwise(tokens)):
         return None
     spelling = "".join(token.text for token in tokens)
-    if found := _COMBINATION.fullmatch(re.sub("[{}]", "", spelling)):
+    if "C" in spelling and (found := _COMBINATION.fullmatch(re.sub("[{}]", "", spelling))):
         return node("binomial", *map(number, filter(None, found.groups())))
-    if re.fullmatch(r"frac\{d[a-z]\}\{d[a-z]\}|d[a-z]/d[a-z]", spelling):  # the name of a derivative
-        return symbol(re.sub("frac|[{}/]", "", spelling))
     if any(token.kind == "function" for token in tokens):
         return None
     return _time(spelling.lower()) or _numeral(spelling)

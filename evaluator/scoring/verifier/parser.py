@@ -1,6 +1,7 @@
 """Parsing what surrounds arithmetic: lists, relations, brackets, sets, matrices, units and words."""
 
 import re
+from contextlib import suppress
 
 from evaluator.scoring.verifier.expressions import ExpressionParser
 from evaluator.scoring.verifier.limits import Unsupported
@@ -10,10 +11,13 @@ from evaluator.scoring.verifier.tree import Node, node, number, over, symbol
 from evaluator.scoring.verifier.vocabulary import MONTHS, MULTIPLIERS, NOT_UNITS
 
 _SEPARATORS = (",", ";", "and", "or")
-_RELATIONS = ("=", "approx", "<", "<=", ">", ">=", "!=", "in", "notin")
+_RELATIONS = ("=", "equiv", "approx", "<", "<=", ">", ">=", "!=", "in", "notin")
 _MATRICES = ("pmatrix", "bmatrix", "matrix", "smallmatrix", "array")
 _LEAD_IN = re.compile(r"(?:the )?(?:(?:final |correct )?answer (?:is :|is|:)|option|choice|either) ")
 _DENIAL = re.compile(r"\b(?:wrong|incorrect|maybe|possibly)\b|^is ?n|^is false|not (?:be )?(?:right|correct)")
+_ANOTHER_OPTION = re.compile(
+    r"(?:^|(?:or|and|[,;/]|[Oo]ption|[Cc]hoice) )(?:\( )?[A-Ha-e](?:$| [).:,]| or| and)|(?:^| )[A-H] [).:]"
+)
 _LONGEST_NOTATION = 24
 _LONGEST_LEAD_IN = 6
 
@@ -29,6 +33,18 @@ def parse(tokens: list[Token]) -> Node:
     return tree
 
 
+def _sharing_modulus(items: list[Node]) -> tuple[Node, ...]:
+    r"""In `n \equiv 1, 3 \pmod 4` the last modulus is that of every item."""
+    last = items[-1].args[-1] if items[-1].op == "relation" else items[-1]
+
+    def shared(item: Node) -> Node:
+        if item.op == "relation":
+            return item._replace(args=(*item.args[:-1], shared(item.args[-1])))
+        return item if item.op == "residue" else node("residue", item, last.args[1])
+
+    return tuple(map(shared, items) if last.op == "residue" else items)
+
+
 class _Parser(ExpressionParser):
     def skip_lead_in(self) -> None:
         if self.peek().kind == "word":
@@ -42,17 +58,23 @@ class _Parser(ExpressionParser):
         while separator := self.accept(*_SEPARATORS):
             separators.append(self.accept("and", "or") or separator.replace(";", ","))
             items.append(self._item())
-        return Node("list", tuple(items), " ".join(separators)) if separators else items[0]
+        return Node("list", _sharing_modulus(items), " ".join(separators)) if separators else items[0]
 
     def _item(self) -> Node:
         if choice := self._choice():
             return choice
+        if self.accept("dots"):
+            return node("dots")
         if self.position == 0:
             self.accept("=", "approx")
         operands, relations = [self._union()], []
         while relation := self._relation():
             relations.append(relation)
             operands.append(self._union())
+        if op := self.accept("pmod", "mod", "bmod"):
+            is_remainder = op == "bmod" and "equiv" not in relations
+            operands[-1] = node("remainder" if is_remainder else "residue", operands[-1], self._factor())
+        relations = [relation.replace("equiv", "=") for relation in relations]
         return Node("relation", tuple(operands), " ".join(relations)) if relations else operands[0]
 
     def _relation(self) -> str:
@@ -87,13 +109,22 @@ class _Parser(ExpressionParser):
         return Node("choice", (self._option_text(),), letter.text)
 
     def _option_text(self) -> Node:
-        """All the rest, unless that may name another option."""
-        rest = self.tokens[self.position :]
+        """Parses all the rest, which may name no other option. Where it cannot be read, the letter still counts."""
+        start, rest = self.position, self.tokens[self.position :]
         if _DENIAL.search(" ".join(token.text.lower() for token in rest if token.kind == "word")):
             raise Unsupported("a choice followed by a denial")
-        may_hedge = any(token.text == "or" or token.text.upper() in tuple("ABCDEFGH") for token in rest)
-        with self.nested():
-            return self._item() if may_hedge else self.items()
+        if _ANOTHER_OPTION.search(" ".join(token.text for token in rest)):
+            with self.nested():
+                return self._item()
+        text, self.position = _Parser(rest), start + len(rest)
+        with self.nested(), suppress(Unsupported):
+            text.depth = self.depth
+            tree = text.items()
+            if text.peek().kind == "end":
+                return tree
+        if rest[0].text in ("^", "*", "/", "_") or any(token.text == "or" for token in rest):
+            raise Unsupported("a choice followed by arithmetic or an alternative")
+        return node("unread")
 
     def _union(self) -> Node:
         operands, operators = [self._ratio()], []
@@ -159,6 +190,8 @@ class _Parser(ExpressionParser):
             return self.take().text
         if is_first:
             return ""
+        if self.op() == "/" and self.op(1) == "(" and self.peek(2).in_text and self.tokens[-1].text == ")":
+            del self.tokens[-1], self.tokens[self.position + 1]  # as in J/(mol K)
         if self.op() in ("/", "*", "-") and self.peek(1).kind in ("word", "symbol"):
             return ("/ " if self.take().text == "/" else "") + self.take().text
         if self.accept("^"):

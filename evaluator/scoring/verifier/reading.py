@@ -4,12 +4,23 @@ import re
 from itertools import product
 
 from evaluator.scoring.verifier import real_sets
-from evaluator.scoring.verifier.limits import MAX_PLUS_MINUS, Budget, OverLimit, Unsupported
+from evaluator.scoring.verifier.evaluation import is_exact
+from evaluator.scoring.verifier.limits import MAX_PLUS_MINUS, MAX_PROGRESSION, Budget, OverLimit, Unsupported
 from evaluator.scoring.verifier.lists import read_list
+from evaluator.scoring.verifier.numeric import value_of
 from evaluator.scoring.verifier.phrases import read_phrase
 from evaluator.scoring.verifier.relations import read_relation
 from evaluator.scoring.verifier.scalars import read_scalar
-from evaluator.scoring.verifier.tree import INFINITY, Node, node, symbol, walk
+from evaluator.scoring.verifier.tree import (
+    INFINITY,
+    MINUS_INFINITY,
+    Node,
+    node,
+    number,
+    symbol,
+    variables,
+    walk,
+)
 from evaluator.scoring.verifier.values import (
     Choice,
     Collection,
@@ -18,16 +29,23 @@ from evaluator.scoring.verifier.values import (
     Numeral,
     Ratio,
     RealSet,
+    Residue,
+    Scalar,
     Time,
     Tuple,
     Value,
 )
 
+_DOTS = node("dots")
+_LARGEST_INTEGER_BITS = 8192
 _SIGNS = ("plus_minus", "minus_plus")
 _SETS = ("set", "set_builder", "set_operation", "reals")
 
 
 def read_value(tree: Node, budget: Budget) -> Value:
+    if tree.op == "list" and _DOTS in tree.args:
+        entries = _progression(tree.args, budget)
+        tree = Node("list", entries, " ".join("," * len(entries[1:])))
     entries = tree.args if tree.op == "list" else (tree,)
     items: list[Value] = []
     separators: list[str] = []
@@ -36,6 +54,33 @@ def read_value(tree: Node, budget: Budget) -> Value:
         items += (_read(reading, budget) for reading in readings)
         separators += [separator, *("and" if "!=" in entry.text else "or" for _ in readings[1:])]
     return items[0] if len(items) == 1 else read_list(items, separators[1:], budget)
+
+
+def _progression(entries: tuple[Node, ...], budget: Budget) -> tuple[Node, ...]:
+    """Fills in `1, 2, ..., 9`. A step other than 1 must be shown twice, as `2, 4, ..., 64` may be doubling."""
+    if _DOTS not in entries:
+        return entries
+    gap = entries.index(_DOTS)
+    before, after = (
+        [_integer(entry, budget) for entry in side] for side in (entries[:gap], entries[gap + 1 :])
+    )
+    step = before[1] - before[0] if len(before) > 1 else 1
+    if not before or not after or not step or (abs(step) != 1 and len(before) + len(after) < 4):
+        raise Unsupported("dots that stand for no certain numbers")
+    if abs(after[-1] - before[0]) > MAX_PROGRESSION * abs(step):
+        raise OverLimit(f"dots that stand for more than {MAX_PROGRESSION:,} numbers")
+    terms = list(range(before[0], after[-1] + step, step))
+    if terms[: len(before)] != before or terms[-len(after) :] != after or len(terms) < len(entries) - 1:
+        raise Unsupported("dots that stand for no certain numbers")
+    return tuple(number(term) if term >= 0 else node("negate", number(-term)) for term in terms)
+
+
+def _integer(tree: Node, budget: Budget) -> int:
+    tree = read_scalar(tree).tree
+    value = None if variables(tree) or tree in (INFINITY, MINUS_INFINITY) else value_of(tree, budget)
+    if value is None or not is_exact(value) or value.q != 1 or value.height_bits() > _LARGEST_INTEGER_BITS:
+        raise Unsupported("dots or a remainder among what are not whole numbers of a usual size")
+    return int(value.p)
 
 
 def _both_signs(tree: Node, budget: Budget) -> list[Node]:
@@ -87,8 +132,18 @@ def _read(tree: Node, budget: Budget) -> Value:
         case "tuple":
             return _tuple(tree, budget)
         case "set":
-            entries = (reading for entry in tree.args for reading in _both_signs(entry, budget))
+            entries = (
+                reading for entry in _progression(tree.args, budget) for reading in _both_signs(entry, budget)
+            )
             return Collection(tuple(_read(entry, budget) for entry in entries), counts_repeats=False)
+        case "residue":
+            residue, modulus = (read_scalar(part).tree for part in tree.args)
+            return Residue(residue, modulus)
+        case "remainder":
+            dividend, divisor = (_integer(part, budget) for part in tree.args)
+            if divisor <= 0:
+                raise Unsupported("a remainder by what is not positive")
+            return Scalar(number(dividend % divisor))
         case "reals":
             return real_sets.REALS
         case "set_builder":
@@ -114,7 +169,10 @@ def _read(tree: Node, budget: Budget) -> Value:
 
 
 def _choice(tree: Node, budget: Budget) -> Choice:
-    content = _read(tree.args[0], budget) if tree.args else None
+    try:
+        content = _read(tree.args[0], budget) if tree.args else None
+    except Unsupported:
+        return Choice(tree.text.upper(), None, has_unread_text=True)
     if isinstance(content, Choice):
         raise Unsupported("one choice after another")
     return Choice(tree.text.upper(), content)

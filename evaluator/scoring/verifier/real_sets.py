@@ -85,15 +85,6 @@ def intersection(sets: Iterable[RealSet], budget: Budget) -> RealSet:
     return complement(union(map(complement, sets), budget))
 
 
-def same_set(left: RealSet, right: RealSet, budget: Budget) -> bool:
-    return len(left.intervals) == len(right.intervals) and all(
-        (a.includes_low, a.includes_high) == (b.includes_low, b.includes_high)
-        and order(a.low, b.low, budget) == 0
-        and order(a.high, b.high, budget) == 0
-        for a, b in zip(left.intervals, right.intervals, strict=True)
-    )
-
-
 def solve(left: Node, relation: str, right: Node, name: str, budget: Budget) -> RealSet:
     """The values of the one variable for which `left relation right` holds, by a chart of signs."""
     signs = _SIGNS[relation]

@@ -71,6 +71,8 @@ def _equalities(sides: Sequence[Value], relations: Sequence[str], budget: Budget
         left, right = _finite(_trees(sides))
         if variables(minus(left, right)) and not agree(left, right, budget):
             return Condition(minus(left, right), "=")
+        if "symbol" in (left.op, right.op) or (left == right and variables(left)):
+            raise Unsupported("an equation that always holds")
     return _chain(sides, relations, budget)
 
 

@@ -18,6 +18,7 @@ _ARITHMETIC = frozenset(
         "power",
         "double_factorial",
         "conjugate",
+        *("sum", "prod", "index", "max", "min"),
         *FUNCTIONS.values(),
     }
 )

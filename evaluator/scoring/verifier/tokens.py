@@ -1,6 +1,7 @@
 """Cutting an answer into tokens, and dropping what is only styling."""
 
 import re
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from evaluator.scoring.verifier import vocabulary
@@ -15,16 +16,20 @@ class Token(NamedTuple):
     text: str
     spaced: bool = False  # a space stands before it
     in_text: bool = False  # it is inside \text{...}
+    set_off: bool = False  # the space before it is typeset, as \, is
 
 
 _SCAN = re.compile(
     r"(?P<space>(?:[\s~]|\\[,;:>\s]|\\(?:hspace\*?|phantom) ?(?:\{[^{}]*\}|[-+0-9]))+)"
-    r"|(?P<nothing>\\[!()\[\]/]|\\(?:text)?color\{[^{}]*\}|\\(?:left|right)\s*\.|[\"`])"
+    r"|(?P<nothing>\\[!()\[\]/]|\\(?:text)?color\{[^{}]*\}|\\(?:left|right)\s*\.|[\"`]"
+    r"|(?:np|numpy|math|sympy|sp)\.(?=[a-z]))"
+    r"|(?P<primes>\^\s*(?:\{(?:\s*\\prime)+\s*\}|\\prime))"
+    r"|(?P<angstrom>\\AA\b|Å|\\(?:mathring|r|(?:overset|stackrel)\{\\circ\}) ?\{(?:A|\\(?:text|mathrm)\{A\})\})"
     r"|(?P<number>[0-9]|\.(?=[0-9]|\\(?:overline|bar|dot)))"
     r"|(?P<meridiem>[aApP]\.\s?[mM]\b\.?)"
     r"|(?P<letters>log(?:10|2)(?=\()|[^\W\d_]+)"
     r"|(?P<side>\\(?:left|right)\s*(?:\||\\vert))"
-    r"|(?P<row>\\\\(?:\[[0-9.]+[a-z]{2}\])?)"
+    r"|(?P<row>(?:\\\\\s*(?:\[[0-9.]+[a-z]{2}\])?|\\(?:newline|par|cr)\b\s*)++)"
     r"|\\(?P<environment>begin|end)\s*\{(?P<name>[a-zA-Z]+)\*?\}(?:(?<=array\})\s*\{[lcr| ]*\})?"
     r"|\\mathbb\s*(?:\{\s*(?P<set>[A-Z])\s*\}|(?P<bare_set>[A-Z]))"
     r"|\\(?P<command>[a-zA-Z]+|[$%&])"
@@ -44,6 +49,11 @@ _OUTSIDE = re.compile(
 _EXPONENT = re.compile(r"[eE][-+]?[0-9]+(?![0-9]*[.a-zA-Z_][0-9a-zA-Z{])")
 _ORDINAL = re.compile(r"(?:\^\{?)?(?:\\(?:text|mathrm|textrm|mbox)\{ ?)?(?:st|nd|rd|th)\b")
 _ONE_QUOTED = re.compile(r"""\[\s*(['"])((?:(?!\1).)+)\1\s*\]""", re.DOTALL)
+_PYTHON_POINT = re.compile(r"\.(?=[-+*/)]|[eE][-+]?[0-9])")
+_PYTHON_LOG = re.compile(r"\b(?:np|numpy|math|sympy|sp)\.log(?=\()")
+_SINGLE_BACKSLASH = re.compile(r"(?<!\\)\\(?:\\\\)*+(?!\\)")
+_DOUBLED = re.compile(r"(?<!\\)\\\\(?=[a-zA-Z]{2}|[%${}(),!])")
+_TRAILING = frozenset((".", ",", "quad", "row", "square", "blacksquare", "qed"))
 _TAKES_ARGUMENT = ("^", "_", "frac", "binom", "sqrt")
 _OPENING, _CLOSING = ("(", "[", "\\{", "langle"), (")", "]", "\\}", "rangle")
 
@@ -55,14 +65,38 @@ def tokenize(answer: str) -> list[Token]:
     text = as_latex(answer).strip()
     if listed := _ONE_QUOTED.fullmatch(text):  # A list of one, as Python or JSON prints it.
         text = listed[2].replace("\\\\", "\\")
-    if bold := re.fullmatch(r"\*\*(.+)\*\*\.?", text, re.DOTALL):
+    if "\\\\" in text:
+        text = _undoubled(text)
+    if ".log(" in text:
+        text = _PYTHON_LOG.sub("ln", text)
+    if text.startswith("**") and (bold := re.fullmatch(r"\*\*(.+)\*\*\.?", text, re.DOTALL)):
         text = bold[1]
-    if vector := re.fullmatch(r"<([^<>=]+,[^<>=]+)>", text):
+    if text.startswith("<") and (vector := re.fullmatch(r"<([^<>=]+,[^<>=]+)>", text)):
         text = f"\\langle {vector[1]}\\rangle"
     tokens = _Tokenizer(text).run()
-    while tokens and tokens[-1][:2] in (("op", "."), ("op", ","), ("op", "quad")):
+    while tokens and tokens[-1].kind == "op" and tokens[-1].text in _TRAILING:
         tokens.pop()
-    return tokens
+    return tokens[1:] if tokens and tokens[0][:2] == ("op", "row") else tokens
+
+
+def _undoubled(text: str) -> str:
+    """Undoes the escaping of a model that was writing JSON. In an environment, two backslashes end a row."""
+    if not _SINGLE_BACKSLASH.search(text) and _DOUBLED.search(text):
+        return text.replace("\\\\", "\\")
+    return text if "\\begin" in text else _DOUBLED.sub(r"\\", text)
+
+
+def top_level(tokens: Sequence[Token]) -> Iterator[tuple[int, Token]]:
+    """Yields the tokens that stand in no bracket, and each outermost opening bracket, with their places."""
+    depth = 0
+    for index, token in enumerate(tokens):
+        if depth == 0:
+            yield index, token
+        if token.kind == "op":
+            if token.text in (*_OPENING, "{") or token.text.startswith("begin "):
+                depth += 1
+            elif token.text in (*_CLOSING, "}") or token.text.startswith("end "):
+                depth = max(0, depth - 1)
 
 
 class _Tokenizer:
@@ -70,7 +104,7 @@ class _Tokenizer:
         self._text = text
         self._position = 0
         self._tokens: list[Token] = []
-        self._spaced = self._in_text = False
+        self._spaced = self._in_text = self._set_off = False
         self._bracket_depth = 0
         self._pending_mode: bool | None = None  # set between \text or \mathbf and its brace
         self._braces: list[tuple[bool, bool]] = []  # is it kept, and was it text around it
@@ -80,7 +114,7 @@ class _Tokenizer:
             self._position = found.end()
             match found.lastgroup:
                 case "space":
-                    self._spaced = True
+                    self._spaced, self._set_off = True, self._in_text or not found[0].isspace()
                 case "number":
                     self._number(found.start())
                 case "letters":
@@ -89,6 +123,11 @@ class _Tokenizer:
                     self._operator(_RESPELT.get(found[0], found[0]))
                 case "command":
                     self._command(found["command"])
+                case "primes":
+                    for _ in range(found[0].count("prime")):
+                        self._emit("op", "'")
+                case "angstrom":
+                    self._emit("word", "angstrom")
                 case "meridiem":
                     self._emit("word", found[0][0].lower() + "m")
                 case "side":
@@ -106,8 +145,8 @@ class _Tokenizer:
     def _emit(self, kind: Kind, text: str) -> None:
         if len(self._tokens) >= MAX_TOKENS:
             raise OverLimit(f"more than {MAX_TOKENS:,} tokens")
-        self._tokens.append(Token(kind, text, self._spaced, self._in_text))
-        self._spaced, self._pending_mode = False, None
+        self._tokens.append(Token(kind, text, self._spaced, self._in_text, self._set_off))
+        self._spaced, self._set_off, self._pending_mode = False, False, None
 
     def _is_argument(self) -> bool:
         return bool(self._tokens) and self._tokens[-1].text in _TAKES_ARGUMENT
@@ -120,7 +159,11 @@ class _Tokenizer:
             found = found or _IN_BRACKETS.match(self._text, start)
         assert found is not None
         self._position = max(found.end(), start + 1)
-        digits = re.sub(r"[^0-9.]", "", self._text[start : self._position])
+        digits = self._text[start : self._position]
+        if not digits.isdecimal():
+            digits = re.sub(r"[^0-9.]", "", digits)
+        elif _PYTHON_POINT.match(self._text, self._position):  # as in -3./2
+            self._position += 1
         exponent = None if self._is_argument() else _EXPONENT.match(self._text, self._position)
         if exponent and not self._is_euler(digits, exponent[0]):
             digits, self._position = digits + exponent[0].lower(), exponent.end()
@@ -160,7 +203,7 @@ class _Tokenizer:
             self._pending_mode = name in vocabulary.TEXT_COMMANDS
         elif name in vocabulary.FUNCTIONS:
             self._emit("function", vocabulary.FUNCTIONS[name])
-        elif name.removeprefix("var") in vocabulary.GREEK or name == "ell":
+        elif name.removeprefix("var") in vocabulary.GREEK or name in ("ell", "hbar"):
             self._emit("symbol", name.removeprefix("var"))
         elif name in ("$", "textdollar", "dollar"):
             self._emit("op", "$")

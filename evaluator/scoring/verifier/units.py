@@ -5,17 +5,19 @@ from collections import Counter
 from collections.abc import Sequence
 
 from evaluator.scoring.verifier.limits import Unsupported
-from evaluator.scoring.verifier.vocabulary import NOT_UNITS, UNIT_EXPANSIONS, UNIT_POWERS, UNITS
+from evaluator.scoring.verifier.vocabulary import NOT_UNITS, UNIT_EXPANSIONS, UNIT_POWERS, UNIT_SYMBOLS, UNITS
 
 Unit = frozenset[tuple[str, int]]
 NO_UNIT: Unit = frozenset()
 PERCENT: Unit = frozenset({("percent", 1)})
 
-_MEASURES = frozenset(UNITS.values())
+_MEASURES = frozenset({*UNITS.values(), *UNIT_SYMBOLS.values()})
 _SCALES = frozenset({("c", 1), ("f", 1)})
 
 
 def known_unit(word: str) -> str | None:
+    if symbol := UNIT_SYMBOLS.get(word) or UNITS.get(word):
+        return symbol
     lower = word.lower()
     return UNITS.get(lower) or (UNITS.get(lower.removesuffix("s")) if len(lower) > 2 else None)
 
@@ -24,7 +26,8 @@ def read_unit(parts: Sequence[str]) -> Unit:
     """`parts` are words, "/" and powers such as "^2"."""
     powers: Counter[str] = Counter()
     sign, next_power, last = 1, 1, None
-    for part in map(str.lower, parts):
+    for written in parts:
+        part = written.lower()
         if part in ("/", "per"):
             sign = -1
         elif part.startswith("^") or part in ("squared", "cubed"):
@@ -33,8 +36,8 @@ def read_unit(parts: Sequence[str]) -> Unit:
             powers[last] += sign * ((UNIT_POWERS.get(part) or int(part[1:])) - 1)
         elif part in UNIT_POWERS:
             next_power = UNIT_POWERS[part]
-        elif part not in ("of", "the", "a", "an"):
-            last = known_unit(part) or _noun(part)
+        elif written == "A" or part not in ("of", "the", "a", "an"):
+            last = known_unit(written) or _noun(part)
             for name, power in UNIT_EXPANSIONS.get(last, {last: 1}).items():
                 powers[name] += sign * power * next_power
             next_power = 1

@@ -1,8 +1,10 @@
 """What an answer means: one of these types."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, is_dataclass, replace
+from typing import Any
 
-from evaluator.scoring.verifier.tree import Node
+from evaluator.scoring.verifier.tree import Node, rewrite, variables
 from evaluator.scoring.verifier.units import NO_UNIT, Unit
 
 
@@ -23,6 +25,7 @@ class Words:
 class Choice:
     letter: str
     content: "Value | None"
+    has_unread_text: bool = False
 
 
 @dataclass(frozen=True)
@@ -97,8 +100,26 @@ class Condition:
     relation: str
 
 
+@dataclass(frozen=True)
+class Residue:
+    """All the integers that are congruent to one."""
+
+    tree: Node
+    modulus: Node
+
+
+@dataclass(frozen=True)
+class Qualified:
+    """A value with a condition after it, as in `2a for some a > 0`. The condition is kept as it was spelt."""
+
+    value: "Value"
+    condition: tuple[str, ...]
+
+
 Value = (
     Scalar
+    | Residue
+    | Qualified
     | Words
     | Choice
     | Numeral
@@ -111,3 +132,46 @@ Value = (
     | Named
     | Condition
 )
+
+
+def parts_of(value: Any) -> Iterator[Any]:
+    """Yields a value, the values inside it, and their trees."""
+    yield value
+    if not isinstance(value, Node):
+        for part in (
+            value if isinstance(value, tuple) else vars(value).values() if is_dataclass(value) else ()
+        ):
+            yield from parts_of(part)
+
+
+def variables_in(value: Value) -> set[str]:
+    return {name for part in parts_of(value) if isinstance(part, Node) for name in variables(part)}
+
+
+def names_in(value: Value) -> set[str]:
+    """Returns its variables, and the names that it gives."""
+    return variables_in(value).union(*(part.names for part in parts_of(value) if isinstance(part, Named)))
+
+
+def rewritten(value: Any, change: Callable[[Any], Any]) -> Any:
+    """Applies `change` to every node of a value's trees and to every value in it, from the leaves up."""
+    if isinstance(value, Node):
+        return rewrite(value, change)
+    if isinstance(value, tuple):
+        return tuple(rewritten(part, change) for part in value)
+    if not is_dataclass(value) or isinstance(value, type):
+        return value
+    return change(replace(value, **{name: rewritten(part, change) for name, part in vars(value).items()}))
+
+
+def renamed(value: Value, trees: Mapping[str, Node]) -> Value:
+    """Puts trees in the place of variables. Where the tree is a symbol, a name changes too."""
+
+    def change(part: Any) -> Any:
+        if isinstance(part, Named):
+            names = (trees[name].text or name if name in trees else name for name in part.names)
+            return Named(tuple(names), part.value)
+        return trees.get(part.text, part) if isinstance(part, Node) and part.op == "symbol" else part
+
+    result: Value = rewritten(value, change)
+    return result

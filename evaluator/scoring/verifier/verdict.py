@@ -1,26 +1,27 @@
 """One verdict on two answers."""
 
 import numbers
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from evaluator.errors import shorten
+from evaluator.scoring.verifier.answers import Reading, read, read_tokens
+from evaluator.scoring.verifier.capitals import split_capitals
+from evaluator.scoring.verifier.derivatives import in_one_notation
 from evaluator.scoring.verifier.equivalence import Comparison, is_sentence
-from evaluator.scoring.verifier.layout import straighten
-from evaluator.scoring.verifier.limits import MAX_CHARACTERS, Budget, OutOfWork, OverLimit, Unsupported
-from evaluator.scoring.verifier.parser import parse
-from evaluator.scoring.verifier.reading import read_value
-from evaluator.scoring.verifier.tokens import tokenize
+from evaluator.scoring.verifier.generous import Pair, generous_pairs
+from evaluator.scoring.verifier.limits import MAX_CHARACTERS, OutOfWork, OverLimit, Unsupported
+from evaluator.scoring.verifier.tolerance import Tolerance
 from evaluator.scoring.verifier.tree import ZERO
-from evaluator.scoring.verifier.values import Scalar, Value
-from evaluator.scoring.verifier.words import classify
+from evaluator.scoring.verifier.values import Scalar
 
 Answer = str | int | float | Decimal | Fraction
 
-_LONGEST_CACHED = 200
+# Only with one of these can capitals or derivatives be read in another way.
+_NOTATION = re.compile(r"[A-Z]{2}|['′’∂]|prime|\\d?dot|partial|[{/]\s*d")
 _SIDES = ("reference", "candidate")
 
 
@@ -36,32 +37,57 @@ class Verdict:
         return self.status == "equivalent"
 
 
-class Reading(NamedTuple):
-    value: Value | None
-    spelling: tuple[str, ...] = ()
-    method: str = ""
-    fault: str = ""
-
-
-def verify(reference: Answer, candidate: Answer) -> Verdict:
+def verify(
+    reference: Answer, candidate: Answer, tolerance: Tolerance = "none", generous: bool = False
+) -> Verdict:
     """Compares two final answers. Swapping them never changes the status, and no text makes it raise."""
     texts = _as_text(reference), _as_text(candidate)
     readings = read(texts[0]), read(texts[1])
     # A fixed order, so that even running out of work is symmetric.
-    left, right = (reading.value for reading in (readings if texts[0] <= texts[1] else readings[::-1]))
-    if left is None or right is None:
-        if readings[0].spelling and readings[0].spelling == readings[1].spelling:
+    left, right = readings if texts[0] <= texts[1] else readings[::-1]
+    verdict = _exact_verdict(readings, left, right)
+    if verdict or verdict.method == "over_limit":
+        return verdict
+    has_notation = any(_NOTATION.search(text) for text in texts)
+    if not (has_notation or generous or tolerance != "none"):
+        return verdict
+    # All the further readings share one budget.
+    comparison = Comparison(tolerance)
+    for rule, first, second in _other_pairs(left, right, generous):
+        try:
+            outcome = comparison.answers(*in_one_notation((first, second)))
+        except OutOfWork:
+            break
+        except Unsupported:
+            continue
+        if outcome.is_same:
+            return Verdict("equivalent", rule or outcome.method)
+    return verdict
+
+
+def _exact_verdict(readings: tuple[Reading, Reading], left: Reading, right: Reading) -> Verdict:
+    if left.value is None or right.value is None:
+        if left.spelling and left.spelling == right.spelling:
             return Verdict("equivalent", "same_text")
         unread = [(side, reading) for side, reading in zip(_SIDES, readings, strict=True) if reading.fault]
         detail = "; ".join(f"{side}: {reading.fault}" for side, reading in unread)
         return Verdict("unsupported", min(reading.method for _, reading in unread), detail)
     try:
-        outcome = Comparison().answers(left, right)
+        outcome = Comparison().answers(left.value, right.value)
     except Unsupported as error:
-        return Verdict(
-            "unsupported", _method(error, "undecided"), f"{_sides_at_fault(readings, error)}: {error}"
-        )
+        method = "over_limit" if isinstance(error, OverLimit) else "undecided"
+        return Verdict("unsupported", method, f"{_sides_at_fault(readings, error)}: {error}")
     return Verdict("equivalent" if outcome.is_same else "different", outcome.method)
+
+
+def _other_pairs(left: Reading, right: Reading, generous: bool) -> Iterator[Pair]:
+    readings = [(left, right)]
+    split = split_capitals(left.tokens, right.tokens), split_capitals(right.tokens, left.tokens)
+    if split != (list(left.tokens), list(right.tokens)):
+        readings.append((read_tokens(split[0]), read_tokens(split[1])))
+    yield from (("", first.value, second.value) for first, second in readings if first.value and second.value)
+    for first, second in readings if generous else ():
+        yield from generous_pairs(first, second)
 
 
 def reference_fault(reference: Answer) -> str:
@@ -70,28 +96,6 @@ def reference_fault(reference: Answer) -> str:
     return reading.fault or (
         "a number inside a sentence" if reading.value and is_sentence(reading.value) else ""
     )
-
-
-def read(answer: str) -> Reading:
-    return _cached_read(answer) if len(answer) <= _LONGEST_CACHED else _read(answer)
-
-
-def _read(answer: str) -> Reading:
-    spelling: tuple[str, ...] = ()
-    try:
-        tokens = tokenize(answer)
-        if any(token.kind != "op" for token in tokens):
-            spelling = tuple(token.text for token in tokens)
-        return Reading(read_value(parse(straighten(classify(tokens))), Budget()), spelling)
-    except Unsupported as error:
-        return Reading(None, spelling, _method(error, "unreadable"), shorten(str(error), 200))
-
-
-_cached_read = lru_cache(maxsize=8192)(_read)
-
-
-def _method(error: Unsupported, otherwise: str) -> str:
-    return "over_limit" if isinstance(error, OverLimit) else otherwise
 
 
 def _sides_at_fault(readings: tuple[Reading, Reading], error: Unsupported) -> str:

@@ -14,13 +14,37 @@ _PLAIN_OPERATORS = {
     "infty": "infty",
     "infinity": "infty",
     "oo": "infty",
+    "mod": "mod",
+    "modulo": "mod",
 }
 # Written without backslashes or spaces, as in 2pir or isqrt(3).
 _RUN_TOGETHER = re.compile(r"([abinrxy]?)(pi|sqrt|sin|cos|tan|ln|log)([xyzri]?)")
 _ENDS_OPERAND = (")", "}", "]", "pi", "degree", "circ", "%")
 _STARTS_ITEM = (",", ";", "or", "and", "=", "approx", "\\{", "quad")
 _UNIT_LETTERS = "msghlLNJWVCFK"  # M and k would multiply.
-_ALSO_PRODUCTS = ("mg", "gm", "nm", "ms", "hr", "in", "dm", "pa", "yr", "wk")
+_SPACED_UNIT_LETTERS = "ABGHMST"
+_ALSO_PRODUCTS = (
+    "mg",
+    "gm",
+    "nm",
+    "ms",
+    "hr",
+    "in",
+    "dm",
+    "pa",
+    "yr",
+    "wk",
+    "pc",
+    "au",
+    "ly",
+    "ns",
+    "sr",
+    "db",
+    "hp",
+)
+# Outside \text, most prefixed symbols are as likely to be products, as kT is.
+_NEVER_PRODUCTS = re.compile(r".?(?:eV|Hz|mol|Pa|pc|yr|Wh|bps)|[kMGT]B|[kM][JW]|mL")
+_NOT_WORDS = frozenset({*_PLAIN_OPERATORS, *vocabulary.FUNCTIONS, *vocabulary.GREEK, "base"})
 _END = Token("end", "")
 
 
@@ -31,17 +55,29 @@ def classify(tokens: list[Token]) -> list[Token]:
         previous = done[-1] if done else _END
         if previous.kind == "number" and len(done) > 1 and done[-2].text == "frac":
             previous = Token("op", "}")  # \frac12 ends as \frac{1}{2} does.
-        following = [*tokens[index + 1 : index + 3], _END, _END]
         if token.kind == "letters":
-            pieces = list(_pieces(token, previous, following, has_variable))
+            following = [*tokens[index + 1 : index + 3], _END, _END]
+            if _is_unit_in_brackets(done, token, following):
+                pieces = [token._replace(kind="word")]
+            else:
+                pieces = list(_pieces(token, previous, following, has_variable))
         elif token[:2] == ("op", "quad"):
-            pieces = _wide_space(previous, following)
+            pieces = _wide_space(previous, [*tokens[index + 1 : index + 3], _END, _END])
         else:
             pieces = [token]
         for piece in pieces:
             has_variable = piece.kind == "symbol" or (has_variable and piece.text not in _STARTS_ITEM)
         done += pieces
     return done
+
+
+def _is_unit_in_brackets(before: list[Token], token: Token, following: list[Token]) -> bool:
+    """Returns whether it is the first word of `12 (pears)` or `5 (cm)`."""
+    if len(before) < 2 or before[-1].text != "(" or not _ends_operand(before[-2]) or len(token.text) < 2:
+        return False
+    is_known = known_unit(token.text) is not None and (before[-1].spaced or token.text not in _ALSO_PRODUCTS)
+    is_word = len(token.text) > 2 and looks_like_word(token.text) and token.text.lower() not in _NOT_WORDS
+    return (is_known or is_word) and (following[0].text in (")", "/", "^") or following[0].kind == "letters")
 
 
 def _wide_space(previous: Token, following: list[Token]) -> list[Token]:
@@ -69,9 +105,11 @@ def _pieces(token: Token, previous: Token, following: list[Token], has_variable:
         yield token._replace(kind="op", text="*")
     elif run == "U" and previous.text in (")", "]", "\\}") and following[0].text in ("(", "[", "\\{"):
         yield token._replace(kind="op", text="cup")
-    elif run == "in" and previous.kind == "symbol" and following[0].text in ("(", "[", "{", "\\{"):
+    elif (run == "in" and previous.kind == "symbol" and following[0].text in ("(", "[", "{", "\\{")) or (
+        run in ("max", "min") and following[0].text in ("(", "\\{")
+    ):
         yield token._replace(kind="op")
-    elif lower in vocabulary.FUNCTIONS and not is_last:
+    elif lower in vocabulary.FUNCTIONS and not is_last and not _is_seconds(token, previous, following):
         yield token._replace(kind="function", text=vocabulary.FUNCTIONS[lower])
     elif lower == "pi":
         yield token._replace(kind="op", text="pi")
@@ -91,12 +129,26 @@ def _pieces(token: Token, previous: Token, following: list[Token], has_variable:
         yield from (Token("symbol", letter) for letter in run[1:])
 
 
+def _is_seconds(token: Token, previous: Token, following: list[Token]) -> bool:
+    """Tells the unit of `m/sec^2` and `sec^{-1}` from the secant."""
+    is_among_units = previous.kind == "word" or previous.text == "/" or following[0].text == "/"
+    return (
+        token.in_text
+        and token.text.endswith("sec")
+        and (is_among_units or (token.set_off and following[0].text == "^"))
+    )
+
+
 def _is_unit(token: Token, previous: Token, following: list[Token], has_variable: bool) -> bool:
     run = token.text
+    if token.in_text and token.spaced and len(run) > 1 and _ends_operand(previous) and not has_variable:
+        return True
     if not (known_unit(run) or run.lower() in ("am", "pm", *vocabulary.UNIT_POWERS)):
         return False
     if len(run) == 1 and run not in _UNIT_LETTERS:
-        return False
+        is_apart = token.set_off or previous.kind == "word" or previous.text in ("/", "*")
+        if not (run in _SPACED_UNIT_LETTERS and token.in_text and is_apart and not has_variable):
+            return False
     if previous.kind == "word" or previous.text in ("degree", "circ"):
         return True
     if token.in_text:
@@ -112,6 +164,8 @@ def _is_unit(token: Token, previous: Token, following: list[Token], has_variable
     ):
         return False
     if len(run) > 1:
+        if run in vocabulary.UNIT_SYMBOLS and run.lower() not in vocabulary.UNITS:
+            return token.spaced and _NEVER_PRODUCTS.fullmatch(run) is not None
         return (
             run not in _ALSO_PRODUCTS or previous.text == "/" or (token.spaced and previous.kind == "number")
         )

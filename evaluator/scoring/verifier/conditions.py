@@ -1,0 +1,77 @@
+"""Finding a condition that trails an answer, as in `2n for all n > 1`."""
+
+from collections.abc import Sequence
+
+from evaluator.scoring.verifier.tokens import Token, top_level
+
+OPENERS = frozenset(
+    {"for", "forall", "where", "when", "whenever", "with", "if", "provided", "assuming", "at"}
+)
+# With one of these, more than one case or answer is on offer.
+_ALTERNATIVES = frozenset({"or", "otherwise", "else", "except", "unless", "not", "but", "only"})
+BOUNDS = frozenset({"<", "<=", ">", ">=", "!=", "in", "notin"})
+
+
+def split_condition(tokens: Sequence[Token]) -> tuple[list[Token], list[Token]] | None:
+    """Returns the answer and its one condition. That starts at a word, or is a bound after a comma or in brackets."""
+    outer = list(top_level(tokens))
+    start = next((index for index, _ in outer if index and _starts_condition(tokens, index, outer[-1][0])), 0)
+    head, tail = list(tokens[:start]), list(tokens[start:])
+    while head and head[-1].text in (",", ";", "quad", "row", "."):
+        head.pop()
+    words = [token.text.lower() for token in tail]
+    if (
+        not head
+        or len(tail) < 2
+        or _ALTERNATIVES.intersection(words)
+        or ("(" in words[1:] and _has_case(tail[1:]))
+    ):
+        return None
+    first = next((index for index, word in enumerate(words) if word not in (",", ";", "quad", "(")), 0)
+    if OPENERS.intersection(words[first + 1 :]) and _has_separator_before_opener(words[first + 1 :]):
+        return None
+    # The answer's own name, given another value, is a second answer.
+    is_named = any(token.text == "=" for token in head)
+    return (
+        None if is_named and "=" in words and head[0].text in (token.text for token in tail) else (head, tail)
+    )
+
+
+def _starts_condition(tokens: Sequence[Token], index: int, last_outer: int) -> bool:
+    token = tokens[index]
+    if token.text.lower() in OPENERS:
+        return True
+    is_aside = token.text == "(" and index == last_outer and tokens[-1].text == ")"
+    if not is_aside and token.text not in (",", ";", "quad"):
+        return False
+    rest = [each for each in tokens[index + 1 : index + 7] if each.text != "quad"]
+    if is_aside and rest and rest[0].text.lower() in OPENERS:
+        return True
+    # A bound is on a letter of the answer, which the answer does not bound itself: `x > 0, x != 1` is one set.
+    if (
+        len(rest) < 3
+        or rest[0].kind not in ("letters", "symbol")
+        or any(each.text in BOUNDS for each in tokens[:index])
+    ):
+        return False
+    is_range = rest[1].text == "=" and tokens[-1 - is_aside].text == "dots"
+    named = max((place for place in range(index) if tokens[place].text == "="), default=0)
+    letters = {letter for each in tokens[0 if is_aside else named : index] for letter in _letters(each)}
+    return (rest[1].text in (*BOUNDS, "is") or is_range) and (is_aside or rest[0].text in letters)
+
+
+def _letters(token: Token) -> Sequence[str]:
+    return token.text if token.kind == "letters" else [token.text] * (token.kind == "symbol")
+
+
+def _has_case(tail: Sequence[Token]) -> bool:
+    """Returns whether a second relation follows in brackets, as in `1 (n = 1), 2n (n > 1)`."""
+    outer = {index for index, _ in top_level(tail)}
+    return any(token.text in (*BOUNDS, "=") and index not in outer for index, token in enumerate(tail))
+
+
+def _has_separator_before_opener(words: Sequence[str]) -> bool:
+    """Tells `if n is even, n + 1 if n is odd` from `for all n with n > 1`."""
+    last = max(index for index, word in enumerate(words) if word in OPENERS)
+    is_apart = any(word in (",", ";", "and", "row", "quad", ".") for word in words[:last])
+    return words[last] == "if" or (is_apart and words[last] not in ("where", "with"))

@@ -1,0 +1,196 @@
+"""The rules of `scoring.generous`. Each gives another reading of the answers, and is named by its method."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import permutations, product
+
+from evaluator.scoring.verifier.answers import Reading, read_tokens
+from evaluator.scoring.verifier.conditions import split_condition
+from evaluator.scoring.verifier.last_side import last_side
+from evaluator.scoring.verifier.prose import stated_value
+from evaluator.scoring.verifier.tokens import Token
+from evaluator.scoring.verifier.tree import INFINITY, ONE, PI, Node, node, number, symbol, variables, walk
+from evaluator.scoring.verifier.values import (
+    Collection,
+    Condition,
+    Named,
+    Qualified,
+    Residue,
+    Scalar,
+    Time,
+    Tuple,
+    Value,
+    parts_of,
+    renamed,
+    variables_in,
+)
+from evaluator.scoring.verifier.vocabulary import words
+
+Pair = tuple[str, Value, Value]
+
+_MOST_CONSTANTS = 4
+_INTEGERS = words("n m k j N M K")
+_LIMITS = words("< <= > >= != notin - sqrt odd even positive negative nonnegative prime nonzero")
+
+
+def generous_pairs(left: Reading, right: Reading) -> Iterator[Pair]:
+    """Yields each rule's name with the two values that it would compare."""
+    yield from _pairs(left, right)
+    natural = [_with_natural_logs(side.tokens) for side in (left, right)]
+    if natural != [list(left.tokens), list(right.tokens)]:
+        for method, first, second in _pairs(*map(read_tokens, natural)):
+            yield method or "log_as_ln", first, second
+
+
+def _with_natural_logs(tokens: Sequence[Token]) -> list[Token]:
+    return [
+        token._replace(text="ln")
+        if token.text == "log" and "_" not in (each.text for each in tokens[index:][:2])
+        else token
+        for index, token in enumerate(tokens)
+    ]
+
+
+def _pairs(left: Reading, right: Reading) -> Iterator[Pair]:
+    for (left_rules, first), (right_rules, second) in product(_forms(left), _forms(right)):
+        # An equation loses its left side only beside a bare value, and unlike conditions are never both dropped.
+        if any(
+            "expression_as_name" in rules and (_has_relation(other) or "expression_as_name" in other_rules)
+            for rules, other_rules, other in (
+                (left_rules, right_rules, second),
+                (right_rules, left_rules, first),
+            )
+        ):
+            continue
+        if "trailing_condition" in set(left_rules) & set(right_rules) and _bounds(left) != _bounds(right):
+            continue
+        rule = next(iter(left_rules + right_rules), "")
+        yield rule, first, second
+        for method, one, other in _value_pairs(first, second):
+            yield rule or method, one, other
+
+
+def _forms(reading: Reading) -> list[tuple[tuple[str, ...], Value]]:
+    """Returns the answer as it stands and as each rule cuts it down, with the rules that did so."""
+    forms: list[tuple[tuple[str, ...], Reading]] = [((), reading)]
+    for rule, cut in (
+        ("trailing_condition", _without_condition),
+        ("prose", stated_value),
+        ("expression_as_name", last_side),
+    ):
+        if (
+            rule == "prose"
+            and isinstance(reading.value, Scalar | Time)
+            and reading.tokens[0].kind != "letters"
+        ):
+            continue  # The words after its number are its unit.
+        forms += [((*rules, rule), read_tokens(rest)) for rules, form in forms if (rest := cut(form.tokens))]
+    return [
+        (rules, form.value) for rules, form in forms if form.value and not isinstance(form.value, Qualified)
+    ]
+
+
+def _without_condition(tokens: Sequence[Token]) -> list[Token] | None:
+    parts = split_condition(tokens)
+    return parts[0] if parts else None
+
+
+def _bounds(reading: Reading) -> list[str]:
+    _, condition = split_condition(reading.tokens) or ([], [])
+    return [token.text for token in condition if token.kind == "number" or token.text in _LIMITS]
+
+
+def _has_relation(value: Value) -> bool:
+    return any(isinstance(part, Named | Condition) for part in parts_of(value))
+
+
+def _value_pairs(left: Value, right: Value) -> Iterator[Pair]:
+    if isinstance(left, Named) and isinstance(right, Named) and _may_be_renamed(left, right):
+        yield "renamed_variable", left.value, right.value
+    bare = [side.value if isinstance(side, Named) else side for side in (left, right)]
+    for one, other in permutations(bare):
+        if (
+            isinstance(one, Collection)
+            and one.counts_repeats
+            and not _has_relation(one)
+            and _is_plain_tuple(other)
+        ):
+            yield "list_as_tuple", Tuple(one.items, "()"), other
+        if isinstance(one, Residue) and isinstance(other, Scalar):
+            yield "trailing_condition", Scalar(one.tree), other
+    if isinstance(bare[0], Scalar) and isinstance(bare[1], Scalar):
+        for method, letters in _renamings(bare[0].tree, bare[1].tree):
+            yield method, renamed(bare[0], letters), bare[1]
+    names = variables_in(left) | variables_in(right)
+    nodes = [
+        each
+        for side in (left, right)
+        for part in parts_of(side)
+        if isinstance(part, Node)
+        for each in walk(part)
+    ]
+    ops = {each.op for each in nodes}
+    has_sign = any(
+        each.op == "power" and each.args[0].op == "negate" and variables(each.args[1]) for each in nodes
+    )
+    if names and names <= _INTEGERS and (has_sign or ops & {"floor", "ceil"}):
+        whole = {
+            name: node("add", node("floor", node("abs", node("multiply", number(4), symbol(name)))), ONE)
+            for name in names
+        }
+        yield "integer_variables", renamed(left, whole), renamed(right, whole)
+    elif len(names) > 1 and "abs" not in ops and ops & {"power", "ln"}:  # \sqrt{x^2} alone is not x.
+        positive = {name: node("abs", symbol(name)) for name in names}
+        yield "positive_variables", renamed(left, positive), renamed(right, positive)
+
+
+def _may_be_renamed(left: Named, right: Named) -> bool:
+    """`x = 3` and `y = 3` are two lines, and `f(2) = 3` says nothing of f(5)."""
+    names = {*left.names, *right.names}
+    places = {found[0] for name in names if (found := re.search(r"[(_].*", name))}
+    are_points = len(places) > 1 or any("'" in name for name in names)
+    is_used = names & (variables_in(left.value) | variables_in(right.value))
+    return len(left.names) == len(right.names) == 1 and not (
+        names <= {"x", "y", "z"} or are_points or is_used
+    )
+
+
+def _is_plain_tuple(value: Value) -> bool:
+    """Returns False for what can only be an interval."""
+    if not isinstance(value, Tuple) or (len(value.items) == 2 and value.brackets != "()"):
+        return False
+    return not any(isinstance(part, Node) and INFINITY in walk(part) for part in parts_of(value))
+
+
+def _renamings(left: Node, right: Node) -> Iterator[tuple[str, dict[str, Node]]]:
+    """Yields ways to give the left side's free letters the right side's names."""
+    ours, theirs = _constants(left), _constants(right)
+    if 0 < len(ours) == len(theirs) <= _MOST_CONSTANTS:
+        for order in permutations(theirs):
+            yield "arbitrary_constant", dict(zip(ours, map(symbol, order), strict=True))
+    first, second = variables(left), variables(right)
+    if len(first) == len(second) == 1 and first != second and first | second <= _INTEGERS and left.args:
+        is_periodic = PI in walk(left)  # as in k\pi
+        if is_periodic or min(first).lower() == min(second).lower():
+            yield "renamed_variable", {min(first): symbol(min(second))}
+
+
+def _constants(tree: Node) -> list[str]:
+    """Returns the letters such as C and c_1 that each multiply one term of a function of x, t or an angle."""
+    if not variables(tree) & {"x", "t", "theta", "y", "z", "u", "n"}:
+        return []
+    uses = [part.text for part in walk(tree) if part.op == "symbol"]
+    found = []
+    for term in tree.args if tree.op == "add" else (tree,):
+        factors = term.args[0] if term.op == "negate" else term
+        is_transcendental = any(
+            part.op in ("sin", "cos", "exp", "ln") or part.text == "e" for part in walk(term)
+        )
+        for factor in factors.args if factors.op == "multiply" else (factors,):
+            pattern = "[cCkKAB](?:_[0-9])?" if is_transcendental else "[cCK](?:_[0-9])?"
+            is_free = (
+                factor.op == "symbol" and re.fullmatch(pattern, factor.text) and uses.count(factor.text) == 1
+            )
+            if is_free and (tree.op == "add" or is_transcendental or factor.text[0] in "cC"):
+                found.append(factor.text)
+    return found
