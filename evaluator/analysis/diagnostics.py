@@ -41,15 +41,19 @@ def diagnose(row: Mapping[str, Any], rules: ScoringRules) -> list[str]:
     contents = [box.content(output) for box in find_boxes(output) if box.is_usable(output)]
     earlier = [content for content in dict.fromkeys(contents) if content != contents[-1]][:_BOXES_COMPARED]
     number = last_number(output) if is_wrong and row["extraction_method"] != "last_number" else None
+
+    def is_right(answer: str) -> bool:
+        return bool(verify(reference, answer, rules.tolerance, rules.generous))
+
     signs = {
         "cut_off": row["finish_reason"] == "length",
         "looping": ends_in_loop(row["output"]),
         "kept_going": row["text_after_box"],
         "boxes_disagree": any(verify(contents[-1], content).status == "different" for content in earlier),
         "invented_question": _QUESTION.search(output) is not None,
-        "earlier_box_right": is_wrong and any(verify(reference, content) for content in earlier),
-        "last_number_right": number is not None and bool(verify(reference, number)),
-        "right_in_thought": any(verify(reference, answer) for answer in _answers_in(thought)),
+        "earlier_box_right": is_wrong and any(map(is_right, earlier)),
+        "last_number_right": number is not None and is_right(number),
+        "right_in_thought": any(map(is_right, _answers_in(thought))),
     }
     return [name for name, is_seen in signs.items() if is_seen]
 

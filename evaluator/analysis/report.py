@@ -9,6 +9,7 @@ from evaluator.analysis.budget import budget_curve, budgets_up_to
 from evaluator.analysis.cost_curves import cost_curve, method_settings
 from evaluator.analysis.diagnostics import count_diagnostics, tokens_after_last_box
 from evaluator.analysis.early_stops import early_stops
+from evaluator.analysis.other_rules import other_rules
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import summarise_run
 from evaluator.errors import InputError
@@ -36,6 +37,7 @@ def build_report(run: StoredRun, by: Sequence[str] = (), *, full: bool = False) 
                     "diagnostics",
                     "tokens_after_last_box",
                     "stop_after",
+                    "other_rules",
                     "budget_curve",
                     "cost_curve",
                     "vote_at_k",
@@ -54,6 +56,7 @@ def build_report(run: StoredRun, by: Sequence[str] = (), *, full: bool = False) 
         else:
             report["diagnostics"] = count_diagnostics(selected, run.rules)
             report["tokens_after_last_box"] = tokens_after_last_box(selected, run.rules.prefill)
+            report["other_rules"] = other_rules(selected, run.rules)
             report["stop_after"] = early_stops(run)
             if run.can_be_cut:
                 budgets = budgets_up_to(run.token_limit or 0)

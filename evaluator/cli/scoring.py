@@ -12,12 +12,20 @@ from evaluator.cli.shell import PATH, json_option, out_option, set_option, show,
 @click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 @click.argument("reference")
 @click.argument("candidate")
+@click.option(
+    "--tolerance", default="none", metavar="RULE", help="rounded, or a relative tolerance such as 1e-4."
+)
+@click.option("--generous", is_flag=True, help="Accept what a grader who had read the problem usually would.")
 @json_option
-def verify(reference: str, candidate: str, as_json: bool) -> None:
+def verify(reference: str, candidate: str, tolerance: str, generous: bool, as_json: bool) -> None:
     """Say whether two answers are the same; exit with 1 if not."""
     from evaluator.scoring import references
 
-    verdict = references.verify(reference, candidate)
+    try:
+        rule = tolerance if tolerance.isalpha() else float(tolerance)
+        verdict = references.verify(reference, candidate, tolerance=rule, generous=generous)
+    except ValueError as error:
+        raise click.BadParameter(f"{error}.", param_hint="--tolerance") from error
     if as_json:
         show_json(vars(verdict))
     else:

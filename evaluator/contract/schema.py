@@ -18,6 +18,7 @@ from pydantic import (
 from evaluator.contract.templates import fill, require_placeholders
 from evaluator.lost_backslashes import swallowed_command
 from evaluator.scoring.rules import require_tags
+from evaluator.scoring.verifier.tolerance import Tolerance, require_tolerance
 
 FORMAT_VERSION = 1
 MEAN_LOGPROB = "mean_logprob"
@@ -289,7 +290,10 @@ class Strategy(Table):
 
 
 class Scoring(Table):
-    fallback: Literal["last_number", "none"] = "last_number"
+    fallback: Literal["last_number", "stated_answer", "none"] = "last_number"
+    box: Literal["last", "first", "final_group"] = "last"
+    tolerance: Annotated[Tolerance, BeforeValidator(require_tolerance)] = "none"
+    generous: bool = False
     thinking: Literal["exclude", "include"] = "exclude"
     thinking_tags: Annotated[list[Text], AfterValidator(require_tags)] = ["<think>", "</think>"]
 

@@ -45,6 +45,7 @@ def detail_blocks(report: Report) -> list[Block]:
                 for each in report["verify_methods"]
             ],
         ),
+        _other_rules(report),
         _unsupported(report),
         _quantiles(report),
         *(_histogram(kind, lengths) for kind, lengths in report["lengths"].items()),
@@ -95,6 +96,18 @@ def _diagnostics(report: Report) -> Block | None:
         f"of {report['correct']:,} right",
     )
     return Block("Diagnostics", headings, rows)
+
+
+def _other_rules(report: Report) -> Block:
+    rows = [
+        (
+            f"{rule['key']}={str(rule['value']).lower()}",
+            *(number(rule[key]) for key in ("verdicts_changed", "gained", "lost")),
+        )
+        for rule in report["other_rules"] or ()
+    ]
+    said = ["To apply one: evaluator rescore RUN --set RULE"] if rows else []
+    return Block("What other scoring rules would change", ("rule", "verdicts", "gained", "lost"), rows, said)
 
 
 def _unsupported(report: Report) -> Block:

@@ -30,6 +30,8 @@ def figure_rows(summary: Mapping[str, Any]) -> list[list[tuple[str, str]]]:
                 f"{summary['correct']:,}/{problems:,} = {summary['accuracy']:.2%} (Wilson 95%: {low:.2%}-{high:.2%})",
             ),
             ("  right, from a box", f"{right['last_boxed']:,} of {extracted['last_boxed']:,}"),
+            *[("  right, as stated", f"{right['stated_answer']:,} of {extracted['stated_answer']:,}")]
+            * bool(extracted["stated_answer"]),
             ("  right, by last number", f"{right['last_number']:,} of {extracted['last_number']:,}"),
             ("boxes found", share(summary["last_boxed_extractions"], problems)),
             ("strict format", share(summary["strict_format_valid"], problems)),

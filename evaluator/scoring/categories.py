@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-ExtractionMethod = Literal["last_boxed", "last_number", "none"]
+ExtractionMethod = Literal["last_boxed", "stated_answer", "last_number", "none"]
 ThinkingStatus = Literal["none", "closed", "unclosed"]
 FormatStatus = Literal[
     "valid", "wrapped_box", "text_before_box", "text_after_box", "unclosed_box", "empty_box", "no_box"

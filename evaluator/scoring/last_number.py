@@ -54,7 +54,9 @@ def _last_within(output: str, start: int, end: int) -> re.Match[str] | None:
 
 def last_number(output: str) -> str | None:
     last = last_number_match(output)
-    if last is None:
-        return None
-    is_negative = _SIGN.search(output, max(0, last.start() - 8), last.start())
-    return f"-{last[0]}" if is_negative else last[0]
+    return None if last is None else signed(last)
+
+
+def signed(number: re.Match[str]) -> str:
+    is_negative = _SIGN.search(number.string, max(0, number.start() - 8), number.start())
+    return f"-{number[0]}" if is_negative else number[0]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from evaluator.scoring import verifier
 from evaluator.scoring.boxes import find_boxes
 from evaluator.scoring.verifier import Answer, Verdict
+from evaluator.scoring.verifier.tolerance import require_tolerance
 
 Reference = Answer | Sequence[Answer]
 
@@ -40,6 +41,8 @@ def answer_of(reference: Reference, *, is_solution: bool = False) -> Answer:
     return value  # type: ignore[return-value]
 
 
-def verify(reference: Reference, candidate: Answer) -> Verdict:
-    """Compares two final answers. The reference may be a worked solution, and no text makes it raise."""
-    return verifier.verify(answer_of(reference), candidate)
+def verify(
+    reference: Reference, candidate: Answer, *, tolerance: str | float = "none", generous: bool = False
+) -> Verdict:
+    """Compares two final answers, by the contract's keys. The reference may be a worked solution."""
+    return verifier.verify(answer_of(reference), candidate, require_tolerance(tolerance), generous)

@@ -37,7 +37,7 @@ class _Reward:
         name = f"reward_correct{self.correct:g}_format{self.format:g}"
         name += f"_thought{self.thought:g}" if self.thought else ""
         name += "" if self.rules.fallback == "none" else "_fallback"
-        if replace(self.rules, fallback="last_number") != ScoringRules() or self.answer_field:
+        if self.rules not in (ScoringRules(), ScoringRules(fallback="none")) or self.answer_field:
             name += f"_{text_sha256(repr(self))[:6]}"
         return name
 
@@ -86,6 +86,9 @@ def make_reward(
     correct: float = 1.0,
     format: float = 0.0,
     fallback: bool | str = False,
+    box: str = "last",
+    tolerance: str | float = "none",
+    generous: bool = False,
     thought: float = 0.0,
     answer_field: str | None = None,
     thinking: str = "exclude",
@@ -98,7 +101,13 @@ def make_reward(
     keywords are the contract's keys.
     """
     rules = ScoringRules.from_arguments(
-        fallback=fallback, thinking=thinking, thinking_tags=thinking_tags, prefill=prefill
+        fallback=fallback,
+        box=box,
+        tolerance=tolerance,
+        generous=generous,
+        thinking=thinking,
+        thinking_tags=thinking_tags,
+        prefill=prefill,
     )
     return _Reward(float(correct), float(format), rules, answer_field, float(thought))
 

@@ -6,13 +6,17 @@ from functools import cached_property
 from typing import Any, Literal, Self, get_args, get_origin
 
 from evaluator.scoring.thinking import Thinking
+from evaluator.scoring.verifier.tolerance import Tolerance, require_tolerance
 
 
 @dataclass(frozen=True)
 class ScoringRules:
     """The fields are the keys of a contract's [scoring] table, and then two facts of the run's prompts."""
 
-    fallback: Literal["last_number", "none"] = "last_number"
+    fallback: Literal["last_number", "stated_answer", "none"] = "last_number"
+    box: Literal["last", "first", "final_group"] = "last"
+    tolerance: Tolerance = "none"
+    generous: bool = False
     thinking: Literal["exclude", "include"] = "exclude"
     thinking_tags: Sequence[str] = ("<think>", "</think>")
     opens_thought: bool = False
@@ -24,6 +28,7 @@ class ScoringRules:
             if get_origin(field.type) is Literal and value not in allowed:
                 raise ValueError(f"{field.name} is {value!r}. Give {' or '.join(map(repr, allowed))}.")
         require_tags(self.thinking_tags)
+        require_tolerance(self.tolerance)
 
     @cached_property
     def thought(self) -> Thinking:
@@ -44,6 +49,7 @@ class ScoringRules:
     def from_arguments(cls, *, fallback: bool | str, **keys: Any) -> Self:
         """Returns the rules that the keywords of `score_output` and `make_reward` stand for."""
         keys["fallback"] = fallback if isinstance(fallback, str) else "last_number" if fallback else "none"
+        keys["tolerance"] = require_tolerance(keys["tolerance"])
         keys["thinking_tags"] = tuple(keys["thinking_tags"])
         return cls(**keys)
 

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evaluator.scoring.boxes import find_boxes
 from evaluator.scoring.categories import ErrorCategory, ExtractionMethod, FormatStatus, ThinkingStatus
+from evaluator.scoring.extraction import extract
 from evaluator.scoring.format import format_status, has_text_after
-from evaluator.scoring.last_number import last_number
 from evaluator.scoring.references import Reference, answer_of
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.verifier import Answer, Verdict, verify
@@ -35,33 +34,31 @@ def score_output(
     reference: Reference,
     *,
     fallback: bool | str = True,
+    box: str = "last",
+    tolerance: str | float = "none",
+    generous: bool = False,
     thinking: str = "exclude",
     thinking_tags: Sequence[str] = ScoringRules.thinking_tags,
     prefill: str = "",
 ) -> Score:
     """Extracts the answer, judges the format and verifies. The keywords are the contract's keys."""
     rules = ScoringRules.from_arguments(
-        fallback=fallback, thinking=thinking, thinking_tags=thinking_tags, prefill=prefill
+        fallback=fallback,
+        box=box,
+        tolerance=tolerance,
+        generous=generous,
+        thinking=thinking,
+        thinking_tags=thinking_tags,
+        prefill=prefill,
     )
     return score(output, answer_of(reference), rules)
 
 
 def score(output: str, reference: Answer, rules: ScoringRules) -> Score:
     thinking_status, output = rules.thought.split(output)[0], rules.scored_text(output)
-    last_box = answer_box = None
-    for last_box in find_boxes(output):
-        if last_box.is_usable(output):
-            answer_box = last_box
+    answer, method, _, answer_box, last_box = extract(output, rules)
     status = format_status(output, last_box)
-
-    method: ExtractionMethod
-    answer: str | None
-    if answer_box is not None:
-        answer, method = answer_box.content(output), "last_boxed"
-    else:
-        answer = last_number(output) if rules.fallback == "last_number" else None
-        method = "none" if answer is None else "last_number"
-    verdict = None if answer is None else verify(reference, answer)
+    verdict = None if answer is None else verify(reference, answer, rules.tolerance, rules.generous)
     return Score(
         extracted_answer=answer,
         extraction_method=method,

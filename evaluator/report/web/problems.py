@@ -9,8 +9,7 @@ from typing import Any
 from evaluator.analysis.diagnostics import COLUMNS, DIAGNOSTICS, diagnose
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.report.web.maths import formula, typeset
-from evaluator.scoring.boxes import find_boxes
-from evaluator.scoring.last_number import last_number_match
+from evaluator.scoring.extraction import extract
 from evaluator.scoring.rules import ScoringRules
 
 MOST_PROBLEMS = 20_000
@@ -74,7 +73,7 @@ def browser_data(runs: Sequence[tuple[str, StoredRun]]) -> dict[str, Any]:
 
 def _answer(row: Mapping[str, Any], rules: ScoringRules) -> dict[str, Any]:
     output, scored = rules.prefill + row["output"], rules.scored_text(row["output"])
-    start, end = (len(output) - len(scored) + at for at in _extracted_span({**row, "output": scored}))
+    start, end = (len(output) - len(scored) + at for at in extract(scored, rules).span)
     return {
         **{
             key: row[key]
@@ -91,21 +90,6 @@ def _answer(row: Mapping[str, Any], rules: ScoringRules) -> dict[str, Any]:
         # Three strings, as JavaScript counts characters differently.
         "output": [output[:start], output[start:end], output[end:]],
     }
-
-
-def _extracted_span(row: Mapping[str, Any]) -> tuple[int, int]:
-    output, answer = row["output"], row["extracted_answer"]
-    if row["extraction_method"] == "last_boxed":
-        spans = [
-            (box.content_start, box.content_end)
-            for box in find_boxes(output)
-            if box.content(output) == answer and box.is_closed
-        ]
-        return spans[-1] if spans else (0, 0)
-    found = last_number_match(output) if row["extraction_method"] == "last_number" else None
-    if found is None:
-        return 0, 0
-    return found.start() - (answer.startswith("-") and output[found.start() - 1] in "-−"), found.end()
 
 
 def _packed(value: object) -> str:
