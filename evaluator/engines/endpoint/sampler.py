@@ -105,11 +105,18 @@ class ServedSampler:
             _LEAST_SECONDS + limit * _SECONDS_A_TOKEN,
         )
         try:
-            return self._completion(
+            completion = self._completion(
                 reply, value_sha256(asked) if is_chat else text_sha256(str(request.prompt))
             )
         except (KeyError, IndexError, TypeError, AttributeError, ValueError):
             raise EngineError(f"{self.client.url} sent a reply with no whole output. {RUN_AGAIN}") from None
+        context, spent = self.description.get("max_model_len"), completion.input_tokens or 0
+        if isinstance(context, int) and spent + limit > context:  # vLLM lowers the limit without a word.
+            raise InputError(
+                f"a prompt is too long: its {spent:,} tokens and {limit:,} new ones pass the server's context of "
+                f"{context:,}. Lower generation.max_new_tokens, or serve a longer context."
+            )
+        return completion
 
     def _completion(self, reply: Mapping[str, Any], prompt_sha256: str) -> Completion:
         choice, usage = reply["choices"][0], reply.get("usage") or {}
