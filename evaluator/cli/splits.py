@@ -40,8 +40,13 @@ def build(recipe: Path | None, out: Path | None, replace: bool, as_json: bool) -
     "--splits", "folder", type=PATH, metavar="DIR", help="The manifests.  [default: splits, or MATH's]"
 )
 @click.option("--clean", type=PATH, metavar="FILE", help="Write a copy of FILE without the rows that match.")
+@click.option(
+    "--benchmark", "benchmarks", multiple=True, metavar="NAME", help="Find near copies of this one too."
+)
 @json_option
-def check(file: Path | None, folder: Path | None, clean: Path | None, as_json: bool) -> None:
+def check(
+    file: Path | None, folder: Path | None, clean: Path | None, benchmarks: tuple[str, ...], as_json: bool
+) -> None:
     """Verify the manifests, or look for held-out problems in a training FILE; exit with 1 on a fault."""
     from evaluator.data.formats.copying import copy_without, require_copy_target
     from evaluator.data.leakage.audit import TRAINING_COLUMNS, audit_file
@@ -52,11 +57,13 @@ def check(file: Path | None, folder: Path | None, clean: Path | None, as_json: b
     if file is None:
         if clean is not None:
             raise InputError("--clean writes a copy of a training file. Give that file too.")
+        if benchmarks:
+            raise InputError("--benchmark is for the audit of a training file. Give that file too.")
         result = check_manifests(folder)
     else:
         if clean is not None:
             require_copy_target(file, clean)
-        result = audit_file(file, folder) | {"cleaned": clean and str(clean)}
+        result = audit_file(file, folder, benchmarks) | {"cleaned": clean and str(clean)}
         if clean is not None:
             copy_without(file, clean, {match["index"] for match in result["matches"]}, TRAINING_COLUMNS)
     if as_json:

@@ -3,7 +3,7 @@
 import html
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from evaluator.data.leakage.normalising import normalise
 from evaluator.data.leakage.similarity import GRAM, gram_matrix
 from evaluator.data.output_layouts import OUTPUT
 from evaluator.data.problems import Problem
+from evaluator.data.splits.benchmarks import benchmark_manifest, catalogue, manifest_file
 from evaluator.data.splits.checks import manifest_files, missing_seal, open_split
 from evaluator.errors import InputError
 
@@ -49,9 +50,9 @@ def _is_training_field(name: str) -> bool:
 TRAINING_COLUMNS = Columns(_is_training_field)
 
 
-def audit_file(path: Path, folder: Path) -> dict[str, Any]:
+def audit_file(path: Path, folder: Path, benchmarks: Sequence[str] = ()) -> dict[str, Any]:
     """A row is listed once, with its best match. No held-out text is given."""
-    auditor = _Auditor(folder)
+    auditor = _Auditor(folder, benchmarks)
     rows = enumerate(read_rows(path, TRAINING_COLUMNS))
     matches, count = [], 0
     while block := list(islice(rows, _ROWS_AT_ONCE)):
@@ -64,13 +65,14 @@ def audit_file(path: Path, folder: Path) -> dict[str, Any]:
         "file": str(path),
         "rows": count,
         "against": auditor.sizes,
+        "benchmarks": auditor.benchmarks,
         "passed": not matches,
         "matches": matches,
     }
 
 
 class _Auditor:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, benchmarks: Sequence[str]) -> None:
         splits = [open_split(path) for path in manifest_files(folder)]
         guarded = [split for split in splits if split.manifest.role != "train"]
         if not guarded:
@@ -88,6 +90,15 @@ class _Auditor:
         ]
         self.sizes = {each.name: len(each.row_ids) for each in (*self._other_seals, *own)}
         self._rule = guarded[0].twin_rule
+        # A benchmark that is named is downloaded, to find near copies too.
+        known = {each.content_sha256 for each in (*self._other_seals, *own)}
+        self.benchmarks = dict.fromkeys(catalogue(), "word_for_word") | dict.fromkeys(benchmarks, "near")
+        for name, depth in self.benchmarks.items():
+            manifest = benchmark_manifest(name)
+            if depth == "near":
+                guarded.append(replace(open_split(manifest_file(name)), manifest=manifest))
+            elif manifest.content_sha256 not in known:
+                self._other_seals.append(manifest)
         self._held_out = [
             _HeldOut(split.manifest.name, problem, normalise(problem.text), normalise(problem.reference))
             for split in guarded
@@ -122,7 +133,9 @@ class _Auditor:
                     }
                     best[index] = rank, where | what
         for position, manifest, row_id in held_out_in([text for _, _, text, _ in texts], self._other_seals):
-            index, row, *_ = texts[position]
+            index, row, _, plain = texts[position]
+            if not self._other_seals[manifest].is_sealed and any(map(plain.__contains__, self._train)):
+                continue  # A few of MATH's train problems are in a benchmark, and count only if it is named.
             where = {"index": index, "place": row.place, "split": self._other_seals[manifest].name}
             best.setdefault(
                 index, ((0, 1.0), where | {"row_id": row_id, "kind": "normalised", "similarity": 1.0})

@@ -36,6 +36,8 @@ class Manifest(BaseModel, frozen=True):
     row_hashes: list[str]
     # By these, held-out problems are known without their source.
     fingerprints: list[Annotated[str, Field(pattern=PATTERN)]] | None = None
+    # A benchmark keeps the bad rows of its source, and lists them here.
+    damaged: list[dict[str, str]] | None = None
 
     @property
     def is_sealed(self) -> bool:
@@ -96,10 +98,10 @@ def load_split(manifest: Manifest, path: Path, *, with_solutions: bool = False) 
 
 def source_rows(manifest: Manifest, path: Path, *, with_solutions: bool = False) -> list[Problem]:
     source = manifest.source
-    file = fetch(source, path.parent)
-    return read_problems(
-        file, source, with_solutions=with_solutions, with_parts=bool(source.has_parts)
-    ).problems
+    file = read_problems(
+        fetch(source, path.parent), source, with_solutions=with_solutions, with_parts=bool(source.has_parts)
+    )
+    return [*file.problems, *(row.problem for row in file.bad_rows if manifest.damaged)]
 
 
 def rows_of(manifest: Manifest, path: Path, source: Sequence[Problem]) -> list[Problem]:

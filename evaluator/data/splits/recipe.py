@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from evaluator.contract.document import read_toml
+from evaluator.contract.files import read_toml
 from evaluator.contract.keys import validate
 from evaluator.contract.schema import FormatVersion, Name, Table
 from evaluator.data.leakage.similarity import GRAM, TwinRule

@@ -39,7 +39,9 @@ def fetch(source: Source, base: Path = Path()) -> Path:
         if not Path(folder).expanduser().is_dir():
             raise InputError(f"{DATA_DIR} is {folder}, which is not a folder. Correct it, or unset it.")
         if source.sha256:  # Without a hash, another file of that name could pass for it.
-            places.append(Path(folder).expanduser() / Path(source.file).name)
+            places += (
+                Path(folder, inner, Path(source.file).name).expanduser() for inner in ("", "benchmarks")
+            )
     for path in filter(Path.is_file, places):
         if source.sha256 and file_sha256(path) != source.sha256:
             remedy = (
