@@ -56,7 +56,9 @@ def write_run(out: Path, name: str, problems: int, samples: int, tokens: int) ->
     record = RunRecord.begin(
         name, origin="generated", problems=problems, examples={"row_ids": []}, **hashes, **provenance()
     )
-    with RunWriter.create(out, list(map(str, range(problems))), to_toml(contract), record) as writer:
+    with RunWriter.create(
+        out, list(map(str, range(problems))), to_toml(contract, out / name), record
+    ) as writer:
         for number, source in enumerate(pool[:problems]):
             rows = []
             for sample in range(samples):

@@ -16,7 +16,7 @@ from typing import Any
 
 from benchmarks import real_shape
 from benchmarks.peers.install import ROOT
-from evaluator.contract.document import read_toml
+from evaluator.contract.files import read_toml
 
 _CONTRACT = ROOT / "contracts/baseline.toml"
 _AIME = ("data.subset=30", "generation.do_sample=true", "generation.samples=64")

@@ -9,9 +9,13 @@ _PACKAGE = Path(__file__).parent
 # A wheel carries them inside the package; a checkout has them beside it.
 _ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent
 SHIPPED_SPLITS = _ROOT / "splits"
-QUICKSTART = _ROOT / "contracts" / "quickstart.toml"
+SHIPPED_CONTRACTS = _ROOT / "contracts"
+QUICKSTART = SHIPPED_CONTRACTS / "quickstart.toml"
+_WORKFLOW = ".github/workflows/nightly.yml"
+# A user's project has no Makefile of ours.
+_INSTALL = b"python3 -m venv .venv && .venv/bin/pip install --quiet -r requirements.txt\n"
 _PATTERNS = (
-    "contracts/*.toml",
+    "contracts/**/*.toml",
     "contracts/*.jsonl",
     "splits/**/*.json",
     "splits/**/*.toml",
@@ -19,7 +23,7 @@ _PATTERNS = (
 )
 
 
-def copy_shipped(folder: Path) -> list[Path]:
+def copy_shipped(folder: Path, *, with_workflow: bool = False) -> list[Path]:
     """Writes the files that the folder lacks, and none at all if one of the user's would be lost."""
     require_writable(folder)
     contents = {
@@ -27,6 +31,10 @@ def copy_shipped(folder: Path) -> list[Path]:
         for pattern in _PATTERNS
         for source in sorted(_ROOT.glob(pattern))
     }
+    if with_workflow:
+        contents[folder / _WORKFLOW] = (
+            (_ROOT / _WORKFLOW).read_bytes().replace(b"make setup ENGINE=gpu\n", _INSTALL)
+        )
     for target, content in contents.items():
         require_writable(target.parent)
         if target.exists() and (target.is_dir() or target.read_bytes() != content):

@@ -6,34 +6,71 @@ from typing import Any
 import click
 
 from evaluator.cli.hosting import device_options
-from evaluator.cli.shell import PATH, contract_option, json_option, set_option, show, show_json
+from evaluator.cli.shell import (
+    PATH,
+    contract_arguments,
+    json_option,
+    require_contracts,
+    set_option,
+    show,
+    show_json,
+)
 from evaluator.engines.local.hardware import DeviceRequest
 
 
 @click.command()
-@contract_option
+@contract_arguments
 @set_option
 @device_options
 @json_option
-def check(paths: tuple[Path, ...], assignments: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+def check(
+    arguments: tuple[Path, ...],
+    paths: tuple[Path, ...],
+    assignments: tuple[str, ...],
+    as_json: bool,
+    **flags: Any,
+) -> None:
     """Validate a contract, and show its hashes, prompt, cost and memory."""
-    from evaluator.commands.check import check_contract
+    from evaluator.commands.check import check_plan
     from evaluator.contract.overrides import parse_overrides
-    from evaluator.report.check import check_text
+    from evaluator.report.check import check_text, sweep_text
+    from evaluator.runner.plan import make_plans
 
-    checks = [check_contract(path, parse_overrides(assignments), DeviceRequest(**flags)) for path in paths]
+    plans = [make_plans(path, parse_overrides(assignments)) for path in require_contracts(paths + arguments)]
+    checks = [[check_plan(plan, DeviceRequest(**flags)) for plan in cells] for cells in plans]
+    are_sweeps = [cells[0].place is not None for cells in plans]
     if as_json:
-        show_json(checks if len(paths) > 1 else checks[0])
+        show_json([each for cells in checks for each in cells] if are_sweeps != [False] else checks[0][0])
     else:
-        show("\n\n".join(map(check_text, checks)))
+        texts = (
+            sweep_text(cells) if is_sweep else check_text(cells[0])
+            for cells, is_sweep in zip(checks, are_sweeps, strict=True)
+        )
+        show("\n\n".join(texts))
+
+
+@click.command()
+@json_option
+def benchmarks(as_json: bool) -> None:
+    """List the benchmarks that data.benchmark can name."""
+    from evaluator.data.splits.benchmarks import describe_benchmarks
+    from evaluator.report.splits import benchmarks_text
+
+    if as_json:
+        show_json(describe_benchmarks())
+    else:
+        show(benchmarks_text(describe_benchmarks()))
 
 
 @click.command()
 @click.argument("folder", type=PATH, default=".", metavar="[DIR]")
-def init(folder: Path) -> None:
+@click.option("--workflow", is_flag=True, help="Also write a GitHub workflow for the nightly job.")
+def init(folder: Path, workflow: bool) -> None:
     """Write the shipped contracts and splits into a folder."""
     from evaluator.shipped import copy_shipped
 
-    written = copy_shipped(folder)
+    written = copy_shipped(folder, with_workflow=workflow)
     show("\n".join(f"wrote {path}" for path in written) or f"{folder} already has every shipped file.")
-    show(f"Next: evaluator run --contract {folder / 'contracts' / 'quickstart.toml'}")
+    if workflow:
+        show("The workflow installs requirements.txt, so put evaluator with its vllm extra in that file.")
+    show(f"Next: evaluator run {folder / 'contracts' / 'quickstart.toml'}")

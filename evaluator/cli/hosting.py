@@ -6,17 +6,16 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import fields
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from evaluator.cli.shell import Command
 from evaluator.engines.endpoint.client import ServerRequest
 from evaluator.engines.local.hardware import DeviceRequest
 
 if TYPE_CHECKING:
     from evaluator.engines.local.host import Host
-
-Command = TypeVar("Command", bound=Callable[..., None])
 
 
 def device_options(command: Command) -> Command:

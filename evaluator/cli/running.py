@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from evaluator.cli.hosting import device_options, ray_options, server_options, with_engines
 from evaluator.cli.shell import (
     PATH,
+    contract_arguments,
     json_option,
     out_option,
+    require_contracts,
     set_option,
     show,
     show_error,
@@ -31,10 +33,7 @@ Summary = dict[str, Any]
 
 
 @click.command()
-@click.argument("arguments", type=PATH, nargs=-1, metavar="[CONTRACT]...")
-@click.option(
-    "--contract", "paths", type=PATH, multiple=True, metavar="FILE", help="A contract; may be repeated."
-)
+@contract_arguments
 @set_option
 @out_option
 @device_options
@@ -53,7 +52,6 @@ def run(
     arguments: tuple[Path, ...],
     paths: tuple[Path, ...],
     assignments: tuple[str, ...],
-    watch: bool,
     as_json: bool,
     **flags: Any,
 ) -> None:
@@ -61,48 +59,70 @@ def run(
     from evaluator.contract.overrides import parse_overrides
     from evaluator.runner.execute import RunOptions
 
-    if not (paths := paths + arguments):
-        raise click.UsageError("Give a contract, as in: evaluator run contracts/quickstart.toml")
+    paths = require_contracts(paths + arguments)
     options = RunOptions(parse_overrides(assignments), **flags)
-    if watch:
+    if options.watch:
         _watch(paths, options, engine, as_json)
         return
-    summaries = _carry_out(paths, options, engine, as_json)
+    summaries, is_sweep, failure = _carry_out(paths, options, engine, as_json)
     engine.host.close()
     if as_json:
-        show_json(summaries if len(paths) > 1 or options.checkpoints else summaries[0])
+        show_json(summaries if len(paths) > 1 or options.checkpoints or is_sweep else summaries[0])
+    if failure:
+        raise failure
 
 
-def _carry_out(
-    paths: Sequence[Path], options: "RunOptions", engine: "Engines", as_json: bool
-) -> list[Summary]:
-    """Prints what a reader wants as it comes, and returns the summaries in the order that was asked for."""
+class _Outcome(NamedTuple):
+    summaries: list[Summary]  # in the order that was asked for
+    is_sweep: bool
+    failure: EvaluatorError | None
+
+
+def _carry_out(paths: Sequence[Path], options: "RunOptions", engine: "Engines", as_json: bool) -> _Outcome:
+    """Prints what a reader wants as it comes."""
     from evaluator.analysis.summary import summarise_run
     from evaluator.report.progress import TerminalProgress
     from evaluator.report.summary import summary_text
-    from evaluator.runner.execute import execute
+    from evaluator.runner.execute import FailedCells, execute
 
     def summary_of(done: "Done") -> Summary:
         step = {"checkpoint_step": done.checkpoint_step} if options.checkpoints else {}
         return summarise_run(done.folder) | step
 
-    finished, stdout = [], sys.stdout
+    finished, failure, stdout = [], None, sys.stdout
     with engine.in_use(), closing(execute(paths, options, engine, TerminalProgress())) as runs:
-        for done in runs:
-            finished.append(done)
-            if not as_json and not options.checkpoints:
-                show(f"\n{summary_text(summary_of(done))}\n", stdout)
-    summaries = list(map(summary_of, sorted(finished)))  # Only now are all openings of a seal in the ledger.
+        try:
+            for done in runs:
+                finished.append(done)
+                if not (as_json or options.checkpoints or done.cell):
+                    show(f"\n{summary_text(summary_of(done))}\n", stdout)
+        except FailedCells as error:
+            failure = error
+    finished.sort(key=lambda done: done.place)
+    summaries = list(map(summary_of, finished))  # Only now are all openings of a seal in the ledger.
     if options.checkpoints:
         _show_steps(summaries, options.out, as_json)
-    return summaries
+    if (cells := [done.folder for done in finished if done.cell]) and not as_json:
+        from evaluator.analysis.table import build_table
+        from evaluator.report.document import as_terminal
+        from evaluator.report.table import terminal_blocks
+
+        show(f"\n{as_terminal(terminal_blocks(build_table(cells)))}\n")
+    return _Outcome(summaries, bool(cells or failure), failure)
 
 
 def _show_steps(summaries: list[Summary], out: Path, as_json: bool) -> None:
+    from evaluator.analysis.table import against_first
     from evaluator.report.document import as_terminal
-    from evaluator.report.series import step_blocks
+    from evaluator.report.series import by_contract, step_blocks
     from evaluator.report.web.page import steps_page
+    from evaluator.store.folder import RunFolder
 
+    for steps in by_contract(summaries).values():
+        if steps[0]["checkpoint_step"] == 0:
+            tests = against_first([RunFolder(Path(step["run"])) for step in steps])
+            for step, test in zip(steps[1:], tests, strict=True):
+                step["against_step_0"] = test
     if not as_json:
         show(f"\n{as_terminal(step_blocks(summaries))}\n")
     write_page(out / f"{summaries[0]['contract']}-checkpoints.html", steps_page(summaries))
@@ -118,7 +138,14 @@ def _watch(paths: Sequence[Path], options: "RunOptions", engine: "Engines", as_j
         # --fresh would make every checkpoint again whenever one appears.
         now = replace(options, fresh=False) if options.checkpoints and path in last else options
         try:
-            *earlier, latest = _carry_out([path], now, engine, as_json)
+            summaries, is_sweep, failure = _carry_out([path], now, engine, as_json)
+            if is_sweep:  # Its table has said how the cells differ.
+                if as_json:
+                    click.echo(json.dumps(summaries))
+                if failure:
+                    raise failure
+                continue
+            *earlier, latest = summaries
             before, last[path] = earlier[-1] if earlier else last.get(path), latest
             comparison = before and _difference(before, latest)
         except (EvaluatorError, OSError) as error:

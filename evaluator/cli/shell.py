@@ -5,9 +5,9 @@ import logging
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeVar
 
 import click
 
@@ -15,16 +15,9 @@ from evaluator.errors import EvaluatorError, InputError, first_line
 from evaluator.files import require_writable, write_atomically
 from evaluator.report.escape import printable
 
+Command = TypeVar("Command", bound=Callable[..., None])
+
 PATH = click.Path(path_type=Path)
-contract_option = click.option(
-    "--contract",
-    "paths",
-    type=PATH,
-    multiple=True,
-    required=True,
-    metavar="FILE",
-    help="A contract; may be repeated.",
-)
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
 )
@@ -42,6 +35,20 @@ to_option = click.option(
     metavar="FILE",
     help="A new .jsonl or .parquet file.  [default: standard output]",
 )
+
+
+def contract_arguments(command: Command) -> Command:
+    """Contracts are plain arguments, so that a shell glob works, or follow --contract."""
+    click.option(
+        "--contract", "paths", type=PATH, multiple=True, metavar="FILE", help="A contract; may be repeated."
+    )(command)
+    return click.argument("arguments", type=PATH, nargs=-1, metavar="[CONTRACT]...")(command)
+
+
+def require_contracts(paths: tuple[Path, ...]) -> tuple[Path, ...]:
+    if not paths:
+        raise click.UsageError("Give a contract, such as contracts/quickstart.toml.")
+    return paths
 
 
 def show(text: str, file: TextIO | None = None) -> None:

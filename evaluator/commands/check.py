@@ -1,7 +1,6 @@
 """`evaluator check`: what a contract would do, with no weights loaded."""
 
 import logging
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +17,13 @@ from evaluator.engines.local.prompts import Prompts, prepare_prompts
 from evaluator.engines.local.tokenizer import shared_tokenizer
 from evaluator.engines.local.weights import Weights, preview_weights
 from evaluator.errors import EngineError, shorten
-from evaluator.runner.plan import Plan, make_plan
+from evaluator.runner.plan import Plan
 from evaluator.scoring.verifier.verdict import reference_fault
 
 log = logging.getLogger(__name__)
 
 
-def check_contract(path: Path, overrides: Mapping[str, object], request: DeviceRequest) -> dict[str, Any]:
-    plan = make_plan(path, overrides)
+def check_plan(plan: Plan, request: DeviceRequest) -> dict[str, Any]:
     contract = plan.contract
     sealed = plan.sealed_row_ids
     shown = next((problem for problem in plan.problems if problem.row_id not in sealed), None)
@@ -61,6 +59,7 @@ def check_contract(path: Path, overrides: Mapping[str, object], request: DeviceR
         "prompt_row_id": shown and shown.row_id,
         "example_row_ids": list(plan.examples.row_ids),
         "dropped_rows": plan.dropped_rows,
+        "notes": list(plan.notes),
         "unreadable_references": [
             {"row_id": problem.row_id}
             | (

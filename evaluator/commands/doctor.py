@@ -22,7 +22,7 @@ from evaluator.engines.local.sampler import LocalSampler
 from evaluator.errors import EngineError, EvaluatorError, first_line
 from evaluator.files import require_writable
 from evaluator.redaction import redacted
-from evaluator.runner.plan import Plan, make_plan
+from evaluator.runner.plan import Plan, make_plans
 from evaluator.runner.strategies.calls import Question, seed_for
 from evaluator.shipped import QUICKSTART
 from evaluator.version import __version__
@@ -111,7 +111,7 @@ class _Doctor:
         if self._path is None and machine is not None and machine.device != "cpu":
             # Real runs on a card are in 16 bits, which have kernels of their own.
             overrides.setdefault("model.dtype", "float16" if machine.lacking_dtypes else "bfloat16")
-        self.plan = make_plan(self._path or QUICKSTART, overrides)
+        self.plan = make_plans(self._path or QUICKSTART, overrides)[0]
         if self.plan.contract.is_served:
             raise EngineError(
                 "doctor checks local engines. Try a server with `evaluator run --set data.subset=1`."

@@ -23,7 +23,7 @@ from evaluator.scoring.calls import thinking_tokens
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import score
 from evaluator.scoring.version import SCORING_VERSION
-from evaluator.store.folder import RunFolder
+from evaluator.store.folder import RunFolder, readable_runs
 from evaluator.store.ledger import LEDGER, log_opening
 from evaluator.store.lookup import warn_of_namesakes
 from evaluator.store.record import RunRecord
@@ -78,7 +78,7 @@ def import_outputs(
         source_file={"path": str(file.path.resolve()), "sha256": file_sha256(file.path)},
         **provenance(),
     )
-    with RunWriter.create(out, list(problems), to_toml(contract), record) as writer:
+    with RunWriter.create(out, list(problems), to_toml(contract, out / record.run_id), record) as writer:
         rows: list[dict[str, Any]] = []
         characters, shapes = 0, Counter[tuple[str, bool]]()
         for (row_id, output), sample in zip(file.outputs(), survey.samples, strict=True):
@@ -111,5 +111,5 @@ def import_outputs(
             )
         log_opening(out, writer.record)
         writer.finish()
-    warn_of_namesakes(out, record)
+    warn_of_namesakes(readable_runs(out), record)
     return writer.folder

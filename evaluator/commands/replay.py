@@ -8,7 +8,9 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from evaluator.contract.document import load_contract, read_toml
+from evaluator.contract.document import resolve
+from evaluator.contract.paths import anchored
+from evaluator.contract.sweeps import Cell
 from evaluator.data.examples import Examples, draw_examples
 from evaluator.data.problems import Problem
 from evaluator.differences import differences
@@ -37,7 +39,7 @@ def replay(
     """The problems come from the run's own rows, so their source is not needed. Nothing is stored."""
     record = folder.read_record()
     plan = _plan(folder, record, overrides)
-    stored_batch_size = read_toml(folder.contract_file)["generation"]["batch_size"]
+    stored_batch_size = folder.read_contract()["generation"]["batch_size"]
     count = len(plan.problems) if batches is None else min(len(plan.problems), batches * stored_batch_size)
     [job] = prepare_jobs([plan], engine)
     conditions = job.sampler.conditions
@@ -83,7 +85,8 @@ def _plan(folder: RunFolder, record: RunRecord, overrides: Mapping[str, object])
         Problem(rows[0]["row_id"], rows[0]["problem"], rows[0]["reference"])
         for rows in folder.read_problems(["problem", "reference"])
     ]
-    contract = load_contract(folder.contract_file, overrides, pins_scorer=False)
+    stored = Cell(anchored(folder.read_contract(), folder.path, record.paths))
+    contract = resolve(stored, folder.contract_file, overrides, pins_scorer=False)
     examples = Examples(**record.examples)
     if any(key.startswith(("prompt.shot", "generation.seed")) for key in overrides):
         examples = draw_examples(contract.prompt, contract.generation.seed, problems)

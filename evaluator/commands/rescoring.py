@@ -9,8 +9,9 @@ from typing import Any
 import polars as pl
 
 from evaluator.analysis.verdicts import CALL, new_verdicts
-from evaluator.contract.document import read_toml, scoring_contract_from, to_toml
+from evaluator.contract.document import scoring_contract_from, to_toml
 from evaluator.contract.hashes import generation_hash, scoring_hash
+from evaluator.contract.paths import absolute_paths, anchored
 from evaluator.contract.schema import MEAN_LOGPROB, Contract, Strategy
 from evaluator.errors import InputError
 from evaluator.files import require_writable
@@ -36,7 +37,7 @@ def rescore(
 ) -> Rescored:
     require_writable(out)
     record = source.read_record()
-    contract = scoring_contract_from(read_toml(source.contract_file), overrides)
+    contract = scoring_contract_from(anchored(source.read_contract(), source.path, record.paths), overrides)
     rules = ScoringRules.from_table(contract.scoring.model_dump(), record.opens_thought, record.prefill)
     strategy, facts = contract.strategy, record.output_facts()
     selects_anew = strategy.kind != record.strategy or "strategy.scorer" in overrides
@@ -47,6 +48,9 @@ def rescore(
         facts["strategy"] = strategy.kind
         if isinstance(contract, Contract):
             facts["generation_hash"] = generation_hash(contract, record.examples.get("text", ""))
+    facts["paths"] = absolute_paths(contract.model_dump())
+    if contract.name != record.contract:
+        facts.pop("sweep", None)
     new = RunRecord.begin(
         contract.name,
         problems=record.problems,
@@ -59,7 +63,9 @@ def rescore(
     )
     prepare = partial(_give_scores, strategy=strategy, scorer=scorer) if selects_anew else None
     verdicts = new_verdicts(source, rules, strategy.kind, prepare)
-    with RunWriter.create(out, verdicts["row_id"].unique().to_pylist(), to_toml(contract), new) as writer:
+    with RunWriter.create(
+        out, verdicts["row_id"].unique().to_pylist(), to_toml(contract, out / new.run_id), new
+    ) as writer:
         start = 0
         for rows in source.read_batches():
             writer.add_changed(rows, verdicts.slice(start, len(rows)))

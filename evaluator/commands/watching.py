@@ -6,7 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from time import sleep
 
+from evaluator.contract.files import lineage
 from evaluator.contract.model_pin import ADAPTER_FILES, MODEL_FILES
+from evaluator.errors import InputError
 
 _POLL_SECONDS = 0.3
 
@@ -29,7 +31,7 @@ def saved_contracts(paths: Sequence[Path], checkpoints: Path | None) -> Iterator
                 [file for each in patterns for file in checkpoints.glob(f"*/{each}")] if checkpoints else []
             )
         shared = _stamps(models)
-        return {path: _stamps([path]) | shared for path in paths}
+        return {path: _stamps(_files_of(path)) | shared for path in paths}
 
     done: dict[Path, Stamps] = {}
     now = look()
@@ -41,6 +43,15 @@ def saved_contracts(paths: Sequence[Path], checkpoints: Path | None) -> Iterator
         while now == done or now != before:
             sleep(_POLL_SECONDS)
             before, now = now, look()
+
+
+def _files_of(contract: Path) -> list[Path]:
+    """Returns it and those that it extends, as far as they can be read."""
+    files = [contract]
+    with suppress(InputError):
+        for file, values in lineage(contract):
+            files += [file.parent / values["extends"]] if isinstance(values.get("extends"), str) else []
+    return files
 
 
 def _stamps(files: Sequence[Path]) -> Stamps:

@@ -23,6 +23,7 @@ def _annotations(table: type[Table], prefix: str = "") -> dict[str, Any]:
 
 
 KEYS = _annotations(Contract)
+_OF_FILES = ("extends", "sweep")  # These are gone by the time that the schema sees a contract.
 
 
 def with_defaults(contract: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,6 +58,10 @@ def unknown_key(key: str, schema: type[Table] = Contract) -> str:
     table, _, leaf = key.rpartition(".")
     by_leaf = {known.rpartition(".")[2]: known for known in keys}
     siblings = {known.rpartition(".")[2]: known for known in keys if known.rpartition(".")[0] == table}
+    if schema is Contract and not table:
+        if key in _OF_FILES:
+            return f"{key} belongs in a contract's file. Write it there."
+        siblings |= {name: name for name in _OF_FILES}
     guess = leaf if leaf in by_leaf else nearest(leaf, siblings) or nearest(leaf, by_leaf)
     if guess:
         return f"unknown key {key}. Did you mean {(by_leaf | siblings)[guess]}?"
@@ -69,7 +74,11 @@ def validate(table: type[TableT], values: Mapping[str, Any], where: str) -> Tabl
     except ValidationError as error:
         # A newer format explains every other complaint, and a misspelt key explains a missing one.
         first = min(
-            error.errors(), key=lambda e: (e["loc"] != ("format_version",), e["type"] != "extra_forbidden")
+            error.errors(),
+            key=lambda e: (
+                e["loc"] != ("format_version",) or e["type"] == "missing",
+                e["type"] != "extra_forbidden",
+            ),
         )
         raise InputError(f"{where}: {_describe(first, table)}") from None
 

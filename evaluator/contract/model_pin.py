@@ -1,14 +1,15 @@
 """Pinning what a contract names: a hub model by its commit, and anything local by a hash of its files."""
 
+import json
 import logging
 import re
 from collections.abc import Sequence
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from evaluator.contract.schema import Model, Strategy
-from evaluator.errors import EngineError, EvaluatorError, InputError, first_line
+from evaluator.errors import EvaluatorError, InputError, first_line
 from evaluator.hashing import file_sha256, value_sha256
 
 # The files that decide what a model says. Optimiser state and logs beside them do not.
@@ -35,11 +36,11 @@ def is_local(model: Model) -> bool:
     return (model.revision or "").startswith(FOLDER_PIN)
 
 
-def pin_model(model: Model, base: Path, where: str, *, resolves: bool) -> Model:
+def pin_model(model: Model, where: str, *, resolves: bool) -> Model:
     """With `resolves`, a branch or a tag stands for its commit. A contract's file must pin the commit itself."""
-    folder = base / Path(model.id).expanduser()
-    if folder.is_dir():
-        return _pin_folder(model, folder.resolve(), where)
+    folder = Path(model.id)
+    if folder.is_absolute() and folder.is_dir():
+        return _pin_folder(model, folder, where)
     if not _HUB_ID.fullmatch(model.id):
         raise InputError(f"{where}: model.id is not a hub id, and there is no folder {folder}. Correct it.")
     if re.fullmatch(r"[0-9a-fA-F]{40}", model.revision or ""):
@@ -59,14 +60,8 @@ def pin_model(model: Model, base: Path, where: str, *, resolves: bool) -> Model:
 
 @cache  # All contracts of a command get the same commit, though the branch may move.
 def commit_of(model_id: str, branch: str) -> str:
-    if find_spec("huggingface_hub") is None:
-        raise EngineError("huggingface_hub is not installed. Install the transformers or vllm extra.")
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.utils import disable_progress_bars
-
     try:
-        with disable_progress_bars():
-            return Path(hf_hub_download(model_id, "config.json", revision=branch)).parent.name
+        return _hub_config(model_id, branch).parent.name
     except Exception as error:  # The hub client lets its HTTP library's errors through.
         raise InputError(
             f"cannot find the commit of {model_id} at {branch} ({first_line(error)}). Check model.id, model.revision "
@@ -74,10 +69,28 @@ def commit_of(model_id: str, branch: str) -> str:
         ) from error
 
 
-def pin_adapter(model: Model, base: Path, where: str) -> Model:
+def read_config(model: Model) -> dict[str, Any]:
+    try:
+        file = (
+            Path(model.id, "config.json") if is_local(model) else _hub_config(model.id, str(model.revision))
+        )
+        return dict(json.loads(file.read_bytes()))
+    except Exception as error:
+        raise InputError(f"the config of {model.id} cannot be read ({first_line(error)}).") from error
+
+
+def _hub_config(model_id: str, revision: str) -> Path:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    with disable_progress_bars():
+        return Path(hf_hub_download(model_id, "config.json", revision=revision))
+
+
+def pin_adapter(model: Model, where: str) -> Model:
     if model.adapter is None:
         return model
-    folder = (base / Path(model.adapter).expanduser()).resolve()
+    folder = Path(model.adapter)
     _require_files(folder, ADAPTER_FILES, f"{where}: model.adapter")
     pin = _checked(
         folder_pin(folder, ADAPTER_FILES), model.adapter_revision, folder, f"{where}: model.adapter_revision"
@@ -85,12 +98,12 @@ def pin_adapter(model: Model, base: Path, where: str) -> Model:
     return model.model_copy(update={"adapter": str(folder), "adapter_revision": pin})
 
 
-def pin_scorer(strategy: Strategy, base: Path, where: str) -> Strategy:
+def pin_scorer(strategy: Strategy, where: str) -> Strategy:
     """Reads the file, and does not import it."""
     if not strategy.has_python_scorer:
         return strategy
     name, _, function = str(strategy.scorer).rpartition(":")
-    file = (base / Path(name).expanduser()).resolve()
+    file = Path(name)
     if not (function.isidentifier() and file.suffix == ".py" and file.is_file()):
         raise InputError(
             f"{where}: strategy.scorer is {strategy.scorer!r}. Give mean_logprob, or a file that exists and a "

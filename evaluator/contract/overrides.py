@@ -1,15 +1,18 @@
 """`--set key=value`."""
 
+import os
 import tomllib
 from collections.abc import Iterable, Mapping
-from copy import deepcopy
-from typing import Any
+from pathlib import Path
+from typing import Any, get_args
 
 from evaluator.contract.keys import KEYS, takes_list, takes_text, unknown_key
+from evaluator.contract.layers import laid_over
+from evaluator.contract.paths import anchored
+from evaluator.contract.schema import SOURCES
 from evaluator.errors import InputError, shorten
 
 _TEMPLATE_VARIABLE = "prompt.chat_template_kwargs."
-_REPLACES = {"data.file": "split", "data.split": "file"}
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
@@ -25,17 +28,27 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
     return overrides
 
 
-def apply_overrides(values: dict[str, Any], overrides: Mapping[str, object]) -> None:
+def plain_overrides(overrides: Mapping[str, object] | None) -> dict[str, object]:
+    """Returns what was given in Python, with each path as text."""
+    return {
+        key: os.fspath(value) if isinstance(value, os.PathLike) else value
+        for key, value in (overrides or {}).items()
+    }
+
+
+def with_overrides(values: Mapping[str, Any], overrides: Mapping[str, object]) -> dict[str, Any]:
+    layer: dict[str, Any] = {}
     for key, value in overrides.items():
         _require_known(key)
         *names, leaf = key.split(".")
-        table = values
+        table = layer
         for name in names:
             table = table.setdefault(name, {}) if isinstance(table, dict) else table
+        if names == ["data"] and leaf in SOURCES:  # The last of them wins.
+            table = layer["data"] = {other: kept for other, kept in table.items() if other not in SOURCES}
         if isinstance(table, dict):  # Anything else is the schema's to refuse.
-            table[leaf] = deepcopy(value)
-            if key in _REPLACES:
-                table.pop(_REPLACES[key], None)
+            table[leaf] = value
+    return laid_over(values, anchored(layer, Path.cwd()), is_file=False)
 
 
 def _require_known(key: str) -> None:
@@ -58,6 +71,7 @@ def _read_value(key: str, text: str) -> object:
     if key not in KEYS:
         return value if len(document) == 1 else text
     fits = isinstance(value, str) or (isinstance(value, list) and takes_list(key))
+    fits = fits or (isinstance(value, int | float) and float in get_args(KEYS[key]))
     if len(document) > 1 or (takes_text(key) and not fits):
         return text
     return value

@@ -22,6 +22,7 @@ from evaluator.scoring.verifier.tolerance import Tolerance, require_tolerance
 
 FORMAT_VERSION = 1
 MEAN_LOGPROB = "mean_logprob"
+SOURCES = ("benchmark", "split", "file")  # These keys of [data] replace each other.
 
 # These are arguments of transformers' apply_chat_template.
 _NOT_FOR_TEMPLATES = frozenset(
@@ -70,6 +71,10 @@ def _readable_version(version: int) -> int:
     return version
 
 
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str | int) else value
+
+
 Text = Annotated[str, Field(min_length=1), AfterValidator(_intact)]
 FieldName = Annotated[Text, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
 Name = Annotated[str, AfterValidator(_folder_safe)]
@@ -115,16 +120,19 @@ class FileLayout(Table):
 
 
 class Data(FileLayout):
+    benchmark: Text | None = None
     split: Text | None = None
     file: Text | None = None
     subset: Annotated[int, Field(ge=1)] | None = None
+    subjects: Annotated[list[Text], Field(min_length=1), BeforeValidator(_as_list)] | None = None
+    levels: Annotated[list[int], Field(min_length=1), BeforeValidator(_as_list)] | None = None
     order: Literal["row_id_ascending"] = "row_id_ascending"
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if (self.split is None) == (self.file is None):
-            raise ValueError("set exactly one of data.split and data.file")
-        if self.split and (unused := sorted(self.model_fields_set & set(FileLayout.model_fields))):
+        if sum(getattr(self, source) is not None for source in SOURCES) != 1:
+            raise ValueError("set exactly one of data.split and data.file, or data.benchmark")
+        if not self.file and (unused := sorted(self.model_fields_set & set(FileLayout.model_fields))):
             raise ValueError(
                 f"data.{unused[0]} is for data.file, and a split is read by its recipe. Remove it"
             )

@@ -1,6 +1,7 @@
 """All that the runner knows of an engine: prompts in, completions out."""
 
 from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
@@ -108,6 +109,9 @@ class Sampler(Protocol):
 
 
 class Engine(Protocol):
+    def in_use(self) -> AbstractContextManager[None]:
+        """Surrounds a run, and drops an engine that a failure may have harmed."""
+
     def environment(self, contract: Contract) -> dict[str, Any]:
         """Returns the environment that a run of this contract would record."""
 

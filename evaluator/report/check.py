@@ -1,6 +1,6 @@
 """The result of `evaluator check` as text."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evaluator.errors import listed, shorten
@@ -40,6 +40,8 @@ def check_text(check: Mapping[str, Any]) -> str:
     parts = [
         "\n".join([f"{check['contract']}: the contract is valid", *labelled([*facts, *_asides(check)], 16)])
     ]
+    if check["notes"]:
+        parts.append("\n".join(labelled((("Note:", note) for note in check["notes"]), 6)))
     if unreadable := check["unreadable_references"]:
         rows = [
             (row["row_id"], shorten(row.get("reference", "(sealed)"), 40), row.get("reason", ""))
@@ -55,6 +57,22 @@ def check_text(check: Mapping[str, Any]) -> str:
     if check["prompt"] is not None:
         parts.append(f"--- prompt of row {check['prompt_row_id']} ---\n{check['prompt']}--- end ---")
     return "\n\n".join(parts)
+
+
+def sweep_text(checks: Sequence[Mapping[str, Any]]) -> str:
+    rows = [
+        (each["contract"], *(number(each[key]) for key in ("problems", "calls", "max_output_tokens")))
+        for each in checks
+    ]
+    notes = list(dict.fromkeys(f"Note: {note}" for each in checks for note in each["notes"]))
+    for each in checks:
+        if each["sealed"]:
+            notes.append(f"{each['contract']} has sealed problems, so `run` needs --unseal.")
+        if each["memory"] and each["memory"]["refusal"]:
+            notes.append(f"{each['contract']} does not fit: {each['memory']['refusal']}")
+    notes.append("--json has each cell's hashes, prompt and memory.")
+    title = f"The sweep is valid, and has {counted(len(checks), 'cell')}"
+    return as_terminal([Block(title, ("cell", "problems", "calls", "most output tokens"), rows, notes)])
 
 
 def _memory(memory: Mapping[str, Any]) -> list[tuple[str, str]]:

@@ -1,51 +1,114 @@
-"""A training job's checkpoints, as plans."""
+"""A training job's starting model and checkpoints, as plans."""
 
+import json
 import logging
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from evaluator.contract.model_pin import ADAPTER_FILES
+from evaluator.contract.document import load_contract
+from evaluator.contract.model_pin import ADAPTER_FILES, WEIGHT_FILES, folder_pin, read_config
 from evaluator.contract.weight_files import has_whole_weights
-from evaluator.errors import InputError
+from evaluator.errors import EvaluatorError, InputError
 from evaluator.runner.plan import Plan, make_plan
 
 _STEP = re.compile(r"(?!tmp|\.).*?([0-9]{1,18})")  # Trainers write into tmp-checkpoint-N first.
+_FINAL = re.compile(r"final(?:[-_](?:model|checkpoint))?|checkpoint[-_]final", re.IGNORECASE)
+_SHAPE = ("model_type", "hidden_size", "num_hidden_layers")
 
 log = logging.getLogger(__name__)
 
 
-def checkpoint_plans(path: Path, overrides: Mapping[str, object], folder: Path) -> list[Plan]:
-    """A whole checkpoint takes the place of the contract's model, and an adapter is put on it."""
+def checkpoint_plans(
+    path: Path, overrides: Mapping[str, object], folder: Path, *, may_be_early: bool
+) -> list[Plan]:
+    """With `may_be_early`, a job that has saved nothing yet has only its starting model."""
+    checkpoints = _checkpoints(folder) if folder.is_dir() else {}
+    if may_be_early and not folder.is_dir():
+        log.info("--checkpoints: there is no folder %s yet.", folder)
+    if not checkpoints and not may_be_early:
+        if not folder.is_dir():
+            raise InputError(
+                f"--checkpoints: there is no folder {folder}. Give the training job's output folder."
+            )
+        raise InputError(
+            f"--checkpoints: {folder} has no checkpoint, such as checkpoint-100. For one model, set model.id."
+        )
+    settings = {step: with_checkpoint(overrides, found) for step, found in sorted(checkpoints.items())}
+    if 0 not in settings and _is_start(path, overrides, next(iter(checkpoints.values()), None)):
+        settings = {0: dict(overrides), **settings}
     plans: list[Plan] = []
-    for step, checkpoint in sorted(_checkpoints(folder).items()):
-        if (checkpoint / ADAPTER_FILES[0]).exists():
-            settings = {**overrides, "model.adapter": str(checkpoint)}
-        else:
-            settings = {key: value for key, value in overrides.items() if key != "model.revision"}
-            settings["model.id"] = str(checkpoint)
-        plans.append(replace(make_plan(path, settings, plans[0] if plans else None), checkpoint_step=step))
+    for step, keys in settings.items():
+        plan = replace(plans[0], contract=load_contract(path, keys)) if plans else make_plan(path, keys)
+        plans.append(replace(plan, checkpoint_step=step))
     return plans
 
 
+def with_checkpoint(overrides: Mapping[str, object], checkpoint: Path) -> dict[str, object]:
+    """A whole checkpoint takes the place of the contract's model, and an adapter is put on it."""
+    if (checkpoint / ADAPTER_FILES[0]).exists():
+        return {**overrides, "model.adapter": str(checkpoint)}
+    return {key: value for key, value in overrides.items() if key != "model.revision"} | {
+        "model.id": str(checkpoint)
+    }
+
+
+def _is_start(path: Path, overrides: Mapping[str, object], checkpoint: Path | None) -> bool:
+    """Returns whether the contract's own model can be the one that the job began with, and says so."""
+    try:
+        model = load_contract(path, overrides).model
+        if checkpoint and (trained := _json(checkpoint / "config.json")):
+            config = read_config(model)
+            if any(config.get(key) != trained.get(key) for key in _SHAPE):
+                raise InputError(f"{model.id} has another shape than {checkpoint}.")
+    except EvaluatorError as error:
+        if checkpoint is None:
+            raise
+        log.warning("There is no step 0: %s Give the job's starting model with --set model.id=.", error)
+        return False
+    log.info("Step 0 is the contract's model, %s.", model.id)
+    return True
+
+
 def _checkpoints(folder: Path) -> dict[int, Path]:
-    if not folder.is_dir():
-        raise InputError(
-            f"--checkpoints: there is no folder {folder}. Give the training job's output folder."
-        )
     found: dict[int, Path] = {}
+    finals = []
     for path in sorted(filter(Path.is_dir, folder.iterdir())):
-        if (named := _STEP.fullmatch(path.name)) is None:
-            continue
-        if not has_whole_weights(path):
+        named = _STEP.fullmatch(path.name)
+        if not (named or _FINAL.fullmatch(path.name)):
+            why = (
+                "it is still being written"
+                if path.name.startswith("tmp")
+                else "its name is not final and has no step"
+            )
+            log.info("%s is passed over: %s.", path, why)
+        elif not has_whole_weights(path):
             log.warning("%s has no whole safetensors weights, so it is left out.", path)
+        elif not named:
+            finals.append(path)
         elif found.setdefault(int(named[1]), path) != path:
             raise InputError(
                 f"--checkpoints: {found[int(named[1])]} and {path} are the same step. Move one away."
             )
-    if not found:
-        raise InputError(
-            f"--checkpoints: {folder} has no checkpoint, such as checkpoint-100. For one model, set model.id."
+    for final in finals:
+        last = max(found, default=0)
+        if last in found and folder_pin(final, WEIGHT_FILES) == folder_pin(found[last], WEIGHT_FILES):
+            log.info("%s is passed over: it has the weights of %s.", final, found[last])
+            continue
+        step = (_json(final / "trainer_state.json") or _json(folder / "trainer_state.json")).get(
+            "global_step"
         )
+        if not isinstance(step, int) or step <= last:
+            step = last + 1
+            log.info("%s names no later step than the checkpoints, so it is listed as step %d.", final, step)
+        found[step] = final
     return found
+
+
+def _json(path: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(path.read_bytes()))
+    return {}

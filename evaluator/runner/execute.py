@@ -9,14 +9,15 @@ from time import perf_counter
 from typing import NamedTuple
 
 from evaluator.contract.model_pin import require_same_files
+from evaluator.contract.sweeps import Place
 from evaluator.engines.interface import Engine
-from evaluator.errors import EngineError, InputError, listed
+from evaluator.errors import EngineError, EvaluatorError, InputError, listed
 from evaluator.files import require_writable
 from evaluator.hashing import value_sha256
 from evaluator.runner.checkpoints import checkpoint_plans
 from evaluator.runner.generation import Progress, generate
 from evaluator.runner.job import Job, in_running_order, prepare_jobs
-from evaluator.runner.plan import Plan, make_plan
+from evaluator.runner.plan import Plan, make_plans
 from evaluator.runner.recorder import Recorder
 from evaluator.runner.resume import open_run, runs_to_resume
 from evaluator.runner.reuse import complete_runs
@@ -38,16 +39,27 @@ class RunOptions:
     trust_scorer: bool = False
     checkpoints: Path | None = None
     reuse: bool = False
+    watch: bool = False
+    checkpoint_step: int | None = None
 
     def __post_init__(self) -> None:
         if self.fresh and self.reuse:
             raise InputError("--fresh always generates, and --reuse avoids it. Give one.")
+        if self.checkpoint_step is not None and (
+            type(self.checkpoint_step) is not int or self.checkpoint_step < 0
+        ):
+            raise InputError(f"checkpoint_step is {self.checkpoint_step!r}. Give a whole number, from 0.")
+
+
+class FailedCells(EngineError):
+    """It is raised once all the other cells of a sweep are done."""
 
 
 class Done(NamedTuple):
     place: int  # of its plan, in the order in which the plans were asked for
     checkpoint_step: int | None
     folder: RunFolder
+    cell: Place | None
 
 
 def execute(
@@ -63,26 +75,56 @@ def execute(
             (p.contract.name, value_sha256(p.hashes)) for p in plans.values()
         ):
             stack.enter_context(claimed(out, name, identity))
-        if options.reuse or (options.checkpoints and not options.fresh):
-            for index, done in complete_runs(plans, out, engine if options.reuse else None).items():
-                plan = plans.pop(index)
-                log.info("%s is already done: %s", plan.title, done.path)
-                yield Done(index, plan.checkpoint_step, done)
+        reusable = {
+            i: plan for i, plan in plans.items() if options.reuse or options.checkpoints or plan.place
+        }
+        # A job's checkpoints are not evaluated again for a change of machine.
+        heeded = None if options.checkpoints and not options.reuse else engine
+        for index, done in (
+            complete_runs(reusable, out, heeded).items() if reusable and not options.fresh else ()
+        ):
+            plan = plans.pop(index)
+            log.info("%s is already done: %s", plan.title, done.path)
+            yield Done(index, plan.checkpoint_step, done, plan.place)
         if not plans:
             return
         jobs = in_running_order(dict(zip(plans, prepare_jobs(list(plans.values()), engine), strict=True)))
         resumed = [None for _ in jobs] if options.fresh else runs_to_resume(list(jobs.values()), out)
         completed: list[RunFolder] = []
+        failed: list[str] = []
         for (index, job), folder in zip(jobs.items(), resumed, strict=True):
-            if completed:  # A trainer may have rewritten a folder since it was pinned.
-                require_same_files(job.plan.contract.model, "this machine")
-            with open_run(job, out, folder, completed, options.unseal) as writer:
-                log_opening(out, writer.record)
-                if not writer.folder.is_complete:
-                    _fill(job, writer, progress, scorers[index])
-                writer.finish()
-            completed.append(writer.folder)
-            yield Done(index, job.plan.checkpoint_step, writer.folder)
+            try:
+                with engine.in_use():
+                    completed.append(_complete(job, folder, completed, options, progress, scorers[index]))
+            except EvaluatorError as error:
+                if job.plan.place is None:
+                    raise
+                log.warning("%s failed: %s", job.plan.title, error)
+                failed.append(job.plan.title)
+            else:
+                yield Done(index, job.plan.checkpoint_step, completed[-1], job.plan.place)
+        if failed:
+            raise FailedCells(
+                f"these cells failed, as said above: {listed(failed)}. The same command makes only what is missing."
+            )
+
+
+def _complete(
+    job: Job,
+    folder: RunFolder | None,
+    earlier: Sequence[RunFolder],
+    options: RunOptions,
+    progress: Progress,
+    scorer: Scorer | None,
+) -> RunFolder:
+    if earlier:  # A trainer may have rewritten a folder since it was pinned.
+        require_same_files(job.plan.contract.model, "this machine")
+    with open_run(job, options.out, folder, earlier, options.unseal) as writer:
+        log_opening(options.out, writer.record)
+        if not writer.folder.is_complete:
+            _fill(job, writer, progress, scorer)
+        writer.finish()
+    return writer.folder
 
 
 def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
@@ -91,9 +133,16 @@ def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
     plans: list[Plan] = []
     for path in paths:
         if options.checkpoints:
-            plans += checkpoint_plans(path, options.overrides, options.checkpoints)
+            plans += checkpoint_plans(
+                path, options.overrides, options.checkpoints, may_be_early=options.watch
+            )
         else:
-            plans.append(make_plan(path, options.overrides))
+            plans += (
+                replace(p, checkpoint_step=options.checkpoint_step)
+                for p in make_plans(path, options.overrides)
+            )
+    for note in dict.fromkeys(note for plan in plans for note in plan.notes):
+        log.warning("%s", note)
     for plan in plans:
         if plan.sealed and options.unseal is None:
             overlap = plan.sealed[0]

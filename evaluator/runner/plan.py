@@ -3,23 +3,22 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from evaluator.contract.document import load_contract
+from evaluator.contract.document import only_cell, read_cells, resolve
 from evaluator.contract.hashes import generation_hash, scoring_hash
-from evaluator.contract.schema import Contract, Data
+from evaluator.contract.schema import Contract
+from evaluator.contract.sweeps import Cell, Place
 from evaluator.data.examples import Examples, draw_examples
-from evaluator.data.leakage.held_out import Overlap, known_manifests, overlaps
-from evaluator.data.problem_file import BadRow, read_problems
-from evaluator.data.problems import Problem, data_hash, select
-from evaluator.data.references import may_have_decimal_comma
-from evaluator.data.splits.manifest import load_split, read_manifest
-from evaluator.data.splits.sources import Source
+from evaluator.data.leakage.held_out import Overlap
+from evaluator.data.loading import ProblemSet, load_problems
+from evaluator.data.problem_file import BadRow
+from evaluator.data.problems import Problem, data_hash
+from evaluator.data.splits.benchmarks import benchmark_notes
 from evaluator.engines.interface import Prompt, Workload, as_prompt
-from evaluator.errors import listed
-from evaluator.hashing import file_sha256
+from evaluator.hashing import value_sha256
 from evaluator.runner.strategies.calls import Question
 from evaluator.scoring.version import SCORING_VERSION
 
@@ -39,6 +38,8 @@ class Plan:
     checkpoint_step: int | None = None
     # In version 1, the copies of a problem shared their seeds, and a refinement took a thought for part of its draft.
     method_version: int = 2
+    place: Place | None = None
+    notes: Sequence[str] = ()
 
     @property
     def title(self) -> str:
@@ -93,52 +94,37 @@ class Plan:
         return self.contract.prompt.render(problem, self.examples.text)
 
 
-def make_plan(path: Path, overrides: Mapping[str, object], same_but_for_model: Plan | None = None) -> Plan:
-    contract = load_contract(path, overrides)
-    if same_but_for_model is not None:
-        return replace(same_but_for_model, contract=contract)
-    data, source = contract.data, Path(str(contract.data.split or contract.data.file))
-    manifest = read_manifest(source) if data.split else None
-    near = [path.parent, source.parent]
-    problems, dropped = (load_split(manifest, source), []) if manifest else _read_file(source, data, near)
-    problems = select(problems, data.subset)
-    if (distinct := len({(problem.text, problem.reference) for problem in problems})) < len(problems):
-        log.warning(
-            "%s: %d rows are copies of %d problems. Intervals and tests count each once; "
-            "for avg@k, keep one copy and set generation.samples.",
-            *(source, len(problems), distinct),
-        )
-    if manifest and manifest.is_sealed:
-        sealed = [Overlap(manifest, [problem.row_id for problem in problems])]
-    else:
-        sealed = overlaps(problems, known_manifests(near))
+def make_plan(path: Path, overrides: Mapping[str, object]) -> Plan:
+    return _plan(only_cell(path), path, overrides, {})
+
+
+def make_plans(path: Path, overrides: Mapping[str, object]) -> list[Plan]:
+    """Returns a plan for each cell of a sweep, or the one plan of any other contract."""
+    loaded: dict[str, ProblemSet] = {}
+    plans = [_plan(cell, path, overrides, loaded) for cell in read_cells(path)]
+    first: dict[str, Plan] = {}
+    for plan in plans:
+        if (twin := first.setdefault(value_sha256(plan.hashes), plan)) is not plan:
+            log.warning("%s has the same rules as %s. Check its variants, and --set.", plan.title, twin.title)
+    return plans
+
+
+def _plan(cell: Cell, path: Path, overrides: Mapping[str, object], loaded: dict[str, ProblemSet]) -> Plan:
+    contract = resolve(cell, path, overrides)
+    data = contract.data
+    if (key := data.model_dump_json()) not in loaded:
+        loaded[key] = load_problems(data, path.parent)
+    name, problems, role, sealed, dropped = loaded[key]
+    row_ids = {problem.row_id for problem in problems}
     return Plan(
         path,
         contract,
         problems,
-        manifest.name if manifest else source.name,
+        name,
         draw_examples(contract.prompt, contract.generation.seed, problems),
-        manifest.role if manifest else None,
+        role,
         sealed,
         dropped,
+        place=cell.place and cell.place._replace(name=str(overrides.get("name", cell.place.name))),
+        notes=benchmark_notes(data.benchmark, contract.scoring, row_ids) if data.benchmark else (),
     )
-
-
-def _read_file(path: Path, data: Data, near: Sequence[Path]) -> tuple[list[Problem], list[BadRow]]:
-    file = read_problems(path, data)
-    commas = [problem.row_id for problem in file.problems if may_have_decimal_comma(problem.reference)]
-    # If this very file is the source of a split, its recipe has already said how to read it.
-    source = _as_known_source(path, near) if file.bad_rows or commas else None
-    file.settle(data.bad_rows or (source.bad_rows if source else None))
-    if commas and source is None:
-        log.warning(
-            "%s: an answer such as 3,5 is read as a list (rows %s). Write a decimal comma as a point.",
-            path,
-            listed(commas),
-        )
-    return file.problems, file.bad_rows
-
-
-def _as_known_source(path: Path, near: Sequence[Path]) -> Source | None:
-    sha256, manifests = file_sha256(path), known_manifests(near, ("validation", "test"))
-    return next((each.source for each in manifests if each.source.sha256 == sha256), None)

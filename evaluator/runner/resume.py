@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evaluator.contract.document import to_toml
+from evaluator.contract.paths import absolute_paths
 from evaluator.differences import differences
 from evaluator.runner.job import Job
 from evaluator.runner.provenance import provenance
@@ -64,7 +65,7 @@ def open_run(
     after_runs = [earlier.path.name for earlier in after]
     if folder is None:
         record = _new_record(job, after_runs=after_runs, unseal_reason=unseal if job.plan.sealed else None)
-        return RunWriter.create(out, row_ids, to_toml(job.plan.contract), record)
+        return RunWriter.create(out, row_ids, to_toml(job.plan.contract, out / record.run_id), record)
     log.info("%s %s", "Already complete:" if folder.is_complete else "Resuming", folder.path)
     return RunWriter(folder, row_ids, folder.read_record().model_copy(update={"after_runs": after_runs}))
 
@@ -90,6 +91,8 @@ def _new_record(job: Job, **more: Any) -> RunRecord:
         method_version=plan.method_version,
         prefill=contract.prompt.prefill,
         examples=vars(plan.examples),
+        paths=absolute_paths(contract.model_dump()),
+        sweep=plan.place._asdict() if plan.place else None,
         **plan.hashes,
         **provenance(),
         **job.sampler.conditions._asdict(),

@@ -90,9 +90,10 @@ class RunFolder:
 
     def near(self) -> list[Path]:
         """Returns the folders in which the manifests of the run's problems may be."""
-        data, source = self.read_contract().get("data", {}), self.read_record().source_file or {}
-        files = filter(None, (data.get("file"), data.get("split"), source.get("path")))
-        return [self.path.parent, *(Path(file).parent for file in files)]
+        data, record = self.read_contract().get("data", {}), self.read_record()
+        files = [self.path / data[key] for key in ("file", "split") if key in data]
+        files += map(Path, filter(None, (*record.paths.values(), (record.source_file or {}).get("path"))))
+        return [self.path.parent, *(file.parent for file in files)]
 
     def checked_answers(self) -> Path:
         """Returns the file of a complete run, if it is as it was written."""

@@ -39,6 +39,8 @@ class OutputFacts(BaseModel):
     opens_thought: bool | None = None
     prefill: str | None = None
     method_version: int = 1
+    paths: dict[str, str] = {}  # The contract has them relative to the run, which may be moved.
+    sweep: dict[str, Any] | None = None
 
 
 class RunRecord(OutputFacts):

@@ -76,5 +76,5 @@ def test_checkpoints_are_run_as_they_come(project, script, watch):
         *("--checkpoints=job", "--json", "--fresh"),
     )
     assert "there is no folder job" in result.stderr
-    assert [json.loads(line)["checkpoint_step"] for line in result.stdout.splitlines()] == [1, 2]
-    assert (len(script.starts), len(script.reloads), len(script.batches)) == (1, 1, 6)
+    assert [json.loads(line)["checkpoint_step"] for line in result.stdout.splitlines()] == [0, 1, 2]
+    assert (len(script.starts), len(script.reloads), len(script.batches)) == (1, 2, 9)

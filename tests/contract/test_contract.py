@@ -135,7 +135,7 @@ def test_paths_are_relative_to_where_they_were_written(tmp_path):
 @pytest.mark.parametrize("template", ["{problem}\r\n'''\"\"\"\\", "\n{problem}\n", "é\t{problem}\\r"])
 def test_the_resolved_contract_reads_back_the_same(tmp_path, template):
     contract = load_contract(BOXED, {"prompt.template": template})
-    (tmp_path / "c.toml").write_bytes(to_toml(contract).encode())
+    (tmp_path / "c.toml").write_bytes(to_toml(contract, tmp_path).encode())
     assert load_contract(tmp_path / "c.toml") == contract
 
 
@@ -145,7 +145,7 @@ def test_a_folder_is_pinned_by_its_files_and_not_its_path(tmp_path, byte_model):
     pinned = load(BOXED, "model.id=copy")
     assert generation_hash(pinned) == generation_hash(load(BOXED, f"model.id={byte_model}"))
 
-    (tmp_path / "pinned.toml").write_text(to_toml(pinned))
+    (tmp_path / "pinned.toml").write_text(to_toml(pinned, tmp_path))
     with (copy / "model.safetensors").open("ab") as weights:
         weights.write(b"1")
     assert generation_hash(load(BOXED, "model.id=copy")) != generation_hash(pinned)

@@ -25,18 +25,25 @@ def test_checkpoints_run_in_step_order_and_only_once(project, script):
         checkpoint(project, name)
     (project.folder / "job/checkpoint-7").mkdir()
     first = project.summary("--checkpoints", "job")
-    assert [summary["checkpoint_step"] for summary in first] == [20, 100]
+    assert [summary["checkpoint_step"] for summary in first] == [0, 20, 100]
 
     checkpoint(project, "checkpoint-50")
     result = project.run("--checkpoints", "job")
-    assert [settings.model_folder.name for settings in script.starts] == ["checkpoint-20", "checkpoint-50"]
-    assert [settings.model_folder.name for settings in script.reloads] == ["checkpoint-100"]
-    assert [line.split()[0] for line in result.stdout.splitlines() if "100.0%" in line] == ["20", "50", "100"]
+    assert [settings.model_folder.name for settings in script.starts] == [project.model.name, "checkpoint-50"]
+    assert [settings.model_folder.name for settings in script.reloads] == ["checkpoint-20", "checkpoint-100"]
+    assert [line.split()[0] for line in result.stdout.splitlines() if "100.0%" in line] == [
+        "0",
+        "20",
+        "50",
+        "100",
+    ]
+    assert "tmp-checkpoint-300 is passed over: it is still being written" in result.stderr
+    assert "optimistic" in result.stdout
     assert (project.out / "trial-checkpoints.html").read_text().count("<img") == 3
-    assert sorted(load_results(project.out).collect()["checkpoint_step"].unique()) == [20, 50, 100]
+    assert sorted(load_results(project.out).collect()["checkpoint_step"].unique()) == [0, 20, 50, 100]
 
     (project.folder / "job/checkpoint-20/generation_config.json").write_text("{}")
-    assert project.summary("--checkpoints", "job")[0]["run"] != first[0]["run"]
+    assert project.summary("--checkpoints", "job")[1]["run"] != first[1]["run"]
     assert len(script.starts) == 3
 
 
@@ -46,7 +53,7 @@ def test_each_checkpoint_is_one_opening_of_the_seal(project, script):
         checkpoint(project, name)
     flags = "--checkpoints", "job", "--set", "data.split=splits/test.json", "--unseal", "the curve"
     for _ in range(2):
-        assert [summary["sealed_sets"][0]["openings"] for summary in project.summary(*flags)] == [2, 2]
+        assert [summary["sealed_sets"][0]["openings"] for summary in project.summary(*flags)] == [3, 3, 3]
 
 
 def test_a_trainer_that_is_still_writing(project, script):
@@ -56,7 +63,35 @@ def test_a_trainer_that_is_still_writing(project, script):
     assert_refused(
         project.run("--checkpoints", "job"), "checkpoint-3 has no whole", "checkpoint-2 is missing or is not"
     )
-    assert [summary["checkpoint_step"] for summary in project.summary("--checkpoints", "job")] == [1, 2]
+    assert [summary["checkpoint_step"] for summary in project.summary("--checkpoints", "job")] == [0, 1, 2]
+
+
+def test_a_final_folder_counts_unless_it_is_the_last_step_and_steps_are_held_against_the_start(
+    project, script
+):
+    checkpoint(project, "checkpoint-5")
+    final = checkpoint(project, "final")
+    (project.folder / "job/logs").mkdir()
+    script.reply = lambda prompt: prompt if script.reloads else "none"
+    result = project.run("--checkpoints", "job")
+    assert "final is passed over: it has the weights of" in result.stderr
+    assert "logs is passed over" in result.stderr
+    assert "+100.0 better" in result.stdout
+    (final / "model.safetensors").write_bytes((final / "model.safetensors").read_bytes()[:-1] + b"1")
+    (project.folder / "job/trainer_state.json").write_text('{"global_step": 8}')
+    steps = project.summary("--checkpoints", "job")
+    assert [step["checkpoint_step"] for step in steps] == [0, 5, 8]
+    assert steps[1]["against_step_0"]["p_value_holm"] == pytest.approx(2 / 512)
+
+
+def test_a_model_of_another_shape_is_not_step_0(project, script):
+    config = checkpoint(project, "checkpoint-5") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"num_hidden_layers": 2}))
+    result = project.run("--checkpoints", "job", "--json")
+    assert (
+        [step["checkpoint_step"] for step in json.loads(result.stdout)],
+        "no step 0" in result.stderr,
+    ) == ([5], True)
 
 
 def test_a_folder_with_no_checkpoint(project):

@@ -47,9 +47,9 @@ def test_a_checkpoint_that_python_evaluated_is_not_evaluated_again(project, scri
     done = evaluator.run(project.contract, overrides={"model.id": checkpoint(project, "checkpoint-10")})
     checkpoint(project, "checkpoint-20")
     steps = project.summary("--checkpoints", "job")
-    assert [step["checkpoint_step"] for step in steps] == [10, 20]
-    assert done.path.samefile(steps[0]["run"])
-    assert len(script.batches) == 6
+    assert [step["checkpoint_step"] for step in steps] == [0, 10, 20]
+    assert done.path.samefile(steps[1]["run"])
+    assert len(script.batches) == 9
 
 
 def interleaved(project):

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from benchmarks import real_shape
-from evaluator.contract.document import read_toml
+from evaluator.contract.files import read_values
 from tests.simulation.cards import CARDS, GIB
 from tests.simulation.commands import Case, run, run_many
 from tests.simulation.models import put_in_cache
@@ -16,7 +16,7 @@ from tests.support.tools import put_on_path
 
 pytestmark = [pytest.mark.simulated_gpu, pytest.mark.model, pytest.mark.usefixtures("real_data")]
 
-SHIPPED = {path.stem: read_toml(path) for path in sorted(ROOT.glob("contracts/*.toml"))}
+SHIPPED = {path.stem: read_values(path) for path in sorted(ROOT.glob("contracts/*.toml"))}
 FIXED = {name: keys for name, keys in SHIPPED.items() if keys["generation"].get("batching") != "continuous"}
 REVISION = "0" * 40
 SHORT_OUTPUTS = {"SIMULATED_MEAN_LENGTH": "12"}

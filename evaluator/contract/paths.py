@@ -1,0 +1,70 @@
+"""The keys that name files. In memory their paths are absolute, and in a file they are relative to it."""
+
+import os
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from evaluator.shipped import SHIPPED_SPLITS
+
+HUB_FILE = "hf://"
+_SHIPPED = "evaluator:splits/"
+_KEYS = ("model.id", "model.adapter", "data.split", "data.file", "prompt.shots_from", "strategy.scorer")
+
+
+def anchored(
+    values: Mapping[str, Any], base: Path, otherwise: Mapping[str, str] | None = None
+) -> dict[str, Any]:
+    """Returns the keys with absolute paths. `otherwise` has the path to take where nothing is at the written one."""
+    result = deepcopy(dict(values))
+    for key, table, name, suffix in _paths(result):
+        if name.startswith(_SHIPPED):
+            path = SHIPPED_SPLITS / name.removeprefix(_SHIPPED)
+        else:
+            path = base / os.path.expanduser(name)  # noqa: PTH111 - Path.expanduser raises on an unknown user.
+        if otherwise and key in otherwise and not path.exists():
+            path = Path(otherwise[key])
+        if key == "model.id" and not path.is_dir():  # It names a model of a hub or a server.
+            continue
+        table[key.partition(".")[2]] = str(path.resolve()) + suffix
+    return result
+
+
+def absolute_paths(values: Mapping[str, Any]) -> dict[str, str]:
+    return {key: name for key, _, name, _ in _paths(values) if Path(name).is_absolute()}
+
+
+def portable(values: Mapping[str, Any], base: Path) -> dict[str, Any]:
+    """Returns the keys as a file in the folder should have them, to work wherever the project is copied to."""
+    result, folder = deepcopy(dict(values)), base.resolve()
+    for key, table, name, suffix in _paths(result):
+        path = Path(name)
+        if not path.is_absolute() or (key == "model.id" and "revision" not in table):
+            continue
+        if key in ("data.split", "prompt.shots_from") and (shipped := _as_shipped(path)):
+            name = shipped
+        elif path.parts[:2] == folder.parts[:2]:  # What shares only the root will not be copied along.
+            name = Path(os.path.relpath(path, folder)).as_posix()
+        table[key.partition(".")[2]] = name + suffix
+    return result
+
+
+def _as_shipped(path: Path) -> str | None:
+    for shipped in SHIPPED_SPLITS.rglob(path.name) if path.is_file() else ():
+        if shipped.read_bytes() == path.read_bytes():
+            return _SHIPPED + shipped.relative_to(SHIPPED_SPLITS).as_posix()
+    return None
+
+
+def _paths(values: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any], str, str]]:
+    """Yields each key that has a path, its table, the path, and the function that follows a scorer's."""
+    for key in _KEYS:
+        name, leaf = key.split(".")
+        table = values.get(name)
+        given = table.get(leaf) if isinstance(table, dict) else None
+        if not isinstance(table, dict) or not isinstance(given, str) or given.startswith(HUB_FILE):
+            continue
+        path, colon, function = given.rpartition(":") if key == "strategy.scorer" else (given, "", "")
+        if path and path.isprintable():  # Anything else is the schema's to refuse.
+            yield key, table, path, colon + function

@@ -1,0 +1,97 @@
+"""A sweep: every combination of one variant from each axis."""
+
+import re
+from collections.abc import Mapping
+from itertools import combinations, product
+from math import prod
+from typing import Any, NamedTuple
+
+from evaluator.contract.layers import dotted_keys, laid_over
+from evaluator.contract.schema import SOURCES
+from evaluator.errors import InputError
+
+MOST_CELLS = 500
+_TABLES = ("model", "data", "prompt", "generation", "strategy", "scoring")
+
+
+class Place(NamedTuple):
+    """Where a cell stands in its sweep. A run's record keeps it, for `evaluator table`."""
+
+    name: str
+    position: int
+    row: list[str]
+    column: list[str]  # These variants choose the problems or the scoring.
+
+
+class Cell(NamedTuple):
+    values: dict[str, Any]
+    variants: tuple[str, ...] = ()
+    place: Place | None = None
+
+
+def require_axes(axes: object, where: str) -> dict[str, dict[str, dict[str, Any]]]:
+    form = "Write each variant as [sweep.AXIS.VARIANT], with keys such as model.id under it."
+    if not isinstance(axes, dict) or not axes:
+        raise InputError(f"{where}: sweep has no axes. {form}")
+    for axis, variants in axes.items():
+        if (
+            not isinstance(variants, dict)
+            or not variants
+            or not all(isinstance(v, dict) for v in variants.values())
+        ):
+            raise InputError(f"{where}: sweep.{axis} is not a table of variants. {form}")
+        for variant, keys in variants.items():
+            if not re.fullmatch(r"[\w.+-]+", variant):
+                raise InputError(
+                    f"{where}: sweep.{axis}.{variant} names a run, so use letters, digits, _, -, + or ."
+                )
+            if stray := [key for key in keys if key not in _TABLES]:
+                raise InputError(
+                    f"{where}: sweep.{axis}.{variant} sets {stray[0]}. A variant takes keys of {', '.join(_TABLES)}, "
+                    "as in generation.samples."
+                )
+    return axes
+
+
+def cells_of(values: Mapping[str, Any], where: str) -> list[Cell]:
+    """A contract that is no sweep is one cell, with no place."""
+    base = dict(values)
+    if (axes := base.pop("sweep", None)) is None:
+        return [Cell(base)]
+    if (size := prod(map(len, axes.values()))) > MOST_CELLS:
+        sizes = " × ".join(f"{len(variants)} of {axis}" for axis, variants in axes.items())
+        raise InputError(
+            f"{where}: the sweep has {size:,} cells ({sizes}), and the limit is {MOST_CELLS}. Split it."
+        )
+    keys = {
+        axis: {key for layer in variants.values() for key in dotted_keys(layer)}
+        for axis, variants in axes.items()
+    }
+    _require_no_clash(keys, where)
+    across = {axis for axis in axes if keys[axis] and _is_across(keys[axis])}
+    cells = []
+    for position, variants in enumerate(product(*axes.values())):
+        merged, chosen = base, dict(zip(axes, variants, strict=True))
+        for axis, variant in chosen.items():
+            merged = laid_over(merged, axes[axis][variant])
+        row, column = ([chosen[axis] for axis in axes if (axis in across) == side] for side in (False, True))
+        cells.append(Cell(merged, variants, Place(str(base.get("name")), position, row, column)))
+    return cells
+
+
+def _is_across(keys: set[str]) -> bool:
+    tables = {key.partition(".")[0] for key in keys}
+    return tables == {"scoring"} or ("data" in tables and "model" not in tables)
+
+
+def _require_no_clash(keys: Mapping[str, set[str]], where: str) -> None:
+    sources = {f"data.{source}" for source in SOURCES}
+    for first, second in combinations(keys, 2):
+        shared = keys[first] & keys[second]
+        if keys[first] & sources and keys[second] & sources:
+            shared |= (keys[first] | keys[second]) & sources
+        if shared:
+            raise InputError(
+                f"{where}: the axes {first} and {second} clash, as both set {' or '.join(sorted(shared))}. "
+                "Set it in one of them."
+            )
