@@ -1,5 +1,6 @@
 """Running contracts from Python."""
 
+import html
 import os
 import threading
 import weakref
@@ -11,12 +12,16 @@ from typing import Any, Self
 import polars as pl
 
 from evaluator.analysis.summary import summarise_run
+from evaluator.contract.document import only_cell
+from evaluator.contract.overrides import plain_overrides
 from evaluator.engines.choice import Engines
 from evaluator.engines.endpoint.client import ServerRequest
 from evaluator.engines.local.hardware import DeviceRequest
 from evaluator.engines.local.host import Host, open_host
 from evaluator.errors import InputError
+from evaluator.report.escape import printable
 from evaluator.report.progress import TerminalProgress
+from evaluator.report.summary import summary_text
 from evaluator.runner.execute import RunOptions, execute
 from evaluator.store.folder import RunFolder
 
@@ -31,6 +36,12 @@ class Run:
     @property
     def answers(self) -> pl.LazyFrame:
         return RunFolder(self.path).scan()
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(printable(summary_text(self.summary)))}</pre>"
 
 
 class Session:
@@ -64,12 +75,19 @@ class Session:
         reuse: bool = False,
         unseal: str | None = None,
         trust_scorer: bool = False,
+        checkpoint_step: int | None = None,
     ) -> Run:
         """Carries a contract out, with the outputs that a new engine would give."""
-        values = {
-            key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in (overrides or {}).items()
-        }
-        options = RunOptions(values, self._out, fresh, unseal, trust_scorer, reuse=reuse)
+        options = RunOptions(
+            plain_overrides(overrides),
+            self._out,
+            fresh,
+            unseal,
+            trust_scorer,
+            reuse=reuse,
+            checkpoint_step=checkpoint_step,
+        )
+        only_cell(Path(contract))
         with self._lock:
             if not self._close.alive:
                 raise InputError("this Session is closed. Open a new one.")
@@ -110,6 +128,7 @@ def run(
     reuse: bool = False,
     base_url: str | None = None,
     concurrency: int = ServerRequest.concurrency,
+    checkpoint_step: int | None = None,
 ) -> Run:
     """Carries a contract out. `overrides` is `--set`, as in `{"data.subset": 8}`; the rest are the flags."""
     with Session(
@@ -123,5 +142,11 @@ def run(
         concurrency=concurrency,
     ) as session:
         return session.run(
-            contract, overrides=overrides, fresh=fresh, reuse=reuse, unseal=unseal, trust_scorer=trust_scorer
+            contract,
+            overrides=overrides,
+            fresh=fresh,
+            reuse=reuse,
+            unseal=unseal,
+            trust_scorer=trust_scorer,
+            checkpoint_step=checkpoint_step,
         )

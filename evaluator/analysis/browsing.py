@@ -55,7 +55,7 @@ def _entries(out: Path) -> Iterator[dict[str, Any]]:
         yield {
             "run": str(folder.path),
             "status": "complete" if folder.is_complete else "partial",
-            **record.pick("contract", "created_at", "origin", "model_id", "split"),
+            **record.pick("contract", "created_at", "origin", "model_id", "split", "checkpoint_step"),
             **figures,
             "accuracy": figures["correct"] / figures["problems"] if figures["problems"] else None,
         }

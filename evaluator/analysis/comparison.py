@@ -123,8 +123,8 @@ def _cut_down(run: StoredRun, row_ids: pl.Series) -> StoredRun:
 
 def compare(pairs: Sequence[RunPair]) -> dict[str, Any]:
     comparisons = list(map(_compare, pairs))
-    _judge(comparisons)
-    _judge(
+    paired.judge(comparisons)
+    paired.judge(
         [
             each["equal_budget"]
             for each in comparisons
@@ -132,15 +132,6 @@ def compare(pairs: Sequence[RunPair]) -> dict[str, Any]:
         ]
     )
     return {"baseline": str(pairs[0].baseline.folder.path), "comparisons": comparisons}
-
-
-def _judge(tests: Sequence[dict[str, Any]]) -> None:
-    for test, adjusted in zip(tests, paired.holm([each["p_value"] for each in tests]), strict=True):
-        direction = "better" if test["difference"] > 0 else "worse"
-        test |= {
-            "p_value_holm": adjusted,
-            "verdict": direction if adjusted < paired.ALPHA else "not_enough_evidence",
-        }
 
 
 def _compare(pair: RunPair) -> dict[str, Any]:

@@ -8,7 +8,8 @@ from typing import Any
 from evaluator.analysis.comparison import compare, pair_up, require_distinct
 from evaluator.analysis.report import build_report
 from evaluator.analysis.stored_run import StoredRun
-from evaluator.store.lookup import find_run
+from evaluator.analysis.table import build_table
+from evaluator.store.lookup import find_run, find_runs
 
 PathLike = str | os.PathLike[str]
 
@@ -33,3 +34,14 @@ def compare_runs(
     first, *others = (StoredRun.open(find_run(os.fspath(each), Path(out))) for each in (baseline, run, *more))
     require_distinct([first, *others])
     return compare(pair_up(first, others, common=common, rescore=rescore))
+
+
+def table_runs(
+    run: PathLike | Sequence[PathLike],
+    *more: PathLike,
+    baseline: PathLike | None = None,
+    out: PathLike = "results",
+) -> dict[str, Any]:
+    """What `evaluator table --json` prints. A sweep's name stands for its runs."""
+    names = [os.fspath(each) for each in (*([run] if isinstance(run, str | os.PathLike) else run), *more)]
+    return build_table(find_runs(names, Path(out)), None if baseline is None else os.fspath(baseline))

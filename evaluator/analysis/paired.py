@@ -84,6 +84,16 @@ def paired_means(differences: Sequence[float]) -> dict[str, Any]:
     }
 
 
+def judge(tests: Sequence[dict[str, Any]]) -> None:
+    """Gives each test of a family its corrected p-value and its verdict."""
+    for test, adjusted in zip(tests, holm([each["p_value"] for each in tests]), strict=True):
+        direction = "better" if test["difference"] > 0 else "worse"
+        test |= {
+            "p_value_holm": adjusted,
+            "verdict": direction if adjusted < ALPHA else "not_enough_evidence",
+        }
+
+
 def holm(p_values: Sequence[float]) -> list[float]:
     """Holm's (1979) step-down correction, as adjusted p-values in the order given."""
     adjusted, highest = list(p_values), 0.0

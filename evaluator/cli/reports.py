@@ -96,6 +96,48 @@ def compare(
         show((as_markdown if markdown else as_terminal)(comparison_blocks(result, list_rows=list_rows)))
 
 
+@click.command()
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.option(
+    "--baseline", metavar="ROW", help="The row that the others are tested against.  [default: the first]"
+)
+@markdown_option
+@click.option("--csv", is_flag=True, help="Print CSV, for a spreadsheet.")
+@click.option("--latex", is_flag=True, help="Print a LaTeX tabular.")
+@_html_option
+@out_option
+@json_option
+def table(
+    runs: tuple[str, ...],
+    baseline: str | None,
+    markdown: bool,
+    csv: bool,
+    latex: bool,
+    html: Path | None,
+    out: Path,
+    as_json: bool,
+) -> None:
+    """Lay runs out with variants down and benchmarks across. A sweep's name stands for its runs."""
+    from evaluator.analysis.interface import table_runs
+    from evaluator.report.document import as_markdown, as_terminal
+    from evaluator.report.table import as_csv, as_latex, table_block, terminal_blocks
+
+    if markdown + csv + latex + as_json > 1:
+        raise click.UsageError("--markdown, --csv, --latex and --json all go to standard output. Give one.")
+    check_outputs(as_json, markdown, html)
+    result = table_runs(runs, baseline=baseline, out=out)
+    if html is not None:
+        from evaluator.report.web.page import table_page
+
+        write_page(html, table_page(result))
+    if as_json:
+        show_json(result)
+    elif csv or latex:
+        show(as_csv(result) if csv else as_latex(result))
+    else:
+        show(as_markdown([table_block(result)]) if markdown else as_terminal(terminal_blocks(result)))
+
+
 @click.command("show")
 @click.argument("run")
 @click.argument("row_id")

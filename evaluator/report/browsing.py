@@ -71,19 +71,20 @@ def _quoted(text: str) -> str:
 
 
 def runs_text(runs: Sequence[Mapping[str, Any]], out: Path) -> str:
-    rows = [
-        (
-            Path(run["run"]).name,
-            run["origin"] if run["status"] == "complete" else run["status"].upper(),
-            *(
-                ("", "")
-                if run.get("accuracy") is None
-                else (f"{run['correct']:,}/{run['problems']:,}", f"{run['accuracy']:.1%}")
-            ),
+    """A run's name has a line to itself, so that it is never folded and can be pasted."""
+    lines = [one_line(f"Runs in {out}")]
+    for run in runs:
+        facts = [run["origin"] if run["status"] == "complete" else run["status"].upper(), run.get("error")]
+        if run.get("accuracy") is not None:
+            facts.append(f"{run['correct']:,}/{run['problems']:,} = {run['accuracy']:.1%}")
+        step = run.get("checkpoint_step")
+        facts += (
+            run.get("model_id"),
+            step is not None and f"step {step:,}",
+            run.get("split") and f"on {run['split']}",
         )
-        for run in runs
-    ]
-    notes = [one_line(run["error"]) for run in runs if "error" in run] if runs else ["There are none yet."]
-    return as_terminal(
-        [Block(f"Runs in {out}", ("run", "kind", "right", "accuracy"), rows, notes, text_columns=2)]
-    )
+        lines.append(f"  {one_line(Path(run['run']).name)}")
+        lines += textwrap.wrap(
+            one_line(", ".join(filter(None, facts))), WIDTH, initial_indent=" " * 6, subsequent_indent=" " * 6
+        )
+    return "\n".join(lines if runs else [*lines, "  There are none yet."])

@@ -1,12 +1,12 @@
 """The tables of `evaluator compare`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from evaluator.errors import shorten
 from evaluator.report.document import Block
-from evaluator.report.layout import number
+from evaluator.report.layout import interval, number
 from evaluator.report.summary import accuracy_label, copy_notes, seal_notes
 
 _VERDICTS = {
@@ -30,7 +30,7 @@ def names_of(comparison: Comparison) -> tuple[str, str]:
 
 
 def comparison_blocks(result: Mapping[str, Any], *, list_rows: bool) -> list[Block]:
-    blocks = []
+    blocks = [_ranking(result["comparisons"])] if len(result["comparisons"]) > 1 else []
     for comparison in result["comparisons"]:
         details = [
             _side_by_side(comparison),
@@ -50,6 +50,31 @@ def comparison_blocks(result: Mapping[str, Any], *, list_rows: bool) -> list[Blo
             )
         blocks.append(Block("Verdict", notes=[verdict_sentence(comparison)]))
     return blocks
+
+
+def _ranking(comparisons: Sequence[Comparison]) -> Block:
+    entries = [(comparisons[0]["sides"]["baseline"], "", "the baseline")]
+    entries += (
+        (each["sides"]["run"], f"{100 * each['difference']:+.1f}", each["verdict"].replace("_", " "))
+        for each in comparisons
+    )
+    rows = [
+        (
+            side["contract"],
+            f"{side['accuracy']:.1%}",
+            interval(side["accuracy_ci95"]),
+            number(side["output_tokens_mean"]),
+            *test,
+        )
+        for side, *test in sorted(entries, key=lambda entry: -entry[0]["accuracy"])
+    ]
+    notes = []
+    if any(any(each["left_out"].values()) for each in comparisons):
+        notes.append("Each run counts only the problems that it shares with the baseline.")
+    if any(each["sample_means"] for each in comparisons):
+        notes.append("This ranks each problem's first sample. `evaluator table` gives avg@k.")
+    label = accuracy_label(*(entry[0] for entry in entries))
+    return Block("Ranking", ("run", label, "Wilson 95%", "tokens", "points", ""), rows, notes)
 
 
 def brief_blocks(result: Mapping[str, Any]) -> list[Block]:

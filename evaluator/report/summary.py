@@ -25,6 +25,7 @@ def figure_rows(summary: Mapping[str, Any]) -> list[list[tuple[str, str]]]:
     speed = summary["output_tokens_per_second"]
     return [
         [
+            *([_mean_row(summary)] if "pass_at_k" in summary and summary["strategy"] == "single" else []),
             (
                 accuracy_label(summary),
                 f"{summary['correct']:,}/{problems:,} = {summary['accuracy']:.2%} (Wilson 95%: {low:.2%}-{high:.2%})",
@@ -92,19 +93,27 @@ def heading_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
+def _mean_row(summary: Mapping[str, Any], indent: str = "") -> tuple[str, str]:
+    (low, high), (k, uneven) = (
+        summary["sample_accuracy_ci95"],
+        divmod(summary["samples"], summary["problems"]),
+    )
+    return (
+        f"{indent}avg@{'k' if uneven else k}, of all samples",
+        f"{summary['sample_accuracy']:.2%} (95%, by problem: {low:.2%}-{high:.2%})",
+    )
+
+
 def _sample_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     if "pass_at_k" not in summary:
         is_refined = summary["strategy"] == "self_refine"
         return [("model calls", f"{summary['calls']:,}; token totals count them all")] if is_refined else []
-    bounds, (low, high) = summary["pass_at_k"], summary["sample_accuracy_ci95"]
+    bounds = summary["pass_at_k"]
     shown = [k for k in map(int, bounds) if k > 1 and (k.bit_count() == 1 or k == len(bounds))]
     which = "first" if summary["strategy"] == "single" else "selected one"
     return [
         ("samples", f"{summary['samples']:,}; other figures count each problem's {which}"),
-        (
-            "  mean of all samples",
-            f"{summary['sample_accuracy']:.2%} (95%, by problem: {low:.2%}-{high:.2%})",
-        ),
+        *([] if summary["strategy"] == "single" else [_mean_row(summary, "  ")]),
         *((f"  pass@{k} (oracle)", f"{bounds[str(k)]:.2%}") for k in shown),
     ]
 

@@ -75,6 +75,38 @@ def series_charts(across: str, lines: Lines, measures: Mapping[str, Measure]) ->
     return [_chart(title, _series, (across, lines, measure)) for title, measure in measures.items()]
 
 
+def cost_charts(table: Mapping[str, Any]) -> list[Chart]:
+    """Draws accuracy against cost for the average of a table's whole rows, and for each of its columns."""
+    whole = [each for each in table["averages"] if each["columns"] == len(table["columns"]) > 1]
+    groups = {"the average": whole} | {
+        column: [cell for cell in table["cells"] if cell["column"] == column] for column in table["columns"]
+    }
+    known = {
+        name: [cell for cell in cells if cell["output_tokens_mean"] is not None]
+        for name, cells in groups.items()
+    }
+    return [
+        _chart(f"Accuracy against cost: {name}", _points, (table["rows"], cells))
+        for name, cells in known.items()
+        if cells
+    ]
+
+
+def _points(axes: Any, figure: tuple[Sequence[str], Sequence[Mapping[str, Any]]]) -> None:
+    rows, cells = figure
+    for cell in cells:
+        place, colour = (cell["output_tokens_mean"], cell["accuracy"]), f"C{rows.index(cell['row'])}"
+        axes.plot(*place, "o", color=colour)
+        if ends := cell.get("accuracy_ci95"):
+            axes.vlines(place[0], *ends, color=colour, alpha=0.5)
+        axes.annotate(
+            shorten(one_line(cell["row"]), 24), place, xytext=(4, 3), textcoords="offset points", color=colour
+        )
+    axes.set(xlabel="mean output tokens", ylabel="accuracy", ylim=(0, None))
+    axes.set_xlim(0, 1.25 * max(1, *(cell["output_tokens_mean"] for cell in cells)))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
 def _chart(title: str, draw: Callable[[Any, Any], None], figures: Any) -> Chart:
     image = BytesIO()
     with matplotlib.rc_context(_STYLE):

@@ -18,7 +18,8 @@ from evaluator.report.document import Block, one_line
 from evaluator.report.run_blocks import detail_blocks, summary_block
 from evaluator.report.series import by_contract, step_blocks, strict_share
 from evaluator.report.summary import accuracy_label
-from evaluator.report.web.charts import Chart, Lines, Measure, draw_charts, series_charts
+from evaluator.report.table import table_block
+from evaluator.report.web.charts import Chart, Lines, Measure, cost_charts, draw_charts, series_charts
 from evaluator.report.web.problems import MOST_PROBLEMS, browser_data
 
 _HERE = Path(__file__).parent
@@ -66,6 +67,10 @@ def comparison_page(pairs: Sequence[RunPair], result: Mapping[str, Any]) -> str:
         charts,
         runs,
     )
+
+
+def table_page(table: Mapping[str, Any]) -> str:
+    return _render("Table", [], [table_block(table)], cost_charts(table), [])
 
 
 def steps_page(summaries: Sequence[Mapping[str, Any]]) -> str:

@@ -1,0 +1,149 @@
+import csv
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import evaluator
+from evaluator import table_runs
+from tests.support.paths import lacking
+from tests.support.project import assert_refused, cli, cli_json, write_jsonl
+
+
+def imported(name, topic, marks, *flags):
+    """Each mark is a problem's verdict, or a list of its samples' verdicts."""
+    rows = [
+        {
+            "id": n,
+            "problem": f"{topic} {n}",
+            "answer": 1,
+            "sample": sample,
+            "output": f"\\boxed{{{mark}}}",
+            "output_tokens": 10 + sample,
+        }
+        for n, samples in enumerate(marks)
+        for sample, mark in enumerate(samples if isinstance(samples, list) else [samples])
+    ]
+    return cli_json("score", write_jsonl(Path(f"{topic}.jsonl"), rows), "--name", name, *flags)
+
+
+def cells(table):
+    return {(cell["row"], cell["column"]): cell for cell in table["cells"]}
+
+
+@pytest.fixture
+def grid():
+    imported("m.base.easy", "easy", [0] * 8 + [1] * 2)
+    imported("m.base.hard", "hard", [0] * 6)
+    imported("m.tuned.easy", "easy", [1] * 10)
+    imported("m.tuned.hard", "hard", [1] * 6)
+    imported("m.broken.easy", "easy", [0] * 10)
+
+
+def test_cells_tests_and_averages(grid):
+    table = cli_json("table", "m")
+    assert (table["rows"], table["columns"]) == (["base", "tuned", "broken"], ["easy", "hard"])
+    found = cells(table)
+    assert found["base", "easy"]["accuracy_ci95"] == cli_json("report", "m.base.easy")["accuracy_ci95"]
+    # Six of six rescued would be enough alone, and is not once Holm counts the other two cells.
+    tested = [found[key] for key in (("tuned", "easy"), ("tuned", "hard"), ("broken", "easy"))]
+    assert [cell["p_value_holm"] for cell in tested] == pytest.approx([3 / 128, 2 / 32, 0.5])
+    assert [cell["verdict"] for cell in tested] == ["better", "not_enough_evidence", "not_enough_evidence"]
+    assert (found["broken", "hard"]["status"], found["broken", "hard"]["run"]) == ("missing", None)
+    assert [(each["accuracy"], each["columns"]) for each in table["averages"]] == [(0.1, 2), (1, 2), (0, 1)]
+    assert cells(table_runs("m", baseline="tuned"))["base", "easy"]["verdict"] == "worse"
+    text = cli("table", "m").stdout
+    assert all(said in text for said in ("100.0% better", "missing", "0.0% (1 of 2)"))
+    assert_refused(cli("table", "m", "--baseline", "best"), "base, tuned, broken")
+    assert_refused(cli("report", "m"), "evaluator table m")
+
+
+def test_samples_are_avg_at_k_unless_something_selects():
+    marks = [[0, 1, 1, 1], [0, 0, 0, 1], [1, 1, 1, 1]]
+    summary = imported("sampled", "sums", marks)
+    cli_json("rescore", "sampled", "--set=strategy.kind=majority_vote", "--set=name=voted")
+    sampled, voted = table_runs("sampled", "voted")["cells"]
+    assert (sampled["measure"], sampled["accuracy"], sampled["output_tokens_mean"]) == (
+        "avg@4",
+        pytest.approx(8 / 12),
+        11.5,
+    )
+    assert sampled["accuracy_ci95"] == pytest.approx(summary["sample_accuracy_ci95"])
+    assert (voted["measure"], voted["accuracy"], voted["output_tokens_mean"]) == ("majority_vote", 2 / 3, 46)
+    assert "(avg@4)" in cli("table", "sampled").stdout
+    assert "avg@4, of all samples" in cli("report", "sampled").stdout
+
+
+def test_unlike_problems_or_scoring_never_share_a_column():
+    imported("a", "sums", [1] * 4)
+    imported("b", "sums", [1] * 3)
+    imported("c", "sums", [1] * 4, "--set=scoring.generous=true")
+    table = table_runs("a", "b", "c")
+    assert len(set(table["columns"])) == 3
+    assert [cell["status"] for cell in table["cells"]].count("complete") == 3
+    assert not any(cell["verdict"] for cell in table["cells"])
+
+
+def test_runs_of_separate_contracts_share_a_row_and_a_run_stands_for_its_folder(project, script):
+    write_jsonl(Path("other.jsonl"), [{"problem": "Say 1", "answer": 1}])
+    runs = [
+        evaluator.run(
+            project.contract,
+            overrides={
+                "name": f"{name}_{file}",
+                "prompt.template": name + " {problem}",
+                "data.file": f"{file}.jsonl",
+            },
+        )
+        for name in ("plain", "polite")
+        for file in ("problems", "other")
+    ]
+    table = table_runs(runs)
+    assert (table["rows"], table["columns"]) == (["plain", "polite"], ["problems.jsonl", "other.jsonl"])
+    assert evaluator.compare_runs(runs[0], runs[2])["comparisons"][0]["both_correct"] == 10
+    assert evaluator.load_results(runs[1]).collect().height == evaluator.report_run(runs[1])["problems"] == 1
+    assert "10/10 = 100.00%" in runs[0]._repr_html_()
+    listed = cli("runs").stdout
+    assert all(f"  {run.path.name}\n" in listed for run in runs)
+    assert "on other.jsonl" in listed
+
+
+@pytest.fixture
+def hostile():
+    for model in ("=1+1", r"[a] 50% $x_1^2$ & #{~}\input <é模>"):
+        for topic in ("@sum", "b"):
+            imported(f"{topic[-1]}{len(model)}", topic, [1, 0], f"--set=model.id={model}")
+    return [run["run"] for run in cli_json("runs")]
+
+
+def test_a_name_stays_text_in_a_spreadsheet_and_a_page(hostile):
+    head, first, _ = csv.reader(cli("table", *hostile, "--csv").stdout.splitlines())
+    assert (head[1], first[:2]) == ("'@sum.jsonl", ["'=1+1", "0.5"])
+    assert "<é" not in cli("table", *hostile, "--markdown", "--html", "t.html").stdout
+    page = Path("t.html").read_text("utf-8")
+    assert ("<é" in page, page.count("Accuracy against cost: ") >= 3) == (False, True)
+
+
+def test_the_latex_compiles(hostile, grid):
+    if shutil.which("pdflatex") is None:
+        lacking("needs pdflatex on the PATH")
+    tables = cli("table", *hostile, "--latex").stdout + cli("table", "m", "--latex").stdout
+    Path("paper.tex").write_text(
+        f"\\documentclass{{article}}\\begin{{document}}\n{tables}\\end{{document}}", "utf-8"
+    )
+    result = subprocess.run(
+        ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"], capture_output=True
+    )
+    assert result.returncode == 0, result.stdout[-1500:]
+
+
+def test_a_comparison_of_three_opens_with_a_ranking(grid):
+    lines = cli("compare", "m.base.easy", "m.broken.easy", "m.tuned.easy").stdout.splitlines()
+    assert [line.split()[0] for line in lines[:5]] == [
+        "Ranking",
+        "run",
+        "m.tuned.easy",
+        "m.base.easy",
+        "m.broken.easy",
+    ]
