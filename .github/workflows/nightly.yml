@@ -25,7 +25,7 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-          clean: false # keeps .venv, which make setup renews when a pin changes
+          clean: false # keeps .venv
       - name: Keep the history and the model cache outside the checkout
         run: |
           {
@@ -41,10 +41,10 @@ jobs:
           ACCEPT: ${{ inputs.accept }}
         run: |
           read -ra names <<< "$ACCEPT"
-          .venv/bin/python scripts/nightly.py accept --history "$HISTORY" -- "${names[@]}"
+          .venv/bin/evaluator nightly accept --history "$HISTORY" -- "${names[@]}"
       - name: Run, replay and gate
         timeout-minutes: 160 # leaves time for the upload
-        run: .venv/bin/python scripts/nightly.py run --history "$HISTORY" --device cuda
+        run: .venv/bin/evaluator nightly run --history "$HISTORY" --device cuda
       - name: Gather tonight's results
         if: always()
         run: |

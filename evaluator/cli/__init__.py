@@ -2,10 +2,11 @@
 
 import click
 
-from evaluator.cli.contracts import check, init
+from evaluator.cli.contracts import benchmarks, check, init
 from evaluator.cli.gate import gate
 from evaluator.cli.generating import doctor, replay
-from evaluator.cli.reports import compare, export, report, runs, show_problem
+from evaluator.cli.nightly import nightly
+from evaluator.cli.reports import compare, export, report, runs, show_problem, table
 from evaluator.cli.running import run
 from evaluator.cli.scoring import rescore, score, verify
 from evaluator.cli.shell import Shell
@@ -16,8 +17,8 @@ from evaluator.version import __version__
 @click.group(
     cls=Shell,
     commands=[
-        *(run, replay, check, doctor, init, splits, verify, score, rescore),
-        *(report, compare, gate, show_problem, runs, export),
+        *(run, replay, check, doctor, init, benchmarks, splits, verify, score, rescore),
+        *(report, compare, table, gate, show_problem, runs, export, nightly),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

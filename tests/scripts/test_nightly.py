@@ -2,11 +2,13 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from evaluator.commands.nightly import night
 from tests.support.paths import ROOT, lacking, require_vllm
-from tests.support.project import write_jsonl
+from tests.support.project import cli, write_jsonl
 
 
 def nightly(*arguments):
@@ -47,15 +49,49 @@ def test_two_nights_and_a_planted_regression(tmp_path):
     assert quickstart["summary"]["run"].endswith(accepted.read_text().split()[-1])
 
 
-def test_a_step_that_takes_too_long_fails_and_records_no_baseline(tmp_path):
-    result = nightly("run", "--step-minutes=0.001")
-    assert (result.returncode, result.stdout.count("was stopped after")) == (1, 3)
+def test_a_broken_machine_is_no_regression_and_records_no_baseline(project, tmp_path):
+    result = cli("nightly", "run", project.contract, "--step-minutes=0.001")
+    assert (result.exit_code, result.stdout.count("was stopped after")) == (3, 1)
+    assert "The machine is not ready" in (tmp_path / "nightly/summary.md").read_text()
     assert not (tmp_path / "nightly/baselines").exists()
+    assert not list(tmp_path.glob("nightly/nights/*/night.json"))
+
+
+def test_a_sweep_shares_an_engine_and_a_contract_that_cannot_start_stops_no_other(
+    project, script, monkeypatch
+):
+    commands = []
+
+    def in_process(minutes, command, *arguments):
+        commands.append(command)
+        if command == "doctor":
+            return {"checks": []}
+        result = cli(command, *arguments, "--json")
+        if result.exit_code > 1:
+            raise night.StepFailed(result.stderr)
+        return json.loads(result.stdout)
+
+    monkeypatch.setattr(night, "run_step", in_process)
+    Path("grid.toml").write_text(
+        'extends = "trial.toml"\nname = "grid"\n[sweep.p.a]\n[sweep.p.b]\nprompt.template = "Q {problem}"'
+    )
+    assert cli("nightly", "run", "grid.toml", "trial.toml").exit_code == 0
+    assert (commands[:2], commands.count("run"), commands.count("replay")) == (["doctor", "run"], 1, 3)
+    assert len(script.starts) == 1 + 3
+    assert cli("nightly", "accept", "grid").stdout.count("is now") == 2
+    result = cli("nightly", "run", project.write("long", generation={"max_new_tokens": 9999}), "grid.toml")
+    assert result.exit_code == 1
+    assert all(
+        f"| {row} |" in result.stdout for row in ("long | FAILED", "grid.a | passed", "grid.b | passed")
+    )
 
 
 def test_the_workflows_pass_actionlint():
     if shutil.which("actionlint") is None:
         lacking("needs actionlint on the PATH")
-    workflows = sorted(ROOT.glob(".github/workflows/*.yml"))
+    assert cli("init", "--workflow").exit_code == 0
+    [written] = Path.cwd().glob(".github/workflows/*.yml")
+    assert "make " not in written.read_text()
+    workflows = [written, *ROOT.glob(".github/workflows/*.yml")]
     result = subprocess.run(["actionlint", *workflows], cwd=ROOT, capture_output=True, text=True, check=False)
-    assert (result.returncode, result.stdout, len(workflows)) == (0, "", 2)
+    assert (result.returncode, result.stdout, len(workflows)) == (0, "", 3)
