@@ -7,16 +7,18 @@ from evaluator.imports import import_quietly
 from evaluator.version import __version__
 
 if TYPE_CHECKING:
-    from evaluator.analysis.interface import compare_runs, report_run
+    from evaluator.analysis.interface import compare_runs, report_run, table_runs
     from evaluator.api import Run, Session, run
+    from evaluator.callback import EvaluatorCallback
     from evaluator.scoring.references import verify
-    from evaluator.scoring.rewards import make_reward, reward
+    from evaluator.scoring.rewards import compute_score, make_reward, reward
     from evaluator.scoring.score import Score, score_output
     from evaluator.scoring.verifier import Verdict
     from evaluator.store.results import load_results
 
 __all__ = [
     "EngineError",
+    "EvaluatorCallback",
     "EvaluatorError",
     "InputError",
     "Run",
@@ -25,12 +27,14 @@ __all__ = [
     "Verdict",
     "__version__",
     "compare_runs",
+    "compute_score",
     "load_results",
     "make_reward",
     "report_run",
     "reward",
     "run",
     "score_output",
+    "table_runs",
     "verify",
 ]
 
@@ -38,6 +42,9 @@ __all__ = [
 _MODULES = {
     "compare_runs": "analysis.interface",
     "report_run": "analysis.interface",
+    "table_runs": "analysis.interface",
+    "EvaluatorCallback": "callback",
+    "compute_score": "scoring.rewards",
     "Run": "api",
     "run": "api",
     "Session": "api",

@@ -24,14 +24,25 @@ BASICS = {
 }
 MAY_IMPORT = {
     **dict.fromkeys(("scoring", "store", "shipped"), frozenset()),
-    "contract": {"scoring"},
+    "contract": {"scoring", "shipped"},
     "data": {"contract", "scoring", "shipped"},
     "engines": {"contract", "scoring"},
     "analysis": {"contract", "data", "store", "scoring"},
     "runner": {"contract", "data", "engines", "scoring", "store"},
-    "commands": {"analysis", "contract", "data", "engines", "runner", "scoring", "shipped", "store"},
+    "commands": {
+        "analysis",
+        "contract",
+        "data",
+        "engines",
+        "runner",
+        "report",
+        "scoring",
+        "shipped",
+        "store",
+    },
     "report": {"analysis", "scoring"},
-    "api": {"analysis", "engines", "report", "runner", "store"},
+    "callback": {"analysis", "api", "contract", "runner", "store"},
+    "api": {"analysis", "contract", "engines", "report", "runner", "store"},
     "cli": {
         "analysis",
         "commands",
@@ -101,7 +112,7 @@ def test_a_wheel_carries_what_init_writes(tmp_path):
     subprocess.run(
         [sys.executable, "-c", probe], env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}, check=True
     )
-    for shipped in (*ROOT.glob("contracts/*"), *ROOT.glob("splits/**/*.*")):
+    for shipped in (*ROOT.glob("contracts/**/*.*"), *ROOT.glob("splits/**/*.*")):
         assert (tmp_path / "mine" / shipped.relative_to(ROOT)).read_bytes() == shipped.read_bytes()
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from inspect import signature
 from typing import Any
 
 from evaluator.chats import content_text, last_reply, thought_of
@@ -117,6 +118,20 @@ def reward(
 ) -> list[float]:
     """Returns 1.0 for each completion whose boxed answer is right, and else 0.0."""
     return make_reward()(completions, answer, **columns)
+
+
+def compute_score(
+    data_source: object,
+    solution_str: str,
+    ground_truth: Reference,
+    extra_info: object = None,
+    **keywords: Any,
+) -> float:
+    """Is `reward` for one output, in verl's convention. Its `reward_kwargs` may be those of `make_reward`."""
+    taken = signature(make_reward).parameters.keys() - {"answer_field"}
+    return make_reward(**{key: keywords[key] for key in taken & keywords.keys()})(
+        [solution_str], [ground_truth]
+    )[0]
 
 
 def _answer(reference: Reference, *, is_solution: bool) -> Answer:

@@ -81,3 +81,12 @@ def test_unreadable_references_are_warned_of_once(caplog, monkeypatch):
 def test_perfect_answers_to_gsm8k_all_earn():
     worked = [json.loads(line)["answer"] for line in real_file("gsm8k_test.jsonl").read_bytes().splitlines()]
     assert reward([f"\\boxed{{{text.split()[-1]}}}" for text in worked], worked) == [1] * 1319
+
+
+def test_compute_score_takes_what_verl_passes():
+    from evaluator import compute_score
+
+    given = {"data_source": "math", "solution_str": r"So \boxed{0.33}", "extra_info": {"index": 0}}
+    assert compute_score(**given, ground_truth="0.33", reward_router_address=None) == 1.0
+    assert compute_score(**given, ground_truth="1/3") == 0.0
+    assert compute_score(**given, ground_truth="1/3", tolerance="rounded", correct=2) == 2.0

@@ -1,6 +1,7 @@
 """Starting, sharing and stopping engines, and putting their failures in a user's words."""
 
 import os
+import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -35,6 +36,10 @@ Result = TypeVar("Result")
 Start = Callable[[EngineSettings], Backend]
 
 BACKENDS: dict[str, Start] = {"vllm": vllm_backend.VllmBackend, "transformers": TransformersBackend}
+# With these, an engine that a training job starts would try to join the job's own processes.
+_OF_A_TRAINER = re.compile(
+    r"(?:LOCAL_|GROUP_|ROLE_)?(?:RANK|WORLD_SIZE)|MASTER_(?:ADDR|PORT)|(?:TORCHELASTIC|ACCELERATE)_.*"
+)
 _FIRST_IMPORTS = ("torch", "transformers.models.auto.configuration_auto")
 _RUN_AGAIN = "Finished rows are kept, so mend the cause and run the command again."
 _REINSTALL = "Mend that, or install again: remove .venv and run `make setup`."
@@ -114,7 +119,10 @@ class LocalHost:
 
     def __init__(self, request: DeviceRequest, *, names_its_log: bool = True) -> None:
         self.request, self._names_its_log = request, names_its_log
-        self._variables = dict(os.environ)  # Each worker gets these, so that one inspection holds for all.
+        # Each worker gets these, so that one inspection holds for all.
+        self._variables = {
+            name: value for name, value in os.environ.items() if not _OF_A_TRAINER.fullmatch(name)
+        }
         self._machine: Machine | None = None
         self._log: Path | None = None
         self._prepared: tuple[str, bool] | None = None

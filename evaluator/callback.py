@@ -1,0 +1,199 @@
+"""Evaluating a model while transformers' `Trainer`, and so TRL, trains it."""
+
+import inspect
+import logging
+import os
+import random
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from evaluator.analysis.table import Scores, paired_difference
+from evaluator.api import Run, Session
+from evaluator.contract.overrides import plain_overrides
+from evaluator.errors import EngineError, InputError, first_line, listed
+from evaluator.runner.checkpoints import with_checkpoint
+from evaluator.runner.plan import make_plan
+from evaluator.store.folder import RunFolder, readable_runs
+
+# The trainer neither rotates this folder away, nor resumes from it, nor uploads it.
+_START = "_step-0"
+
+log = logging.getLogger(__name__)
+
+
+class EvaluatorCallback:
+    """Runs a contract on the starting model and on each saved checkpoint, and logs the figures through the trainer.
+
+    The keywords are those of `evaluator.run`. `runs` has each step's run.
+    """
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        """An instance is also a `TrainerCallback`. The class is not, since importing that loads torch."""
+        return super().__new__(_as_trainer_callback(cls))
+
+    def __init__(
+        self,
+        contract: str | os.PathLike[str],
+        *,
+        overrides: Mapping[str, object] | None = None,
+        out: str | os.PathLike[str] = "results",
+        device: str = "auto",
+        gpu_memory: float | None = None,
+        trust_scorer: bool = False,
+    ) -> None:
+        self._path, self._overrides = Path(contract).absolute(), plain_overrides(overrides)
+        plan = make_plan(self._path, self._overrides)
+        if plan.sealed:
+            raise InputError(
+                f"{contract}: rows {listed(plan.sealed[0].row_ids, most=3)} are sealed, and watching them would tune "
+                "the training on them. Use the validation split, and open the sealed one once, at the end."
+            )
+        if plan.contract.is_served:
+            raise InputError(f"{contract}: a server does not have the checkpoints. Use a local engine.")
+        self._contract, self._out, self._trust_scorer = plan.contract, Path(out).absolute(), trust_scorer
+        self._device, self._gpu_memory = device, gpu_memory
+        self._session: Session | None = None
+        self.runs: dict[int, Run] = {}
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        trainer, start = _calling_trainer(), Path(args.output_dir, _START)
+        self.runs = {}
+        if state.global_step == 0:
+            with self._harmless(0):  # Sharded weights are gathered, so every process takes part.
+                trainer.save_model(str(start), _internal_call=True)
+        if not state.is_world_process_zero:
+            return
+        if args.save_strategy == "no":
+            log.warning("The trainer saves no checkpoints, so only step 0 is evaluated. Set save_strategy.")
+        if start.is_dir():
+            self._evaluate(trainer, start, 0, is_logged=state.global_step == 0)
+        resumed = _checkpoint(args, state)
+        if state.global_step and resumed.is_dir():  # The job may have ended while this step was evaluated.
+            self._evaluate(trainer, resumed, state.global_step, is_logged=None)
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.is_world_process_zero and state.global_step not in self.runs:
+            self._evaluate(_calling_trainer(), _checkpoint(args, state), state.global_step, is_logged=True)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self._session is not None:
+            self._session.close()
+            self._session = None
+
+    def _evaluate(self, trainer: Any, folder: Path, step: int, *, is_logged: bool | None) -> None:
+        """With `is_logged` as None, the figures are logged only if their run was not complete before."""
+        with self._harmless(step):
+            earlier = (
+                {each.path for each, _ in readable_runs(self._out) if each.is_complete}
+                if is_logged is None
+                else ()
+            )
+            if self._session is None:
+                self._session = Session(self._out, device=self._device, gpu_memory=self._gpu_memory)
+            run = self.runs[step] = self._session.run(
+                self._path,
+                overrides=with_checkpoint(self._with_base_of(trainer.model), folder.absolute()),
+                reuse=True,
+                trust_scorer=self._trust_scorer,
+                checkpoint_step=step,
+            )
+            if is_logged or (is_logged is None and run.path not in earlier):
+                _log(
+                    trainer,
+                    {
+                        f"eval_{self._contract.name}_{key}": value
+                        for key, value in self._figures(step).items()
+                    },
+                )
+
+    def _with_base_of(self, model: Any) -> dict[str, object]:
+        """An adapter belongs on the model that it is trained on, whichever the contract names."""
+        config = getattr(model, "config", None)
+        name = getattr(config, "name_or_path", "")
+        if not hasattr(model, "peft_config") or not name or name == self._contract.model.id:
+            return self._overrides
+        keys = {key: value for key, value in self._overrides.items() if key != "model.revision"} | {
+            "model.id": name
+        }
+        if not Path(name).is_dir():
+            keys["model.revision"] = getattr(config, "_commit_hash", None) or "main"
+        return keys
+
+    def _figures(self, step: int) -> dict[str, float]:
+        run = self.runs[step]
+        scores = Scores.of(RunFolder(run.path))
+        figures = scores.figures()
+        found = {
+            "accuracy": figures["accuracy"],
+            **dict(zip(("accuracy_low", "accuracy_high"), figures["accuracy_ci95"], strict=True)),
+            "strict_format": run.summary["strict_format_valid"] / run.summary["problems"],
+            "output_tokens": figures["output_tokens_mean"],
+        }
+        if 0 in self.runs:
+            test = paired_difference(Scores.of(RunFolder(self.runs[0].path)), scores)
+            found |= {"difference": test["difference"], "p_value": test["p_value"]}
+            found |= zip(("difference_low", "difference_high"), test["difference_ci95"] or (), strict=False)
+        return found
+
+    @contextmanager
+    def _harmless(self, step: int) -> Iterator[None]:
+        """Keeps a failure, and any draw of a random number, from reaching the training."""
+        import torch
+
+        states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001 - No evaluation is worth the training.
+            cause = (
+                error
+                if isinstance(error, InputError | EngineError)
+                else f"{type(error).__name__}: {first_line(error)}."
+            )
+            log.warning(
+                "%s at step %d was not evaluated, and training goes on: %s", self._contract.name, step, cause
+            )
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])
+            torch.set_rng_state(states[2])
+
+
+@cache
+def _as_trainer_callback(kind: type) -> Any:
+    try:
+        from transformers import TrainerCallback
+    except ImportError as error:
+        raise EngineError(
+            "EvaluatorCallback needs transformers. Install the transformers or vllm extra."
+        ) from error
+    return kind if issubclass(kind, TrainerCallback) else type(kind.__name__, (kind, TrainerCallback), {})
+
+
+def _checkpoint(args: Any, state: Any) -> Path:
+    return Path(args.output_dir, f"checkpoint-{state.global_step}")
+
+
+def _calling_trainer() -> Any:
+    """A callback is not given its trainer, which alone can save the model and reach the loggers."""
+    from transformers import Trainer
+
+    frame = inspect.currentframe()
+    while frame is not None:
+        if isinstance(trainer := frame.f_locals.get("self"), Trainer):
+            return trainer
+        frame = frame.f_back
+    raise InputError("EvaluatorCallback was not called by a Trainer. Pass it in the trainer's callbacks.")
+
+
+def _log(trainer: Any, figures: dict[str, float]) -> None:
+    """TRL's own `log` would also flush its running means, and so change the training's curves."""
+    from transformers import Trainer
+
+    should_log = trainer.control.should_log
+    Trainer.log(trainer, figures)
+    trainer.control.should_log = should_log
