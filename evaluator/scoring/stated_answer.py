@@ -12,7 +12,10 @@ Span = tuple[int, int]
 _MOST_TRIED = 16
 _LONGEST_PHRASE = 4
 _LOOK_AHEAD = 40
-_TAGS = re.compile(r"<answer>((?:(?!<answer>).){1,2000}?)</answer>", re.DOTALL | re.IGNORECASE)
+_TAGS = re.compile(
+    r'<answer>((?:(?!<answer>).){1,2000}?)</answer>|"(?:final_)?answer": ?(?:"((?:[^"\\]|\\.){1,2000}+)"|([-0-9.]{1,99}))',
+    re.DOTALL | re.IGNORECASE,
+)
 _HASHES = re.compile(r"(?<!#)####(?!#)")
 _PHRASE = re.compile(r"answer(?: is\b|[*_ ]{0,4}+[:：]|(?<=final answer)[*_ ]{0,4}+(?=\n))", re.IGNORECASE)
 _LEAD = re.compile(r"(?:[\s:*_]++|(?:the )?(?:final |correct )?answer is\b)*+", re.IGNORECASE)
@@ -27,10 +30,11 @@ _OPENS_WITH_WORDS = re.compile(r"[A-Za-z']{1,20},? [A-Za-z]{2,20}\b|[A-Za-z']{3,
 
 
 def stated_span(output: str, *, prefers_first: bool) -> Span | None:
-    """Finds the answer in `<answer>` tags, after the first `####`, or after "answer:" or "answer is"."""
+    """Finds the answer in `<answer>` tags or JSON, after the first `####`, or after "answer:" or "answer is"."""
     for found in _in_order(_TAGS.finditer(output), prefers_first):
-        start = _skip(output, found.start(1))
-        if span := _trimmed(output, start, found.end(1)):
+        start, end = found.span(found.lastindex or 0)
+        span = _trimmed(output, _skip(output, start), end)
+        if span and _is_statement(output, span):
             return span
     for found in _in_order(_HASHES.finditer(output), prefers_first=True):
         span = _statement(output, found.end())
@@ -39,7 +43,7 @@ def stated_span(output: str, *, prefers_first: bool) -> Span | None:
             return span
     for found in _in_order(_PHRASE.finditer(output), prefers_first):
         span = _statement(output, found.end())
-        if span and (_is_value(output, span) or not _OPENS_WITH_WORDS.match(output, *span)):
+        if span and _is_statement(output, span):
             return span
     return None
 
@@ -68,6 +72,11 @@ def _trimmed(output: str, start: int, end: int) -> Span | None:
         start, end = wrapped.span(1)
     is_placeholder = output[start:end].strip("$<>").lower() in ("", "answer")
     return None if is_placeholder else (start, end)
+
+
+def _is_statement(output: str, span: Span) -> bool:
+    """What cannot be read is still the answer, unless it is a sentence."""
+    return _is_value(output, span) or not _OPENS_WITH_WORDS.match(output, *span)
 
 
 def _is_value(output: str, span: Span) -> bool:

@@ -82,6 +82,7 @@ STATED = [
     ("The answer is $2$ and $3$.", "$2$ and $3$"),
     (r"ANSWER: \oint x + 9", r"\oint x + 9"),
     ("Answer: Evelyn", "Evelyn"),
+    ('{"reasoning": "The answer is 4.", "answer": "(1, 2)"}', "(1, 2)"),
 ]
 
 
