@@ -8,8 +8,9 @@ BIN := .venv/bin
 setup:
 	@$(PYTHON) scripts/install.py $(ENGINE)
 
-demo: setup
-	$(BIN)/evaluator run --contract contracts/quickstart.toml $$(cat .venv/demo-flags)
+demo:
+	@$(PYTHON) scripts/install.py $(ENGINE) --lean
+	$(BIN)/evaluator run contracts/quickstart.toml $$(cat .venv/demo-flags)
 
 test: setup
 	$(BIN)/ruff check .

@@ -61,3 +61,11 @@ def test_the_checks_need_no_installed_package():
     subprocess.run(
         [sys.executable, "-S", "-c", "import evaluator.engines.local.prerequisites"], cwd=ROOT, check=True
     )
+
+
+def test_the_demo_leaves_out_what_tests_need_and_a_later_setup_adds_it(set_up, monkeypatch):
+    counts = []
+    for flags in (["--lean"], ["--lean"], [], ["--lean"]):
+        monkeypatch.setattr(sys, "argv", ["install.py", "gpu", *flags])
+        counts.append(set_up()[1])
+    assert counts == [1, 0, 1, 0]
