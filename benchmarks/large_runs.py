@@ -11,8 +11,11 @@ import random
 import subprocess
 import sys
 import tempfile
+from functools import cache
+from itertools import product
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -43,16 +46,22 @@ COMMANDS = (
     "report few",
     "report many",
     "report wide",
+    "table grid",
     "splits check expands.parquet",
 )
 
 
+@cache
+def _material() -> tuple[list[dict[str, Any]], str]:
+    pool = math_pool()
+    return pool, " ".join(row["solution"].replace("boxed", "text") for row in pool)
+
+
 def write_run(out: Path, name: str, problems: int, samples: int, tokens: int) -> None:
-    pool, draw = math_pool(), random.Random(name)
-    text = " ".join(row["solution"].replace("boxed", "text") for row in pool)
+    (pool, text), draw = _material(), random.Random(name)
     keys = {"generation.do_sample": True, "generation.samples": samples, "generation.max_new_tokens": tokens}
     contract = load_contract(ROOT / "contracts/baseline.toml", keys | {"name": name})
-    hashes = dict.fromkeys(("generation_hash", "data_hash", "scoring_hash"), "0")
+    hashes = {"generation_hash": "0", "data_hash": str(problems), "scoring_hash": "0"}
     record = RunRecord.begin(
         name, origin="generated", problems=problems, examples={"row_ids": []}, **hashes, **provenance()
     )
@@ -94,6 +103,8 @@ def write_run(out: Path, name: str, problems: int, samples: int, tokens: int) ->
 def write_inputs(folder: Path) -> None:
     for name, size in RUNS.items():
         write_run(folder / "results", name, *size)
+    for model, benchmark in product(range(20), range(13)):
+        write_run(folder / "results", f"grid.m{model}.b{benchmark}", 250 + 50 * benchmark, 1, 8)
     text = pa.DictionaryArray.from_arrays(np.zeros(40_000, np.int32), ["x" * 500_000])
     pq.write_table(pa.table({"problem": text}), folder / "expands.parquet", store_schema=False)
 

@@ -2,7 +2,8 @@
 
 python -m benchmarks.verifier PAIRS.jsonl
 
-Each line of the file has `reference`, `candidate`, `equivalent` and, if wanted, `origin`.
+Each line of the file has `reference`, `candidate`, `equivalent` and, if wanted, `origin` and `tolerance`.
+Lenient is `generous`, and `rounded` where a pair has `tolerance`.
 """
 
 import json
@@ -15,13 +16,13 @@ from typing import Any
 
 from benchmarks.peers.install import ROOT, peer_python
 
-_ROUNDS = 5
+_ROUNDS = 3
 
 
 def one_pass(name: str, pairs_file: str) -> Any:
-    python = sys.executable if name == "evaluator" else peer_python()
+    python = sys.executable if name != "math-verify" else peer_python()
     # Installed on its own, Math-Verify would not have FLINT under its SymPy.
-    environment = os.environ | ({} if name == "evaluator" else {"SYMPY_GROUND_TYPES": "python"})
+    environment = os.environ | ({} if name != "math-verify" else {"SYMPY_GROUND_TYPES": "python"})
     command = [python, str(ROOT / "benchmarks/peers/time_verifier.py"), name, pairs_file]
     return json.loads(subprocess.run(command, env=environment, capture_output=True, check=True).stdout)
 
@@ -32,7 +33,7 @@ def main() -> None:
     peer_python()
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    passes: dict[str, list[Any]] = {"evaluator": [], "math-verify": []}
+    passes: dict[str, list[Any]] = {"evaluator": [], "evaluator, lenient": [], "math-verify": []}
     for _ in range(_ROUNDS):
         for name, results in passes.items():
             results.append(one_pass(name, pairs_file))
@@ -52,7 +53,9 @@ def main() -> None:
             print(
                 f"  {origin} ({len(judged)}): {right:.1%} right, {accepts} false accepts, {rejects} false rejects"
             )
-    print(f"evaluator is {speeds[0] / speeds[1]:.0f} times as fast")
+    print(
+        f"evaluator is {speeds[0] / speeds[2]:.0f} times as fast, and {speeds[1] / speeds[2]:.0f} when lenient"
+    )
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -34,7 +34,8 @@ class EvaluatorCallback:
 
     def __new__(cls, *_: Any, **__: Any) -> Self:
         """An instance is also a `TrainerCallback`. The class is not, since importing that loads torch."""
-        return super().__new__(_as_trainer_callback(cls))
+        kind: type = cls
+        return cast(Self, super().__new__(_as_trainer_callback(kind)))
 
     def __init__(
         self,

@@ -1,6 +1,6 @@
 """One pass of a verifier over labelled pairs, in a process whose caches are cold.
 
-python time_verifier.py evaluator|math-verify PAIRS.jsonl
+python time_verifier.py evaluator|"evaluator, lenient"|math-verify PAIRS.jsonl
 """
 
 import json
@@ -8,17 +8,26 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 
-def load(name: str) -> Callable[[str, str], bool]:
-    if name == "evaluator":
+def load(name: str) -> Callable[[Any], bool]:
+    if name != "math-verify":
         from evaluator import verify as ours
 
-        return lambda reference, candidate: bool(ours(reference, candidate))
+        is_lenient = name == "evaluator, lenient"
+        return lambda pair: bool(
+            ours(
+                pair["reference"],
+                pair["candidate"],
+                generous=is_lenient,
+                tolerance="rounded" if is_lenient and pair.get("tolerance") else "none",
+            )
+        )
     from math_verify import parse, verify
 
-    return lambda reference, candidate: bool(
-        verify(parse(f"\\boxed{{{reference}}}"), parse(f"\\boxed{{{candidate}}}"))
+    return lambda pair: bool(
+        verify(*(parse(f"\\boxed{{{pair[side]}}}") for side in ("reference", "candidate")))
     )
 
 
@@ -26,7 +35,7 @@ def main() -> None:
     pairs = [json.loads(line) for line in Path(sys.argv[2]).read_bytes().splitlines()]
     is_same = load(sys.argv[1])
     started = perf_counter()
-    verdicts = [is_same(pair["reference"], pair["candidate"]) for pair in pairs]
+    verdicts = [is_same(pair) for pair in pairs]
     print(json.dumps({"seconds": perf_counter() - started, "verdicts": verdicts}))
 
 

@@ -141,20 +141,22 @@ def table(
 @click.command("show")
 @click.argument("run")
 @click.argument("row_id")
+@click.option("--thoughts", is_flag=True, help="Show each thought too, and not only the reply.")
 @out_option
 @json_option
-def show_problem(run: str, row_id: str, out: Path, as_json: bool) -> None:
+def show_problem(run: str, row_id: str, thoughts: bool, out: Path, as_json: bool) -> None:
     """Show one problem of a run in full."""
     from evaluator.analysis.browsing import problem_calls
     from evaluator.analysis.stored_run import StoredRun
     from evaluator.report.browsing import problem_text
     from evaluator.store.lookup import find_run
 
-    calls = problem_calls(StoredRun.open(find_run(run, out, allow_partial=True)), row_id)
+    loaded = StoredRun.open(find_run(run, out, allow_partial=True))
+    calls = problem_calls(loaded, row_id)
     if as_json:
         show_json(calls)
     else:
-        show(problem_text(calls))
+        show(problem_text(calls, loaded.rules, shows_thoughts=thoughts))
 
 
 @click.command()

@@ -6,60 +6,54 @@ from pathlib import Path
 from typing import Any
 
 from evaluator.analysis.diagnostics import DIAGNOSTICS
+from evaluator.errors import shorten
 from evaluator.report.document import Block, as_terminal, one_line
 from evaluator.report.escape import printable
+from evaluator.report.explanation import call_name, thought_label, verdict_sentence, vote_sentence
 from evaluator.report.layout import WIDTH, number
+from evaluator.scoring.rules import ScoringRules
 
 
-def problem_text(calls: Sequence[Mapping[str, Any]]) -> str:
+def problem_text(calls: Sequence[Mapping[str, Any]], rules: ScoringRules, *, shows_thoughts: bool) -> str:
     first = calls[0]
     about = [first["subject"], None if first["level"] is None else f"level {first['level']}"]
     parts = [
         as_terminal([Block(", ".join(filter(None, [f"Row {first['row_id']}", *about])))]),
         _quoted(first["problem"] or "(the problem's text was not stored)"),
+        *(["", as_terminal([Block(vote)])] if (vote := vote_sentence(calls)) else []),
     ]
     for call in calls:
-        rows = [
-            ("reference", call["reference"]),
-            (
-                "answer",
-                f"{call['extracted_answer']} ({call['extraction_method']})"
-                if call["extracted_answer"]
-                else "none",
-            ),
-            (
-                "verdict",
-                ", ".join(
-                    filter(None, (call[key] for key in ("error_category", "verify_method", "verify_detail")))
-                ),
-            ),
-            ("format", call["format_status"] or ""),
-            ("tokens", f"{number(call['input_tokens'])} in, {number(call['output_tokens'])} out"),
-            ("ended by", call["finish_reason"] or "unknown"),
-            ("diagnostics", "; ".join(DIAGNOSTICS[name] for name in call["diagnostics"]) or "none"),
-        ]
-        if call["role"] == "critique":
-            rows = [row for row in rows if row[0] in ("tokens", "ended by")]
-        rows += [
-            (name, f"{call[name]:.4g}")
+        _, thought, reply = rules.thought.split(call["output"])
+        parts.append(f"\n{call_name(call) if len(calls) > 1 else 'Output'}")
+        if thought and shows_thoughts:
+            parts += [f"{thought_label(call, thought)}:", _quoted(thought), "Reply:"]
+        elif thought:
+            parts.append(f"({thought_label(call, thought)}. --thoughts shows it.)")
+        facts = Block(verdict_sentence(call, rules), (), _facts(call), text_columns=2)
+        parts += [_quoted(reply), "", as_terminal([facts])]
+    return "\n".join(parts)
+
+
+def _facts(call: Mapping[str, Any]) -> list[tuple[str, str]]:
+    facts = {
+        "verdict": ", ".join(filter(None, (call["error_category"], call["verify_method"]))),
+        # The sentence above them has cut these short.
+        **{
+            name: call[name]
+            for name in ("reference", "extracted_answer")
+            if shorten(call[name] or "") != (call[name] or "")
+        },
+        "format": call["format_status"],
+        "tokens": f"{number(call['input_tokens'])} in, {number(call['output_tokens'])} out",
+        "ended by": call["finish_reason"] or "unknown",
+        "diagnostics": "; ".join(DIAGNOSTICS[name] for name in call["diagnostics"]),
+        **{
+            name: f"{call[name]:.4g}"
             for name in ("mean_logprob", "selection_score")
             if call[name] is not None
-        ]
-        name = (
-            f"Call {call['call_index']}: {call['role']}"
-            if call["refinement_end"]
-            else f"Sample {call['sample']}"
-        )
-        if call["selected"]:
-            name += " (selected)"
-        heading = name if len(calls) > 1 else "Output"
-        parts += [
-            f"\n{heading}",
-            _quoted(call["output"]),
-            "",
-            as_terminal([Block("", (), rows, text_columns=2)]),
-        ]
-    return "\n".join(parts)
+        },
+    }
+    return [(label, text) for label, text in facts.items() if text]
 
 
 def _quoted(text: str) -> str:

@@ -201,9 +201,9 @@ def _samples(report: Report) -> Block:
         (k, f"{votes[k]:.1%}" if k in votes else "-", f"{bound:.1%}")
         for k, bound in report.get("pass_at_k", {}).items()
     ]
-    return Block(
-        "Against the number of samples", ("k", "vote of the first k", "pass@k (oracle)"), rows, text_columns=0
-    )
+    said = "At k = 1, pass@k is the mean of all samples. The vote, like pass@1 above, takes the first alone."
+    headings = ("k", "vote of the first k", "pass@k (oracle)")
+    return Block("Against the number of samples", headings, rows, [said] if rows else [], text_columns=0)
 
 
 def _method(report: Report) -> Block | None:

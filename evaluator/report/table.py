@@ -1,13 +1,12 @@
 """The forms of `evaluator table`. Every name in one is untrusted."""
 
 import csv
-import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from io import StringIO
 from typing import Any
 
 from evaluator.report.document import Block, one_line
+from evaluator.report.latex import latex_text, tabular
 from evaluator.report.layout import WIDTH, number
 from evaluator.report.summary import seal_notes
 
@@ -20,14 +19,6 @@ _LATEX_VERDICTS = {
     "worse": r"$^{\downarrow}$",
     "not_enough_evidence": r"$^{\sim}$",
     None: "",
-}
-_LATEX_SIGNS = {
-    "\\": "backslash",
-    "~": "asciitilde",
-    "^": "asciicircum",
-    "<": "less",
-    ">": "greater",
-    "|": "bar",
 }
 _CSV_PARTS = ("accuracy", "low", "high", "output tokens", "measure", "verdict")
 _TITLE = "Accuracy, its 95% interval and mean output tokens"
@@ -110,41 +101,18 @@ def _as_text(name: str) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """Returns a tabular that needs no package. The notes follow as comments, for the caption."""
-    lines = [["", *map(_latex, _headings(table)), "average"]]
+    lines = [["", *map(latex_text, _headings(table)), "average"]]
     for row in table["rows"]:
-        first, second = [_latex(row)], [""]
+        first, second = [latex_text(row)], [""]
         for cell in _cells(table, row):
             accuracy, ends, tokens, _, measure = _parts(table, cell)
-            first.append(f"{_latex(accuracy)}{_LATEX_VERDICTS[cell['verdict']]} {_latex(measure)}".strip())
+            first.append(
+                f"{latex_text(accuracy)}{_LATEX_VERDICTS[cell['verdict']]} {latex_text(measure)}".strip()
+            )
             second.append(rf"{{\scriptsize {', '.join(filter(None, (ends.replace('-', '--'), tokens)))}}}")
-        lines += ([*first, _latex(_average(table, row))], [*second, ""])
-    # The braces keep a name that starts with [ or * from being read as part of the row break before it.
-    head, *body = (rf"{{{cells[0]}}} & {' & '.join(cells[1:])} \\" for cells in lines)
-    notes = (f"% {one_line(note)}" for note in _notes(table, "An arrow, or ~ for not enough evidence,"))
-    columns = "l" + "r" * (len(table["columns"]) + 1)
-    return "\n".join(
-        [
-            rf"\begin{{tabular}}{{{columns}}}",
-            r"\hline",
-            head,
-            r"\hline",
-            *body,
-            r"\hline",
-            r"\end{tabular}",
-            *notes,
-        ]
-    )
-
-
-def _latex(text: str) -> str:
-    """pdfLaTeX has no glyph for most letters past Latin-1, so those become question marks."""
-    plain = re.sub(r"[^ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]", "?", unicodedata.normalize("NFC", one_line(text)))
-    return re.sub(
-        r"[\\~^<>|&%$#_{}]",
-        lambda m: rf"\text{_LATEX_SIGNS[m[0]]}{{}}" if m[0] in _LATEX_SIGNS else "\\" + m[0],
-        plain,
-    )
+        lines += ([*first, latex_text(_average(table, row))], [*second, ""])
+    notes = _notes(table, "An arrow, or ~ for not enough evidence,")
+    return tabular("l" + "r" * (len(table["columns"]) + 1), lines[0], lines[1:], notes)
 
 
 def _cells(table: Table, row: str) -> list[Cell]:

@@ -8,27 +8,33 @@ from evaluator.scoring.verifier.buckets import buckets
 from evaluator.scoring.verifier.equivalence import LENIENT_METHODS
 
 
-def running_winners(answers: Iterable[str | None]) -> list[int]:
-    """The sample that wins the vote among the first 1, 2, ... of them.
+def vote_groups(answers: Iterable[str | None]) -> list[int | None]:
+    """Returns for each sample the first sample of its group, or None if it has no answer.
 
-    Equivalence is not transitive, so an answer joins the first group whose first member it matches. That
-    member stands for the group, and of equal groups the earlier wins. With no votes, sample 0 does.
+    Equivalence is not transitive, so an answer joins the first group whose first member it matches.
     """
-    texts, winners, winner = list(answers), [], 0
-    group_of: dict[str, int] = {}  # Each group goes by its first sample.
+    texts = list(answers)
+    group_of: dict[str, int] = {}
     groups_in: defaultdict[Hashable, list[int]] = defaultdict(list)
-    votes: Counter[int] = Counter()
     for sample, answer in enumerate(texts):
-        if answer is not None:
-            if answer not in group_of:
-                keys = buckets(answer)
-                near = sorted({group for key in keys for group in groups_in.get(key, ())})
-                group_of[answer] = next(
-                    (first for first in near if _agree(str(texts[first]), answer)), sample
-                )
-                for key in keys if group_of[answer] == sample else ():
-                    groups_in[key].append(sample)
-            group = group_of[answer]
+        if answer is not None and answer not in group_of:
+            keys = buckets(answer)
+            near = sorted({group for key in keys for group in groups_in.get(key, ())})
+            group_of[answer] = next((first for first in near if _agree(str(texts[first]), answer)), sample)
+            for key in keys if group_of[answer] == sample else ():
+                groups_in[key].append(sample)
+    return [None if answer is None else group_of[answer] for answer in texts]
+
+
+def running_winners(answers: Iterable[str | None]) -> list[int]:
+    """Returns the sample that wins the vote among the first 1, 2, ... of them.
+
+    Of equal groups the earlier wins. With no votes, sample 0 does.
+    """
+    winners, winner = [], 0
+    votes: Counter[int] = Counter()
+    for group in vote_groups(answers):
+        if group is not None:
             votes[group] += 1
             if (votes[group], -group) > (votes[winner], -winner):
                 winner = group

@@ -1,12 +1,15 @@
 """The HTML reports, in headless Chromium with no network."""
 
+import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.paths import lacking
+from evaluator.report.web import problems
+from tests.support.paths import lacking, real_file
 from tests.support.project import assert_refused, cli, cli_json, write_jsonl
 
 HOSTILE = (
@@ -26,7 +29,7 @@ def browser():
 
 @pytest.fixture
 def open_page(browser):
-    context, faults = browser.new_context(offline=True), []
+    context, faults = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"]), []
 
     def opened(*command):
         assert cli(*command, "--html", "out/page.html").exit_code == 0
@@ -69,7 +72,7 @@ def test_a_report_draws_filters_and_searches(project, script, open_page):
     page.click("#next")
     expect(page.locator("#count")).to_have_text("26–50 of 60")
     page.get_by_label("subject", exact=True).select_option("B")
-    page.fill("#search", "OR 1")
+    page.fill("#search", '"OR 1"')
     expect(page.locator("#count")).to_have_text("1–6 of 6")
     page.fill("#search", "")
     page.get_by_label("outcome").select_option("right")
@@ -78,6 +81,7 @@ def test_a_report_draws_filters_and_searches(project, script, open_page):
     expect(page.locator("mfrac")).to_be_visible()
     page.get_by_role("button", name="Typeset").click()
     expect(page.locator("msup")).to_be_visible()
+    expect(page.locator(".output.prose mark")).to_have_text("7")
 
 
 def test_a_comparison_shows_both_outputs_as_text(open_page):
@@ -107,3 +111,213 @@ def test_a_comparison_shows_both_outputs_as_text(open_page):
 def test_a_page_overwrites_only_a_page(project, script):
     project.summary()
     assert_refused(cli("report", "trial", "--html", project.contract), "not a report")
+
+
+def imported(name, rows, *flags):
+    return cli_json("score", write_jsonl(Path(f"{name}.jsonl"), rows), *flags)
+
+
+def choose(page, **values):
+    for name, value in values.items():
+        page.get_by_label(name, exact=True).select_option(value)
+    return page.locator("#count")
+
+
+@pytest.fixture
+def generated(project, script):
+    """Of 120 problems with subjects and levels, a third each are right, wrong in a box, and wrong with no box."""
+    subjects = ["Algebra", "Counting & Probability", "Intermediate Algebra"]
+    project.problems(
+        {
+            "id": n,
+            "problem": f"The {'area' if n % 2 else 'side'} of this triangle, in 1700 parts: {n}",
+            "answer": n,
+        }
+        | {"subject": subjects[n % 3], "level": n % 5 + 1}
+        for n in range(120)
+    )
+    project.write(generation={"max_new_tokens": 2000})
+
+    def reply(prompt):
+        n = int(prompt.split()[-1])
+        return "A step.\n" * 100 + [f"$\\boxed{{{n}}}$", "\\boxed{-34}", "It is -1"][n % 3] + "\nMore." * 100
+
+    script.reply = reply
+    project.summary()
+
+
+def test_a_wrong_answer_is_explained_and_its_mark_is_in_view(generated, open_page):
+    page = open_page("report", "trial")
+    expect(choose(page, outcome="wrong", extraction="last_boxed")).to_have_text("1–25 of 40")
+    page.click("summary")
+    expect(page.locator("p.why")).to_have_text("Answered -34, from the last box; the reference is 1.")
+    for _ in range(2):
+        box = page.locator(".output:visible")
+        box.scroll_into_view_if_needed()
+        expect(box.locator("mark")).to_be_in_viewport()
+        page.locator(".problem button").click()
+
+
+def test_a_link_a_reload_and_back_all_keep_the_view(generated, open_page):
+    page = open_page("report", "trial")
+    choose(page, outcome="wrong")
+    page.click("#next")
+    page.locator("summary").nth(2).click()
+    shown = page.locator("#list").inner_text()
+    page.reload()
+    other = page.context.new_page()
+    other.goto(page.url)
+    for each in (page, other):
+        expect(each.locator("#count")).to_have_text("26–50 of 80")
+        expect(each.get_by_label("outcome")).to_have_value("wrong")
+        assert each.locator("#list").inner_text() == shown
+    expect(choose(page, level="2")).to_have_text("1–16 of 16")
+    page.go_back()
+    expect(page.locator("#count")).to_have_text("26–50 of 80")
+    expect(page.get_by_label("level", exact=True)).to_have_value("")
+    page.goto("about:blank")
+    page.go_back()
+    expect(page.locator("#count")).to_have_text("26–50 of 80")
+    expect(page.get_by_label("outcome")).to_have_value("wrong")
+
+
+def test_a_search_takes_words_in_any_order_and_an_id_first(generated, open_page):
+    page = open_page("report", "trial")
+    page.fill("#search", "triangle area")
+    expect(page.locator("#count")).to_have_text("1–25 of 60")
+    page.fill("#search", "17")
+    expect(page.locator(".id").first).to_have_text("17")
+
+
+def test_totals_tables_to_copy_and_charts_to_save(generated, open_page):
+    page = open_page("report", "trial")
+    card = page.locator("section", has=page.get_by_role("heading", name="By subject", exact=True))
+    assert card.locator("tr").last.inner_text().split("\t")[:2] == ["Algebra", "40/40"]
+    expect(page.get_by_role("heading", name="By level", exact=True)).to_be_visible()
+    for form, row in (
+        ("Markdown", "| Counting &amp; Probability | 0/40 |"),
+        ("LaTeX", r"{Counting \& Probability} & 0/40"),
+    ):
+        card.get_by_role("button", name=f"Copy as {form}").click()
+        assert row in page.evaluate("navigator.clipboard.readText()")
+    with page.expect_download() as saving:
+        page.get_by_text("Save as SVG").last.click()
+    assert saving.value.suggested_filename == "right-answers-by-subject-and-level.svg"
+    assert ">40/120<" in saving.value.path().read_text()
+
+
+@pytest.mark.parametrize("command", [("report", "trial", "--by", "both"), ("compare", "trial", "other")])
+def test_a_phone_scrolls_only_down_and_a_desktop_shows_whole_tables(generated, project, open_page, command):
+    project.summary("--set=name=other", "--set=generation.max_new_tokens=1000")
+    page = open_page(*command)
+    page.click("summary")
+    page.set_viewport_size({"width": 1280, "height": 800})
+    cut_off = "cards => cards.filter(card => card.scrollWidth > card.clientWidth).map(card => card.innerText)"
+    assert page.locator("#tables section").evaluate_all(cut_off) == []
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.locator(".preview").first.bounding_box()["width"] > 300
+
+
+def test_a_comparison_filters_one_named_run(open_page):
+    pairs = [(r"\boxed{1}", "2"), ("1", r"\boxed{2}"), ("1", r"\boxed{3}")]
+    for side, name in enumerate(("old", "new")):
+        imported(name, [{"id": n, "answer": 1, "output": pair[side]} for n, pair in enumerate(pairs)])
+    page = open_page("compare", "old", "new")
+    expect(choose(page, outcome="regressed", format="no_box")).to_have_text("1–1 of 1")
+    expect(page.locator(".badge")).to_have_text(["old: correct_compliant", "new: wrong_answer"])
+    expect(choose(page, run="old")).to_have_text("1–2 of 2")
+    expect(choose(page, run="any run")).to_have_text("1–3 of 3")
+
+
+def test_every_sample_is_shown_with_the_vote_and_pass_at_1_is_explained(open_page):
+    outputs = [r"\boxed{34}", *[r"\boxed{18}"] * 6, *[r"\boxed{18.0}"] * 5, *["none"] * 4]
+    imported("sampled", [{"id": 1, "problem": "Eggs?", "answer": 18, "output": outputs}])
+    page = open_page("report", "sampled")
+    expect(page.locator(".badge")).to_have_text("11 of 16 right")
+    page.click("summary")
+    expect(page.locator(".vote")).to_have_text(
+        "11 of 16 samples are right. The vote: 18 (11 votes, right); 34 (1 vote)."
+    )
+    expect(page.locator(".call .badge")).to_have_text(["wrong", *["right"] * 11, *["wrong"] * 4])
+    for said in (
+        "of each problem's first sample",
+        "pass@k is the mean of all samples",
+        "has no subjects and no levels",
+    ):
+        expect(page.get_by_text(said)).to_be_visible()
+    assert "The vote: 18 (11 votes" in cli("show", "sampled", "1").stdout
+
+
+def test_a_lone_chart_stands_beside_a_table(open_page):
+    imported("plain", [{"answer": 1, "output": "1"}])
+    page = open_page("report", "plain")
+    [chart] = page.locator("#charts section").all()
+    tops = [card.bounding_box()["y"] for card in page.locator("#tables > section").all()]
+    assert chart.bounding_box()["y"] in tops
+
+
+def test_a_thought_is_folded_and_a_refinement_shows_its_steps(project, script, open_page):
+    templates = {
+        "critique_template": "Check {problem} {draft}",
+        "revise_template": "Mend {problem} {critique}",
+    }
+    project.write(strategy={"kind": "self_refine", **templates})
+    replies = {"Say": r"<think>Hmm.</think>\boxed{9}", "Che": "Too large.", "Men": r"\boxed{0}"}
+    script.reply = lambda prompt: replies[prompt[:3]]
+    project.summary()
+    page = open_page("report", "trial")
+    page.click("summary")
+    steps = ["Draft", "Critique 1", "Revision 1 (selected)"]
+    expect(page.locator(".call .id")).to_have_text(steps)
+    page.locator(".call > summary").first.click()
+    expect(page.get_by_text("Hmm.")).to_have_count(0)
+    page.click(".thought summary")
+    expect(page.get_by_text("Hmm.")).to_be_visible()
+    folded, whole = (cli("show", "trial", "0", *flags).stdout for flags in ((), ("--thoughts",)))
+    assert ("Hmm." in folded, "Hmm." in whole, all(step in folded for step in steps)) == (False, True, True)
+
+
+def test_long_outputs_lose_their_middles_and_the_page_says_so(open_page, monkeypatch):
+    monkeypatch.setattr(problems, "_MOST_CHARACTERS", 1000)
+    imported(
+        "long", [{"id": 1, "answer": 1, "output": ["Start " + "x" * 5000 + r" \boxed{1} end", "short 1"]}]
+    )
+    page = open_page("report", "long")
+    expect(page.get_by_text("1 of 2 outputs are cut to 993 characters")).to_be_visible()
+    page.click("summary")
+    expect(page.locator("pre")).to_have_text(
+        re.compile(r"^Start x+\s+\[4,0\d\d characters are left out here\]\s+x+ \\boxed\{1\} end$")
+    )
+
+
+TYPESET = "text => typeset(text).filter(Boolean).map(part => part.className ?? part)"
+
+
+@pytest.mark.parametrize(
+    ("text", "parts"),
+    [
+        ("Let $a +\nb$ be $c$.", ["Let ", "formula", " be ", "formula", "."]),
+        (r"$\text{if $x > 0$}$ so", ["formula", " so"]),
+        (r"\[\begin{aligned} a &= 1 \\ b &= 2 \end{aligned}\]", ["formula displayed"]),
+        (r"So \begin{eqnarray*} a &=& 1 \end{eqnarray*}", ["So ", "formula displayed"]),
+        ("It costs $5, or $9 for two.", ["It costs $5, or $9 for two."]),
+        (r"$\nonsense{x}$ and $y$", ["source", " and ", "formula"]),
+        (r"$\def\a{\a}\a$", ["source"]),
+        ('[asy] label("$A$"); [/asy]', ['[asy] label("$A$"); [/asy]']),
+    ],
+)
+def test_what_is_typeset(open_page, text, parts):
+    imported("plain", [{"answer": 1, "output": "1"}])
+    assert open_page("report", "plain").evaluate(TYPESET, text) == parts
+
+
+def test_real_problems_typeset_or_keep_their_source(open_page):
+    texts = [row["problem"] for row in json.loads(real_file("math500.json").read_bytes())]
+    imported("plain", [{"answer": 1, "output": "1"}])
+    left = (
+        "all => all.map(text => typeset(text).filter(p => p.className === 'source').map(p => p.textContent))"
+    )
+    sources = open_page("report", "plain").evaluate(left, texts)
+    assert all(source in text for text, found in zip(texts, sources, strict=True) for source in found)
+    assert sum(map(bool, sources)) <= 5

@@ -1,126 +1,114 @@
-// The problem browser. Text from a run enters the page only as text nodes.
+// Filtering and searching the problems. The address holds the whole view, so a link or a reload brings it back.
 "use strict";
-const data = JSON.parse(document.getElementById("data").textContent);
 const PAGE = 25;
-const byId = (id) => document.getElementById(id);
-const isComparison = data.runs.length > 1;
-const filters = [];
-const chunks = new Map();
-let matches = data.problems;
-let page = 0;
-data.problems.forEach((problem, index) => { problem.index = index; });
+const EITHER = "any run";
+const filters = new Map();
+let view = new URLSearchParams();
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  node.className = className;
-  node.append(...children);
-  return node;
+// Returns the places of the runs that the filters look at. It is the newest, unless the reader chooses.
+function chosenSides() {
+  const side = data.runs.indexOf(view.get("run"));
+  return view.get("run") === EITHER ? [...data.runs.keys()] : [side < 0 ? data.runs.length - 1 : side];
 }
 
-function mathNode([tag, attributes, text, children]) {
-  const node = document.createElementNS("http://www.w3.org/1998/Math/MathML", tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(text, ...children.map(mathNode));
-  return node;
-}
-
-const typeset = (pieces) => pieces.map((piece) => (typeof piece === "string" ? piece : mathNode(piece)));
-
-async function typesetPartsOf(problem) {
-  const index = Math.floor(problem.index / data.chunk_size);
-  if (!chunks.has(index)) {
-    const bytes = Uint8Array.from(atob(data.chunks[index]), (character) => character.charCodeAt(0));
-    chunks.set(index, new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json());
-  }
-  return (await chunks.get(index))[problem.index % data.chunk_size];
-}
-
-function answerPanel(answer, name, pieces) {
-  if (!answer) return element("div", "", element("h3", "", name), "Not in this run.");
-  const [before, extracted, after] = answer.output;
-  const raw = element("pre", "output", before, ...(extracted ? [element("mark", "", extracted)] : []), after);
-  const pretty = element("div", "output prose", ...typeset(pieces));
-  pretty.hidden = true;
-  const toggle = element("button", "", "Typeset");
-  toggle.onclick = () => {
-    [raw.hidden, pretty.hidden] = [pretty.hidden, raw.hidden];
-    toggle.textContent = raw.hidden ? "Raw" : "Typeset";
-  };
-  const facts = [
-    answer.error_category,
-    `format: ${answer.format_status}`,
-    answer.verify_method && `verified by: ${answer.verify_method}`,
-    answer.verify_detail,
-    answer.output_tokens !== null && `${answer.output_tokens} tokens`,
-    ...answer.diagnostics.map((sign) => data.diagnostics[sign]),
-  ];
-  return element("div", "", element("h3", "", name), element("p", "facts", facts.filter(Boolean).join(" · ")), raw, pretty, toggle);
-}
-
-function problemRow(problem) {
-  const badges = problem.answers.map((answer) =>
-    element("span", answer?.correct ? "badge right" : "badge", answer ? answer.error_category : "absent"));
-  const preview = element("span", "preview", (problem.problem || problem.answers[0].output.join("")).slice(0, 300));
-  const row = element("details", "", element("summary", "", element("span", "id", problem.row_id), preview, ...badges));
-  row.addEventListener("toggle", async () => {
-    const parts = await typesetPartsOf(problem);
-    const about = [problem.subject, problem.level !== null && `level ${problem.level}`].filter(Boolean).join(", ");
-    row.append(
-      element("p", "facts", about),
-      element("div", "prose", ...typeset(parts.problem)),
-      element("p", "", "Reference: ", ...typeset(parts.reference)),
-      element("div", "sides", ...problem.answers.map((answer, side) => answerPanel(answer, data.runs[side], parts.outputs[side]))),
-    );
-  }, { once: true });
-  return row;
-}
-
-function draw() {
-  const start = page * PAGE;
-  const shown = matches.slice(start, start + PAGE);
-  byId("list").replaceChildren(...shown.map(problemRow));
-  byId("count").textContent = shown.length ? `${start + 1}–${start + shown.length} of ${matches.length}` : "No problem matches.";
-  byId("previous").disabled = page === 0;
-  byId("next").disabled = start + PAGE >= matches.length;
-}
-
-function searchable(problem) {
-  const outputs = problem.answers.map((answer) => answer?.output.join(""));
-  return (problem.searchable ??= [problem.row_id, problem.problem, problem.reference, ...outputs].join("\n").toLowerCase());
-}
-
-function refilter() {
-  const query = byId("search").value.toLowerCase();
-  matches = data.problems.filter((problem) => filters.every((keeps) => keeps(problem)) && (!query || searchable(problem).includes(query)));
-  page = 0;
-  draw();
-}
-
-function addFilter(label, valuesOf) {
-  const values = [...new Set(data.problems.flatMap(valuesOf))].filter((value) => value !== null);
-  if (!values.length) return;
-  values.sort((a, b) => String(a).localeCompare(String(b), "en", { numeric: true }));
-  const select = element("select", "", new Option(`Any ${label}`), ...values.map((value) => new Option(value)));
-  select.setAttribute("aria-label", label);
-  select.onchange = refilter;
-  filters.push((problem) => select.selectedIndex === 0 || valuesOf(problem).includes(values[select.selectedIndex - 1]));
+function addSelect(name, options) {
+  const select = element("select", "", ...options.map(([label, value]) => new Option(label, value)));
+  Object.assign(select, { name, autocomplete: "off", onchange: () => change(name, select.value, "pushState") });
+  select.setAttribute("aria-label", name);
   byId("filters").append(select);
 }
 
-function outcomes({ answers: [baseline, ...others] }) {
-  if (!isComparison) return [baseline.correct ? "right" : "wrong"];
-  const names = baseline.correct ? ["regressed", "both right"] : ["both wrong", "rescued"];
-  return others.filter(Boolean).map((answer) => names[Number(answer.correct)]);
+// `valuesOf` gives a problem's values in one run.
+function addFilter(name, valuesOf) {
+  const known = (problem, side) => (problem.answers[side] ? valuesOf(problem, side).filter((value) => value !== null).map(String) : []);
+  const values = [...new Set(data.problems.flatMap((problem) => data.runs.flatMap((_, side) => known(problem, side))))];
+  if (!values.length) return;
+  values.sort(new Intl.Collator("en", { numeric: true }).compare);
+  addSelect(name, [[`Any ${name}`, ""], ...values.map((value) => [value, value])]);
+  filters.set(name, known);
 }
 
-const ofAnswers = (valuesOf) => (problem) => problem.answers.filter(Boolean).flatMap(valuesOf);
+function outcomes({ answers }, side) {
+  const [was, now] = [answers[0], answers[side]].map((answer) => chosenOf(answer).correct);
+  if (!isComparison) return [now ? "right" : "wrong"];
+  const names = was ? ["regressed", "both right"] : ["both wrong", "rescued"];
+  // The baseline has no outcome of its own, so it takes those of the other runs.
+  return (side ? [answers[side]] : answers.slice(1).filter(Boolean)).map((answer) => names[Number(chosenOf(answer).correct)]);
+}
+
+function spread({ answers }, side) {
+  const { right, samples } = answers[side];
+  return samples < 2 ? [] : [right === samples ? "all right" : right ? "some right" : "none right"];
+}
+
+function searchable(problem) {
+  const texts = () => problem.answers.flatMap((answer) => answer?.calls ?? []).flatMap((call) => [call.reply.join(""), call.thought?.[1].join("")]);
+  return (problem.searchable ??= [problem.row_id, problem.problem, problem.reference, ...texts()].join("\n").toLowerCase());
+}
+
+function matching() {
+  const query = (view.get("search") ?? "").trim().toLowerCase();
+  const words = (query.match(/"[^"]+"|[^\s"]+/g) ?? []).map((word) => word.replaceAll('"', ""));
+  const active = [...filters].filter(([name]) => view.get(name));
+  const sides = chosenSides();
+  const found = data.problems.filter((problem) =>
+    sides.some((side) => active.every(([name, known]) => known(problem, side).includes(view.get(name))))
+    && words.every((word) => searchable(problem).includes(word)));
+  const isNamed = (problem) => problem.row_id.toLowerCase() === query;
+  return [...found.filter(isNamed), ...found.filter((problem) => !isNamed(problem))];
+}
+
+function draw() {
+  const matches = matching();
+  const page = Math.max(0, Math.min(Math.trunc(Number(view.get("page"))) || 0, Math.ceil(matches.length / PAGE) - 1));
+  const shown = matches.slice(page * PAGE, (page + 1) * PAGE);
+  byId("list").replaceChildren(...shown.map((problem) => {
+    const row = problemRow(problem, view.getAll("open").includes(problem.row_id));
+    row.firstChild.addEventListener("click", () => remember(problem.row_id, !row.open));
+    return row;
+  }));
+  byId("count").textContent = shown.length ? `${page * PAGE + 1}–${page * PAGE + shown.length} of ${matches.length}` : "No problem matches.";
+  for (const [id, to] of [["previous", page - 1], ["next", page + 1]]) {
+    byId(id).disabled = to < 0 || to * PAGE >= matches.length;
+    byId(id).onclick = () => change("page", to ? String(to) : "", "pushState");
+  }
+}
+
+function remember(rowId, isOpen) {
+  const others = view.getAll("open").filter((each) => each !== rowId);
+  view.delete("open");
+  for (const each of isOpen ? [...others, rowId] : others) view.append("open", each);
+  history.replaceState(null, "", `#${view}`);
+}
+
+function change(name, value, entry) {
+  for (const key of [name, "page", "open"]) view.delete(key);
+  if (value) view.set(name, value);
+  history[entry](null, "", `#${view}`);
+  draw();
+}
+
+function restore() {
+  view = new URLSearchParams(location.hash.slice(1));
+  for (const control of byId("filters").children) {
+    control.value = view.get(control.name) ?? "";
+    if (control.selectedIndex < 0) {
+      view.delete(control.name);
+      control.value = control.name === "run" ? data.runs.at(-1) : "";
+    }
+  }
+  draw();
+}
+
+const ofChosen = (key) => (problem, side) => [chosenOf(problem.answers[side])[key]];
+if (isComparison) addSelect("run", [...data.runs, EITHER].map((name) => [`Filter on ${name}`, name]));
 addFilter("outcome", outcomes);
-addFilter("category", ofAnswers((answer) => answer.error_category));
-addFilter("format", ofAnswers((answer) => answer.format_status));
-addFilter("diagnostic", ofAnswers((answer) => answer.diagnostics.map((sign) => data.diagnostics[sign])));
-addFilter("subject", (problem) => [problem.subject]);
-addFilter("level", (problem) => [problem.level]);
-byId("search").oninput = refilter;
-byId("previous").onclick = () => { page -= 1; draw(); };
-byId("next").onclick = () => { page += 1; draw(); };
-draw();
+addFilter("samples", spread);
+for (const key of ["category", "extraction", "format"]) addFilter(key, ofChosen(key));
+addFilter("diagnostic", (problem, side) => chosenOf(problem.answers[side]).signs.map((sign) => data.diagnostics[sign]));
+for (const key of ["subject", "level"]) addFilter(key, (problem) => [problem[key]]);
+byId("search").oninput = () => change("search", byId("search").value, view.has("search") ? "replaceState" : "pushState");
+addEventListener("popstate", restore);
+addEventListener("pageshow", (event) => event.persisted && restore());
+restore();
+if (view.size) addEventListener("load", () => (document.querySelector(".problem[open]") ?? byId("problems")).scrollIntoView());

@@ -1,12 +1,16 @@
 """The charts, drawn by matplotlib. Each is an SVG image, in which a label can be nothing but a picture."""
 
+import re
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from io import BytesIO
+from itertools import product
 from typing import Any
 
 import matplotlib
+import numpy as np
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -43,6 +47,10 @@ class Measure:
 class Chart:
     title: str
     image: str
+
+    @property
+    def file_name(self) -> str:
+        return re.sub(r"[^a-z0-9]+", "-", self.title.lower()).strip("-") + ".svg"
 
 
 def draw_charts(
@@ -221,26 +229,31 @@ def _grid(axes: Any, cells: Sequence[Mapping[str, Any]]) -> None:
     levels = sorted({cell["level"] for cell in cells}, key=lambda level: (level is None, level or 0))[
         :_MOST_SUBJECTS
     ]
-    shades = [[float("nan")] * len(levels) for _ in subjects]
+    tallies: dict[tuple[int, int], tuple[int, int]] = {}
     for cell in cells:
         if cell["subject"] in subjects and cell["level"] in levels:
-            row, column = subjects.index(cell["subject"]), levels.index(cell["level"])
-            shades[row][column] = cell["accuracy"]
-            colour = "white" if cell["accuracy"] > 0.6 else "black"
-            axes.text(
-                column, row, f"{cell['correct']}/{cell['problems']}", ha="center", va="center", color=colour
+            places = (
+                (subjects.index(cell["subject"]), len(subjects)),
+                (levels.index(cell["level"]), len(levels)),
             )
-    axes.pcolormesh(
-        [edge - 0.5 for edge in range(len(levels) + 1)],
-        [edge - 0.5 for edge in range(len(subjects) + 1)],
-        shades,
-        cmap="Blues",
-        vmin=0,
-        vmax=1,
-    )
+            for place in product(*places):
+                right, count = tallies.get(place, (0, 0))
+                tallies[place] = right + cell["correct"], count + cell["problems"]
+    shades = np.full((len(subjects) + 1, len(levels) + 1), np.nan)
+    for (row, column), (right, count) in tallies.items():
+        shades[row, column] = right / count
+        weight = "bold" if row == len(subjects) or column == len(levels) else "normal"
+        axes.text(column, row, f"{right}/{count}", ha="center", va="center", fontsize=7.5, fontweight=weight)
+    # None right is a colour of its own, and only a cell with no problems is white.
+    colours = LinearSegmentedColormap.from_list("accuracy", ["#f3c46b", "#e6e8ec", "#7db8dd"])
+    edges = (np.arange(size + 1) - 0.5 for size in shades.shape[::-1])
+    axes.pcolormesh(*edges, shades, cmap=colours, vmin=0, vmax=1, edgecolors="white")
     axes.invert_yaxis()
-    axes.set_xticks(range(len(levels)), ["?" if level is None else str(level) for level in levels])
+    axes.set_xticks(
+        range(len(levels) + 1), [*("?" if level is None else str(level) for level in levels), "all"]
+    )
     axes.set_yticks(
-        range(len(subjects)), [shorten(one_line(subject or "unknown"), 24) for subject in subjects]
+        range(len(subjects) + 1),
+        [*(shorten(one_line(subject or "unknown"), 24) for subject in subjects), "all"],
     )
     axes.set_xlabel("level")

@@ -1,96 +1,159 @@
-"""The data behind the problem browser."""
+"""The data behind the problem browser. It is cut down to what a browser opens quickly, and says how."""
 
-import gzip
-import json
-from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
+
+import polars as pl
 
 from evaluator.analysis.diagnostics import COLUMNS, DIAGNOSTICS, diagnose
 from evaluator.analysis.stored_run import StoredRun
-from evaluator.report.web.maths import formula, typeset
+from evaluator.report.explanation import call_name, thought_label, verdict_sentence, vote_sentence
 from evaluator.scoring.extraction import extract
 from evaluator.scoring.rules import ScoringRules
 
-MOST_PROBLEMS = 20_000
-_CHUNK = 100
-_SHOWN = [
-    "row_id",
-    "subject",
-    "level",
-    "problem",
-    "extracted_answer",
-    "error_category",
-    "format_status",
-    "verify_method",
-    "verify_detail",
-    "output_tokens",
+_MOST_PROBLEMS = 20_000
+_MOST_CALLS = 60_000
+_MOST_CHARACTERS = 24_000_000
+_ROWS_AT_ONCE = 64
+_METHODS = {"majority_vote": "vote", "best_of_n": "best"}
+_READ = [
+    *COLUMNS,
+    *(
+        "row_id",
+        "subject",
+        "level",
+        "problem",
+        "sample",
+        "call_index",
+        "role",
+        "selected",
+        "kept",
+        "refinement_end",
+    ),
+    *(
+        "extracted_answer",
+        "error_category",
+        "format_status",
+        "verify_method",
+        "verify_detail",
+        "selection_score",
+    ),
+    *("output_tokens", "thinking_status", "thinking_tokens"),
 ]
+
+Row = Mapping[str, Any]
 
 
 def browser_data(runs: Sequence[tuple[str, StoredRun]]) -> dict[str, Any]:
-    """The first run's problems. Typeset maths is bulky, so it is packed, and opened a chunk at a time."""
-    first, *others = (run.selected.select(*COLUMNS, *_SHOWN) for _, run in runs)
-    leading = first.head(MOST_PROBLEMS).collect()
-    by_id = [
-        {
-            row["row_id"]: row
-            for row in other.join(leading.lazy(), on="row_id", how="semi").collect().iter_rows(named=True)
-        }
-        for other in others
-    ]
-    rules = [run.rules for _, run in runs]
-    problems, typeset_problems = [], []
-    for row in leading.iter_rows(named=True):
-        answers = [row, *(rows.get(row["row_id"]) for rows in by_id)]
-        text = next((answer["problem"] for answer in answers if answer and answer["problem"]), "")
-        problems.append(
-            {key: row[key] for key in ("row_id", "subject", "level", "reference")}
-            | {
-                "problem": text,
-                "answers": [
-                    answer and _answer(answer, each) for answer, each in zip(answers, rules, strict=True)
-                ],
-            }
+    """Returns the first run's problems, each with all the calls that each run made for it."""
+    first = runs[0][1]
+    total = first.selected.select(pl.len()).collect().item()
+    calls = sum(run.rows.select(pl.len()).collect().item() for _, run in runs)
+    count = max(1, min(_MOST_PROBLEMS, _MOST_CALLS * total // max(1, calls)))
+    ids = first.selected.select("row_id").head(count).collect()["row_id"]
+    frames = [run.rows.filter(pl.col("row_id").is_in(ids.implode())) for _, run in runs]
+    lengths = pl.concat(
+        rows.select(pl.col("output").str.len_chars()).collect(engine="streaming") for rows in frames
+    )["output"]
+    longest = _longest_kept(lengths.to_list())
+
+    problems: dict[str, dict[str, Any]] = {}
+    for side, ((_, run), rows) in enumerate(zip(runs, frames, strict=True)):
+        for made in _by_problem(rows):
+            about = {key: made[0][key] for key in ("row_id", "subject", "level", "reference")}
+            problem = problems.setdefault(
+                about["row_id"], about | {"problem": "", "answers": [None] * len(runs)}
+            )
+            problem["problem"] = problem["problem"] or made[0]["problem"] or ""
+            problem["answers"][side] = _answer(made, run, longest)
+    notes = []
+    if count < total:
+        notes.append(f"This page has only the first {count:,} of the {total:,} problems.")
+    if shortened := (lengths > longest).sum():
+        notes.append(
+            f"{shortened:,} of {len(lengths):,} outputs are cut to {longest:,} characters, to keep the page small. "
+            "Their middles are left out, also from the search. `evaluator show RUN ID --thoughts` has them whole."
         )
-        typeset_problems.append(
-            {
-                "problem": typeset(text),
-                "reference": [formula(row["reference"]) or row["reference"]],
-                "outputs": [answer and typeset(answer["output"]) for answer in answers],
-            }
-        )
+    if calls > total * len(runs):
+        notes.append("The filters, other than that by samples, go by each problem's selected output.")
     return {
         "runs": [name for name, _ in runs],
         "diagnostics": DIAGNOSTICS,
-        "problems": problems,
-        "chunk_size": _CHUNK,
-        "chunks": [
-            _packed(typeset_problems[start : start + _CHUNK]) for start in range(0, len(problems), _CHUNK)
-        ],
+        "problems": list(problems.values()),
+        "notes": notes,
     }
 
 
-def _answer(row: Mapping[str, Any], rules: ScoringRules) -> dict[str, Any]:
-    output, scored = rules.prefill + row["output"], rules.scored_text(row["output"])
-    start, end = (len(output) - len(scored) + at for at in extract(scored, rules).span)
+def _longest_kept(lengths: list[int]) -> int:
+    """Returns the greatest length to which outputs can be cut so that all of them fit."""
+    left = _MOST_CHARACTERS
+    for done, length in enumerate(sorted(lengths)):
+        if length * (len(lengths) - done) > left:
+            return left // (len(lengths) - done)
+        left -= length
+    return _MOST_CHARACTERS
+
+
+def _by_problem(rows: pl.LazyFrame) -> Iterator[list[Row]]:
+    batches = rows.select(_READ).collect_batches(chunk_size=_ROWS_AT_ONCE)
+    each = (row for batch in batches for row in batch.iter_rows(named=True))
+    return (list(calls) for _, calls in groupby(each, itemgetter("row_id")))
+
+
+def _answer(calls: Sequence[Row], run: StoredRun, longest: int) -> dict[str, Any]:
+    samples, rules = [call for call in calls if call["role"] == "answer"], run.rules
     return {
-        **{
-            key: row[key]
-            for key in (
-                "correct",
-                "error_category",
-                "format_status",
-                "verify_method",
-                "verify_detail",
-                "output_tokens",
-            )
-        },
-        "diagnostics": diagnose(row, rules),
-        # Three strings, as JavaScript counts characters differently.
-        "output": [output[:start], output[start:end], output[end:]],
+        "samples": len(samples),
+        "right": sum(call["correct"] for call in samples),
+        "method": _METHODS.get(run.strategy),
+        "vote": vote_sentence(calls),
+        "calls": [_call(call, rules, longest) for call in calls],
     }
 
 
-def _packed(value: object) -> str:
-    return b64encode(gzip.compress(json.dumps(value, separators=(",", ":")).encode(), 6, mtime=0)).decode()
+def _call(row: Row, rules: ScoringRules, longest: int) -> dict[str, Any]:
+    _, thought, reply = rules.thought.split(row["output"])
+    scored, is_critique = rules.scored_text(row["output"]), row["role"] == "critique"
+    start, end = (
+        (0, 0)
+        if is_critique
+        else (len(thought + reply) - len(scored) + at for at in extract(scored, rules).span)
+    )
+    for_reply = max(longest // 2, longest - len(thought))
+    return {
+        "name": call_name(row),
+        "why": verdict_sentence(row, rules),
+        "selected": row["selected"],
+        "correct": row["correct"],
+        "category": row["error_category"],
+        "extraction": row["extraction_method"],
+        "format": row["format_status"],
+        "tokens": row["output_tokens"],
+        "score": row["selection_score"],
+        "signs": diagnose(row, rules) if row["selected"] else [],
+        "thought": [
+            thought_label(row, thought),
+            _pieces(thought, start, end, longest - min(len(reply), for_reply)),
+        ]
+        if thought
+        else None,
+        "reply": _pieces(reply, start - len(thought), end - len(thought), for_reply),
+    }
+
+
+def _pieces(text: str, start: int, end: int, longest: int) -> list[str]:
+    """Returns the text before the answer, the answer and the rest, as JavaScript counts characters differently."""
+    if not 0 <= start < end <= len(text):
+        return [_cut(text, longest), "", ""]
+    room = max(0, longest - (end - start))
+    after = min(len(text) - end, max(room // 4, room - start))
+    return [_cut(text[:start], room - after), _cut(text[start:end], longest), _cut(text[end:], after)]
+
+
+def _cut(text: str, longest: int) -> str:
+    if len(text) <= longest:
+        return text
+    half = longest // 2
+    return f"{text[:half]}\n\n[{len(text) - 2 * half:,} characters are left out here]\n\n{text[len(text) - half :]}"

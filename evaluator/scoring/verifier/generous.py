@@ -28,6 +28,11 @@ from evaluator.scoring.verifier.vocabulary import words
 
 Pair = tuple[str, Value, Value]
 
+GENEROUS_METHODS = words(
+    "arbitrary_constant log_as_ln list_as_tuple expression_as_name trailing_condition prose renamed_variable "
+    "integer_variables positive_variables"
+)
+
 _MOST_CONSTANTS = 4
 _INTEGERS = words("n m k j N M K")
 _LIMITS = words("< <= > >= != notin - sqrt odd even positive negative nonnegative prime nonzero")

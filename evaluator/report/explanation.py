@@ -1,0 +1,73 @@
+"""A call's verdict and a problem's vote in plain words, for the terminal and the page alike."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from evaluator.errors import listed, shorten
+from evaluator.report.layout import counted
+from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.verifier.equivalence import LENIENT_METHODS
+from evaluator.scoring.verifier.generous import GENEROUS_METHODS
+from evaluator.scoring.voting import vote_groups
+
+Call = Mapping[str, Any]
+
+_BOXES = {"last": "the last box", "first": "the first box", "final_group": "the closing boxes"}
+_SOURCES = {
+    "last_number": "the last number, as there is no box",
+    "stated_answer": "what it stated, as there is no box",
+}
+
+
+def call_name(call: Call) -> str:
+    if call["refinement_end"] is None:
+        name = f"Sample {call['sample']}"
+    elif call["call_index"] == 0:
+        name = "Draft"
+    else:
+        name = f"{call['role'].capitalize()} {(call['call_index'] + 1) // 2}" + (
+            ", not kept" if call["kept"] is False else ""
+        )
+    return f"{name} (selected)" if call["selected"] else name
+
+
+def verdict_sentence(call: Call, rules: ScoringRules) -> str:
+    if call["role"] == "critique":
+        return ""
+    reference = f"the reference is {shorten(call['reference'])}"
+    if call["extracted_answer"] is None:
+        if call["thinking_status"] == "unclosed":
+            return f"Gave no answer, as its thought never ended; {reference}."
+        return f"Gave no answer{' before the token limit' if call['finish_reason'] == 'length' else ''}; {reference}."
+    source = _SOURCES.get(call["extraction_method"], _BOXES[rules.box])
+    said = f"Answered {shorten(call['extracted_answer'])}, from {source}; {reference}."
+    if call["verify_detail"]:
+        return f"{said} They could not be compared ({call['verify_detail']})."
+    if call["verify_method"] in (*LENIENT_METHODS, *GENEROUS_METHODS) and call["correct"]:
+        return f"{said} They match by the rule {call['verify_method']}."
+    return f"{said} The units differ." if call["verify_method"] == "unit" else said
+
+
+def vote_sentence(calls: Sequence[Call]) -> str:
+    """Returns how the samples vote, whether or not the run selects by it, or "" if there is only one."""
+    samples = [call for call in calls if call["role"] == "answer"]
+    if len(samples) < 2:
+        return ""
+    votes = Counter(
+        group for group in vote_groups(call["extracted_answer"] for call in samples) if group is not None
+    )
+    tallies = [
+        f"{shorten(samples[first]['extracted_answer'], 30)} "
+        f"({counted(count, 'vote')}{', right' if samples[first]['correct'] else ''})"
+        for first, count in votes.most_common()
+    ]
+    right = sum(call["correct"] for call in samples)
+    return f"{right} of {len(samples)} samples are right. The vote: {listed(tallies, '; ') or 'none has an answer'}."
+
+
+def thought_label(call: Call, thought: str) -> str:
+    size = (
+        f"{call['thinking_tokens']:,} tokens" if call["thinking_tokens"] else f"{len(thought):,} characters"
+    )
+    return f"Thought, {size}" + (", never ended" if call["thinking_status"] == "unclosed" else "")

@@ -1,0 +1,44 @@
+"""Tables as LaTeX that needs no package. Every string in one is untrusted."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from evaluator.report.document import Block, one_line
+
+_LATEX_SIGNS = {
+    "\\": "backslash",
+    "~": "asciitilde",
+    "^": "asciicircum",
+    "<": "less",
+    ">": "greater",
+    "|": "bar",
+}
+
+
+def block_as_latex(block: Block) -> str:
+    columns = "".join("l" if index < block.text_columns else "r" for index in range(len(block.rows[0])))
+    head, *rows = ([latex_text(cell.strip()) for cell in row] for row in (block.headings, *block.rows))
+    return tabular(columns, head, rows, [block.title, *block.notes])
+
+
+def tabular(columns: str, head: Sequence[str], rows: Iterable[Sequence[str]], notes: Iterable[str]) -> str:
+    """The cells are LaTeX already. The notes follow as comments, for the caption."""
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", *([_row(head), r"\hline"] if head else [])]
+    lines += [*map(_row, rows), r"\hline", r"\end{tabular}"]
+    return "\n".join([*lines, *(f"% {one_line(note)}" for note in notes)])
+
+
+def _row(cells: Sequence[str]) -> str:
+    """The braces keep a name that starts with [ or * from being read as part of the row break before it."""
+    return " & ".join([f"{{{cells[0]}}}", *cells[1:]]) + r" \\"
+
+
+def latex_text(text: str) -> str:
+    """pdfLaTeX has no glyph for most letters past Latin-1, so those become question marks."""
+    plain = re.sub(r"[^ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]", "?", unicodedata.normalize("NFC", one_line(text)))
+    return re.sub(
+        r"[\\~^<>|&%$#_{}]",
+        lambda m: rf"\text{_LATEX_SIGNS[m[0]]}{{}}" if m[0] in _LATEX_SIGNS else "\\" + m[0],
+        plain,
+    )

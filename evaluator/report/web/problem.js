@@ -1,0 +1,95 @@
+// One problem of the list. Text from a run enters the page only as text nodes and through the typesetter.
+"use strict";
+const data = JSON.parse(byId("data").textContent);
+const isComparison = data.runs.length > 1;
+const chosenOf = (answer) => answer.calls.find((call) => call.selected);
+
+function badge(answer, name) {
+  const label = isComparison ? `${name}: ` : "";
+  if (!answer) return element("span", "badge", `${label}absent`);
+  const chosen = chosenOf(answer);
+  if (answer.samples < 2) return element("span", chosen.correct ? "badge right" : "badge", label + chosen.category);
+  const tally = `${answer.right} of ${answer.samples} right`;
+  if (answer.method) {
+    return element("span", chosen.correct ? "badge right" : "badge", `${label}${answer.method} ${chosen.correct ? "right" : "wrong"}, ${tally}`);
+  }
+  return element("span", `badge ${answer.right === answer.samples ? "right" : answer.right ? "mixed" : ""}`, label + tally);
+}
+
+function showMark(box) {
+  const mark = [...box.querySelectorAll("mark")].pop();
+  const offset = mark ? mark.getBoundingClientRect().bottom - box.getBoundingClientRect().top : 0;
+  box.scrollTop += offset - box.clientHeight * 0.8;
+}
+
+// Returns the text, raw at first, and the button that typesets it.
+function outputBox([before, marked, after]) {
+  const raw = element("pre", "output", before, marked && element("mark", "", marked), after);
+  const pretty = element("div", "output prose");
+  const toggle = element("button", "", "Typeset");
+  pretty.hidden = true;
+  toggle.onclick = () => {
+    if (!pretty.hasChildNodes()) pretty.append(...typeset(before + marked + after, [before.length, before.length + marked.length]));
+    [raw.hidden, pretty.hidden] = [pretty.hidden, raw.hidden];
+    toggle.textContent = raw.hidden ? "Raw" : "Typeset";
+    showMark(raw.hidden ? pretty : raw);
+  };
+  return [raw, pretty, toggle];
+}
+
+// Fills a fold when it is first opened, as a page may hold thousands of them.
+function fold(className, summary, contents, isOpen) {
+  const node = element("details", className, element("summary", "", ...summary));
+  const fill = () => {
+    if (node.children.length === 1) node.append(...contents());
+    if (node.isConnected) node.querySelectorAll(".output:not([hidden])").forEach(showMark);
+  };
+  node.addEventListener("toggle", () => node.open && fill());
+  node.firstChild.addEventListener("click", () => node.open || fill());
+  if ((node.open = Boolean(isOpen))) fill();
+  return node;
+}
+
+function callBody(call) {
+  const facts = [
+    call.category,
+    call.format && `format: ${call.format}`,
+    call.tokens !== null && `${call.tokens.toLocaleString("en")} tokens`,
+    call.score !== null && `score ${call.score.toPrecision(4)}`,
+    ...call.signs.map((sign) => data.diagnostics[sign]),
+  ];
+  const [thoughtLabel, thought] = call.thought ?? [];
+  return [
+    element("p", "facts", facts.filter(Boolean).join(" · ")),
+    ...(thought ? [fold("thought", [thoughtLabel], () => outputBox(thought))] : []),
+    ...outputBox(call.reply),
+  ];
+}
+
+function callFold(call) {
+  const verdict = call.category ? [element("span", call.correct ? "badge right" : "badge", call.correct ? "right" : "wrong")] : [];
+  return fold("call", [element("span", "id", call.name), ...verdict, element("span", "why", call.why)], () => callBody(call), call.selected);
+}
+
+function answerPanel(answer, name) {
+  const heading = isComparison ? [element("h3", "", name)] : [];
+  if (!answer) return element("div", "", ...heading, "Not in this run.");
+  const vote = answer.vote ? [element("p", "vote", answer.vote)] : [];
+  const [only, second] = answer.calls;
+  const calls = second ? answer.calls.map(callFold) : [element("p", "why", only.why), ...callBody(only)];
+  return element("div", "", ...heading, ...vote, ...calls);
+}
+
+function problemRow(problem, isOpen) {
+  const badges = problem.answers.map((answer, side) => badge(answer, data.runs[side]));
+  const preview = (problem.problem || chosenOf(problem.answers[0]).reply.join("")).slice(0, 300);
+  const summary = [element("span", "id", problem.row_id), element("span", "preview", preview), ...badges];
+  const about = [problem.subject, problem.level !== null && `level ${problem.level}`].filter(Boolean).join(", ");
+  const contents = () => [
+    element("p", "facts", about),
+    element("div", "prose statement", ...typeset(problem.problem)),
+    element("p", "prose", "Reference: ", ...typesetAnswer(problem.reference)),
+    element("div", "sides", ...problem.answers.map((answer, side) => answerPanel(answer, data.runs[side]))),
+  ];
+  return fold("problem", summary, contents, isOpen);
+}
