@@ -1,7 +1,6 @@
 """A position in a list of tokens, for the parsers."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Self
 
 from evaluator.errors import shorten
 from evaluator.scoring.verifier.limits import MAX_DEPTH, OverLimit, Unsupported
@@ -22,7 +21,8 @@ class Cursor:
 
     def op(self, ahead: int = 0) -> str:
         """The operator there, or "" if the token is of another kind."""
-        token = self.peek(ahead)
+        index = self.position + ahead
+        token = self.tokens[index] if index < len(self.tokens) else _END
         return token.text if token.kind == "op" else ""
 
     def take(self) -> Token:
@@ -51,10 +51,14 @@ class Cursor:
             f"unexpected {chr(92) + shorten(token.text) if is_command else repr(shorten(token.text))}"
         )
 
-    @contextmanager
-    def nested(self) -> Iterator[None]:
+    def nested(self) -> Self:
+        """Is entered around each level of nesting."""
+        return self
+
+    def __enter__(self) -> None:
         self.depth += 1
         if self.depth > MAX_DEPTH:
             raise OverLimit(f"more than {MAX_DEPTH} levels of nesting")
-        yield
+
+    def __exit__(self, *error: object) -> None:
         self.depth -= 1

@@ -2,14 +2,14 @@
 
 from evaluator.scoring.verifier.identity import at_point, constant_ratio, is_whole, scatter
 from evaluator.scoring.verifier.limits import Budget, Unsupported
-from evaluator.scoring.verifier.tree import ONE, Node, node, variables, walk
+from evaluator.scoring.verifier.tree import ONE, Node, in_order, node, variables, walk
 from evaluator.scoring.verifier.values import Condition
 
 
 def same_condition(left: Condition, right: Condition, budget: Budget) -> bool:
     if left.relation != right.relation:
         return False
-    if left.difference == right.difference:
+    if in_order(left.difference) == in_order(right.difference):
         return True
     ratio = constant_ratio(left.difference, right.difference, budget)
     if ratio > 0 or (ratio and left.relation in ("=", "!=")):

@@ -17,6 +17,7 @@ from evaluator.scoring.verifier.tree import (
     INFINITY,
     MINUS_INFINITY,
     Node,
+    in_order,
     minus,
     node,
     number,
@@ -208,7 +209,9 @@ class Comparison:
             return Outcome(int(left.text) == int(right.text), "exact")
         difference = minus(left, right)
         if variables(difference):
-            return Outcome(left == right or agree(left, right, self._budget), "expression")
+            return Outcome(
+                in_order(left) == in_order(right) or agree(left, right, self._budget), "expression"
+            )
         if left == right:
             try:
                 value_of(left, self._budget)  # Not even 1/0 equals 1/0.

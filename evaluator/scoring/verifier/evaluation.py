@@ -37,6 +37,8 @@ class OutsideDomain(Undefined):
 
 
 def exact(text: str) -> Number:
+    if len(text) < 19 and "." not in text:
+        return fmpq(int(text))
     whole, _, decimals = text.partition(".")
     return fmpq(fmpz(whole + decimals), fmpz(10) ** len(decimals))
 

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import cached_property
 
 from evaluator.scoring.verifier.expressions import ExpressionParser
 from evaluator.scoring.verifier.limits import Unsupported
@@ -141,7 +142,16 @@ class _Parser(ExpressionParser):
             terms.append(self._quantity())
         return node("ratio", *terms) if len(terms) > 1 else terms[0]
 
+    @cached_property
+    def _may_have_notation(self) -> bool:
+        return any(
+            token.kind == "word" or token.text in ("_", "b", "m") or token.text.isupper()
+            for token in self.tokens
+        ) or "0x" in "".join(token.text for token in self.tokens)
+
     def _notation(self) -> Node | None:
+        if not self._may_have_notation:
+            return None
         length = 0
         while self.peek(length).kind != "end" and self.op(length) not in (*_SEPARATORS, *_RELATIONS):
             length += 1

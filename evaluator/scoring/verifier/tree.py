@@ -51,7 +51,27 @@ def walk(tree: Node) -> Iterator[Node]:
 
 
 def variables(tree: Node) -> set[str]:
-    return {part.text for part in walk(tree) if part.op == "symbol"}
+    found, pending = set(), [tree]
+    for part in pending:
+        if part.args:
+            pending += part.args
+        elif part.op == "symbol":
+            found.add(part.text)
+    return found
+
+
+def in_order(tree: Node) -> Node:
+    """Returns it with each sum and product flat and sorted, and with no factor of 1."""
+    if not tree.args:
+        return tree
+    args = [in_order(arg) for arg in tree.args]
+    if tree.op in ("add", "multiply"):
+        args = sorted(part for arg in args for part in (arg.args if arg.op == tree.op else (arg,)))
+        if tree.op == "multiply":
+            args = [arg for arg in args if arg != ONE] or [ONE]
+        if len(args) == 1:
+            return args[0]
+    return Node(tree.op, tuple(args), tree.text)
 
 
 def rewrite(tree: Node, change: Callable[[Node], Node]) -> Node:
