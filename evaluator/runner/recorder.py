@@ -1,8 +1,9 @@
 """Scoring and storing what an engine generates."""
 
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from time import perf_counter
+from queue import Queue
+from threading import Thread
+from time import perf_counter, sleep
 from typing import Any
 
 from evaluator.runner.generation import Generated, Progress
@@ -12,6 +13,9 @@ from evaluator.runner.strategies.calls import Attempt
 from evaluator.runner.strategies.scorers import Scorer, selection_scores
 from evaluator.scoring.calls import score_calls
 from evaluator.store.writer import RunWriter
+
+_MOST_WAITING = 512
+_GATHERING_SECONDS = 0.05
 
 
 def overlaps_scoring(job: Job) -> bool:
@@ -23,39 +27,47 @@ class Recorder:
 
     def __init__(self, job: Job, writer: RunWriter, progress: Progress, scorer: Scorer | None) -> None:
         self._job, self._writer, self._progress, self._scorer = job, writer, progress, scorer
-        self._thread = ThreadPoolExecutor(1, "recorder") if overlaps_scoring(job) else None
-        self._rules = job.rules()
-        self._in_hand: Future[None] | None = None
-        self._waiting: list[Generated] = []
+        self._rules, self._is_fixed = job.rules(), job.plan.contract.has_fixed_batches
+        self._waiting: Queue[Generated | None] = Queue(1 if self._is_fixed else _MOST_WAITING)
+        self._failure: BaseException | None = None
+        self._thread = (
+            Thread(target=self._store_each, name="recorder", daemon=True) if overlaps_scoring(job) else None
+        )
+        if self._thread is not None:
+            self._thread.start()
 
     def add(self, generated: Generated) -> None:
         if self._thread is None:
             self._store([generated])
-            return
-        self._waiting.append(generated)
-        # Single rows gather into one part while the thread is busy, up to a batch's worth.
-        gathered = sum(len(each.attempts) for each in self._waiting)
-        if (
-            self._in_hand is None
-            or self._in_hand.done()
-            or gathered >= self._job.plan.contract.generation.batch_size
-        ):
-            self._hand_over(self._thread)
+        else:
+            self._waiting.put(generated)
+            self._raise_failure()
 
     def close(self) -> None:
         """Stores all that was generated, also when the run is being stopped."""
         if self._thread is not None:
-            with self._thread:
-                self._hand_over(self._thread)
-                self._hand_over(self._thread)
+            self._waiting.put(None)
+            self._thread.join()
+            self._raise_failure()
 
-    def _hand_over(self, thread: ThreadPoolExecutor) -> None:
-        in_hand, self._in_hand = self._in_hand, None
-        if in_hand is not None:
-            in_hand.result()
-        waiting, self._waiting = self._waiting, []
-        if waiting:
-            self._in_hand = thread.submit(self._store, waiting)
+    def _raise_failure(self) -> None:
+        if self._failure is not None:
+            raise self._failure
+
+    def _store_each(self) -> None:
+        """After a failure it only empties the queue, so that nothing waits on it."""
+        is_open = True
+        while is_open:
+            taken = [self._waiting.get()]
+            if not self._is_fixed:  # Rows that end close together share a part.
+                sleep(_GATHERING_SECONDS)
+                taken += (self._waiting.get() for _ in range(self._waiting.qsize()))
+            is_open = None not in taken
+            try:
+                if self._failure is None and any(taken):
+                    self._store([each for each in taken if each])
+            except BaseException as error:  # noqa: BLE001 - It is raised again in the run's own thread.
+                self._failure = error
 
     def _store(self, generated: Sequence[Generated]) -> None:
         started = perf_counter()

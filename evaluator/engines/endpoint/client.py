@@ -71,8 +71,9 @@ class Client:
         """The library tries again after a 429, a 5xx or a time-out, with back-off or as Retry-After says."""
         import openai
 
+        url = self.url + path if path.startswith("/") else path  # The library is slow to join them.
         try:
-            return self._client().post(path, body=body, cast_to=object, options={"timeout": seconds})
+            return self._client().post(url, body=body, cast_to=object, options={"timeout": seconds})
         except openai.APIError as error:
             raise self._explained(error, body["model"]) from None
         except ValueError:

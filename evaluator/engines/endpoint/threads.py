@@ -63,7 +63,8 @@ def side_by_side(
             fail(error)
         results.put(None)
 
-    in_order, working = threading.Lock(), min(concurrency, len(tasks))
+    # With more tasks begun than requests allowed, a sender never waits for its next one.
+    in_order, working = threading.Lock(), min(concurrency + concurrency // 4, len(tasks))
     for target in [do_each] * working + [send_each] * concurrency:
         threading.Thread(target=target, name="request", daemon=True).start()
     try:
