@@ -7,11 +7,12 @@ import polars as pl
 
 from evaluator.analysis.copies import size_of
 from evaluator.analysis.intervals import accuracy_figures
+from evaluator.analysis.stored_run import StoredRun
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import score
 
 _FIRST_BUDGET = 16
-CUT_COLUMNS = ("row_id", "output", "output_token_ends", "output_tokens", "reference", "correct")
+_COLUMNS = ("row_id", "output", "output_token_ends", "input_tokens", "output_tokens", "reference", "correct")
 
 
 def budgets_up_to(limit: int) -> list[int]:
@@ -21,14 +22,16 @@ def budgets_up_to(limit: int) -> list[int]:
     ]
 
 
-def budget_curve(
-    selected: pl.LazyFrame, budgets: Iterable[int], rules: ScoringRules
-) -> list[dict[str, Any]] | None:
+def rows_to_cut(run: StoredRun) -> pl.DataFrame:
+    return pl.concat(run.batches(_COLUMNS, pl.col("selected")))
+
+
+def budget_curve(run: StoredRun, budgets: Iterable[int]) -> list[dict[str, Any]] | None:
     """None if token offsets were not stored, as for an imported run."""
-    rows = selected.select(CUT_COLUMNS).collect()
+    rows, rules = rows_to_cut(run), run.rules
     if rows.is_empty() or rows["output_token_ends"].has_nulls():
         return None
-    size = size_of(selected)
+    size = size_of(run.selected)
     return [
         {
             "budget": budget,

@@ -171,7 +171,7 @@ def _side(run: StoredRun, other: StoredRun) -> dict[str, Any]:
         summary = summarise(run.rows)
         if run.can_be_cut and run.token_limit and other.token_limit:
             budgets = budgets_up_to(min(run.token_limit, other.token_limit))
-            curve = budget_curve(run.selected, budgets, run.rules)
+            curve = budget_curve(run, budgets)
         curves = {"budget_curve": curve, "cost_curve": cost_curve(run, curve)}
     about = {"contract": run.record.contract, "strategy": run.strategy}
     sealed = sealed_sets(run.folder.path.absolute().parent, run.record)

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from evaluator.analysis.budget import CUT_COLUMNS, verdicts_within
+from evaluator.analysis.budget import rows_to_cut, verdicts_within
 from evaluator.analysis.copies import size_of
 from evaluator.analysis.intervals import accuracy_figures
 from evaluator.analysis.stored_run import StoredRun
@@ -75,7 +75,7 @@ def within_budget(run: StoredRun, total_tokens: int) -> Setting | None:
             if setting.total_tokens is not None and setting.total_tokens <= total_tokens * (1 + BUDGET_SLACK)
         ]
         return affordable[0 if run.strategy == "single" else -1] if affordable else None
-    rows = run.selected.select(*CUT_COLUMNS, "input_tokens").collect()
+    rows = rows_to_cut(run)
 
     def cost(limit: int) -> int:
         return int((rows["input_tokens"] + rows["output_tokens"].clip(upper_bound=limit)).sum())

@@ -8,7 +8,7 @@ from evaluator.analysis.stored_run import StoredRun
 from evaluator.scoring.score import score
 from evaluator.scoring.stopping import RULES, stops
 
-_ROWS_AT_ONCE = 256
+_COLUMNS = ("output", "output_token_ids", "output_token_ends", "finish_reason", "reference", "correct")
 
 
 def early_stops(run: StoredRun) -> dict[str, dict[str, int]] | None:
@@ -17,10 +17,7 @@ def early_stops(run: StoredRun) -> dict[str, dict[str, int]] | None:
         return None
     unused = [rule for rule in RULES if rule not in run.contract["generation"].get("stop_after", ())]
     found = {rule: dict.fromkeys(("stopped", "tokens_saved", "gained", "lost"), 0) for rule in unused}
-    rows = run.rows.select(
-        "output", "output_token_ids", "output_token_ends", "finish_reason", "reference", "correct"
-    )
-    for batch in rows.collect_batches(chunk_size=_ROWS_AT_ONCE) if unused else ():
+    for batch in run.batches(_COLUMNS) if unused else ():
         _count(batch, run, found)
     return {
         rule: counts | {"verdicts_changed": counts["gained"] + counts["lost"]}
@@ -36,7 +33,11 @@ def _count(batch: pl.DataFrame, run: StoredRun, found: dict[Any, dict[str, int]]
             thinking = thinking._replace(is_opened=thinking.closing in output.partition(thinking.opening)[0])
         written = ids.to_list()[: -1 if finish_reason == "eos" else None]
         for tokens, characters, rule in stops(found, output, written, ends.to_numpy(), thinking):
-            is_right = score(output[:characters], reference, rules).correct
+            rest = output[characters:]
+            is_last = rule == "box" and not any(
+                mark in rest for mark in ("\\boxed", "\\fbox", *rules.thinking_tags)
+            )
+            is_right = was_right if is_last else score(output[:characters], reference, rules).correct
             counts = found[rule]
             counts["stopped"] += 1
             counts["tokens_saved"] += len(ids) - tokens

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from math import copysign, sqrt
-from statistics import NormalDist, fmean
+from statistics import NormalDist, fmean, stdev
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from evaluator.analysis.copies import effective_size
-from evaluator.analysis.intervals import Z95
+from evaluator.analysis.intervals import Z95, t95
 
 ALPHA = 0.05
 POWER = 0.8
@@ -18,8 +18,7 @@ POWER = 0.8
 
 def paired_test(rows: pl.DataFrame, column: str = "correct") -> dict[str, Any]:
     """Tests a true-or-false column of `side_by_side`. A problem's copies count as one, by their net change."""
-    change = pl.col(f"{column}_right").cast(pl.Int64) - pl.col(column).cast(pl.Int64)
-    nets = rows.group_by("problem_key").agg(net=change.sum())["net"]
+    nets = _net_changes(rows, column)
     size = rows.select(effective_size(pl.col("problem_key"))).item()
     rescued, regressed = (int(side.clip(0).sum()) * (size / rows.height) for side in (nets, -nets))
     return {
@@ -30,13 +29,27 @@ def paired_test(rows: pl.DataFrame, column: str = "correct") -> dict[str, Any]:
     }
 
 
+def paired_p_value(rows: pl.DataFrame) -> dict[str, Any]:
+    """Is `paired_test` without its intervals, which take most of the time."""
+    nets = _net_changes(rows, "correct")
+    return {
+        "difference": int(nets.sum()) / rows.height,
+        "p_value": sign_flip_exact(nets.filter(nets != 0).to_list()),
+    }
+
+
+def _net_changes(rows: pl.DataFrame, column: str) -> pl.Series:
+    change = pl.col(f"{column}_right").cast(pl.Int64) - pl.col(column).cast(pl.Int64)
+    return rows.group_by("problem_key").agg(net=change.sum())["net"]
+
+
 def sign_flip_exact(nets: Sequence[int]) -> float:
     """Fisher's (1935) two-sided randomisation test. Where all changes are of one size, it is McNemar's."""
-    from scipy.stats import binom
-
     sizes, gained = Counter(map(abs, nets)), sum(net for net in nets if net > 0)
     if len(sizes) < 2:
         return mcnemar_exact(sum(net > 0 for net in nets), sum(net < 0 for net in nets))
+    from scipy.stats import binom
+
     [(size, count), *others] = sizes.most_common()
     chances = np.zeros(min(gained, sum(map(abs, nets)) - gained) + 1)  # of each total in the smaller tail
     chances[::size] = binom.pmf(range(len(chances[::size])), count, 0.5)
@@ -49,9 +62,10 @@ def sign_flip_exact(nets: Sequence[int]) -> float:
 
 def mcnemar_exact(rescued: int, regressed: int) -> float:
     """McNemar's (1947) test, two-sided, with the binomial distribution in place of chi-squared."""
-    from scipy.stats import binomtest
+    from scipy.special import betainc  # It imports in a third of the time of scipy.stats.
 
-    return float(binomtest(rescued, rescued + regressed).pvalue) if rescued != regressed else 1.0
+    fewer, more = sorted((rescued, regressed))
+    return min(1.0, 2 * float(betainc(more, fewer + 1, 0.5))) if fewer != more else 1.0
 
 
 def tango_interval(rescued: float, regressed: float, problems: float) -> tuple[float, float]:
@@ -71,16 +85,16 @@ def tango_interval(rescued: float, regressed: float, problems: float) -> tuple[f
 
 def paired_means(differences: Sequence[float]) -> dict[str, Any]:
     """Student's paired t-test. If every problem differs alike, it has no spread to go by, and says nothing."""
-    from scipy.stats import ttest_1samp
+    from scipy.special import stdtr
 
     mean = fmean(differences)
     if max(differences) - min(differences) < 1e-12:
         return {"difference": mean, "difference_ci95": None, "p_value": None}
-    test = ttest_1samp(differences, 0)
+    error, freedom = stdev(differences) / sqrt(len(differences)), len(differences) - 1
     return {
         "difference": mean,
-        "difference_ci95": list(map(float, test.confidence_interval())),
-        "p_value": float(test.pvalue),
+        "difference_ci95": [mean + side * t95(freedom) * error for side in (-1, 1)],
+        "p_value": 2 * float(stdtr(freedom, -abs(mean) / error)),
     }
 
 

@@ -60,7 +60,7 @@ def build_report(run: StoredRun, by: Sequence[str] = (), *, full: bool = False) 
             report["stop_after"] = early_stops(run)
             if run.can_be_cut:
                 budgets = budgets_up_to(run.token_limit or 0)
-                report["budget_curve"] = budget_curve(selected, budgets, run.rules)
+                report["budget_curve"] = budget_curve(run, budgets)
             elif run.token_limit is None:
                 report["left_out"].append(
                     "There is no budget curve, as imported and served outputs have no token offsets."

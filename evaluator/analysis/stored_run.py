@@ -1,5 +1,6 @@
 """A run opened for analysis."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,6 +12,8 @@ from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
 from evaluator.store.record import RunRecord
+
+_BULKY = ("output", "output_token_ids", "output_token_ends")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,19 @@ class StoredRun:
     @property
     def selected(self) -> pl.LazyFrame:
         return self.rows.filter("selected")
+
+    def batches(self, columns: Sequence[str], where: pl.Expr | bool = True) -> Iterator[pl.DataFrame]:
+        """Yields the rows in order, a few megabytes at a time. polars would read far ahead in the bulky columns."""
+        rows = self.rows.filter(where)
+        if not self.folder.is_complete:
+            yield rows.select(columns).collect()
+            return
+        bulky = [name for name in columns if name in _BULKY]
+        rest = rows.select(
+            list(dict.fromkeys(name for name in (*CALL, *columns) if name not in _BULKY))
+        ).collect()
+        for batch in self.folder.read_batches([*CALL, *bulky]):
+            yield pl.DataFrame(batch).join(rest, on=CALL, maintain_order="left").select(columns)
 
     @property
     def rules(self) -> ScoringRules:

@@ -89,14 +89,14 @@ def _by_problem(rows: pl.DataFrame, value: pl.Expr) -> list[float]:
     return rows.group_by("problem_key", maintain_order=True).agg(value=value.mean())["value"].to_list()
 
 
-def paired_difference(baseline: Scores, run: Scores) -> dict[str, Any]:
+def paired_difference(baseline: Scores, run: Scores, *, with_interval: bool = True) -> dict[str, Any]:
     """It is the test of `compare`: exact on single answers, and Student's on the means of samples."""
     rows = baseline.problems.join(run.problems, on="row_id", maintain_order="left")
     if not (baseline.has_samples or run.has_samples):
         verdicts = rows.select(
             "problem_key", correct=pl.col("right") > 0, correct_right=pl.col("right_right") > 0
         )
-        return paired.paired_test(verdicts)
+        return paired.paired_test(verdicts) if with_interval else paired.paired_p_value(verdicts)
     changes = _by_problem(rows, pl.col("mean_right") - pl.col("mean"))
     test = paired.paired_means(changes)
     if test["p_value"] is None:  # Every problem changed alike, so only their number is evidence.
@@ -114,7 +114,8 @@ def against_first(folders: Sequence[RunFolder]) -> list[dict[str, Any]]:
 
 def build_table(folders: Sequence[RunFolder], baseline: str | None = None) -> dict[str, Any]:
     runs = list({run.record.run_id: run for run in map(Scores.of, folders)}.values())
-    contents = {run.record.data_hash: run.content() for run in runs if run.is_complete}
+    examples = {run.record.data_hash: run for run in runs if run.is_complete}
+    contents = {data_hash: run.content() for data_hash, run in examples.items()}
     keys = [
         (contents.get(run.record.data_hash, run.record.data_hash), run.record.scoring_hash) for run in runs
     ]
@@ -127,7 +128,7 @@ def build_table(folders: Sequence[RunFolder], baseline: str | None = None) -> di
             run, base = placed.get((row, column)), placed.get((baseline, column))
             cell = {"row": row, "column": column, **_cell(run), **dict.fromkeys(_TEST)}
             if run and base and run is not base and run.is_complete and base.is_complete:
-                test = paired_difference(base, run)
+                test = paired_difference(base, run, with_interval=False)
                 cell |= {key: test[key] for key in ("difference", "p_value")}
             cells.append(cell)
     paired.judge([cell for cell in cells if cell["p_value"] is not None])

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
@@ -159,9 +159,10 @@ def _batches(path: Path, columns: list[str] | None) -> Iterator[pa.RecordBatch]:
             yield from file.iter_batches(rows, [index], columns, use_threads=False)
 
 
+@cache
 def no_rows() -> pl.LazyFrame:
     """Put before a run of an older release, it adds the columns that the run lacks."""
-    return pl.DataFrame(SCHEMA.empty_table()).lazy()
+    return pl.DataFrame(pa.Table.from_batches([], SCHEMA)).lazy()
 
 
 def readable_runs(out: Path) -> list[tuple[RunFolder, RunRecord]]:

@@ -1,6 +1,6 @@
 """The data behind the problem browser. It is cut down to what a browser opens quickly, and says how."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -16,7 +16,6 @@ from evaluator.scoring.rules import ScoringRules
 _MOST_PROBLEMS = 20_000
 _MOST_CALLS = 60_000
 _MOST_CHARACTERS = 24_000_000
-_ROWS_AT_ONCE = 64
 _METHODS = {"majority_vote": "vote", "best_of_n": "best"}
 _READ = [
     *COLUMNS,
@@ -53,15 +52,16 @@ def browser_data(runs: Sequence[tuple[str, StoredRun]]) -> dict[str, Any]:
     calls = sum(run.rows.select(pl.len()).collect().item() for _, run in runs)
     count = max(1, min(_MOST_PROBLEMS, _MOST_CALLS * total // max(1, calls)))
     ids = first.selected.select("row_id").head(count).collect()["row_id"]
-    frames = [run.rows.filter(pl.col("row_id").is_in(ids.implode())) for _, run in runs]
+    is_shown = pl.col("row_id").is_in(ids.implode())
     lengths = pl.concat(
-        rows.select(pl.col("output").str.len_chars()).collect(engine="streaming") for rows in frames
-    )["output"]
+        batch["output"].str.len_chars() for _, run in runs for batch in run.batches(["output"], is_shown)
+    )
     longest = _longest_kept(lengths.to_list())
 
     problems: dict[str, dict[str, Any]] = {}
-    for side, ((_, run), rows) in enumerate(zip(runs, frames, strict=True)):
-        for made in _by_problem(rows):
+    for side, (_, run) in enumerate(runs):
+        rows = (row for batch in run.batches(_READ, is_shown) for row in batch.iter_rows(named=True))
+        for made in (list(calls) for _, calls in groupby(rows, itemgetter("row_id"))):
             about = {key: made[0][key] for key in ("row_id", "subject", "level", "reference")}
             problem = problems.setdefault(
                 about["row_id"], about | {"problem": "", "answers": [None] * len(runs)}
@@ -94,12 +94,6 @@ def _longest_kept(lengths: list[int]) -> int:
             return left // (len(lengths) - done)
         left -= length
     return _MOST_CHARACTERS
-
-
-def _by_problem(rows: pl.LazyFrame) -> Iterator[list[Row]]:
-    batches = rows.select(_READ).collect_batches(chunk_size=_ROWS_AT_ONCE)
-    each = (row for batch in batches for row in batch.iter_rows(named=True))
-    return (list(calls) for _, calls in groupby(each, itemgetter("row_id")))
 
 
 def _answer(calls: Sequence[Row], run: StoredRun, longest: int) -> dict[str, Any]:
