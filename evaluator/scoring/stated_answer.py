@@ -13,12 +13,16 @@ _MOST_TRIED = 16
 _LONGEST_PHRASE = 4
 _LOOK_AHEAD = 40
 _TAGS = re.compile(
-    r'<answer>((?:(?!<answer>).){1,2000}?)</answer>|"(?:final_)?answer": ?(?:"((?:[^"\\]|\\.){1,2000}+)"|([-0-9.]{1,99}))',
+    r"<answer>((?:(?!<answer>).){1,2000}?)</answer>"
+    r'|"(?:final_)?answer": ?(?:"((?:[^"\\]|\\.){1,2000}+)"|([-0-9.]{1,99}))',
     re.DOTALL | re.IGNORECASE,
 )
 _HASHES = re.compile(r"(?<!#)####(?!#)")
 _PHRASE = re.compile(r"answer(?: is\b|[*_ ]{0,4}+[:：]|(?<=final answer)[*_ ]{0,4}+(?=\n))", re.IGNORECASE)
-_LEAD = re.compile(r"(?:[\s:*_]++|(?:the )?(?:final |correct )?answer is\b)*+", re.IGNORECASE)
+_LEAD = re.compile(
+    r"(?:[\s:*_]++|(?:the )?(?:final |correct )?answer is\b|(?:approximately|exactly|equal to) )*+",
+    re.IGNORECASE,
+)
 # A statement runs to the end of its sentence or line, but not out of a formula.
 _STATEMENT = re.compile(
     r"(?:\$\$[^$]{1,2000}+\$\$|\\\[.{1,2000}?\\\]|\\begin\{.{1,2000}?\\end\{|\{[^{}\n]{0,200}+\}|\\."

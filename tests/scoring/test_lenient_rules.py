@@ -79,6 +79,7 @@ STATED = [
     ("The answer is 4. No, the answer is **x + 1**, because 2 > 1.", "x + 1"),
     ("<answer> 4x+3 </answer> Step 9", "4x+3"),
     ("#### Step 1\n#### 2. Add them\n#### 9\n\nQuestion: 4 + 7?\nAnswer: 11\n#### 11", "9"),
+    ("The answer is approximately 3.2 x 10^5 J.", "3.2 x 10^5 J"),
     ("The answer is $2$ and $3$.", "$2$ and $3$"),
     (r"ANSWER: \oint x + 9", r"\oint x + 9"),
     ("Answer: Evelyn", "Evelyn"),
