@@ -9,7 +9,7 @@ from evaluator.scoring.verifier.limits import Unsupported
 from evaluator.scoring.verifier.notations import parse_notation
 from evaluator.scoring.verifier.tokens import Token
 from evaluator.scoring.verifier.tree import Node, node, number, over, symbol
-from evaluator.scoring.verifier.vocabulary import MONTHS, MULTIPLIERS, NOT_UNITS
+from evaluator.scoring.verifier.vocabulary import DENIALS, MONTHS, MULTIPLIERS, NOT_UNITS
 
 _SEPARATORS = (",", ";", "and", "or")
 _RELATIONS = ("=", "equiv", "approx", "<", "<=", ">", ">=", "!=", "in", "notin")
@@ -176,6 +176,8 @@ class _Parser(ExpressionParser):
         if self.op() == ":" and not NOT_UNITS.intersection(map(str.lower, words)):  # as in "Area: 12"
             self.tokens[self.position] = Token("op", "=")
         text = " ".join(words)
+        if self.op() == "=" and len(words[-1]) == 1 and DENIALS.intersection(map(str.lower, words)):
+            raise Unsupported("an equation that is denied")
         return symbol(text.lower()) if self.op() in ("=", "approx") else Node("phrase", text=text)
 
     def _joins_words(self) -> bool:

@@ -26,7 +26,11 @@ _PREMISES = words("given with since for let when as using from because")
 _OPERATIONS = vocabulary.NOT_UNITS - words(
     "is be to from through can about around approx approximately when if"
 )
-_OPERATIONS |= words("times square cube squared cubed multiple factor divisor divisible reciprocal form")
+_OPERATIONS |= words(
+    "times square cube squared cubed multiple factor divisor divisible reciprocal form raised inverse logarithm "
+    "digit coprime exceed complement opposite sine cosine"
+)
+_AFFIRMATIONS = words("the our correct right optimal minimal maximal")
 _SEPARATORS = (",", ";", "and", "or", "quad")
 _SHORTEST_SENTENCE = 4
 
@@ -124,7 +128,11 @@ def _value_in(tokens: list[Token]) -> list[Token] | None:
             texts[max(0, start - 2) : start] in (["at", "least"], ["at", "most"])
             and start > _SHORTEST_SENTENCE
         )
-        if start >= cut or texts[start] in _SEPARATORS:
+        if (
+            start >= cut
+            or texts[start] in _SEPARATORS
+            or (equations and vocabulary.DENIALS.intersection(texts[:start]))
+        ):
             return None
         if not equations and not is_bound and any(map(_is_operation, texts[:start])):
             return None
@@ -138,7 +146,11 @@ def _value_in(tokens: list[Token]) -> list[Token] | None:
     if word in vocabulary.MULTIPLIERS or (known_unit(word) and word != "in"):
         return _trimmed(tokens[start : end + 1])
     is_range = word in ("to", "through") and beyond and not flags[end + 1]
-    is_changed = _is_operation(word) and (word != "times" or beyond)
+    is_changed = (_is_operation(word) and (word != "times" or beyond)) or (
+        word == "to" and "power" in texts[end:]
+    )
+    if word in ("is", "was") and not stated and beyond not in _AFFIRMATIONS:  # as in "5 is too small"
+        return None
     if is_range or is_changed or texts[end - 1] in ("or", "and") or (word and not tokens[end].spaced):
         return None
     return _trimmed(tokens[start:end])

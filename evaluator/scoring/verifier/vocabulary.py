@@ -108,5 +108,7 @@ NOT_UNITS = frozenset({*NUMBER_WORDS, *MULTIPLIERS, *MONTHS}) | words(
     "millionth twice double doubled triple tripled halved lakh crore quadrillion bc bce is isn be "
     "can cannot rejected extraneous excluded discarded fail fails eleventh"
 )
+# Before an equation, these say that it is not the answer.
+DENIALS = words("no not never cannot except excluding unless than fail fails false impossible up")
 # Words too short to be told from a product of letters by their look.
 SHORT_WORDS = words("no on yes not is of to at the all any per men odd few day way age ant dne")
