@@ -27,6 +27,8 @@ def last_side(tokens: Sequence[Token]) -> list[Token] | None:
     name, value = read_tokens(before).value, read_tokens(last).value
     if not (isinstance(name, Scalar) and isinstance(value, Scalar)):
         return last
+    if name.tree.op == value.tree.op == "symbol" and len(signs) == 1:
+        return None
     if not variables(name.tree):  # The last step must be true, though it may be rounded.
         return [*before, Token("op", "approx" if "." in value.tree.text else "="), *last]
     return None if len(signs) == 1 and _is_equation(name.tree, value.tree) else last
@@ -34,7 +36,9 @@ def last_side(tokens: Sequence[Token]) -> list[Token] | None:
 
 def _is_equation(left: Node, right: Node) -> bool:
     names = variables(left)
-    if names & variables(right):
+    is_curve = bool(variables(right)) and "y" in names and names | variables(right) <= {"x", "y", "z"}
+    is_differential = any("'" in name and name.partition("'")[0] in names for name in names)
+    if names & variables(right) or is_curve or is_differential:
         return True
     divisors = (part.args[0] for part in walk(left) if _divides(part))
     if not is_rational(left) or any(map(variables, divisors)):

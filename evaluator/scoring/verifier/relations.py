@@ -53,11 +53,16 @@ def _names(value: Value) -> tuple[str, ...]:
     return tuple(names) if len(names) == len(entries) else ()
 
 
+def _is_capitals(value: Value) -> bool:
+    text = value.tree.text if isinstance(value, Scalar) else ""
+    return len(text) > 1 and text.isalpha() and text.isupper()
+
+
 def _equalities(sides: Sequence[Value], relations: Sequence[str], budget: Budget) -> Value:
     first, last = sides[0], sides[-1]
     if isinstance(first, Scalar) and first.tree == Node("constant", text="e") and len(sides) == 2:
         return Named(("e",), last)  # an eccentricity
-    if names := _names(first):
+    if (names := _names(first)) and not all(map(_is_capitals, sides)):  # MR = MC gives no value a name.
         if len(sides) > 2 and all(map(_names, sides[:-1])):
             if _names(last):
                 raise Unsupported("a chain of names with no value")
