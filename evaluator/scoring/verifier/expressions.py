@@ -31,6 +31,7 @@ _STARTS_FACTOR = frozenset(
     {"(", "[", "{", "frac", "binom", "pi", "sum", "prod", "max", "min", *_FENCES, *_DECORATIONS}
 )
 _FUNCTION_LETTERS = ("g", "F", "G", "P", "Q", "S", "T", "phi", "sigma", "tau")
+_SUBSCRIPT_SIGNS = ("odot", "oplus", "infty", "max", "min", "*", "star", "perp", "parallel")
 _LONGEST_NAME = 16
 _I = Node("constant", text="i")
 _LOGARITHM_BASES = {
@@ -211,6 +212,9 @@ class ExpressionParser(Cursor, ABC):
         if self.accept("_"):
             stem = name.rstrip("'")
             name = f"{stem}_{self._subscript()}{name[len(stem) :]}{self._primes()}"
+        if self.op() == "^" and re.fullmatch("C_(?:[5-9]|[1-9][0-9]+)", name):  # C_1^2 may be a square.
+            self.take()
+            return node("binomial", number(name[2:]), self._exponent())
         if name == "C" and self.op() == "(" and self.op(2) == "," and self.op(4) == ")":
             return self._call("binomial", self.enclosed())
         if name in ("f", "g", "h") and [self.peek(offset).text for offset in range(6)] == list("^{-1}("):
@@ -268,7 +272,7 @@ class ExpressionParser(Cursor, ABC):
 
     def _subscript(self) -> str:
         if not self.accept("{"):
-            if self.peek().kind not in ("number", "symbol", "word"):
+            if self.peek().kind not in ("number", "symbol", "word") and self.op() not in _SUBSCRIPT_SIGNS:
                 raise self.unexpected()
             return self.take().text
         parts = []

@@ -67,7 +67,7 @@ class _Parser(ExpressionParser):
         if self.accept("dots"):
             return node("dots")
         if self.position == 0:
-            self.accept("=", "approx")
+            self.accept("=", "approx", "sim")
         operands, relations = [self._union()], []
         while relation := self._relation():
             relations.append(relation)

@@ -103,7 +103,7 @@ def _pieces(token: Token, previous: Token, following: list[Token], has_variable:
         yield token._replace(kind="op", text=_PLAIN_OPERATORS[lower])
     elif run in "xX" and previous.kind == "number" and [each.text for each in following[:2]] == ["10", "^"]:
         yield token._replace(kind="op", text="*")
-    elif run == "U" and previous.text in (")", "]", "\\}") and following[0].text in ("(", "[", "\\{"):
+    elif run == "U" and previous.text in (")", "]", "\\}") and following[0].text in ("(", "[", "\\{", "{"):
         yield token._replace(kind="op", text="cup")
     elif (run == "in" and previous.kind == "symbol" and following[0].text in ("(", "[", "{", "\\{")) or (
         run in ("max", "min") and following[0].text in ("(", "\\{")
