@@ -1,5 +1,6 @@
 """Finding a condition that trails an answer, as in `2n for all n > 1`."""
 
+import re
 from collections.abc import Sequence
 
 from evaluator.scoring.verifier.tokens import Token, top_level
@@ -10,6 +11,8 @@ OPENERS = frozenset(
 # With one of these, more than one case or answer is on offer.
 _ALTERNATIVES = frozenset({"or", "otherwise", "else", "except", "unless", "not", "but", "only"})
 BOUNDS = frozenset({"<", "<=", ">", ">=", "!=", "in", "notin"})
+_DECLARATION = re.compile(r"(?:[A-Za-z] (?:_ (?:\w|\{ \w \}) )?(?:, )?){1,4}in set [RC]")
+_LOOK_AHEAD = 28
 
 
 def split_condition(tokens: Sequence[Token]) -> tuple[list[Token], list[Token]] | None:
@@ -44,7 +47,7 @@ def _starts_condition(tokens: Sequence[Token], index: int, last_outer: int) -> b
     is_aside = token.text == "(" and index == last_outer and tokens[-1].text == ")"
     if not is_aside and token.text not in (",", ";", "quad"):
         return False
-    rest = [each for each in tokens[index + 1 : index + 7] if each.text != "quad"]
+    rest = [each for each in tokens[index + 1 : index + _LOOK_AHEAD] if each.text != "quad"]
     if is_aside and rest and rest[0].text.lower() in OPENERS:
         return True
     # A bound is on a letter of the answer, which the answer does not bound itself: `x > 0, x != 1` is one set.
@@ -57,7 +60,10 @@ def _starts_condition(tokens: Sequence[Token], index: int, last_outer: int) -> b
     is_range = rest[1].text == "=" and tokens[-1 - is_aside].text == "dots"
     named = max((place for place in range(index) if tokens[place].text == "="), default=0)
     letters = {letter for each in tokens[0 if is_aside else named : index] for letter in _letters(each)}
-    return (rest[1].text in (*BOUNDS, "is") or is_range) and (is_aside or rest[0].text in letters)
+    is_declared = _DECLARATION.match(" ".join(each.text for each in rest)) is not None
+    return (rest[1].text in (*BOUNDS, "is") or is_range or is_declared) and (
+        is_aside or rest[0].text in letters
+    )
 
 
 def _letters(token: Token) -> Sequence[str]:

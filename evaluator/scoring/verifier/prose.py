@@ -111,7 +111,7 @@ def _value_in(tokens: list[Token]) -> list[Token] | None:
     texts = [token.text.lower() for token in tokens]
     runs = [list(run) for is_word, run in groupby(range(len(tokens)), flags.__getitem__) if not is_word]
     spans = [(run[0], run[-1] + 1) for run in runs if _trimmed(tokens[run[0] : run[-1] + 1])]
-    numbers = [span for span in spans if any(token.kind == "number" for token in tokens[slice(*span)])]
+    numbers = [span for span in spans if _has_number(tokens[slice(*span)])]
     stated = [span for span in spans if _follows_copula(texts, span[0])]
     # What follows a value after "when" or "where" is its condition.
     first = next((end for start, end in spans if start == 0 or (start, end) in stated), len(texts))
@@ -154,6 +154,13 @@ def _value_in(tokens: list[Token]) -> list[Token] | None:
     if is_range or is_changed or texts[end - 1] in ("or", "and") or (word and not tokens[end].spaced):
         return None
     return _trimmed(tokens[start:end])
+
+
+def _has_number(tokens: list[Token]) -> bool:
+    """The subscript of a chemical formula, which is set as text, is no number."""
+    is_formula = (tokens[0].in_text and tokens[0].text.isupper()) or tokens[0].text == "_"
+    pairs = pairwise(each for each in [Token("end", ""), *tokens] if each.text != "{")
+    return any(token.kind == "number" and not (is_formula and before.text == "_") for before, token in pairs)
 
 
 def _is_operation(word: str) -> bool:
