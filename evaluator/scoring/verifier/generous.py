@@ -6,10 +6,25 @@ from itertools import permutations, product
 
 from evaluator.scoring.verifier.answers import Reading, read_tokens
 from evaluator.scoring.verifier.conditions import split_condition
+from evaluator.scoring.verifier.identity import at_point, scatter
 from evaluator.scoring.verifier.last_side import last_side
 from evaluator.scoring.verifier.prose import stated_value
 from evaluator.scoring.verifier.tokens import Token
-from evaluator.scoring.verifier.tree import INFINITY, ONE, PI, Node, node, number, symbol, variables, walk
+from evaluator.scoring.verifier.tree import (
+    INFINITY,
+    ONE,
+    PI,
+    ZERO,
+    Node,
+    minus,
+    node,
+    number,
+    over,
+    substitute,
+    symbol,
+    variables,
+    walk,
+)
 from evaluator.scoring.verifier.values import (
     Collection,
     Condition,
@@ -173,11 +188,36 @@ def _renamings(left: Node, right: Node) -> Iterator[tuple[str, dict[str, Node]]]
     if 0 < len(ours) == len(theirs) <= _MOST_CONSTANTS:
         for order in permutations(theirs):
             yield "arbitrary_constant", dict(zip(ours, map(symbol, order), strict=True))
+    yield from _absorptions(left, right)
     first, second = variables(left), variables(right)
     if len(first) == len(second) == 1 and first != second and first | second <= _INTEGERS and left.args:
         is_periodic = PI in walk(left)  # as in k\pi
         if is_periodic or min(first).lower() == min(second).lower():
             yield "renamed_variable", {min(first): symbol(min(second))}
+
+
+def _absorptions(left: Node, right: Node) -> Iterator[tuple[str, dict[str, Node]]]:
+    """Yields the value of the left side's constant at which the sides meet, as c may stand for C/2 + 1.
+
+    A letter that both sides use may be a given quantity, so it absorbs nothing.
+    """
+    shared = variables(left) & variables(right)
+    ours, theirs = variables(left) - shared, variables(right) - shared
+    if shared not in ({"x"}, {"t"}) or len(ours) != 1 or len(theirs) != 1:
+        return
+    [variable], [constant] = shared, ours
+    if _is_added_constant(constant, left) and _is_added_constant(min(theirs), right):
+        here, there = (at_point(side, {variable: scatter(variable, -1)}) for side in (left, right))
+        start, end = (substitute(here, constant, value) for value in (ZERO, ONE))
+        yield "arbitrary_constant", {constant: over(minus(there, start), minus(end, start))}
+
+
+def _is_added_constant(name: str, tree: Node) -> bool:
+    """Returns whether it is a C that occurs once, in a sum, with only sums and products around it."""
+    around = [part for part in walk(tree) if name in variables(part)]
+    ops = [part.op for part in around]
+    is_linear = ops.count("symbol") == 1 and set(ops) <= {"symbol", "add", "multiply", "negate"}
+    return is_linear and "add" in ops and re.fullmatch("[cC](?:_[0-9])?", name) is not None
 
 
 def _constants(tree: Node) -> list[str]:
@@ -192,7 +232,7 @@ def _constants(tree: Node) -> list[str]:
             part.op in ("sin", "cos", "exp", "ln") or part.text == "e" for part in walk(term)
         )
         for factor in factors.args if factors.op == "multiply" else (factors,):
-            pattern = "[cCkKAB](?:_[0-9])?" if is_transcendental else "[cCK](?:_[0-9])?"
+            pattern = "[cCkKABD](?:_[0-9])?" if is_transcendental else "[cCK](?:_[0-9])?"
             is_free = (
                 factor.op == "symbol" and re.fullmatch(pattern, factor.text) and uses.count(factor.text) == 1
             )
