@@ -17,6 +17,7 @@ from evaluator.scoring.verifier.tree import (
     INFINITY,
     MINUS_INFINITY,
     Node,
+    coefficients,
     in_order,
     minus,
     node,
@@ -209,9 +210,15 @@ class Comparison:
             return Outcome(int(left.text) == int(right.text), "exact")
         difference = minus(left, right)
         if variables(difference):
-            return Outcome(
-                in_order(left) == in_order(right) or agree(left, right, self._budget), "expression"
-            )
+            is_same = in_order(left) == in_order(right) or agree(left, right, self._budget)
+            numbers = None if is_same or self._tolerance == "none" else coefficients(left, right)
+            if (
+                numbers
+                and not any(map(_is_short_integer, numbers))
+                and (close := self._trees(*numbers)).is_same
+            ):
+                return close
+            return Outcome(is_same, "expression")
         if left == right:
             try:
                 value_of(left, self._budget)  # Not even 1/0 equals 1/0.

@@ -13,6 +13,7 @@ from evaluator.scoring.verifier.tree import (
     MINUS_INFINITY,
     ZERO,
     Node,
+    coefficients,
     minus,
     node,
     number,
@@ -108,6 +109,7 @@ def _chain(sides: Sequence[Value], relations: Sequence[str], budget: Budget) -> 
 
 def _roundedness(tree: Node, budget: Budget) -> int:
     """The exact side is an irrational one, or else a fraction, or else the first."""
+    tree, _ = coefficients(tree, tree) or (tree, tree)
     if not is_exact(value_of(tree, budget)):
         return 0
     return 1 if any(part.op == "invert" for part in walk(tree)) else 2
@@ -128,7 +130,8 @@ def _literal(tree: Node) -> str | None:
 def _is_near(left: Node, right: Node, budget: Budget) -> bool:
     """Within a twentieth, or within one in the last digit of a rounded side."""
     if variables(minus(left, right)):
-        return False
+        numbers = coefficients(left, right)
+        return numbers is not None and _is_near(*numbers, budget)
     decimals = [len(text.partition(".")[2]) for text in map(_literal, (left, right)) if text is not None]
     last_digit = number("0." + "0" * (min(decimals) - 1) + "1" if min(decimals) else 1) if decimals else ZERO
     gap = node("abs", minus(left, right))

@@ -74,6 +74,24 @@ def in_order(tree: Node) -> Node:
     return Node(tree.op, tuple(args), tree.text)
 
 
+def coefficients(left: Node, right: Node) -> tuple[Node, Node] | None:
+    """Returns the numbers before the same letters in two products, such as 0.707c and c/2."""
+    sides = [_factors(side) for side in (left, right)]
+    first, second = (sorted(in_order(part) for part in side if variables(part)) for side in sides)
+    if first != second:
+        return None
+    numbers = ([part for part in side if not variables(part)] or [ONE] for side in sides)
+    one, other = (parts[0] if len(parts) == 1 else node("multiply", *parts) for parts in numbers)
+    return one, other
+
+
+def _factors(tree: Node) -> list[Node]:
+    if tree.op == "negate":
+        first, *rest = _factors(tree.args[0])
+        return [node("negate", ONE), first, *rest] if variables(first) else [node("negate", first), *rest]
+    return [part for arg in tree.args for part in _factors(arg)] if tree.op == "multiply" else [tree]
+
+
 def rewrite(tree: Node, change: Callable[[Node], Node]) -> Node:
     """Applies `change` to every node, from the leaves up."""
     if not tree.args:
