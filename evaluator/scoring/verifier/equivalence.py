@@ -8,7 +8,7 @@ from typing import NamedTuple
 from evaluator.scoring.verifier.assignments import are_roots, as_assignment, as_condition, entries, named_like
 from evaluator.scoring.verifier.equations import same_condition
 from evaluator.scoring.verifier.evaluation import Undefined, is_exact
-from evaluator.scoring.verifier.identity import agree
+from evaluator.scoring.verifier.identity import agree, is_whole
 from evaluator.scoring.verifier.limits import Budget, OutOfWork, OverLimit, Unsupported
 from evaluator.scoring.verifier.numeric import is_zero, value_of
 from evaluator.scoring.verifier.real_sets import as_real_set
@@ -212,11 +212,7 @@ class Comparison:
         if variables(difference):
             is_same = in_order(left) == in_order(right) or agree(left, right, self._budget)
             numbers = None if is_same or self._tolerance == "none" else coefficients(left, right)
-            if (
-                numbers
-                and not any(map(_is_short_integer, numbers))
-                and (close := self._trees(*numbers)).is_same
-            ):
+            if numbers and not any(map(is_whole, numbers)) and (close := self._trees(*numbers)).is_same:
                 return close
             return Outcome(is_same, "expression")
         if left == right:
