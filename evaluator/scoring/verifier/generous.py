@@ -45,10 +45,13 @@ Pair = tuple[str, Value, Value]
 
 GENEROUS_METHODS = words(
     "arbitrary_constant log_as_ln list_as_tuple expression_as_name trailing_condition prose renamed_variable "
-    "integer_variables positive_variables"
+    "integer_variables positive_variables slash_in_exponent"
 )
 
 _MOST_CONSTANTS = 4
+# One character stands for each token, and "a" for any letters.
+_SHAPES = {"exp": "e", **{text: text for text in "e/^_{}()"}}
+_DIVISOR = re.compile(r"e\^?[{(][^/{}()]{1,12}/((?:a(?:_[a?]|_\{[a?]\})?){1,4})[})]")
 _INTEGERS = words("n m k j N M K")
 _LIMITS = words("< <= > >= != notin - sqrt odd even positive negative nonnegative prime nonzero")
 
@@ -56,10 +59,11 @@ _LIMITS = words("< <= > >= != notin - sqrt odd even positive negative nonnegativ
 def generous_pairs(left: Reading, right: Reading) -> Iterator[Pair]:
     """Yields each rule's name with the two values that it would compare."""
     yield from _pairs(left, right)
-    natural = [_with_natural_logs(side.tokens) for side in (left, right)]
-    if natural != [list(left.tokens), list(right.tokens)]:
-        for method, first, second in _pairs(*map(read_tokens, natural)):
-            yield method or "log_as_ln", first, second
+    for rule, respell in (("log_as_ln", _with_natural_logs), ("slash_in_exponent", _with_whole_divisors)):
+        respelt = [respell(side.tokens) for side in (left, right)]
+        if respelt != [list(left.tokens), list(right.tokens)]:
+            for method, first, second in _pairs(*map(read_tokens, respelt)):
+                yield method or rule, first, second
 
 
 def _with_natural_logs(tokens: Sequence[Token]) -> list[Token]:
@@ -69,6 +73,18 @@ def _with_natural_logs(tokens: Sequence[Token]) -> list[Token]:
         else token
         for index, token in enumerate(tokens)
     ]
+
+
+def _with_whole_divisors(tokens: Sequence[Token]) -> list[Token]:
+    """Brackets the letters that end an exponent of e after a slash, as physicists mean e^{-E/kT}."""
+    done = list(tokens)
+    shape = "".join(
+        _SHAPES.get(token.text, "a" if token.kind in ("letters", "symbol") else "?") for token in tokens
+    )
+    for found in reversed(list(_DIVISOR.finditer(shape))):
+        done.insert(found.end(1), Token("op", ")"))
+        done.insert(found.start(1), Token("op", "("))
+    return done
 
 
 def _pairs(left: Reading, right: Reading) -> Iterator[Pair]:
