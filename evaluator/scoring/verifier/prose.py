@@ -27,8 +27,12 @@ _OPERATIONS = vocabulary.NOT_UNITS - words(
     "is be to from through can about around approx approximately when if"
 )
 _OPERATIONS |= words(
-    "times square cube squared cubed multiple factor divisor divisible reciprocal form raised inverse logarithm "
-    "digit coprime exceed complement opposite sine cosine"
+    "times square cube squared cubed multiple factor divisor divisible reciprocal form raised"
+)
+# These do so only before it, as in "the digits of 48" and not "48 digits".
+_LEADS = words(
+    "inverse logarithm digits coprime exceeds complement opposite sine cosine apart example instance infinitely "
+    "ends ending step"
 )
 _AFFIRMATIONS = words("the our correct right optimal minimal maximal")
 _SEPARATORS = (",", ";", "and", "or", "quad")
@@ -134,7 +138,11 @@ def _value_in(tokens: list[Token]) -> list[Token] | None:
             or (equations and vocabulary.DENIALS.intersection(texts[:start]))
         ):
             return None
-        if not equations and not is_bound and any(map(_is_operation, texts[:start])):
+        if (
+            not equations
+            and not is_bound
+            and any(_is_operation(text) or text in _LEADS for text in texts[:start])
+        ):
             return None
     else:
         return None
