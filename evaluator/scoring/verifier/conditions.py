@@ -50,6 +50,8 @@ def _starts_condition(tokens: Sequence[Token], index: int, last_outer: int) -> b
     rest = [each for each in tokens[index + 1 : index + _LOOK_AHEAD] if each.text != "quad"]
     if is_aside and rest and rest[0].text.lower() in OPENERS:
         return True
+    if len(rest) > 2 and rest[0].kind == "number" and rest[1].text in ("<", "<="):  # as in 0 < x < 1
+        rest = rest[2::-1]
     # A bound is on a letter of the answer, which the answer does not bound itself: `x > 0, x != 1` is one set.
     if (
         len(rest) < 3
