@@ -51,6 +51,7 @@ _ORDINAL = re.compile(r"(?:\^\{?)?(?:\\(?:text|mathrm|textrm|mbox)\{ ?)?(?:st|nd
 _ONE_QUOTED = re.compile(r"""\[\s*(['"])((?:(?!\1).)+)\1\s*\]""", re.DOTALL)
 _PYTHON_POINT = re.compile(r"\.(?=[-+*/)]|[eE][-+]?[0-9])")
 _PYTHON_LOG = re.compile(r"\b(?:np|numpy|math|sympy|sp)\.log(?=\()")
+_OLD_ROMAN = re.compile(r"(?:(?<=\\[,;: ])|(?<=~)|(?<=[0-9] ))\{\\rm\b ?")
 _SINGLE_BACKSLASH = re.compile(r"(?<!\\)\\(?:\\\\)*+(?!\\)")
 _DOUBLED = re.compile(r"(?<!\\)\\\\(?=[a-zA-Z]{2}|[%${}(),!])")
 _TRAILING = frozenset((".", ",", "quad", "row", "square", "blacksquare", "qed"))
@@ -67,6 +68,8 @@ def tokenize(answer: str) -> list[Token]:
         text = listed[2].replace("\\\\", "\\")
     if "\\\\" in text:
         text = _undoubled(text)
+    if "{\\rm" in text:
+        text = _OLD_ROMAN.sub(r"\\mathrm{", text)
     if ".log(" in text:
         text = _PYTHON_LOG.sub("ln", text)
     if text.startswith("**") and (bold := re.fullmatch(r"\*\*(.+)\*\*\.?", text, re.DOTALL)):
