@@ -45,13 +45,16 @@ Pair = tuple[str, Value, Value]
 
 GENEROUS_METHODS = words(
     "arbitrary_constant log_as_ln list_as_tuple expression_as_name trailing_condition prose renamed_variable "
-    "integer_variables positive_variables slash_in_exponent"
+    "integer_variables positive_variables slash_in_exponent letter_as_unit"
 )
 
 _MOST_CONSTANTS = 4
 # One character stands for each token, and "a" for any letters.
 _SHAPES = {"exp": "e", **{text: text for text in "e/^_{}()"}}
 _DIVISOR = re.compile(r"e\^?[{(][^/{}()]{1,12}/((?:a(?:_[a?]|_\{[a?]\})?){1,4})[})]")
+_MEASUREMENT = re.compile(
+    r"(?:.{1,20}(?:=|approx))?-?(?:[0-9]+\.[0-9]+[JKVW]|[0-9.]+(?:[*x]10\^\{?-?[0-9]+\}?|e[-+]?[0-9]+)[JKVWNFCmsg])"
+)
 _INTEGERS = words("n m k j N M K")
 _LIMITS = words("< <= > >= != notin - sqrt odd even positive negative nonnegative prime nonzero")
 
@@ -59,7 +62,11 @@ _LIMITS = words("< <= > >= != notin - sqrt odd even positive negative nonnegativ
 def generous_pairs(left: Reading, right: Reading) -> Iterator[Pair]:
     """Yields each rule's name with the two values that it would compare."""
     yield from _pairs(left, right)
-    for rule, respell in (("log_as_ln", _with_natural_logs), ("slash_in_exponent", _with_whole_divisors)):
+    for rule, respell in (
+        ("log_as_ln", _with_natural_logs),
+        ("slash_in_exponent", _with_whole_divisors),
+        ("letter_as_unit", _with_unit_letter),
+    ):
         respelt = [respell(side.tokens) for side in (left, right)]
         if respelt != [list(left.tokens), list(right.tokens)]:
             for method, first, second in _pairs(*map(read_tokens, respelt)):
@@ -85,6 +92,13 @@ def _with_whole_divisors(tokens: Sequence[Token]) -> list[Token]:
         done.insert(found.end(1), Token("op", ")"))
         done.insert(found.start(1), Token("op", "("))
     return done
+
+
+def _with_unit_letter(tokens: Sequence[Token]) -> list[Token]:
+    """Makes a unit of the letter after a measured number, as in `24.4 K`."""
+    if tokens and tokens[-1].spaced and _MEASUREMENT.fullmatch("".join(token.text for token in tokens)):
+        return [*tokens[:-1], tokens[-1]._replace(kind="word")]
+    return list(tokens)
 
 
 def _pairs(left: Reading, right: Reading) -> Iterator[Pair]:
