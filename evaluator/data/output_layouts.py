@@ -53,6 +53,9 @@ def _response(at: str) -> dict[str, str]:
         "finish_reason": "@choices.*.finish_reason @choices.*.stop_reason @incomplete_details.reason",
         "input_tokens": "@usage.prompt_tokens @usage.input_tokens",
         "output_tokens": "@usage.completion_tokens @usage.output_tokens",
+        "cache_read_tokens": "@usage.input_tokens_cache_read",
+        "cache_write_tokens": "@usage.input_tokens_cache_write",
+        "total_tokens": "@usage.total_tokens",
         "error": "error.message error @error.message @error",
     }
     return {part: paths.replace("@", at) for part, paths in parts.items()}

@@ -98,7 +98,7 @@ class OutputRow:
         if self._is_beside_the_output(name, replies):
             return [Output(self._text(name, text, None), thought) for text, thought in replies]
 
-        count, outputs = len(replies), []
+        count, outputs, cached = len(replies), [], self._cached_apart()
         for (text, thought), apart, reason, spent, made in zip(
             replies,
             self._for_each("thought", count),
@@ -113,7 +113,7 @@ class OutputRow:
             made = self._count("output_tokens", made)
             # A zero beside a text only holds the place of a count.
             counts = (
-                self._count("input_tokens", spent) or None,
+                (self._count("input_tokens", spent) or 0) + cached or None,
                 made if made or not (text or thought) else None,
             )
             outputs.append(Output(text, thought and fields.storable(thought), reason, *counts))
@@ -177,6 +177,13 @@ class OutputRow:
             if usual is not None and usual != name and not isinstance(self.row.fields[usual], dict):
                 return self._replies(usual) != replies
         return False
+
+    def _cached_apart(self) -> int:
+        """Returns the prompt's tokens that its count leaves out. Inspect's omits cached ones; evalscope's does not."""
+        if not (cached := (self.number("cache_read_tokens") or 0) + (self.number("cache_write_tokens") or 0)):
+            return 0
+        counted = (self.number("input_tokens") or 0) + (self.number("output_tokens") or 0)
+        return cached if counted + cached <= (self.number("total_tokens") or 0) else 0
 
     def _text(self, name: str, text: Any, finish_reason: str | None) -> str:
         if text is None and finish_reason == "length":
