@@ -119,7 +119,9 @@ TOOLS = {
         "origin_prompt prediction",
         {"problem": "origin_prompt.-1.prompt origin_prompt", "output": "prediction"},
     ),
-    "verl": Layout("input output gts", {"problem": "input", "reference": "gts", "step": "step"}),
+    "verl": Layout(
+        "input output gts", {"problem": "input", "reference": "gts", "output": "output", "step": "step"}
+    ),
     "TRL": Layout("step prompt completion", {"step": "step"}),
     "Qwen2.5-Math": Layout("gt code", {"reference": "gt", "output": "code"}),
     "vLLM's own outputs": Layout(
