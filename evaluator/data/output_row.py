@@ -17,7 +17,8 @@ from evaluator.lost_backslashes import swallowed_command
 
 _FLAGS = {"reference": "--reference-field", "output": "--output-field"}
 _DESCRIBING = (fields.ROW_ID, fields.PROBLEM, fields.SUBJECT, fields.LEVEL)
-_COUNT = re.compile(r"([0-9]{1,12})(?:\.0)?|None|nan|")
+_NO_VALUE = ("", "none", "null", "nan", "na", "n/a", "unknown")
+_COUNT = re.compile(r"([0-9]{1,12})(?:\.0)?")
 _COUNTS_IN_A_CELL = re.compile(r"\[([0-9, ]*)\]")
 
 T = TypeVar("T")
@@ -108,7 +109,7 @@ class OutputRow:
             strict=True,
         ):
             thought = thought or (apart if isinstance(apart, str) and apart.strip() else None)
-            reason = FINISH_REASONS.get(reason.lower()) if isinstance(reason, str) else None
+            reason = self._finish_reason(reason)
             text = self._text(name, "" if text is None and thought else text, reason)
             made = self._count("output_tokens", made)
             # A zero beside a text only holds the place of a count.
@@ -213,14 +214,21 @@ class OutputRow:
             self._warn(part, str(self.row.error(finding)))
         return [None] * count
 
+    def _finish_reason(self, value: Any) -> str | None:
+        text = str(value).strip()
+        if (reason := FINISH_REASONS.get(text.lower())) is None and text.lower() not in _NO_VALUE:
+            finding = f"the finish reason {shorten(text)!r} is not stop, eos or length, so it is left out."
+            self._warn("unknown finish_reason", str(self.row.error(finding)))
+        return reason
+
     def _count(self, part: str, value: Any) -> int | None:
-        if value is None:
+        if (text := str(value).strip()).lower() in _NO_VALUE:
             return None
-        if (found := _COUNT.fullmatch(text := str(value).strip())) is None:
+        if (found := _COUNT.fullmatch(text)) is None:
             raise self.row.error(
                 f"{self.field(part)!r} is {shorten(text)!r}. Make it a whole number, or leave it empty."
             )
-        return int(found[1]) if found[1] else None
+        return int(found[1])
 
     def _require_cell(self, name: str) -> None:
         if self.row.ends_before(name):

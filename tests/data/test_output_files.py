@@ -157,3 +157,15 @@ def test_imports_of_one_name_do_not_shadow_each_other_in_silence():
     for said in (result, cli("report", "outputs")):
         assert "a/outputs.jsonl. Give each its own with `score --name`" in said.stderr
     assert_refused(cli("compare", "outputs", "outputs"), "is given twice")
+
+
+def test_a_finish_reason_is_read_or_named():
+    rows = [{"answer": 4, "output": RIGHT, "finish_reason": reason} for reason in (" Length ", "", "stop.")]
+    assert answers(score(rows))["finish_reason"].to_list() == ["length", None, None]
+    write_jsonl(Path("reasons.jsonl"), rows)
+    assert "line 3: the finish reason 'stop.' is not" in cli("score", "reasons.jsonl").stderr
+
+
+@pytest.mark.parametrize("blank", ["NaN", "NA", "n/a", "null"])
+def test_a_count_that_is_marked_as_missing_is_unknown(blank):
+    assert score([{"answer": 4, "output": RIGHT, "output_tokens": blank}])["output_tokens"] is None
