@@ -40,7 +40,7 @@ def _model(record: RunRecord) -> str | None:
 def _by_name(records: Sequence[RunRecord], columns: Sequence[Hashable]) -> list[tuple[str, str]]:
     """Finds the rows of runs that no sweep made, and the name that each asks for its column, or ""."""
     parts = [record.contract.split(".") for record in records]
-    if len({len(each) for each in parts}) == 1 and len(parts[0]) > 2:
+    if len({len(each) for each in parts}) == 1 and len(parts[0]) > 1:
         # The names are written as a sweep's. One part may then follow the column.
         varying = [place for place in range(len(parts[0])) if len({each[place] for each in parts}) > 1]
         across = [
@@ -50,7 +50,8 @@ def _by_name(records: Sequence[RunRecord], columns: Sequence[Hashable]) -> list[
             == len(set(columns))
         ]
         if len(across) == 1:
-            down = [place for place in varying if place not in across] or [1 - (across[0] == 1)]
+            others = [place for place in range(len(parts[0])) if place not in across]
+            down = [place for place in others if place in varying] or others[-1:]
             return [(".".join(each[place] for place in down), each[across[0]]) for each in parts]
     # Otherwise a row is one way to generate, or one model's imported outputs.
     groups = defaultdict(list)
