@@ -106,7 +106,7 @@ def test_runs_of_separate_contracts_share_a_row_and_a_run_stands_for_its_folder(
     assert "10/10 = 100.00%" in runs[0]._repr_html_()
     listed = cli("runs").stdout
     assert all(f"  {run.path.name}\n" in listed for run in runs)
-    assert "on other.jsonl" in listed
+    assert "on other.jsonl" in " ".join(listed.split())
 
 
 @pytest.fixture

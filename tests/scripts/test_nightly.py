@@ -17,7 +17,7 @@ def nightly(*arguments):
 
 
 @pytest.mark.model
-def test_two_nights_and_a_planted_regression(tmp_path):
+def test_two_nights_and_a_planted_regression(tmp_path, monkeypatch):
     require_vllm()
     sums = [{"problem": f"{a} + {b} =", "answer": a + b} for a in range(1, 5) for b in range(1, 5)]
     write_jsonl(tmp_path / "sums.jsonl", sums)
@@ -29,8 +29,9 @@ def test_two_nights_and_a_planted_regression(tmp_path):
     accepted = tmp_path / "nightly/baselines/quickstart.txt"
     recorded = accepted.read_text()
 
-    second = nightly(job[0], "--contract=absent.toml", *job[1:], "--set=generation.max_new_tokens=1")
-    assert second.returncode == 1
+    monkeypatch.setattr(night, "_machine_faults", lambda *_: [])  # The first night has proved the machine.
+    second = cli("nightly", job[0], "--contract=absent.toml", *job[1:], "--set=generation.max_new_tokens=1")
+    assert second.exit_code == 1
     tonight = max(tmp_path.glob("nightly/nights/*"))
     absent, quickstart = json.loads((tonight / "night.json").read_text())
     assert "absent.toml" in absent["failures"][0]
@@ -42,7 +43,7 @@ def test_two_nights_and_a_planted_regression(tmp_path):
     }
     assert "| quickstart | FAILED |" in (tonight / "summary.md").read_text()
     trend = (tmp_path / "nightly/trend.html").read_text()
-    assert (trend.count("<img"), trend.count("FAILED"), trend.count("no baseline")) == (4, 2, 1)
+    assert (trend.count("<img"), trend.count(">FAILED<"), trend.count(">no baseline")) == (4, 2, 1)
 
     assert accepted.read_text() == recorded
     assert nightly("accept", "quickstart").returncode == 0
@@ -93,5 +94,6 @@ def test_the_workflows_pass_actionlint():
     [written] = Path.cwd().glob(".github/workflows/*.yml")
     assert "make " not in written.read_text()
     workflows = [written, *ROOT.glob(".github/workflows/*.yml")]
-    result = subprocess.run(["actionlint", *workflows], cwd=ROOT, capture_output=True, text=True, check=False)
+    command = ["actionlint", f"-config-file={ROOT}/.github/actionlint.yaml", *workflows]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (result.returncode, result.stdout, len(workflows)) == (0, "", 3)

@@ -71,6 +71,8 @@ def run_many(card, hub, folder, cases):
 def _fork_each(cases):
     import gc
 
+    import pyarrow as pa
+
     from evaluator.engines.local import host, vllm_settings
 
     gc.disable()
@@ -83,6 +85,7 @@ def _fork_each(cases):
     from evaluator.cli import main
     from tests.support.in_process import InProcessWorker
 
+    pa.array([0])  # This imports pandas, which would take the recorder's thread seconds beside a busy engine.
     gc.freeze()
     host.WorkerProcess = InProcessWorker
     for name, (arguments, variables) in cases.items():

@@ -79,11 +79,11 @@ def test_adapters_share_an_engine_and_give_the_same_tokens_on_both(project, qwen
         runs = project.summary("--checkpoints", "job", f"--set=generation.engine={engine}")
         digests.append([run["outputs_digest"] for run in runs])
         logs = [(project.folder / run["run"] / "engine.log").read_text() for run in runs]
-        assert ["shares the engine" in log for log in logs] == [False, True, True]
-    base = project.summary("--set=generation.engine=transformers")["outputs_digest"]
+        assert ["shares the engine" in log for log in logs] == [False, False, True, True]
     assert digests[0] == digests[1]
-    assert digests[0][0] == digests[0][2]
-    assert len({base, *digests[0]}) == 3
+    base, at_20, at_100, at_300 = digests[0]
+    assert at_20 == at_300
+    assert len({base, at_20, at_100}) == 3
 
 
 def test_every_shipped_method_runs_and_replays_on_the_stand_in_model(real_data):
