@@ -18,6 +18,8 @@ pytestmark = [pytest.mark.simulated_gpu, pytest.mark.model, pytest.mark.usefixtu
 
 SHIPPED = {path.stem: read_values(path) for path in sorted(ROOT.glob("contracts/*.toml"))}
 FIXED = {name: keys for name, keys in SHIPPED.items() if keys["generation"].get("batching") != "continuous"}
+# The smallest card runs every contract. The others run these, which ask the most of an engine.
+DEMANDING = ("baseline", "boxed_direct", "best_of_n")
 REVISION = "0" * 40
 SHORT_OUTPUTS = {"SIMULATED_MEAN_LENGTH": "12"}
 # The values in each model's published weights, and the cards that can hold it with a batch of 16.
@@ -89,9 +91,10 @@ def assert_whole_batches(outcome):
 @pytest.mark.parametrize("card", CARDS)
 def test_the_shipped_contracts_and_real_models_on_each_card(card, hub, tmp_path):
     """Each contract has one batch, at its full length. `boxed_direct` runs whole, beside a neighbour too."""
+    names = FIXED if card == "3060" else DEMANDING
     cases = {
-        name: Case(command(name, card, data__subset=contract["generation"]["batch_size"]))
-        for name, contract in FIXED.items()
+        name: Case(command(name, card, data__subset=FIXED[name]["generation"]["batch_size"]))
+        for name in names
     }
     cases["boxed_direct"] = Case(command("boxed_direct", card))
     for name, free in (("crowded", 4.5), ("full", 3.5)):
@@ -99,7 +102,7 @@ def test_the_shipped_contracts_and_real_models_on_each_card(card, hub, tmp_path)
     cases |= {model.replace("/", "--"): Case(on_model(model, card)) for model in MODELS}
     outcomes = run_many(card, hub, tmp_path, cases)
 
-    for name in (*FIXED, "crowded"):
+    for name in (*names, "crowded"):
         assert_whole_batches(outcomes[name])
     record = outcomes["boxed_direct"].record
     assert record["outputs_digest"] == outcomes["crowded"].record["outputs_digest"]
