@@ -63,11 +63,14 @@ class Prompts:
 
 
 def prepare_prompts(workload: Workload, tokenizer: Tokenizer, facts: ModelFacts) -> Prompts:
-    problems = list(workload.problems.items())
+    first_rows: dict[str, str] = {}  # Copies of a problem are encoded once.
+    for row_id, text in workload.problems.items():
+        first_rows.setdefault(text, row_id)
+    problems = list(first_rows.items())
     _check_template(workload, tokenizer)
 
     def encode_from(start: int) -> list[tuple[str, EncodedPrompt]]:
-        row_ids, texts = zip(*problems[start : start + _ENCODED_AT_ONCE], strict=True)
+        texts, row_ids = zip(*problems[start : start + _ENCODED_AT_ONCE], strict=True)
         prompts = list(map(workload.prompt_for, texts))
         return list(zip(map(_key, prompts), _encode(tokenizer, prompts, row_ids), strict=True))
 
@@ -77,7 +80,8 @@ def prepare_prompts(workload: Workload, tokenizer: Tokenizer, facts: ModelFacts)
             for block in threads.map(encode_from, range(0, len(problems), _ENCODED_AT_ONCE))
             for each in block
         ]
-    lengths = [len(prompt.token_ids) for _, prompt in encoded]
+    length_of = {text: len(prompt.token_ids) for text, (_, prompt) in zip(first_rows, encoded, strict=True)}
+    lengths = [length_of[text] for text in workload.problems.values()]
     _require_fit(workload, lengths, facts.context_length)
     room, contract = _room(workload, lengths, tokenizer, facts.context_length), workload.contract
     padding = min(map(sub, room, lengths)) - contract.generation.max_new_tokens
