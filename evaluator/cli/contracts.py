@@ -31,13 +31,13 @@ def check(
     **flags: Any,
 ) -> None:
     """Validate a contract, and show its hashes, prompt, cost and memory."""
-    from evaluator.commands.check import check_plan
+    from evaluator.commands.check import check_plans
     from evaluator.contract.overrides import parse_overrides
     from evaluator.report.check import check_text, sweep_text
     from evaluator.runner.plan import make_plans
 
     plans = [make_plans(path, parse_overrides(assignments)) for path in require_contracts(paths + arguments)]
-    checks = [[check_plan(plan, DeviceRequest(**flags)) for plan in cells] for cells in plans]
+    checks = [check_plans(cells, DeviceRequest(**flags)) for cells in plans]
     are_sweeps = [cells[0].place is not None for cells in plans]
     if as_json:
         show_json([each for cells in checks for each in cells] if are_sweeps != [False] else checks[0][0])

@@ -1,6 +1,8 @@
 """`evaluator check`: what a contract would do, with no weights loaded."""
 
 import logging
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,13 @@ from evaluator.scoring.verifier.verdict import reference_fault
 log = logging.getLogger(__name__)
 
 
-def check_plan(plan: Plan, request: DeviceRequest) -> dict[str, Any]:
+def check_plans(plans: Sequence[Plan], request: DeviceRequest) -> list[dict[str, Any]]:
+    """A warning that holds for many cells of a sweep is given once."""
+    warn = cache(log.warning)
+    return [_check(plan, request, warn) for plan in plans]
+
+
+def _check(plan: Plan, request: DeviceRequest, warn: Callable[[str], None]) -> dict[str, Any]:
     contract = plan.contract
     sealed = plan.sealed_row_ids
     shown = next((problem for problem in plan.problems if problem.row_id not in sealed), None)
@@ -33,14 +41,14 @@ def check_plan(plan: Plan, request: DeviceRequest) -> dict[str, Any]:
     max_output = (plan.calls - critiques) * contract.generation.max_new_tokens + critiques * critique
     tokens = dict.fromkeys(("input_tokens", "longest_prompt_tokens", "max_total_tokens", "context_length"))
     memory = None
-    if described := _describe_model(plan):
+    if described := _describe_model(plan, warn):
         folder, prompts = described
         prompt = shown and prompts.tokenizer.as_sent(plan.prompt_for(shown.text))
         tokens = _token_figures(plan, prompts)
         try:
             memory = _memory(contract, prompts, preview_weights(contract.model, folder), request)
         except EngineError as error:
-            log.warning("The memory is unknown: %s", error)
+            warn(f"The memory is unknown: {error}")
     return {
         "contract": contract.name,
         "model_id": contract.model.id,
@@ -85,7 +93,7 @@ def _unrendered(prompt: Prompt) -> str:
     )
 
 
-def _describe_model(plan: Plan) -> tuple[Path, Prompts] | None:
+def _describe_model(plan: Plan, warn: Callable[[str], None]) -> tuple[Path, Prompts] | None:
     if plan.contract.is_served:
         return None
     try:
@@ -93,7 +101,7 @@ def _describe_model(plan: Plan) -> tuple[Path, Prompts] | None:
         facts = read_facts(folder)
         return folder, prepare_prompts(plan.workload, shared_tokenizer(folder), facts)
     except EngineError as error:
-        log.warning("No tokenizer, so prompts are neither counted nor put in a chat template: %s", error)
+        warn(f"No tokenizer, so prompts are neither counted nor put in a chat template: {error}")
         return None
 
 

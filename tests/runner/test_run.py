@@ -302,6 +302,9 @@ def test_a_model_that_cannot_be_had(project, script, monkeypatch):
     check = json.loads(result.stdout)
     assert (result.exit_code, check["problems"], check["input_tokens"]) == (0, 10, None)
     assert "No tokenizer" in result.stderr
+    sweep = project.folder / "grid.toml"
+    sweep.write_text('extends = "trial.toml"\n[sweep.seed.a]\n[sweep.seed.b]\ngeneration.seed = 1')
+    assert cli("check", sweep).stderr.count("No tokenizer") == 1
 
 
 def test_check_shows_cost_and_escapes_the_prompt(project):
