@@ -93,7 +93,7 @@ def open_host(request: DeviceRequest) -> Host:
 def require_installed(engine: str, has_adapter: bool) -> None:
     if engine == "vllm" and find_spec("vllm") is None:
         raise EngineError(
-            "vLLM is not installed. Run `make setup` in a checkout, install the vllm extra (see the README), "
+            "vLLM is not installed. Run `make setup` in a checkout, install the vllm extra, "
             "or pass --set generation.engine=transformers."
         )
     packages = ["torch", "transformers", "psutil"]
