@@ -31,11 +31,11 @@ class Cursor:
         return token
 
     def accept(self, *ops: str) -> str:
-        op = self.op()
-        if op not in ops:
+        token = self.tokens[self.position] if self.position < len(self.tokens) else _END
+        if token.text not in ops or token.kind != "op":
             return ""
         self.position += 1
-        return op
+        return token.text
 
     def expect(self, *ops: str) -> str:
         if op := self.accept(*ops):

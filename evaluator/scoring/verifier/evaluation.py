@@ -75,7 +75,7 @@ class Evaluation:
             return self._indices[tree.text]
         if op in ("sum", "prod"):
             return self._series(op, *tree.args)
-        arguments = [self.value(argument) for argument in tree.args]
+        arguments = list(map(self.value, tree.args))
         if op in ("add", "multiply"):
             result = arguments[0]
             for argument in arguments[1:]:
@@ -127,8 +127,9 @@ class Evaluation:
         return acb(value)
 
     def _noted(self, value: Number) -> Number:
-        if is_exact(value):
-            bits = value.height_bits()
+        if type(value) is fmpq:
+            if (bits := value.height_bits()) < 64:
+                return value
             self._budget.spend(bits // 64 if value.q != 1 else bits // 1024)
             return value if bits <= MAX_EXACT_BITS else self._ball(value)
         self._budget.spend(2 + self._precision // 512)
@@ -141,7 +142,7 @@ class Evaluation:
 
     def _combine(self, op: str, left: Number, right: Number) -> Number:
         self._budget.spend()
-        if not (is_exact(left) and is_exact(right)):
+        if type(left) is not fmpq or type(right) is not fmpq:
             left, right = self._ball(left), self._ball(right)
         return self._noted(left + right if op == "add" else left * right)
 

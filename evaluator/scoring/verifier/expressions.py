@@ -40,6 +40,7 @@ _LOGARITHM_BASES = {
     "log10": number(10),
     "log2": number(2),
 }
+_STARTS_POSTFIX = frozenset(("degree", "^", "{", "!", "%", *CURRENCIES))
 
 
 class ExpressionParser(Cursor, ABC):
@@ -93,6 +94,8 @@ class ExpressionParser(Cursor, ABC):
             return self._postfix(self._atom())
 
     def _postfix(self, base: Node) -> Node:
+        if self.op() not in _STARTS_POSTFIX:
+            return base
         if self._accept_degree():
             result = node("degrees", base)
         elif self.accept("^"):
@@ -141,6 +144,8 @@ class ExpressionParser(Cursor, ABC):
             return self._symbol()
         if token.kind == "function":
             return self._function()
+        if token.text in ("{", "("):
+            return self._enclosed_atom()
         if op := self.accept("frac", "binom"):
             top, bottom = self._argument(), self._argument()
             return over(top, bottom) if op == "frac" else node("binomial", top, bottom)
@@ -167,6 +172,9 @@ class ExpressionParser(Cursor, ABC):
                 raise Unsupported(f"\\{op} on more than a name")
             is_segment = op == "overline" and len(marked.text) > 1
             return marked if is_segment or op in ("vec", "hat") else symbol(f"{op} {marked.text}")
+        return self._enclosed_atom()
+
+    def _enclosed_atom(self) -> Node:
         outer, self._open_bars = self._open_bars, 0
         inside = self.enclosed()
         self._open_bars = outer

@@ -62,6 +62,8 @@ class _Parser(ExpressionParser):
         return Node("list", _sharing_modulus(items), " ".join(separators)) if separators else items[0]
 
     def _item(self) -> Node:
+        if self.op(1) in ("}", ",", ")", "]") and self.peek().kind == "number":  # Most items are one number.
+            return self._factor()
         if choice := self._choice():
             return choice
         if self.accept("dots"):

@@ -55,7 +55,7 @@ def _plain(tree: Node, marks: list[str], in_angle: bool) -> Node:
     in_angle = in_angle or tree.op in TRIGONOMETRIC
     if in_angle and tree.op == "unit" and read_unit(tree.text.split()) == {("degree", 1)}:
         tree = node("degrees", *tree.args)
-    if tree.op not in (*_ARITHMETIC, "degrees", "currency", "percent"):
+    if tree.op not in _ARITHMETIC and tree.op not in ("degrees", "currency", "percent"):
         raise Unsupported(f"{tree.op.replace('_', ' ')} inside arithmetic")
     args = tuple(_plain(arg, marks, in_angle) for arg in tree.args)
     if tree.op == "percent":
