@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 import requests
 
-from evaluator.engines.endpoint import client, sampler
+from evaluator.engines.endpoint import client, sampler, threads
 from evaluator.installed import installed_versions
 from tests.support.mock_server import completion, mock_server
 from tests.support.paths import CHAT_MODEL, ROOT, require_vllm
@@ -150,6 +150,17 @@ def test_a_fault_that_will_not_pass_has_its_own_message_at_once(project, server,
     result = project.run("--concurrency=1")
     assert_refused(result, phrase)
     assert (len(server.bodies), KEY in result.output) == (1, False)
+
+
+def test_the_time_in_which_threads_start_counts(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(threads, "perf_counter", lambda: clock[0])
+
+    def work(task, generate):
+        clock[0] += 5
+        yield task
+
+    assert list(threads.side_by_side(["a"], work, None, 64)) == [("a", 5)]
 
 
 def test_it_needs_no_torch(project, server):

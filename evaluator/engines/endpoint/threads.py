@@ -65,10 +65,10 @@ def side_by_side(
 
     # With more tasks begun than requests allowed, a sender never waits for its next one.
     in_order, working = threading.Lock(), min(concurrency + concurrency // 4, len(tasks))
+    last = perf_counter()  # The first threads are at work while the others start.
     for target in [do_each] * working + [send_each] * concurrency:
         threading.Thread(target=target, name="request", daemon=True).start()
     try:
-        last = perf_counter()
         while working:
             try:
                 done = results.get(timeout=_POLL_SECONDS)
