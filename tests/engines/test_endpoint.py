@@ -84,6 +84,19 @@ def test_a_chat_keeps_its_reasoning_and_unknown_counts_are_null(project, server)
     assert server.bodies[0]["messages"][0] == {"role": "system", "content": "Hi."}
 
 
+@pytest.mark.parametrize(
+    ("content", "reason", "status", "tokens"), [("5", "stop", "closed", 8), ("", "length", "unclosed", 11)]
+)
+def test_a_thought_that_the_server_only_counts(project, server, content, reason, status, tokens):
+    usage = {"completion_tokens": 11, "completion_tokens_details": {"reasoning_tokens": 8}}
+    server.reply = lambda body: (
+        completion(body, message={"content": content}, finish_reason=reason) | {"usage": usage}
+    )
+    rows = project.rows("--set=prompt.chat_template=true")
+    assert set(rows.select("thinking_status", "thinking_tokens").rows()) == {(status, tokens)}
+    assert rows["correct"].sum() == len(content)
+
+
 def test_methods_work_and_one_that_needs_what_the_server_lacks_is_refused(project, server):
     sampled = {"engine": "openai", "do_sample": True, "samples": 3}
     refine = {

@@ -125,13 +125,15 @@ class ServedSampler:
         content, thought = content_text(message.get("content")), thought_of(message)
         if not isinstance(content, str) and (content is not None or not (thought or reason == "length")):
             raise TypeError
-        text = self._thinking.joined(thought, content or "", is_cut_off=reason == "length")
-        text = text.encode(errors="replace").decode()  # JSON can spell half of a surrogate pair.
         counts = usage.get("prompt_tokens"), usage.get("completion_tokens")
         spent, made, thinking = (
             count if type(count) is int and count > 0 else None
             for count in (*counts, (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
         )
+        if thinking and not thought and self._thinking.opening not in (content or ""):
+            thought = "\n"  # The server counts a thought that it does not show.
+        text = self._thinking.joined(thought, content or "", is_cut_off=reason == "length")
+        text = text.encode(errors="replace").decode()  # JSON can spell half of a surrogate pair.
         return Completion(
             text, reason, prompt_sha256, spent, made, self._mean_logprob(choice), thinking_tokens=thinking
         )
