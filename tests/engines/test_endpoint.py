@@ -176,6 +176,18 @@ def test_the_time_in_which_threads_start_counts(monkeypatch):
     assert list(threads.side_by_side(["a"], work, None, 64)) == [("a", 5)]
 
 
+@pytest.mark.parametrize("rest", [":PORT/v1", ":99999/v1", ":{port}/v1 x", ":{port}/v1#chat"])
+def test_a_mistyped_address_is_refused(project, server, rest):
+    address = "http://127.0.0.1" + rest.format(port=server.server_port)
+    assert_refused(project.run("--base-url", address), "not well formed")
+
+
+def test_a_redirect_is_named_and_not_followed(project, server):
+    server.reply = lambda body: (307, {}, {"Location": f"{server.url}/completions"})
+    assert_refused(project.run("--concurrency=1"), "redirects")
+    assert len(server.bodies) == 1
+
+
 def test_it_needs_no_torch(project, server):
     code = "import sys, evaluator; evaluator.run(sys.argv[1]); assert not {'torch', 'transformers'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code, project.contract], check=True)

@@ -29,6 +29,14 @@ class ServerRequest:
             raise InputError(f"--concurrency is {self.concurrency}. Give 1 to 1,024.")
 
 
+def _is_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return bool(parts.hostname) and parts.port != 0 and not re.search(r"[\s#]", url)
+    except ValueError:
+        return False
+
+
 class Client:
     """Each thread has a connection of its own, as one pool spends time on all of them for each request."""
 
@@ -43,6 +51,8 @@ class Client:
             raise InputError(
                 "the server's address has a user or a query. Put the key in OPENAI_API_KEY instead."
             )
+        if not _is_address(url):
+            raise InputError("the server's address is not well formed. Write it as http://127.0.0.1:8000/v1.")
         if find_spec("openai") is None:
             raise EngineError("openai is not installed. Install the openai extra.")
         self.url, self._key = url, os.environ.get("OPENAI_API_KEY", "").strip()
@@ -62,6 +72,8 @@ class Client:
             if isinstance(error, openai.APIStatusError) and error.status_code != 401:
                 return {}
             raise self._explained(error, "") from None
+        except ValueError:  # The reply is not JSON.
+            return {}
         found = entries.get("data") if isinstance(entries, dict) else None
         models = {str(each.get("id")): each for each in found or () if isinstance(each, dict)}
         self._names = list(models)
@@ -123,6 +135,10 @@ class Client:
             return InputError(
                 f"a prompt is too long for the server's context ({said}). "
                 "Lower generation.max_new_tokens, or shorten the prompt."
+            )
+        if status is not None and status < 400:
+            return InputError(
+                f"{self.url} redirects (status {status}), which is not followed. Give the address that it leads to."
             )
         if status is not None and status < 500 and status not in (408, 409, 429):
             return InputError(
