@@ -1,5 +1,6 @@
 """A training job's starting model and checkpoints, as plans."""
 
+import filecmp
 import json
 import logging
 import re
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from evaluator.contract.document import load_contract
-from evaluator.contract.model_pin import ADAPTER_FILES, WEIGHT_FILES, folder_pin, read_config
+from evaluator.contract.model_pin import ADAPTER_FILES, read_config
 from evaluator.contract.weight_files import has_whole_weights
 from evaluator.errors import EvaluatorError, InputError
 from evaluator.runner.plan import Plan, make_plan
@@ -95,8 +96,9 @@ def _checkpoints(folder: Path) -> dict[int, Path]:
             )
     for final in finals:
         last = max(found, default=0)
-        if last in found and folder_pin(final, WEIGHT_FILES) == folder_pin(found[last], WEIGHT_FILES):
-            log.info("%s is passed over: it has the weights of %s.", final, found[last])
+        # A trainer may end by loading its best checkpoint, which need not be the last.
+        if twin := next((each for each in found.values() if _have_same_weights(final, each)), None):
+            log.info("%s is passed over: it has the weights of %s.", final, twin)
             continue
         step = (_json(final / "trainer_state.json") or _json(folder / "trainer_state.json")).get(
             "global_step"
@@ -106,6 +108,12 @@ def _checkpoints(folder: Path) -> dict[int, Path]:
             log.info("%s names no later step than the checkpoints, so it is listed as step %d.", final, step)
         found[step] = final
     return found
+
+
+def _have_same_weights(first: Path, second: Path) -> bool:
+    names = {file.name for folder in (first, second) for file in folder.glob("*.safetensors")}
+    same, _, _ = filecmp.cmpfiles(first, second, names, shallow=False)
+    return len(same) == len(names)
 
 
 def _json(path: Path) -> dict[str, Any]:

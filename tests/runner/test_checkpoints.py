@@ -94,6 +94,12 @@ def test_a_model_of_another_shape_is_not_step_0(project, script):
     ) == ([5], True)
 
 
+def test_a_final_folder_with_an_earlier_steps_weights_is_no_later_step(project, script):
+    _, last, _ = (checkpoint(project, name) for name in ("checkpoint-5", "checkpoint-9", "final"))
+    (last / "model.safetensors").write_bytes((last / "model.safetensors").read_bytes()[:-1] + b"1")
+    assert [step["checkpoint_step"] for step in project.summary("--checkpoints", "job")] == [0, 5, 9]
+
+
 def test_a_folder_with_no_checkpoint(project):
     assert_refused(project.run("--checkpoints", "."), "has no checkpoint")
 
