@@ -17,6 +17,8 @@ from evaluator.errors import EvaluatorError, InputError
 from evaluator.runner.plan import Plan, make_plan
 
 _STEP = re.compile(r"(?!tmp|\.).*?([0-9]{1,18})")  # Trainers write into tmp-checkpoint-N first.
+# A name may end in a decimal, a dtype, a version or a seed.
+_OTHER_NUMBER = re.compile(r"(?:[0-9]\.|(?<![a-z])(?:b?f|fp|int|b?float|v|seed[-_=]?))[0-9]+$", re.IGNORECASE)
 _FINAL = re.compile(r"final(?:[-_](?:model|checkpoint))?|checkpoint[-_]final", re.IGNORECASE)
 _SHAPE = ("model_type", "hidden_size", "num_hidden_layers")
 
@@ -78,7 +80,7 @@ def _checkpoints(folder: Path) -> dict[int, Path]:
     found: dict[int, Path] = {}
     finals = []
     for path in sorted(filter(Path.is_dir, folder.iterdir())):
-        named = _STEP.fullmatch(path.name)
+        named = None if _OTHER_NUMBER.search(path.name) else _STEP.fullmatch(path.name)
         if not (named or _FINAL.fullmatch(path.name)):
             why = (
                 "it is still being written"
@@ -94,6 +96,12 @@ def _checkpoints(folder: Path) -> dict[int, Path]:
             raise InputError(
                 f"--checkpoints: {found[int(named[1])]} and {path} are the same step. Move one away."
             )
+    if (found or finals) and has_whole_weights(folder):
+        log.info(
+            "The model in %s itself is passed over: only folders count. Save it as %s.",
+            folder,
+            folder / "final",
+        )
     for final in finals:
         last = max(found, default=0)
         # A trainer may end by loading its best checkpoint, which need not be the last.

@@ -100,6 +100,16 @@ def test_a_final_folder_with_an_earlier_steps_weights_is_no_later_step(project, 
     assert [step["checkpoint_step"] for step in project.summary("--checkpoints", "job")] == [0, 5, 9]
 
 
+def test_only_a_step_is_read_as_a_step(project, script):
+    others = ("merged-bf16", "checkpoint-7-int8", "final_v2", "epoch-1.5", "best-seed42")
+    for name in ("global_step7", *others):
+        checkpoint(project, name)
+    shutil.copy(project.model / "model.safetensors", "job")
+    result = project.run("--checkpoints", "job", "--json")
+    assert [step["checkpoint_step"] for step in json.loads(result.stdout)] == [0, 7]
+    assert all(f"{name} is passed over" in result.stderr for name in (*others, "job itself"))
+
+
 def test_a_folder_with_no_checkpoint(project):
     assert_refused(project.run("--checkpoints", "."), "has no checkpoint")
 
