@@ -10,8 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from evaluator.contract.document import load_contract
+from evaluator.contract.document import load_contract, only_cell
 from evaluator.contract.model_pin import ADAPTER_FILES, read_config
+from evaluator.contract.overrides import with_overrides
 from evaluator.contract.weight_files import has_whole_weights
 from evaluator.errors import EvaluatorError, InputError
 from evaluator.runner.plan import Plan, make_plan
@@ -29,6 +30,9 @@ def checkpoint_plans(
     path: Path, overrides: Mapping[str, object], folder: Path, *, may_be_early: bool
 ) -> list[Plan]:
     """With `may_be_early`, a job that has saved nothing yet has only its starting model."""
+    generation = with_overrides(only_cell(path).values, overrides).get("generation")
+    if isinstance(generation, dict) and generation.get("engine") == "openai":
+        raise InputError("--checkpoints: a server does not have the checkpoints. Use a local engine.")
     checkpoints = _checkpoints(folder) if folder.is_dir() else {}
     if may_be_early and not folder.is_dir():
         log.info("--checkpoints: there is no folder %s yet.", folder)
@@ -51,11 +55,13 @@ def checkpoint_plans(
 
 
 def with_checkpoint(overrides: Mapping[str, object], checkpoint: Path) -> dict[str, object]:
-    """A whole checkpoint takes the place of the contract's model, and an adapter is put on it."""
+    """A whole checkpoint takes the place of the contract's model and adapter. An adapter is put on that model."""
     if (checkpoint / ADAPTER_FILES[0]).exists():
-        return {**overrides, "model.adapter": str(checkpoint)}
+        return {**overrides, "model.adapter": str(checkpoint), "model.adapter_revision": None}
     return {key: value for key, value in overrides.items() if key != "model.revision"} | {
-        "model.id": str(checkpoint)
+        "model.id": str(checkpoint),
+        "model.adapter": None,
+        "model.adapter_revision": None,
     }
 
 

@@ -1,14 +1,17 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
 import pytest
 
 from evaluator import load_results
+from evaluator.contract.model_pin import ADAPTER_FILES
 from evaluator.engines.local import service
 from evaluator.engines.local.environment import inspect_machine
 from evaluator.engines.local.hardware import DeviceRequest
+from evaluator.runner.checkpoints import checkpoint_plans
 from tests.support.models import save_adapter
 from tests.support.own_splits import build
 from tests.support.project import assert_refused, cli, cli_json
@@ -108,6 +111,21 @@ def test_only_a_step_is_read_as_a_step(project, script):
     result = project.run("--checkpoints", "job", "--json")
     assert [step["checkpoint_step"] for step in json.loads(result.stdout)] == [0, 7]
     assert all(f"{name} is passed over" in result.stderr for name in (*others, "job itself"))
+
+
+def test_a_whole_checkpoint_does_not_get_the_contracts_adapter(project):
+    Path("lora").mkdir()
+    for name in ADAPTER_FILES:
+        Path("lora", name).write_text("{}")
+    project.write(model={"adapter": "lora"})
+    checkpoint(project, "checkpoint-5")
+    plans = checkpoint_plans(project.contract, {}, Path("job"), may_be_early=False)
+    assert [plan.contract.model.adapter for plan in plans] == [str(Path("lora").resolve()), None]
+
+
+def test_a_server_is_not_taken_for_the_checkpoints(project):
+    checkpoint(project, "checkpoint-5")
+    assert_refused(project.run("--checkpoints=job", "--set=generation.engine=openai"), "Use a local engine")
 
 
 def test_a_folder_with_no_checkpoint(project):
