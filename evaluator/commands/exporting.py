@@ -37,12 +37,20 @@ def export_problems(path: Path, overrides: Mapping[str, object], target: Path | 
             "These include validation problems. A model trained on them can no longer be judged by them."
         )
     prompt = plan.contract.prompt
+    if prompt.chat_template and prompt.prefill:
+        log.warning(
+            "TRL's GRPOTrainer starts a new message after a chat's prefill. Leave prompt.prefill out for it."
+        )
+    if prompt.chat_template_kwargs:
+        log.warning("TRL's GRPOTrainer ignores the column chat_template_kwargs. Give them to GRPOConfig too.")
+    prefill = {"prefill": prompt.prefill} if prompt.prefill and not prompt.chat_template else {}
     rows = [
         {
             "row_id": problem.row_id,
             "problem": problem.text,
             "answer": problem.reference,
             **trainer_prompt(prompt, plan.render(problem.text), prompt.prefill or ""),
+            **prefill,
         }
         for problem in plan.problems
     ]

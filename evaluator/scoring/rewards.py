@@ -59,10 +59,14 @@ class _Reward:
             raise ValueError(
                 f"{len(completions)} completions but {len(references)} answers. Give one for each."
             )
-        prompts = columns.get("prompts") or ()
+        prompts, prefills = columns.get("prompts") or (), columns.get("prefill")
         rewards = []
         for index, (completion, reference) in enumerate(zip(completions, references, strict=True)):
             rules = self._rules_after(prompts[index]) if len(prompts) == len(completions) else self.rules
+            if prefills is not None and prefills[index] and not rules.prefill:
+                rules = replace(
+                    self.rules, prefill=prefills[index]
+                )  # Plain text does not show where it begins.
             text = _text_of(completion, rules.thought)
             scored = score(text, _answer(reference, is_solution=name == "solution"), rules)
             shape = self.format * scored.strict_format_valid + self.thought * rules.thought.is_one_thought(

@@ -7,6 +7,7 @@ import pytest
 from evaluator import make_reward, reward, score_output, verify
 from evaluator.scoring import rewards
 from tests.support.paths import real_file
+from tests.support.project import cli
 
 COMPLETIONS = ["\\boxed{5}", "So $\\boxed{5}$.", "It is 5", "\\boxed{6}", "\\boxed{ANSWER}"]
 
@@ -90,3 +91,14 @@ def test_compute_score_takes_what_verl_passes():
     assert compute_score(**given, ground_truth="0.33", reward_router_address=None) == 1.0
     assert compute_score(**given, ground_truth="1/3") == 0.0
     assert compute_score(**given, ground_truth="1/3", tolerance="rounded", correct=2) == 2.0
+
+
+@pytest.mark.parametrize(
+    ("prefill", "right", "wrong"),
+    [(" \\boxed{", "0}", "1}"), ("<think>\nOkay,", "</think>\\boxed{0}", "\\boxed{0}")],
+)
+def test_an_exported_prefill_is_scored_with_the_completion(project, prefill, right, wrong):
+    exported = cli("splits", "export", "--contract", project.write(prompt={"prefill": prefill}))
+    row = json.loads(exported.stdout.splitlines()[0])
+    columns = {key: [value] * 2 for key, value in row.items()}
+    assert reward([right, wrong], prompts=columns.pop("prompt"), **columns) == [1.0, 0.0]
