@@ -26,7 +26,13 @@ def nightly() -> None:
 @nightly.command()
 @contract_arguments
 @_history_option
-@click.option("--step-minutes", default=60.0, show_default=True, help="A step that takes longer fails.")
+@click.option(
+    "--step-minutes",
+    default=60.0,
+    type=click.FloatRange(0, 1e6, min_open=True),
+    show_default=True,
+    help="A step that takes longer fails.",
+)
 @click.option("--replay-batches", default=2, show_default=True, type=click.IntRange(1))
 @click.option(
     "--set",
@@ -39,6 +45,7 @@ def nightly() -> None:
 @click.option("--tensor-parallel", type=int)
 @click.option("--replicas", type=int)
 @click.option("--ray-address")
+@click.option("--concurrency", type=int)
 @click.option("--trust-scorer", is_flag=True)
 @click.option("--min-accuracy", type=click.FloatRange(0, 1))
 @click.option("--max-token-increase", type=click.FloatRange(0))

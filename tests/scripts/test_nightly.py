@@ -87,6 +87,19 @@ def test_a_sweep_shares_an_engine_and_a_contract_that_cannot_start_stops_no_othe
     )
 
 
+def test_a_servers_concurrency_reaches_the_run(project, monkeypatch):
+    steps = []
+
+    def refused(minutes, *words):
+        steps.append(words)
+        raise night.StepFailed("no server")
+
+    monkeypatch.setattr(night, "run_step", refused)
+    cli("nightly", "run", project.contract, "--set=generation.engine=openai", "--concurrency=2")
+    assert [(words[0], "--concurrency=2" in words) for words in steps] == [("run", True)]
+    assert cli("nightly", "run", project.contract, "--step-minutes=0").exit_code == 2
+
+
 def test_the_workflows_pass_actionlint():
     if shutil.which("actionlint") is None:
         lacking("needs actionlint on the PATH")

@@ -22,7 +22,7 @@ from evaluator.store.folder import RunFolder, readable_runs
 
 _DEFAULTS = ("baseline.toml", "implicit_direct.toml", "boxed_direct.toml")
 _DEVICES = ("device", "gpu_memory", "tensor_parallel")
-_FOR_REPLAY = (*_DEVICES, "replicas", "ray_address")
+_FOR_REPLAY = (*_DEVICES, "replicas", "ray_address", "concurrency")
 _FOR_RUN = (*_FOR_REPLAY, "set", "trust_scorer")
 _FOR_GATE = ("min_accuracy", "max_token_increase", "max_slowdown")
 
