@@ -23,6 +23,9 @@ def read_values(path: Path) -> dict[str, Any]:
                 axis: {variant: anchored(keys, file.parent) for variant, keys in variants.items()}
                 for axis, variants in require_axes(layer["sweep"], str(file)).items()
             }
+            for axis, variants in values.get("sweep", {}).items():
+                for variant, keys in variants.items():
+                    variants[variant] = laid_over(keys, layer["sweep"].get(axis, {}).get(variant, {}))
         values = laid_over(values, layer)
     return values
 

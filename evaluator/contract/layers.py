@@ -1,6 +1,6 @@
 """Laying keys over a contract's, as `extends`, a sweep's variant and `--set` all do."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,14 @@ def laid_over(values: Mapping[str, Any], layer: Mapping[str, Any], *, is_file: b
     for name, key in list(_outdated(values, layer, is_file)):
         result[name].pop(key, None)
     _merge(result, layer)
+    return result
+
+
+def combined(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """Returns the layers as one, in which none has dropped a key of another."""
+    result: dict[str, Any] = {}
+    for layer in layers:
+        _merge(result, layer)
     return result
 
 

@@ -6,7 +6,7 @@ from itertools import combinations, product
 from math import prod
 from typing import Any, NamedTuple
 
-from evaluator.contract.layers import dotted_keys, laid_over
+from evaluator.contract.layers import combined, dotted_keys, laid_over
 from evaluator.contract.schema import SOURCES
 from evaluator.errors import InputError
 
@@ -71,9 +71,8 @@ def cells_of(values: Mapping[str, Any], where: str) -> list[Cell]:
     across = {axis for axis in axes if keys[axis] and _is_across(keys[axis])}
     cells = []
     for position, variants in enumerate(product(*axes.values())):
-        merged, chosen = base, dict(zip(axes, variants, strict=True))
-        for axis, variant in chosen.items():
-            merged = laid_over(merged, axes[axis][variant])
+        chosen = dict(zip(axes, variants, strict=True))
+        merged = laid_over(base, combined(axes[axis][variant] for axis, variant in chosen.items()))
         row, column = ([chosen[axis] for axis in axes if (axis in across) == side] for side in (False, True))
         cells.append(Cell(merged, variants, Place(str(base.get("name")), position, row, column)))
     return cells
