@@ -1,7 +1,7 @@
 """A sweep: every combination of one variant from each axis."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import combinations, product
 from math import prod
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from evaluator.contract.schema import SOURCES
 from evaluator.errors import InputError
 
 MOST_CELLS = 500
+_SOURCE_KEYS = {f"data.{source}" for source in SOURCES}
 _TABLES = ("model", "data", "prompt", "generation", "strategy", "scoring")
 
 
@@ -27,6 +28,7 @@ class Cell(NamedTuple):
     values: dict[str, Any]
     variants: tuple[str, ...] = ()
     place: Place | None = None
+    axes: Mapping[str, Mapping[str, Mapping[str, Any]]] = {}  # These are all the axes of its sweep.
 
 
 def require_axes(axes: object, where: str) -> dict[str, dict[str, dict[str, Any]]]:
@@ -74,8 +76,22 @@ def cells_of(values: Mapping[str, Any], where: str) -> list[Cell]:
         chosen = dict(zip(axes, variants, strict=True))
         merged = laid_over(base, combined(axes[axis][variant] for axis, variant in chosen.items()))
         row, column = ([chosen[axis] for axis in axes if (axis in across) == side] for side in (False, True))
-        cells.append(Cell(merged, variants, Place(str(base.get("name")), position, row, column)))
+        cells.append(Cell(merged, variants, Place(str(base.get("name")), position, row, column), axes))
     return cells
+
+
+def require_true_names(cell: Cell, overrides: Collection[str], where: str) -> None:
+    """Refuses an override of what an axis varies: its models, its problems, or its only keys."""
+    for axis, variants in cell.axes.items():
+        keys = {key for layer in variants.values() for key in dotted_keys(layer)}
+        defining = keys if keys.issubset(overrides) else keys & {"model.id", "model.adapter"}
+        if keys & _SOURCE_KEYS:
+            defining |= _SOURCE_KEYS
+        if len(variants) > 1 and (replaced := defining.intersection(overrides)):
+            raise InputError(
+                f"{where}: --set {min(replaced)} replaces what the axis {axis} varies, so its cells would not be "
+                "what their names say. Change the axis, or run a contract that is no sweep."
+            )
 
 
 def _is_across(keys: set[str]) -> bool:
@@ -84,11 +100,10 @@ def _is_across(keys: set[str]) -> bool:
 
 
 def _require_no_clash(keys: Mapping[str, set[str]], where: str) -> None:
-    sources = {f"data.{source}" for source in SOURCES}
     for first, second in combinations(keys, 2):
         shared = keys[first] & keys[second]
-        if keys[first] & sources and keys[second] & sources:
-            shared |= (keys[first] | keys[second]) & sources
+        if keys[first] & _SOURCE_KEYS and keys[second] & _SOURCE_KEYS:
+            shared |= (keys[first] | keys[second]) & _SOURCE_KEYS
         if shared:
             raise InputError(
                 f"{where}: the axes {first} and {second} clash, as both set {' or '.join(sorted(shared))}. "

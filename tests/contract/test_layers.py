@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from evaluator.contract.document import read_cells
+from evaluator.contract.document import read_cells, resolve
+from evaluator.errors import InputError
 from tests.support.paths import ROOT
 
 
@@ -30,3 +31,28 @@ def test_a_variant_that_is_given_another_model_loses_its_revision():
     parent = write('[sweep.model.tuned]\nmodel = { id = "a/b", revision = "1" }', "parent.toml")
     [cell] = read_cells(write('[sweep.model.tuned]\nmodel.id = "c/d"', parent=parent))
     assert cell.values["model"] == {"id": "c/d", "dtype": "bfloat16"}
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "axis"),
+    [("data.file", "mine.jsonl", "data"), ("model.id", "c/d", "model"), ("generation.seed", 3, "seed")],
+)
+def test_an_override_cannot_make_the_names_of_cells_untrue(key, value, axis):
+    path = write(
+        """
+        [sweep.data.validation]
+        [sweep.data.aime24]
+        data.benchmark = "aime24"
+        generation.max_new_tokens = 99
+        [sweep.model.base]
+        [sweep.model.tuned]
+        model = { id = "a/b", revision = "1" }
+        [sweep.seed.usual]
+        [sweep.seed.one]
+        generation.seed = 1
+        """
+    )
+    cell = read_cells(path)[0]
+    assert resolve(cell, path, {"generation.max_new_tokens": 8}).generation.max_new_tokens == 8
+    with pytest.raises(InputError, match=f"{key} replaces what the axis {axis} varies"):
+        resolve(cell, path, {key: value})
