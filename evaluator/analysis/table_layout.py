@@ -10,6 +10,7 @@ from evaluator.store.record import RunRecord
 
 def lay_out(records: Sequence[RunRecord], columns: Sequence[Hashable]) -> list[tuple[str, str]]:
     """Returns each run's row and column. `columns` has a key for each run's problems and scoring."""
+    columns = _kept_apart(records, columns)
     sweeps = {record.sweep["name"] for record in records if record.sweep}
     loose = [index for index, record in enumerate(records) if not record.sweep]
     names = dict(zip(loose, _by_name([records[i] for i in loose], [columns[i] for i in loose]), strict=True))
@@ -31,6 +32,18 @@ def lay_out(records: Sequence[RunRecord], columns: Sequence[Hashable]) -> list[t
         (row if shared[row, column] == 1 else record.run_id, headings[column])
         for (row, column), record in zip(labels, records, strict=True)
     ]
+
+
+def _kept_apart(records: Sequence[RunRecord], columns: Sequence[Hashable]) -> list[Hashable]:
+    """Two columns of a sweep may have the same problems and scoring, as a greedy and a sampled AIME do."""
+    firsts: dict[Hashable, list[str]] = {}
+    apart = list(columns)
+    for index, record in enumerate(records):
+        if place := record.sweep:
+            first = firsts.setdefault((place["name"], columns[index]), place["column"])
+            if place["column"] != first:
+                apart[index] = (columns[index], *place["column"])
+    return apart
 
 
 def _model(record: RunRecord) -> str | None:

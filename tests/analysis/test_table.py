@@ -147,3 +147,23 @@ def test_a_comparison_of_three_opens_with_a_ranking(grid):
         "m.base.easy",
         "m.broken.easy",
     ]
+
+
+def test_a_sweep_keeps_two_columns_that_have_the_same_problems(project, script):
+    Path("twice.toml").write_text(
+        """
+        extends = "trial.toml"
+        name = "twice"
+        [sweep.seed.usual]
+        [sweep.seed.one]
+        generation.seed = 1
+        [sweep.data.greedy]
+        [sweep.data.sampled]
+        data.file = "problems.jsonl"
+        generation = { do_sample = true, samples = 2 }
+        """
+    )
+    cli_json("run", "twice.toml")
+    table = table_runs("twice")
+    assert (table["rows"], table["columns"]) == (["usual", "one"], ["greedy", "sampled"])
+    assert [cell["measure"] for cell in table["cells"]] == ["pass@1", "avg@2"] * 2
