@@ -25,7 +25,8 @@ def lay_out(records: Sequence[RunRecord], columns: Sequence[Hashable]) -> list[t
     labels = []
     for row, column, record in zip(rows, columns, records, strict=True):
         if models[row] > 1 and record.model_id:
-            row = f"{row} ({(record.model_revision or record.model_id).removeprefix('sha256:')[:12]})"
+            revision = (record.model_revision or "").removeprefix("sha256:")[:12]
+            row = f"{row} ({revision or record.model_id})"
         labels.append((row, column))
     shared = Counter(labels)
     return [

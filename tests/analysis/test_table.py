@@ -167,3 +167,11 @@ def test_a_sweep_keeps_two_columns_that_have_the_same_problems(project, script):
     table = table_runs("twice")
     assert (table["rows"], table["columns"]) == (["usual", "one"], ["greedy", "sampled"])
     assert [cell["measure"] for cell in table["cells"]] == ["pass@1", "avg@2"] * 2
+
+
+def test_two_models_under_one_name_never_share_a_row():
+    runs = [
+        imported(f"m.{topic}", topic, [1], f"--set=model.id=Qwen/Qwen2.5-{size}")["run"]
+        for topic, size in (("easy", "3B"), ("hard", "7B"))
+    ]
+    assert table_runs(runs)["rows"] == ["m (Qwen/Qwen2.5-3B)", "m (Qwen/Qwen2.5-7B)"]
