@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 from typing import Any, Self
 
@@ -151,10 +152,13 @@ def build_table(folders: Sequence[RunFolder], baseline: str | None = None) -> di
 
 def _baseline_row(given: str, placed: dict[tuple[str, str], Scores]) -> str:
     """A row is given by its own name, or by that of one of its runs."""
-    for (row, _), run in placed.items():
-        if given in (row, run.record.contract, run.record.run_id, str(run.folder.path)):
-            return row
     rows = list(dict.fromkeys(row for row, _ in placed))
+    if given in rows:
+        return given
+    for (row, _), run in placed.items():
+        is_folder = Path(given).resolve() == run.folder.path.resolve()
+        if is_folder or given in (run.record.contract, run.record.run_id):
+            return row
     raise InputError(f"--baseline: the table has no row {given!r}. Its rows are: {listed(rows, most=10)}.")
 
 

@@ -175,3 +175,10 @@ def test_two_models_under_one_name_never_share_a_row():
         for topic, size in (("easy", "3B"), ("hard", "7B"))
     ]
     assert table_runs(runs)["rows"] == ["m (Qwen/Qwen2.5-3B)", "m (Qwen/Qwen2.5-7B)"]
+
+
+def test_the_baseline_may_be_any_path_to_a_run():
+    imported("first", "sums", [1])
+    folder = Path(imported("second", "sums", [0])["run"])
+    for given in (f"{folder}/", folder.resolve()):
+        assert table_runs("first", "second", baseline=given)["baseline"] == "second"
