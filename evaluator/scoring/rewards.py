@@ -62,11 +62,10 @@ class _Reward:
         prompts, prefills = columns.get("prompts") or (), columns.get("prefill")
         rewards = []
         for index, (completion, reference) in enumerate(zip(completions, references, strict=True)):
-            rules = self._rules_after(prompts[index]) if len(prompts) == len(completions) else self.rules
-            if prefills is not None and prefills[index] and not rules.prefill:
-                rules = replace(
-                    self.rules, prefill=prefills[index]
-                )  # Plain text does not show where it begins.
+            rules = self._rules_after(
+                prompts[index] if len(prompts) == len(completions) else "",
+                self.rules.prefill or ("" if prefills is None else prefills[index] or ""),
+            )
             text = _text_of(completion, rules.thought)
             scored = score(text, _answer(reference, is_solution=name == "solution"), rules)
             shape = self.format * scored.strict_format_valid + self.thought * rules.thought.is_one_thought(
@@ -75,15 +74,15 @@ class _Reward:
             rewards.append(self.correct * scored.correct + shape)
         return rewards
 
-    def _rules_after(self, prompt: TextOrChat) -> ScoringRules:
+    def _rules_after(self, prompt: TextOrChat, prefill: str) -> ScoringRules:
         """A prompt may open the thought, and a chat may end in the start of the model's reply."""
-        if self.rules.prefill:
-            return self.rules
         if isinstance(prompt, str):
-            return replace(self.rules, opens_thought=self.rules.thought.opened_by(prompt))
-        if prompt and prompt[-1].get("role") == "assistant":
-            return replace(self.rules, prefill=content_text(prompt[-1].get("content")) or "")
-        return self.rules
+            is_opened = self.rules.thought.opened_by(prompt.removesuffix(prefill))
+            is_opened = is_opened and self.rules.thought.opening not in prefill
+            return replace(self.rules, opens_thought=is_opened, prefill=prefill)
+        if not prefill and prompt and prompt[-1].get("role") == "assistant":
+            prefill = content_text(prompt[-1].get("content")) or ""
+        return replace(self.rules, prefill=prefill)
 
 
 def make_reward(

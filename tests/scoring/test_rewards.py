@@ -102,3 +102,10 @@ def test_an_exported_prefill_is_scored_with_the_completion(project, prefill, rig
     row = json.loads(exported.stdout.splitlines()[0])
     columns = {key: [value] * 2 for key, value in row.items()}
     assert reward([right, wrong], prompts=columns.pop("prompt"), **columns) == [1.0, 0.0]
+
+
+def test_a_prompt_opens_the_thought_also_before_a_prefill():
+    outputs = ["\\boxed{5}", "</think>\\boxed{5}"]
+    assert make_reward(prefill="So")(outputs, [5, 5], prompts=["Q <think>\nSo"] * 2) == [0.0, 1.0]
+    shaped = make_reward(prefill="<think>", thought=1)
+    assert shaped(["a</think>\\boxed{5}"], [5], prompts=["Q <think>\n"]) == [2.0]
