@@ -4,6 +4,7 @@ import inspect
 import logging
 import os
 import random
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -14,6 +15,7 @@ import numpy as np
 
 from evaluator.analysis.table import Scores, paired_difference
 from evaluator.api import Run, Session
+from evaluator.contract.model_pin import ADAPTER_FILES
 from evaluator.contract.overrides import plain_overrides
 from evaluator.errors import EngineError, InputError, first_line, listed
 from evaluator.runner.checkpoints import with_checkpoint
@@ -66,6 +68,8 @@ class EvaluatorCallback:
         self.runs = {}
         if state.global_step == 0:
             with self._harmless(0):  # Sharded weights are gathered, so every process takes part.
+                if state.is_world_process_zero:  # An earlier job's files would mix with the new ones.
+                    shutil.rmtree(start, ignore_errors=True)
                 trainer.save_model(str(start), _internal_call=True)
         if not state.is_world_process_zero:
             return
@@ -89,6 +93,8 @@ class EvaluatorCallback:
     def _evaluate(self, trainer: Any, folder: Path, step: int, *, is_logged: bool | None) -> None:
         """With `is_logged` as None, the figures are logged only if their run was not complete before."""
         with self._harmless(step):
+            if (folder / ADAPTER_FILES[0]).exists() and not _has_adapter(trainer.model):
+                raise InputError(f"{folder} also holds an earlier job's adapter. Train into an empty folder.")
             earlier = (
                 {each.path for each, _ in readable_runs(self._out) if each.is_complete}
                 if is_logged is None
@@ -116,7 +122,7 @@ class EvaluatorCallback:
         """An adapter belongs on the model that it is trained on, whichever the contract names."""
         config = getattr(model, "config", None)
         name = getattr(config, "name_or_path", "")
-        if not hasattr(model, "peft_config") or not name or name == self._contract.model.id:
+        if not _has_adapter(model) or not name or name == self._contract.model.id:
             return self._overrides
         keys = {key: value for key, value in self._overrides.items() if key != "model.revision"} | {
             "model.id": name
@@ -173,6 +179,10 @@ def _as_trainer_callback(kind: type) -> Any:
             "EvaluatorCallback needs transformers. Install the transformers or vllm extra."
         ) from error
     return kind if issubclass(kind, TrainerCallback) else type(kind.__name__, (kind, TrainerCallback), {})
+
+
+def _has_adapter(model: Any) -> bool:
+    return hasattr(model, "peft_config")
 
 
 def _checkpoint(args: Any, state: Any) -> Path:

@@ -1,0 +1,40 @@
+"""The callback's steps, with a stand-in for the trainer and a scripted engine."""
+
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from evaluator import callback
+
+ARGS = SimpleNamespace(output_dir="job", save_strategy="steps")
+
+
+def at(step):
+    return SimpleNamespace(global_step=step, is_world_process_zero=True)
+
+
+@pytest.fixture
+def watcher(project, script, monkeypatch):
+    pytest.importorskip("torch")
+
+    def save(folder, **_):
+        shutil.copytree(project.model, folder, dirs_exist_ok=True)
+
+    monkeypatch.setattr(callback, "_calling_trainer", lambda: SimpleNamespace(model=None, save_model=save))
+    monkeypatch.setattr(callback, "_log", lambda trainer, figures: None)
+    save("job/checkpoint-2")
+    made = callback.EvaluatorCallback(project.contract)
+    yield made
+    made.on_train_end(ARGS, at(2), None)
+
+
+def test_an_earlier_jobs_adapter_is_not_evaluated(watcher, caplog):
+    for name in ("_step-0", "checkpoint-2"):
+        Path("job", name).mkdir(exist_ok=True)
+        Path("job", name, "adapter_config.json").write_text("{}")
+    watcher.on_train_begin(ARGS, at(0), None)
+    watcher.on_save(ARGS, at(2), None)
+    assert {step: Path(run.summary["model_id"]).name for step, run in watcher.runs.items()} == {0: "_step-0"}
+    assert "earlier job's adapter" in caplog.text
