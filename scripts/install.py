@@ -19,6 +19,7 @@ VENV = ROOT / ".venv"
 STAMP = VENV / "installed"
 STARTED = time.monotonic()
 PROGRESS_SECONDS = 5
+PIP_STEP = re.compile(r"^(?:Collecting|Downloading|Installing) .*", re.MULTILINE)
 
 ENGINES = {
     "gpu": "vLLM's official build, for an NVIDIA GPU",
@@ -145,7 +146,7 @@ def requirements_of(wheel: Path) -> list[str]:
 
 
 def run_pip(*arguments: str) -> tuple[int, str]:
-    """Returns pip's status and all that it said. Meanwhile it shows pip's latest line every few seconds."""
+    """Returns pip's status and all that it said. Meanwhile it shows pip's latest step every few seconds."""
     command = [str(VENV / "bin" / "python"), "-m", "pip", "--disable-pip-version-check", *arguments]
     with tempfile.TemporaryDirectory() as scratch:
         said = Path(scratch, "pip.log")
@@ -154,7 +155,7 @@ def run_pip(*arguments: str) -> tuple[int, str]:
                 try:
                     return process.wait(PROGRESS_SECONDS), said.read_text(errors="replace")
                 except subprocess.TimeoutExpired:
-                    latest = ["pip is starting", *said.read_text(errors="replace").strip().splitlines()][-1]
+                    latest = ["pip is starting", *PIP_STEP.findall(said.read_text(errors="replace"))][-1]
                     minutes, seconds = divmod(round(time.monotonic() - STARTED), 60)
                     print(f"  {minutes}:{seconds:02} {' '.join(latest.split())[:70]}", flush=True)
 
