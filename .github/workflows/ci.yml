@@ -30,3 +30,16 @@ jobs:
           path: ~/.cache/huggingface
           key: models-${{ hashFiles('tests/support/paths.py') }}
       - run: make test
+
+  newest-python:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.14"
+      - run: make setup
+      - run: .venv/bin/pytest -n 2 --dist worksteal -m "not model"
