@@ -15,6 +15,7 @@ import numpy as np
 
 from evaluator.analysis.table import Scores, paired_difference
 from evaluator.api import Run, Session
+from evaluator.contract.document import only_cell
 from evaluator.contract.model_pin import ADAPTER_FILES
 from evaluator.contract.overrides import plain_overrides
 from evaluator.errors import EngineError, InputError, first_line, listed
@@ -50,6 +51,7 @@ class EvaluatorCallback:
         trust_scorer: bool = False,
     ) -> None:
         self._path, self._overrides = Path(contract).absolute(), plain_overrides(overrides)
+        self._written = only_cell(self._path)
         plan = make_plan(self._path, self._overrides)
         if plan.sealed:
             raise InputError(
@@ -93,6 +95,10 @@ class EvaluatorCallback:
     def _evaluate(self, trainer: Any, folder: Path, step: int, *, is_logged: bool | None) -> None:
         """With `is_logged` as None, the figures are logged only if their run was not complete before."""
         with self._harmless(step):
+            if only_cell(self._path) != self._written:
+                raise InputError(
+                    f"{self._path} was edited, and all steps need the same rules. Undo the edit."
+                )
             if (folder / ADAPTER_FILES[0]).exists() and not _has_adapter(trainer.model):
                 raise InputError(f"{folder} also holds an earlier job's adapter. Train into an empty folder.")
             earlier = (

@@ -38,3 +38,13 @@ def test_an_earlier_jobs_adapter_is_not_evaluated(watcher, caplog):
     watcher.on_save(ARGS, at(2), None)
     assert {step: Path(run.summary["model_id"]).name for step, run in watcher.runs.items()} == {0: "_step-0"}
     assert "earlier job's adapter" in caplog.text
+
+
+def test_an_edit_of_the_contract_does_not_pass_for_training(watcher, project, caplog):
+    watcher.on_train_begin(ARGS, at(0), None)
+    project.write(generation={"max_new_tokens": 2})
+    watcher.on_save(ARGS, at(2), None)
+    assert (list(watcher.runs), "was edited" in caplog.text) == ([0], True)
+    project.write()
+    watcher.on_save(ARGS, at(2), None)
+    assert list(watcher.runs) == [0, 2]
