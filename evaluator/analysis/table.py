@@ -133,7 +133,6 @@ def build_table(folders: Sequence[RunFolder], baseline: str | None = None) -> di
                 cell |= {key: test[key] for key in ("difference", "p_value")}
             cells.append(cell)
     paired.judge([cell for cell in cells if cell["p_value"] is not None])
-    seals = {each["content_sha256"]: run for run in runs for each in run.record.sealed_sets}
     return {
         "rows": rows,
         "columns": columns,
@@ -142,12 +141,23 @@ def build_table(folders: Sequence[RunFolder], baseline: str | None = None) -> di
         "averages": [
             _average(row, [c for c in cells if c["row"] == row and c["status"] == "complete"]) for row in rows
         ],
-        "sealed_sets": [
-            each
-            for run in seals.values()
-            for each in sealed_sets(run.folder.path.absolute().parent, run.record)
-        ],
+        "sealed_sets": _sealed_sets(runs),
     }
+
+
+def _sealed_sets(runs: Sequence[Scores]) -> list[dict[str, Any]]:
+    """Returns each sealed set once. Where the runs hold different numbers of its problems, it has no count."""
+    held = [(each, run) for run in runs for each in run.record.sealed_sets]
+    found = {}
+    for run in {each["content_sha256"]: run for each, run in held}.values():
+        found |= {
+            each["content_sha256"]: each
+            for each in sealed_sets(run.folder.path.absolute().parent, run.record)
+        }
+    for each, _ in held:
+        if each["problems"] != found[each["content_sha256"]]["problems"]:
+            found[each["content_sha256"]]["problems"] = None
+    return list(found.values())
 
 
 def _baseline_row(given: str, placed: dict[tuple[str, str], Scores]) -> str:

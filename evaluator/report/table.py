@@ -7,7 +7,7 @@ from typing import Any
 
 from evaluator.report.document import Block, one_line
 from evaluator.report.latex import latex_text, tabular
-from evaluator.report.layout import WIDTH, number
+from evaluator.report.layout import WIDTH, counted, number
 from evaluator.report.summary import seal_notes
 
 Table = Mapping[str, Any]
@@ -161,7 +161,8 @@ def _notes(table: Table, marks: str = "Better, worse, or ~ for not enough eviden
     cells, notes = table["cells"], []
     if tests := sum(cell["verdict"] is not None for cell in cells):
         notes.append(
-            f"{marks} is against {table['baseline']}, by the paired test with Holm's correction over {tests} cells."
+            f"{marks} is against {table['baseline']}, by the paired test "
+            f"with Holm's correction over {counted(tests, 'cell')}."
         )
     if any((cell["measure"] or "").startswith("avg@") for cell in cells):
         notes.append(

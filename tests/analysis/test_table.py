@@ -1,4 +1,5 @@
 import csv
+import json
 import shutil
 import subprocess
 from pathlib import Path
@@ -182,3 +183,12 @@ def test_the_baseline_may_be_any_path_to_a_run():
     folder = Path(imported("second", "sums", [0])["run"])
     for given in (f"{folder}/", folder.resolve()):
         assert table_runs("first", "second", baseline=given)["baseline"] == "second"
+
+
+def test_a_seal_has_a_count_only_if_the_runs_agree_on_it():
+    for name, count in (("few", 2), ("many", 3)):
+        file = Path(imported(name, name, [1] * count)["run"], "run.json")
+        sealed = {"name": "test", "content_sha256": "0", "problems": count}
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"sealed_sets": [sealed]}))
+    assert [each["problems"] for each in table_runs("many")["sealed_sets"]] == [3]
+    assert "Some of these problems" in cli("table", "many", "few").stdout
