@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import polars as pl
 
 from evaluator.analysis.diagnostics import diagnose
+from evaluator.analysis.samples import problem_means
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.errors import InputError, shorten
 from evaluator.store.folder import RunFolder
@@ -49,13 +51,18 @@ def _entries(out: Path) -> Iterator[dict[str, Any]]:
                     .select(problems=pl.len(), correct=pl.col("correct").sum())
                 )
                 figures = counts.collect().row(0, named=True)
+                figures["samples"] = folder.scan().select((pl.col("role") == "answer").sum()).collect().item()
+                if figures["samples"] > figures["problems"]:
+                    figures["sample_accuracy"] = fmean(problem_means(folder.scan()))
         except InputError as error:
             yield {"run": str(folder.path), "status": "unreadable", "error": str(error)}
             continue
         yield {
             "run": str(folder.path),
             "status": "complete" if folder.is_complete else "partial",
-            **record.pick("contract", "created_at", "origin", "model_id", "split", "checkpoint_step"),
+            **record.pick(
+                "contract", "created_at", "origin", "model_id", "split", "checkpoint_step", "strategy"
+            ),
             **figures,
             "accuracy": figures["correct"] / figures["problems"] if figures["problems"] else None,
         }

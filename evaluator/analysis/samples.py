@@ -11,18 +11,17 @@ from evaluator.analysis.intervals import clustered_interval
 
 
 def sample_figures(rows: pl.LazyFrame, samples: int) -> dict[str, Any]:
-    means = (
-        row_means(rows)
-        .group_by(PROBLEM, maintain_order=True)
-        .agg(pl.col("mean").mean())
-        .collect()["mean"]
-        .to_list()
-    )
+    means = problem_means(rows)
     return {
         "pass_at_k": {str(k): chance for k, chance in pass_at_k(rows).items()},
         "sample_accuracy": fmean(means),
         "sample_accuracy_ci95": list(clustered_interval(means, samples)),
     }
+
+
+def problem_means(rows: pl.LazyFrame) -> list[float]:
+    means = row_means(rows).group_by(PROBLEM, maintain_order=True).agg(pl.col("mean").mean())
+    return means.collect()["mean"].to_list()
 
 
 def row_means(rows: pl.LazyFrame) -> pl.LazyFrame:

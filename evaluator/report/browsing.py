@@ -70,7 +70,7 @@ def runs_text(runs: Sequence[Mapping[str, Any]], out: Path) -> str:
     for run in runs:
         facts = [run["origin"] if run["status"] == "complete" else run["status"].upper(), run.get("error")]
         if run.get("accuracy") is not None:
-            facts.append(f"{run['correct']:,}/{run['problems']:,} = {run['accuracy']:.1%}")
+            facts.append(_score(run))
         step = run.get("checkpoint_step")
         facts += (
             run.get("model_id"),
@@ -82,3 +82,13 @@ def runs_text(runs: Sequence[Mapping[str, Any]], out: Path) -> str:
             one_line(", ".join(filter(None, facts))), WIDTH, initial_indent=" " * 6, subsequent_indent=" " * 6
         )
     return "\n".join(lines if runs else [*lines, "  There are none yet."])
+
+
+def _score(run: Mapping[str, Any]) -> str:
+    score = f"{run['correct']:,}/{run['problems']:,} = {run['accuracy']:.1%}"
+    if run["strategy"] != "single":
+        return f"{run['strategy']} {score}"
+    if "sample_accuracy" in run:
+        samples, odd = divmod(run["samples"], run["problems"])
+        return f"avg@{'k' if odd else samples} {run['sample_accuracy']:.1%}, first samples {score}"
+    return score

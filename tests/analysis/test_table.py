@@ -192,3 +192,11 @@ def test_a_seal_has_a_count_only_if_the_runs_agree_on_it():
         file.write_text(json.dumps(json.loads(file.read_text()) | {"sealed_sets": [sealed]}))
     assert [each["problems"] for each in table_runs("many")["sealed_sets"]] == [3]
     assert "Some of these problems" in cli("table", "many", "few").stdout
+
+
+def test_the_list_of_runs_names_its_measure():
+    imported("sampled", "sums", [[0, 1, 1, 1], [0, 0, 0, 1]])
+    cli_json("rescore", "sampled", "--set=strategy.kind=majority_vote")
+    listed = cli("runs").stdout
+    assert "avg@4 50.0%, first samples 0/2 = 0.0%" in listed
+    assert "majority_vote 1/2 = 50.0%" in listed
