@@ -67,3 +67,9 @@ def cost(summary: Mapping[str, Any]) -> dict[str, Any]:
     total = None if None in counts else sum(counts)
     per_correct = total / summary["correct"] if total is not None and summary["correct"] else None
     return {"total_tokens": total, "tokens_per_correct": per_correct}
+
+
+def per_answer(summary: Mapping[str, Any], key: str) -> float | None:
+    """Returns the tokens that one answer took: one sample's, or all of a problem's under a method that selects."""
+    answers = summary["samples" if summary["strategy"] == "single" else "problems"]
+    return None if summary[key] is None else summary[key] / answers

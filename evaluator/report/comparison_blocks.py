@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from evaluator.analysis.tables import per_answer
 from evaluator.errors import shorten
 from evaluator.report.document import Block
 from evaluator.report.layout import interval, number
@@ -63,7 +64,7 @@ def _ranking(comparisons: Sequence[Comparison]) -> Block:
             side["contract"],
             f"{side['accuracy']:.1%}",
             interval(side["accuracy_ci95"]),
-            number(side["output_tokens_mean"]),
+            number(per_answer(side, "output_tokens")),
             *test,
         )
         for side, *test in sorted(entries, key=lambda entry: -entry[0]["accuracy"])
@@ -71,8 +72,10 @@ def _ranking(comparisons: Sequence[Comparison]) -> Block:
     notes = []
     if any(any(each["left_out"].values()) for each in comparisons):
         notes.append("Each run counts only the problems that it shares with the baseline.")
-    if any(each["sample_means"] for each in comparisons):
-        notes.append("This ranks each problem's first sample. `evaluator table` gives avg@k.")
+    if any(side["strategy"] == "single" and side["samples"] > side["problems"] for side, *_ in entries):
+        notes.append(
+            "Where nothing selects, this ranks each problem's first sample. `evaluator table` gives avg@k."
+        )
     label = accuracy_label(*(entry[0] for entry in entries))
     return Block("Ranking", ("run", label, "Wilson 95%", "tokens", "points", ""), rows, notes)
 

@@ -200,3 +200,15 @@ def test_the_list_of_runs_names_its_measure():
     listed = cli("runs").stdout
     assert "avg@4 50.0%, first samples 0/2 = 0.0%" in listed
     assert "majority_vote 1/2 = 50.0%" in listed
+
+
+def test_the_ranking_counts_tokens_as_the_table_does():
+    imported("one", "sums", [1, 0])
+    imported("sampled", "sums", [[1, 1, 1], [0, 1, 1]])
+    cli_json("rescore", "sampled", "--set=strategy.kind=majority_vote", "--set=name=voted")
+    lines = cli("compare", "one", "voted", "sampled").stdout.splitlines()
+    assert {line.split()[0]: line.split()[3] for line in lines[2:5]} == {
+        "one": "10",
+        "sampled": "11",
+        "voted": "33",
+    }

@@ -14,6 +14,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from evaluator.analysis.tables import per_answer
 from evaluator.errors import shorten
 from evaluator.report.document import one_line
 
@@ -160,7 +161,7 @@ def _cost(axes: Any, sides: Sides) -> None:
         accuracy, (low, high) = side["accuracy"], side["accuracy_ci95"]
         errors = [[accuracy - low], [high - accuracy]]
         axes.errorbar(
-            side["total_tokens"] / side["problems"],
+            per_answer(side, "total_tokens"),
             accuracy,
             errors,
             fmt="o",
@@ -172,7 +173,7 @@ def _cost(axes: Any, sides: Sides) -> None:
             costs = [each["total_tokens"] / side["problems"] for each in curve]
             axes.plot(costs, [each["accuracy"] for each in curve], ".:", color=side["colour"])
     axes.set_xlim(left=0)
-    _accuracy_axis(axes, "input and output tokens for each problem", sides)
+    _accuracy_axis(axes, "input and output tokens for each answer", sides)
 
 
 def _samples(axes: Any, sides: Sides) -> None:
