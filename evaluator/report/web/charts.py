@@ -232,14 +232,9 @@ def _grid(axes: Any, cells: Sequence[Mapping[str, Any]]) -> None:
     ]
     tallies: dict[tuple[int, int], tuple[int, int]] = {}
     for cell in cells:
-        if cell["subject"] in subjects and cell["level"] in levels:
-            places = (
-                (subjects.index(cell["subject"]), len(subjects)),
-                (levels.index(cell["level"]), len(levels)),
-            )
-            for place in product(*places):
-                right, count = tallies.get(place, (0, 0))
-                tallies[place] = right + cell["correct"], count + cell["problems"]
+        for place in product(_places(cell["subject"], subjects), _places(cell["level"], levels)):
+            right, count = tallies.get(place, (0, 0))
+            tallies[place] = right + cell["correct"], count + cell["problems"]
     shades = np.full((len(subjects) + 1, len(levels) + 1), np.nan)
     for (row, column), (right, count) in tallies.items():
         shades[row, column] = right / count
@@ -258,3 +253,8 @@ def _grid(axes: Any, cells: Sequence[Mapping[str, Any]]) -> None:
         [*(shorten(one_line(subject or "unknown"), 24) for subject in subjects), "all"],
     )
     axes.set_xlabel("level")
+
+
+def _places(label: object, shown: Sequence[object]) -> list[int]:
+    """Returns the label's place and that of the total, in which a label that is not shown still counts."""
+    return [shown.index(label), len(shown)] if label in shown else [len(shown)]
