@@ -103,16 +103,20 @@ def cost_charts(table: Mapping[str, Any]) -> list[Chart]:
 
 def _points(axes: Any, figure: tuple[Sequence[str], Sequence[Mapping[str, Any]]]) -> None:
     rows, cells = figure
+    points = []
     for cell in cells:
         place, colour = (cell["output_tokens_mean"], cell["accuracy"]), f"C{rows.index(cell['row'])}"
-        axes.plot(*place, "o", color=colour)
+        # There are ten colours, so each ten rows take another marker.
+        marker = "os^Dv"[rows.index(cell["row"]) // 10 % 5]
+        points += axes.plot(*place, marker, color=colour, clip_on=False)
         if ends := cell.get("accuracy_ci95"):
             axes.vlines(place[0], *ends, color=colour, alpha=0.5)
-        axes.annotate(
-            shorten(one_line(cell["row"]), 24), place, xytext=(4, 3), textcoords="offset points", color=colour
-        )
+    # Names beside the points would cover each other wherever two rows are close.
+    names = [shorten(one_line(cell["row"]), 40) for cell in cells]
+    axes.figure.set_figheight(3 + 0.16 * len(cells) / 2)
+    axes.figure.legend(points, names, loc="outside lower center", ncols=2, fontsize=7.5)
     axes.set(xlabel="mean output tokens", ylabel="accuracy", ylim=(0, None))
-    axes.set_xlim(0, 1.25 * max(1, *(cell["output_tokens_mean"] for cell in cells)))
+    axes.set_xlim(0, 1.05 * max(1, *(cell["output_tokens_mean"] for cell in cells)))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 

@@ -96,7 +96,7 @@ def comparison_page(pairs: Sequence[RunPair], result: Mapping[str, Any]) -> str:
 
 
 def table_page(table: Mapping[str, Any]) -> str:
-    return _render("Table", [], [table_block(table)], cost_charts(table), [])
+    return _render("Table", [], [table_block(table)], cost_charts(table), [], tables_first=True)
 
 
 def steps_page(summaries: Sequence[Mapping[str, Any]]) -> str:
@@ -133,6 +133,8 @@ def _render(
     blocks: Sequence[Block],
     charts: Sequence[Chart],
     runs: Sequence[tuple[str, StoredRun]],
+    *,
+    tables_first: bool = False,
 ) -> str:
     template, style, script = (_read(name) for name in ("page.html", "page.css", "page.js"))
     if runs:
@@ -156,6 +158,7 @@ def _render(
         lead=lead,
         blocks=blocks,
         charts=charts,
+        tables_first=tables_first,
         data=browser_data(runs) if runs else None,
         as_markdown=as_markdown,
         as_latex=block_as_latex,
