@@ -1,5 +1,6 @@
 """Reading a contract's file, and those that it extends."""
 
+import os
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -40,7 +41,8 @@ def lineage(path: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
         yield path, values
         if parent is None:
             return
-        if not isinstance(parent, str) or not (found := path.parent / Path(parent).expanduser()).is_file():
+        found = path.parent / os.path.expanduser(str(parent))  # noqa: PTH111 - Path's raises on an unknown user.
+        if not isinstance(parent, str) or not found.is_file():
             raise InputError(
                 f"{path}: extends is {parent!r}, and there is no such file. Give one, relative to this."
             )

@@ -1,6 +1,7 @@
 """A sweep: every combination of one variant from each axis."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping
 from itertools import combinations, product
 from math import prod
@@ -50,7 +51,7 @@ def require_axes(axes: object, where: str) -> dict[str, dict[str, dict[str, Any]
             if stray := [key for key in keys if key not in _TABLES]:
                 raise InputError(
                     f"{where}: sweep.{axis}.{variant} sets {stray[0]}. A variant takes keys of {', '.join(_TABLES)}, "
-                    "as in generation.samples."
+                    'as in generation.samples, and a name with a dot takes quotes, as in [sweep.size."1.5B"].'
                 )
     return axes
 
@@ -77,6 +78,9 @@ def cells_of(values: Mapping[str, Any], where: str) -> list[Cell]:
         merged = laid_over(base, combined(axes[axis][variant] for axis, variant in chosen.items()))
         row, column = ([chosen[axis] for axis in axes if (axis in across) == side] for side in (False, True))
         cells.append(Cell(merged, variants, Place(str(base.get("name")), position, row, column), axes))
+    [(name, count)] = Counter(".".join(cell.variants) for cell in cells).most_common(1)
+    if count > 1:
+        raise InputError(f"{where}: {count} cells would be named {name}. Rename a variant that has a dot.")
     return cells
 
 

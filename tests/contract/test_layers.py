@@ -56,3 +56,20 @@ def test_an_override_cannot_make_the_names_of_cells_untrue(key, value, axis):
     assert resolve(cell, path, {"generation.max_new_tokens": 8}).generation.max_new_tokens == 8
     with pytest.raises(InputError, match=f"{key} replaces what the axis {axis} varies"):
         resolve(cell, path, {key: value})
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("[sweep.temperature.0.6]", "a name with a dot takes quotes"),
+        ('[sweep.a."1.5"]\n[sweep.a.1]\n[sweep.b.0]\n[sweep.b."5.0"]', "2 cells would be named 1.5.0"),
+    ],
+)
+def test_a_dot_that_confuses_the_names_is_refused(text, said):
+    with pytest.raises(InputError, match=said):
+        read_cells(write(text))
+
+
+def test_extending_a_file_of_an_unknown_user_is_refused():
+    with pytest.raises(InputError, match="no such file"):
+        read_cells(write("", parent="~no-such-user/base.toml"))
