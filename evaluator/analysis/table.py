@@ -148,7 +148,7 @@ def build_table(folders: Sequence[RunFolder], baseline: str | None = None) -> di
 def _sealed_sets(runs: Sequence[Scores]) -> list[dict[str, Any]]:
     """Returns each sealed set once. Where the runs hold different numbers of its problems, it has no count."""
     held = [(each, run) for run in runs for each in run.record.sealed_sets]
-    found = {}
+    found: dict[str, dict[str, Any]] = {}
     for run in {each["content_sha256"]: run for each, run in held}.values():
         found |= {
             each["content_sha256"]: each
