@@ -118,6 +118,7 @@ def hostile():
     return [run["run"] for run in cli_json("runs")]
 
 
+@pytest.mark.filterwarnings("error:Glyph")
 def test_a_name_stays_text_in_a_spreadsheet_and_a_page(hostile):
     head, first, _ = csv.reader(cli("table", *hostile, "--csv").stdout.splitlines())
     assert (head[1], first[:2]) == ("'@sum.jsonl", ["'=1+1", "0.5"])

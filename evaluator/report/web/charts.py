@@ -1,6 +1,7 @@
 """The charts, drawn by matplotlib. Each is an SVG image, in which a label can be nothing but a picture."""
 
 import re
+import warnings
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -122,7 +123,10 @@ def _points(axes: Any, figure: tuple[Sequence[str], Sequence[Mapping[str, Any]]]
 
 def _chart(title: str, draw: Callable[[Any, Any], None], figures: Any) -> Chart:
     image = BytesIO()
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Glyph .* missing"
+        )  # The browser draws the text, with its own fonts.
         figure = Figure(figsize=(5, 3), layout="constrained")
         draw(figure.subplots(), figures)
         figure.savefig(image, format="svg", metadata={"Date": None})
