@@ -7,7 +7,7 @@ from inspect import signature
 from typing import Any
 
 from evaluator.chats import content_text, last_reply, thought_of
-from evaluator.errors import shorten
+from evaluator.errors import nearest, shorten
 from evaluator.hashing import text_sha256
 from evaluator.scoring.references import Reference, answer_of
 from evaluator.scoring.rules import ScoringRules
@@ -132,6 +132,9 @@ def compute_score(
 ) -> float:
     """Is `reward` for one output, in verl's convention. Its `reward_kwargs` may be those of `make_reward`."""
     taken = signature(make_reward).parameters.keys() - {"answer_field"}
+    for key in keywords.keys() - taken:  # verl passes keywords of its own, so only a near miss is refused.
+        if guess := nearest(key, taken):
+            raise TypeError(f"compute_score has no keyword {key}. Did you mean {guess}?")
     return make_reward(**{key: keywords[key] for key in taken & keywords.keys()})(
         [solution_str], [ground_truth]
     )[0]
