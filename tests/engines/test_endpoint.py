@@ -116,6 +116,14 @@ def test_methods_work_and_one_that_needs_what_the_server_lacks_is_refused(projec
     )
 
 
+@pytest.mark.parametrize(
+    ("said", "stored"), [("eos_token", "eos"), ("stop_sequence", "stop"), ("stop", "eos")]
+)
+def test_other_servers_words_for_an_ending(project, server, said, stored):
+    server.reply = lambda body: completion(body, finish_reason=said)
+    assert set(project.rows()["finish_reason"]) == {stored}
+
+
 def test_passing_faults_are_tried_again(project, server, monkeypatch):
     monkeypatch.setattr(sampler, "_LEAST_SECONDS", 0.5)
     monkeypatch.setattr(sampler, "_SECONDS_A_TOKEN", 0)
@@ -135,6 +143,7 @@ def test_passing_faults_are_tried_again(project, server, monkeypatch):
     "fault",
     [
         (500, error(f"bad {KEY}"), AT_ONCE),
+        error(f"bad {KEY}") | {"choices": [{"text": "", "finish_reason": "stop"}]},
         {"choices": []},
         {"choices": [{"text": "", "finish_reason": "abort"}]},
     ],

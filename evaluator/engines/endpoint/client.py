@@ -85,11 +85,16 @@ class Client:
 
         url = self.url + path if path.startswith("/") else path  # The library is slow to join them.
         try:
-            return self._client().post(url, body=body, cast_to=object, options={"timeout": seconds})
+            reply = self._client().post(url, body=body, cast_to=object, options={"timeout": seconds})
         except openai.APIError as error:
             raise self._explained(error, body["model"]) from None
         except ValueError:
             raise EngineError(f"{self.url} replied with something other than JSON. {RUN_AGAIN}") from None
+        if isinstance(reply, dict) and reply.get("error"):  # Some gateways send a failure with status 200.
+            raise EngineError(
+                f"{self.url} replied with an error ({self._quoted(reply['error'])}). {RUN_AGAIN}"
+            )
+        return reply
 
     def beside(self, path: str) -> str:
         """Returns the address of one of vLLM's own routes, which are not under /v1."""
@@ -114,12 +119,15 @@ class Client:
             self._opened.append(self._local.client)
         return self._local.client
 
-    def _explained(self, error: Any, model: str) -> EvaluatorError:
-        status, body = getattr(error, "status_code", None), error.body
-        said = str(body.get("message", body) if isinstance(body, dict) else body or first_line(error))
-        said = shorten(
+    def _quoted(self, body: Any) -> str:
+        """Returns the server's message, short and without the key."""
+        said = str(body.get("message", body) if isinstance(body, dict) else body)
+        return shorten(
             redacted(" ".join((said.replace(self._key, "***") if self._key else said).split())), 300
         ).rstrip(".")
+
+    def _explained(self, error: Any, model: str) -> EvaluatorError:
+        status, said = getattr(error, "status_code", None), self._quoted(error.body or first_line(error))
         if status in (401, 403):
             fault = "refused the key" if self._key else "wants a key"
             return InputError(

@@ -32,6 +32,14 @@ from evaluator.scoring.thinking import Thinking
 _DESCRIBING = ("id", "root", "parent", "owned_by", "max_model_len")
 # OpenAI's protocol lacks these keys. Each is given with the value that turns it off.
 _EXTENSIONS = {"top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}
+_ENDINGS: dict[str, FinishReason] = {
+    "length": "length",
+    "stop": "stop",
+    "stop_sequence": "stop",
+    "eos": "eos",
+    "eos_token": "eos",
+    "end_turn": "eos",
+}
 _LEAST_SECONDS, _SECONDS_A_TOKEN = 120, 0.5
 
 log = logging.getLogger(__name__)
@@ -140,14 +148,14 @@ class ServedSampler:
 
     def _finish_reason(self, choice: Mapping[str, Any]) -> FinishReason:
         reason = choice["finish_reason"]
-        if reason not in ("length", "stop", "eos"):
+        if reason not in _ENDINGS:
             raise EngineError(
                 f"{self.client.url} ended an output as {shorten(repr(reason))}, which is no answer. {RUN_AGAIN}"
             )
-        if reason == "length":
-            return "length"
+        if reason != "stop":
+            return _ENDINGS[reason]
         # vLLM names the stop string, and other servers do not say whether there was one.
-        is_by_string = reason == "stop" and isinstance(choice.get("stop_reason", ""), str)
+        is_by_string = isinstance(choice.get("stop_reason", ""), str)
         return "stop" if is_by_string and self.workload.contract.generation.stop else "eos"
 
     def _mean_logprob(self, choice: Mapping[str, Any]) -> float | None:
