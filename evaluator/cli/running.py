@@ -102,12 +102,17 @@ def _carry_out(paths: Sequence[Path], options: "RunOptions", engine: "Engines", 
     summaries = list(map(summary_of, finished))  # Only now are all openings of a seal in the ledger.
     if options.checkpoints:
         _show_steps(summaries, options.out, as_json)
-    if (cells := [done.folder for done in finished if done.cell]) and not as_json:
+    if (cells := {done.place: done.folder for done in finished if done.cell}) and not as_json:
         from evaluator.analysis.table import build_table
         from evaluator.report.document import as_terminal
         from evaluator.report.table import terminal_blocks
+        from evaluator.store.lookup import unfinished_run
 
-        show(f"\n{as_terminal(terminal_blocks(build_table(cells)))}\n")
+        for place, name in failure.names.items() if failure else ():  # They show as partial.
+            if folder := unfinished_run(name, options.out):
+                cells[place] = folder
+        table = build_table([cells[place] for place in sorted(cells)])
+        show(f"\n{as_terminal(terminal_blocks(table))}\n")
     return _Outcome(summaries, bool(cells or failure), failure)
 
 

@@ -52,7 +52,14 @@ class RunOptions:
 
 
 class FailedCells(EngineError):
-    """It is raised once all the other cells of a sweep are done."""
+    """It is raised once all the other cells of a sweep are done. `names` has the failed ones by their place."""
+
+    def __init__(self, names: Mapping[int, str]) -> None:
+        super().__init__(
+            f"these cells failed, as said above: {listed(list(names.values()))}. "
+            "The same command makes only what is missing."
+        )
+        self.names = names
 
 
 class Done(NamedTuple):
@@ -91,7 +98,7 @@ def execute(
         jobs = in_running_order(dict(zip(plans, prepare_jobs(list(plans.values()), engine), strict=True)))
         resumed = [None for _ in jobs] if options.fresh else runs_to_resume(list(jobs.values()), out)
         completed: list[RunFolder] = []
-        failed: list[str] = []
+        failed: dict[int, str] = {}
         for (index, job), folder in zip(jobs.items(), resumed, strict=True):
             try:
                 with engine.in_use():
@@ -100,13 +107,11 @@ def execute(
                 if job.plan.place is None:
                     raise
                 log.warning("%s failed: %s", job.plan.title, error)
-                failed.append(job.plan.title)
+                failed[index] = job.plan.title
             else:
                 yield Done(index, job.plan.checkpoint_step, completed[-1], job.plan.place)
         if failed:
-            raise FailedCells(
-                f"these cells failed, as said above: {listed(failed)}. The same command makes only what is missing."
-            )
+            raise FailedCells(failed)
 
 
 def _complete(

@@ -41,10 +41,16 @@ def find_runs(names: Sequence[str], out: Path) -> list[RunFolder]:
         if folder := _as_folder(given, out):
             found.append(folder)
         elif cells and (given not in known or any(cell.sweep for cell in cells)):
-            found += (_newest(cell.contract, out, runs, True, False, tells=False) for cell in cells)
+            found += (_newest(cell.contract, out, runs, True, False, is_cell=True) for cell in cells)
         else:
             found.append(_newest(given, out, runs, True, False))
     return list(dict.fromkeys(found))
+
+
+def unfinished_run(name: str, out: Path) -> RunFolder | None:
+    """Returns a contract's newest run that is not complete."""
+    named = [folder for folder, record in readable_runs(out) if record.contract == name]
+    return next((folder for folder in reversed(named) if not folder.is_complete), None)
 
 
 def _is_cell(record: RunRecord, sweep: str) -> bool:
@@ -85,7 +91,7 @@ def warn_of_namesakes(runs: Runs, record: RunRecord) -> None:
 
 
 def _newest(
-    name: str, out: Path, runs: Runs, allow_partial: bool, latest: bool, *, tells: bool = True
+    name: str, out: Path, runs: Runs, allow_partial: bool, latest: bool, *, is_cell: bool = False
 ) -> RunFolder:
     named = [(folder, record) for folder, record in runs if record.contract == name]
     # An older run must not stand in for a newer one that cannot be read.
@@ -112,7 +118,11 @@ def _newest(
         named.sort(key=lambda run: started.get(run[1].first_run_id, ""))
     complete = [(folder, record) for folder, record in named if folder.is_complete]
     folder, record = (named if latest else complete or named)[-1]
-    if tells and (complete or allow_partial):
+    if not named[-1][0].is_complete and named[-1][1].hashes != record.hashes:
+        if is_cell:  # A table must not mix a sweep's old rules with its new ones.
+            return named[-1][0]
+        log.warning("A newer run named %s has other hashes, and is passed over as it is not complete.", name)
+    if not is_cell and (complete or allow_partial):
         log.info("%s is %s", name, folder.path)
     if others := sum(other.hashes != record.hashes for _, other in complete):
         log.warning("%d other runs named %s have other hashes. Give a folder to choose one.", others, name)

@@ -130,6 +130,17 @@ def test_a_failed_cell_stops_no_other_and_is_made_by_the_next_command(sweep, scr
     assert [prompt for batch in script.batches for prompt in batch] == [f"Say {n}" for n in range(4, 10)]
 
 
+def test_a_cell_that_fails_under_new_rules_is_partial_in_both_tables(sweep, script):
+    assert cli("run", sweep).exit_code == 0
+    working = script.reply
+    script.reply = lambda prompt: 1 / 0 if script.starts[-1].model_folder.name == "large" else working(prompt)
+    result = cli("run", sweep, "--set=generation.max_new_tokens=32")
+    statuses = [cell["status"] for cell in evaluator.table_runs("grid")["cells"]]
+    assert (result.exit_code, statuses.count("partial")) == (3, 2)
+    assert result.stdout.strip() == cli("table", "grid").stdout.strip()
+    assert "passed over" in cli("report", CELLS[1]).stderr
+
+
 def test_the_shipped_contracts_keep_the_hashes_that_they_had_whole():
     released = {
         "baseline": "2dfd4b8b37e6",
