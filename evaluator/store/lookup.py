@@ -107,7 +107,7 @@ def _newest(
         RunFolder(out / newest).read_record()
     if not named:
         guess = nearest(name, {record.contract for _, record in runs})
-        remedy = f"Did you mean {guess}?" if guess else "Check the name, and --out."
+        remedy = f"Did you mean {guess}?" if guess else "Check the name, and that this is the folder."
         if any(_is_cell(record, name) for _, record in runs):
             raise InputError(
                 f"{name} is a sweep. Give one of its runs, or see them all with `evaluator table {name}`."
