@@ -49,7 +49,7 @@ def import_outputs(
         key.replace(".", "_"): str(rest.pop(key)) for key in ("model.id", "model.revision") if key in rest
     }
     prefill = str(rest.pop("prompt.prefill", "")) or None
-    readable = FileLayout.model_fields if problem_file else ["bad_rows"]
+    readable = FileLayout.model_fields if problem_file else ["bad_rows", "choice_answer"]
     layout = validate(
         FileLayout, {key: rest.pop(f"data.{key}") for key in readable if f"data.{key}" in rest}, "--set"
     )

@@ -32,22 +32,24 @@ class Choices:
         )
 
 
-def find_choices(row: Row, reference: str, answer_is: str | None) -> Choices | None:
-    """`answer_is` is the contract's `choice_answer`."""
+def find_choices(
+    row: Row, reference: str, answer_is: str | None, remedy: str = "Under [data], set choice_answer"
+) -> Choices | None:
+    """`answer_is` is the contract's `choice_answer`, and `remedy` says where to set it."""
     present = tuple(row.fields)
     for name in fields.matching(present, _LIST):
         value = unpacked(row.fields[name])
         if isinstance(value, str) and value.strip():
             return Choices([name], fields.storable(value).strip(), reference)
         if len(options := _options(value)) > 1:
-            return _listed(row, [name], options, reference, answer_is)
+            return _listed(row, [name], options, reference, answer_is, remedy)
     names = fields.matching(present, _COLUMN)
     # Columns a, b and c may as well hold a problem's numbers.
     if len(names) < 2 and _LETTER.fullmatch(reference):
         names = fields.matching(present, _LETTER_COLUMN)
     texts = (fields.text_of(row, name) for name in sorted(names, key=fields.plain_name))
     options = {letter: text for letter, text in zip(ascii_uppercase, texts, strict=False) if text}
-    return _listed(row, names, options, reference, answer_is) if len(options) > 1 else None
+    return _listed(row, names, options, reference, answer_is, remedy) if len(options) > 1 else None
 
 
 def _options(value: Any) -> dict[str, str]:
@@ -70,7 +72,12 @@ def _options(value: Any) -> dict[str, str]:
 
 
 def _listed(
-    row: Row, names: Sequence[str], options: dict[str, str], reference: str, answer_is: str | None
+    row: Row,
+    names: Sequence[str],
+    options: dict[str, str],
+    reference: str,
+    answer_is: str | None,
+    remedy: str,
 ) -> Choices:
     labels, index = list(options), _INDEX.fullmatch(reference)
     if answer_is in _FIRST_INDEX:
@@ -82,7 +89,7 @@ def _listed(
         reference = labels[position]
     elif answer_is is None and index and int(index[1]) <= len(options) and reference not in labels:
         raise row.error(
-            f"the answer {reference} may be an index into {names[0]!r}. Under [data], set choice_answer to "
+            f"the answer {reference} may be an index into {names[0]!r}. {remedy} to "
             '"index_from_0", "index_from_1" or "value".'
         )
     letter = _LETTER.fullmatch(reference)

@@ -150,9 +150,10 @@ class OutputFile:
         prompt = (row.optional("prompt", lambda: row.asked("prompt")) or "") if needs_prompt else ""
         if self._index:
             return self._index.find(row.row, given_id, text or prompt)
-        reference = row.reference()
+        text, reference = row.whole_problem(text, row.reference(), self._layout.choice_answer)
+        asked = text or prompt
         return Problem(
-            ids.of(given_id, text, prompt, reference),
+            ids.of(given_id, text, asked and asked + row.setting(asked), reference),
             text,
             reference,
             row.optional("subject", lambda: row.text("subject")),
@@ -182,9 +183,9 @@ class _Ids:
         self._ids = RowIds()
         self._made: dict[tuple[str, str], str] = {}
 
-    def of(self, given: str | None, text: str, prompt: str, reference: str) -> str:
-        if given or not (text or prompt):
+    def of(self, given: str | None, text: str, asked: str, reference: str) -> str:
+        if given or not asked:
             return self._ids.of(given, "")
-        if (key := (text_sha256(text or prompt), reference)) not in self._made:
+        if (key := (text_sha256(asked), reference)) not in self._made:
             self._made[key] = self._ids.of(None, text)
         return self._made[key]

@@ -8,15 +8,18 @@ from typing import Any, NamedTuple, TypeVar
 from evaluator.chats import content_text, is_parts, last_reply, thought_of
 from evaluator.data import fields
 from evaluator.data.cells import unpacked
+from evaluator.data.choices import find_choices
 from evaluator.data.formats.row import Row
 from evaluator.data.output_layouts import FINISH_REASONS, USUAL, layout_of
 from evaluator.data.paths import MISSING, value_at
+from evaluator.data.problem_parts import BODY, unsure_parts, with_parts
 from evaluator.data.references import reference_of
 from evaluator.errors import InputError, shorten
 from evaluator.lost_backslashes import swallowed_command
 
 _FLAGS = {"reference": "--reference-field", "output": "--output-field"}
-_DESCRIBING = (fields.ROW_ID, fields.PROBLEM, fields.SUBJECT, fields.LEVEL)
+_DESCRIBING = (fields.ROW_ID, fields.PROBLEM, fields.SUBJECT, fields.LEVEL, BODY, (("options", "choices"),))
+_NUMBERED_ANSWER = re.compile(r"answer_?[0-9]")  # Beside outputs, these are a model's answers and no options.
 _NO_VALUE = ("", "none", "null", "nan", "na", "n/a", "unknown")
 _COUNT = re.compile(r"([0-9]{1,12})(?:\.0)?")
 _COUNTS_IN_A_CELL = re.compile(r"\[([0-9, ]*)\]")
@@ -65,6 +68,25 @@ class OutputRow:
             return self.text(part) or ""
         asked = [content_text(each.get("content")) for each in messages if each["role"] == "user"]
         return fields.storable(str(asked[-1] or "")).strip() if asked else ""
+
+    def whole_problem(self, question: str, reference: str, choice_answer: str | None) -> tuple[str, str]:
+        """Returns the text and the reference as a problem file gives them, with the body and the options."""
+        row = self._free
+        if answers := fields.matching(tuple(row.fields), _NUMBERED_ANSWER):
+            row = Row(row.path, row.place, {k: v for k, v in row.fields.items() if k not in answers})
+        choices = find_choices(row, reference, choice_answer, "With --set, set data.choice_answer")
+        bodies = (row.fields[name] for name in fields.names_among(tuple(row.fields), BODY))
+        body = next((fields.storable(each).strip() for each in bodies if isinstance(each, str)), "")
+        return question and with_parts(body, question, choices), choices.reference if choices else reference
+
+    def setting(self, asked: str) -> str:
+        """Returns what else the model was told, which may set apart two problems that ask the same."""
+        found = self._free.fields
+        told = [found[name] for name in unsure_parts(self._free, asked)] + [found.get("instruction")]
+        with suppress(InputError):
+            if fields.is_chat(messages := unpacked(self.value("problem") or self.value("prompt"))):
+                told += [each.get("content") for each in messages if each["role"] in ("system", "user")][:-1]
+        return repr([each for each in told if each])
 
     def reference(self) -> str:
         row, name = self.row, self.field("reference") or fields.lifted(self.row, fields.NESTED_REFERENCE)

@@ -8,7 +8,7 @@ from evaluator.data import fields
 from evaluator.data.choices import Choices
 from evaluator.data.formats.row import Row
 
-_BODY: fields.Names = (("body",),)
+BODY: fields.Names = (("body",),)
 # These may belong to the problem, or only describe it.
 _UNSURE = re.compile(
     r"(?:context|passage|paragraph|story|table|premise|stem|images?|figure|diagram)(?:_?[0-9])?"
@@ -49,14 +49,10 @@ def whole_problem(
     question, system = message_text(row, name)
     if not question:
         return ""
-    body_field = fields.find_field(row, _BODY)
+    body_field = fields.find_field(row, BODY)
     body = fields.text_of(row, body_field) or "" if body_field not in (None, name) else ""
-    body = "" if body in question or question in body else body
-    unsure = [
-        other
-        for other in fields.matching(tuple(row.fields), _UNSURE)
-        if other != name and _adds_to(question, row.fields[other])
-    ]
+    unsure = [other for other in unsure_parts(row, question) if other != name]
+    body = _new_body(body, question)
     if unsure and adds_parts:
         raise row.error(
             f"{unsure[0]!r} may be part of the problem. Under [data], set problem_field to "
@@ -73,8 +69,23 @@ def whole_problem(
             "the system message is kept at the start of the problem. To leave it out, "
             f'set problem_field to ["{name}"] under [data].'
         )
+    return (f"{system}\n\n" if system else "") + with_parts(body, question, choices)
+
+
+def with_parts(body: str, question: str, choices: Choices | None) -> str:
+    """Returns the question between its body and its options, unless it has them already."""
     options = choices.text if choices and not choices.stand_in(question) else ""
-    return (f"{system}\n\n" if system else "") + "\n".join(filter(None, (body, question, options)))
+    return "\n".join(filter(None, (_new_body(body, question), question, options)))
+
+
+def unsure_parts(row: Row, question: str) -> list[str]:
+    """Returns the fields that may belong to the problem, and that say more than the question."""
+    names = fields.matching(tuple(row.fields), _UNSURE)
+    return [name for name in names if _adds_to(question, row.fields[name])]
+
+
+def _new_body(body: str, question: str) -> str:
+    return "" if body in question or question in body else body
 
 
 def _adds_to(question: str, value: object) -> bool:

@@ -169,3 +169,35 @@ def test_a_finish_reason_is_read_or_named():
 @pytest.mark.parametrize("blank", ["NaN", "NA", "n/a", "null"])
 def test_a_count_that_is_marked_as_missing_is_unknown(blank):
     assert score([{"answer": 4, "output": RIGHT, "output_tokens": blank}])["output_tokens"] is None
+
+
+def _turns(*texts):
+    return [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]
+
+
+@pytest.mark.parametrize(
+    "row_of",
+    [
+        lambda n: {"Body": f"Ann has {n}.", "Question": "How many?"},
+        lambda n: {"question": "Which?", "options": [f"{n}0", "4"]},
+        lambda n: {"context": f"Table {n}", "question": "How many?"},
+        lambda n: {"instruction": f"Problem {n}", "input": "Solve it."},
+        lambda n: {"prompt": _turns(f"Problem {n}", "5", "Are you sure?")},
+    ],
+)
+def test_problems_that_share_only_their_question_are_not_samples(row_of):
+    summary = score([row_of(n) | {"answer": 4, "output": RIGHT} for n in (1, 2, 3, 1)])
+    assert (summary["problems"], summary["samples"]) == (3, 4)
+
+
+def test_a_body_and_options_are_read_as_in_a_problem_file():
+    row = {"body": "Ann has 4.", "question": "How many?", "choices": ["3", "4"], "answer": 1}
+    file = write_jsonl(Path("mc.jsonl"), [row | {"output": "\\boxed{B}"}])
+    assert_refused(cli("score", file), "may be an index", "data.choice_answer")
+    stored = answers(cli_json("score", file, "--set=data.choice_answer=index_from_0"))
+    assert stored.select("problem", "correct").rows() == [("Ann has 4.\nHow many?\n(A) 3\n(B) 4", True)]
+
+
+def test_numbered_answers_beside_an_output_are_not_options():
+    row = {"problem": "a", "answer": 1, "output": RIGHT, "answer_1": "4", "answer_2": "5"}
+    assert answers(score([row]))["problem"].to_list() == ["a"]
