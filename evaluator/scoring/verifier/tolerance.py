@@ -10,6 +10,9 @@ from evaluator.scoring.verifier.tree import Node, minus, node, number
 Tolerance = Literal["none", "rounded"] | float
 
 _COARSEST_ROUNDING = number("0.04")  # So 48.5 rounds to 50, and 3.14 does not to 3.
+_COARSEST_TIE = number(
+    "0.01"
+)  # So 1.325, which may itself be rounded, matches 1.32, and 17.5 does not match 17.
 
 
 def require_tolerance(value: object) -> Tolerance:
@@ -36,10 +39,17 @@ def is_close(left: Node, right: Node, tolerance: Tolerance, budget: Budget) -> b
     if tolerance != "rounded":
         return True
     first, second = _decimal(left), _decimal(right)
-    return any(
-        short is not None and _may_round(short, long) and is_within(short.half_unit())
-        for short, long in ((first, second), (second, first))
-    )
+    for short, long, rounded, value in ((first, second, left, right), (second, first, right, left)):
+        if short is None or not _may_round(short, long):
+            continue
+        excess = sign(minus(gap, short.half_unit()), budget)
+        if excess < 0:
+            return True
+        if excess == 0:
+            goes_up = sign(minus(node("abs", rounded), node("abs", value)), budget) > 0
+            if goes_up or is_within(node("multiply", _COARSEST_TIE, node("abs", value))):
+                return True
+    return False
 
 
 class _Decimal(NamedTuple):
