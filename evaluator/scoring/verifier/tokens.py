@@ -47,6 +47,11 @@ _OUTSIDE = re.compile(
     rf"(?<![0-9],)[1-9][0-9]{{0,2}}(?:(?:{_TYPESET_COMMA}|,)[0-9]{{3}})++(?![0-9]|,[0-9]){_END}"
 )
 _EXPONENT = re.compile(r"[eE][-+]?[0-9]+(?![0-9]*[.a-zA-Z_][0-9a-zA-Z{])")
+# With a whole number before it and the sign after it, a typeset e is the constant.
+_TYPESET_EXPONENT = re.compile(
+    r"(?:(?<=[0-9])\\(?:text|mathrm)\{(?:E|e(?=[-+0-9]))|(?P<point>\.[0-9]{1,20}+)\\(?:text|mathrm)\{e)"
+    r"(?:(?P<inside>[-+]?[0-9]{1,3})\}|(?P<sign>[-+]?)\}(?P<brace>\{)?(?P<after>[-+]?[0-9]{1,3})(?(brace)\}))"
+)
 _ORDINAL = re.compile(r"(?:\^\{?)?(?:\\(?:text|mathrm|textrm|mbox)\{ ?)?(?:st|nd|rd|th)\b")
 _ONE_QUOTED = re.compile(r"""\[\s*(['"])((?:(?!\1).)+)\1\s*\]""", re.DOTALL)
 _PYTHON_POINT = re.compile(r"\.(?=[-+*/)]|[eE][-+]?[0-9])")
@@ -70,6 +75,8 @@ def tokenize(answer: str) -> list[Token]:
         text = _undoubled(text)
     if "{\\rm" in text:
         text = _OLD_ROMAN.sub(r"\\mathrm{", text)
+    if "{e" in text or "{E" in text:
+        text = _TYPESET_EXPONENT.sub(r"\g<point>E\g<inside>\g<sign>\g<after>", text)
     if ".log(" in text:
         text = _PYTHON_LOG.sub("ln", text)
     if text.startswith("**") and (bold := re.fullmatch(r"\*\*(.+)\*\*\.?", text, re.DOTALL)):
