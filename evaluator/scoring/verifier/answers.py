@@ -10,6 +10,7 @@ from evaluator.scoring.verifier.derivatives import name_derivatives
 from evaluator.scoring.verifier.layout import straighten
 from evaluator.scoring.verifier.limits import Budget, OverLimit, Unsupported
 from evaluator.scoring.verifier.parser import parse
+from evaluator.scoring.verifier.permutations import in_every_order, without_permutations
 from evaluator.scoring.verifier.reading import read_value
 from evaluator.scoring.verifier.tokens import Token, tokenize
 from evaluator.scoring.verifier.tree import number
@@ -65,8 +66,10 @@ def read_tokens(tokens: Sequence[Token]) -> Reading:
 
 def _read_whole(tokens: Sequence[Token]) -> Reading:
     try:
-        classified = name_derivatives(classify(spell_units(list(tokens))))
-        return Reading(read_value(parse(straighten(classified)), Budget()), tokens)
+        permuted, budget = without_permutations(tokens), Budget()
+        classified = name_derivatives(classify(spell_units(list(permuted or tokens))))
+        value = read_value(parse(straighten(classified)), budget)
+        return Reading(in_every_order(value, budget) if permuted else value, tokens)
     except Unsupported as error:
         method = "over_limit" if isinstance(error, OverLimit) else "unreadable"
         return Reading(None, tokens, method, shorten(str(error), 200))
