@@ -4,6 +4,7 @@ import logging
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -19,8 +20,9 @@ from evaluator.data.output_layouts import OUTPUT
 from evaluator.data.output_row import Output, OutputRow
 from evaluator.data.problem_file import BadRow, RowIds, describe_rows
 from evaluator.data.problems import Problem
-from evaluator.errors import InputError, listed
+from evaluator.errors import InputError, listed, shorten
 from evaluator.hashing import text_sha256
+from evaluator.scoring.verifier import verify
 
 log = logging.getLogger(__name__)
 
@@ -149,7 +151,11 @@ class OutputFile:
         needs_prompt = not text and (self._index or not given_id)
         prompt = (row.optional("prompt", lambda: row.asked("prompt")) or "") if needs_prompt else ""
         if self._index:
-            return self._index.find(row.row, given_id, text or prompt)
+            with suppress(InputError):
+                text = row.whole_problem(text, "", None)[0]
+            problem = self._index.find(row.row, given_id, text or prompt)
+            self._check_join(row, problem)
+            return problem
         text, reference = row.whole_problem(text, row.reference(), self._layout.choice_answer)
         asked = text or prompt
         return Problem(
@@ -159,6 +165,18 @@ class OutputFile:
             row.optional("subject", lambda: row.text("subject")),
             row.optional("level", lambda: fields.level_of(row.row, row.field("level"))),
         )
+
+    def _check_join(self, row: OutputRow, problem: Problem) -> None:
+        """Two files may number their rows differently, which only a row's own reference can show."""
+        if "join" in self._warned or row.value("id") is None:
+            return
+        with suppress(InputError):
+            if (own := row.reference()) != problem.reference and not verify(problem.reference, own):
+                finding = (
+                    f"its reference is {shorten(own)!r}, but {shorten(problem.reference)!r} from --problems is used. "
+                    "Check that the two files have the same ids."
+                )
+                self._warn("join", str(row.row.error(finding)))
 
     @property
     def _columns(self) -> Columns:

@@ -52,6 +52,8 @@ class ProblemFile:
     bad_rows: list[BadRow] = field(default_factory=list)
     kept_rows: list[BadRow] = field(default_factory=list)  # These are damaged, and among the problems too.
     has_parts: bool = False  # Some row was read from more than its usual fields.
+    # By row id, the text without the system message and the options, which a prompt may lay out in its own way.
+    questions: dict[str, str] = field(default_factory=dict)
 
     def refusal(self, remedy: str) -> InputError:
         return InputError(f"{describe_rows(self.path, self.bad_rows)} {remedy}.")
@@ -98,6 +100,7 @@ def read_problems(
         if fault is None or is_kept:
             places[problem.row_id] = row.place
             found.problems.append(problem)
+            found.questions[problem.row_id] = reader.question
     if not found.problems:
         if found.bad_rows[0].reason == "no_field":  # Every row would say the same.
             del found.bad_rows[1:]
@@ -129,6 +132,7 @@ class _RowReader:
             lambda name: fields.is_among(name, *known), tuple(taken) if is_by_position else ()
         )
         self._ids, self._warned, self.has_parts = RowIds(), set[str](), False
+        self.question = ""  # of the last row that was read
 
     def read(self, row: Row) -> tuple[Problem, tuple[str, str] | None]:
         """Returns the row's problem, as far as it can be read, and its fault with the reason for it."""
@@ -220,7 +224,9 @@ class _RowReader:
                 f"{name!r} is just the number {shorten(text)}. Name the problem's text with problem_field under "
                 f"[data]. {fields.fields_found(row.fields)}"
             )
-        self.has_parts = self.has_parts or choices is not None or text != message_text(row, name)[0]
+        question, system = message_text(row, name)
+        self.has_parts = self.has_parts or choices is not None or text != question
+        self.question = text.removeprefix(system).removesuffix(choices.text if choices else "").strip()
         return text, choices.reference if choices else reference
 
     def _label(self, row: Row, part: str, read: Callable[[Row, str | None], T]) -> T | None:

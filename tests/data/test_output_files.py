@@ -201,3 +201,39 @@ def test_a_body_and_options_are_read_as_in_a_problem_file():
 def test_numbered_answers_beside_an_output_are_not_options():
     row = {"problem": "a", "answer": 1, "output": RIGHT, "answer_1": "4", "answer_2": "5"}
     assert answers(score([row]))["problem"].to_list() == ["a"]
+
+
+def _joined(problems, outputs):
+    files = [write_jsonl(Path(name), rows) for name, rows in (("o.jsonl", outputs), ("p.jsonl", problems))]
+    return cli("score", files[0], "--problems", files[1], "--json")
+
+
+_TOLD = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "What is 2+2?"}]
+
+
+@pytest.mark.parametrize(
+    ("problem", "output"),
+    [
+        ({"prompt": _TOLD}, {"prompt": _TOLD}),
+        ({"prompt": _TOLD}, {"prompt": "system\nBe brief.\nuser\nWhat is 2+2?\nassistant\n"}),
+        ({"question": "Which?", "options": ["4", "5"]}, {"prompt": "Q: Which?\nA. 4\nB. 5"}),
+        ({"body": "Ann has 4.", "question": "How many?"}, {"body": "Ann has 4.", "question": "How many?"}),
+        ({"id": 7, "body": "Ann has 4.", "question": "How many?"}, {"id": 7, "question": "How many?"}),
+    ],
+)
+def test_a_problem_of_several_parts_is_joined(problem, output):
+    other = {"question": "Something else.", "answer": 5}
+    result = _joined([problem | {"answer": 4}, other], [output | {"output": RIGHT}])
+    assert json.loads(result.stdout)["correct"] == 1
+
+
+@pytest.mark.parametrize("asked", ["2+3*4", "2+3.5", "2+3 - 1", "4 * 2+3"])
+def test_a_longer_sum_is_not_joined_to_its_part(asked):
+    result = _joined([{"problem": "2+3", "answer": 5}], [{"problem": asked, "output": RIGHT}])
+    assert_refused(result, "has no problem for")
+
+
+def test_a_join_by_id_warns_of_a_reference_that_disagrees():
+    problems = [{"id": 1, "problem": "a", "answer": 4}]
+    assert "the same ids" in _joined(problems, [{"id": 1, "answer": 5, "output": RIGHT}]).stderr
+    assert "the same ids" not in _joined(problems, [{"id": 1, "answer": 4.0, "output": RIGHT}]).stderr
