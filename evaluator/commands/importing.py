@@ -95,6 +95,7 @@ def import_outputs(
                 "selected": sample == survey.first_samples[row_id],
                 "thinking_tokens": thinking_tokens(row, rules),
             }
+            row["problem_sha256"] = survey.prompt_hashes.get(row_id, row["problem_sha256"])
             rows.append(row)
             shapes[row["thinking_status"], rules.thought.opening in text] += 1
         if shapes["closed", False] and shapes["none", False] and not prefill:

@@ -34,6 +34,7 @@ class _Entry(NamedTuple):
     sample: int | None  # as the file numbers it
     is_repeatable: bool  # Further rows of this problem are further samples.
     step: int | None
+    prompt: str  # only where the problem has no text
 
 
 @dataclass
@@ -43,6 +44,7 @@ class Survey:
     first_samples: dict[str, int] = field(default_factory=dict)
     dropped: list[BadRow] = field(default_factory=list)
     step: int | None = None
+    prompt_hashes: dict[str, str] = field(default_factory=dict)  # by id, where only prompts show the copies
 
 
 class OutputFile:
@@ -64,8 +66,11 @@ class OutputFile:
         found, steps = Survey(), set()
         places: dict[tuple[str, int], str] = {}
         repeats: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
-        for row, problem, outputs, sample, is_repeatable, step in self._entries(found.dropped):
+        prompts: dict[str, str] = {}
+        for row, problem, outputs, sample, is_repeatable, step, prompt in self._entries(found.dropped):
             row_id = problem.row_id
+            if prompt:
+                prompts.setdefault(row_id, text_sha256(prompt))
             first = found.problems.setdefault(row_id, problem)
             if (first.text, first.reference) != (problem.text, problem.reference):
                 raise row.error(
@@ -92,6 +97,10 @@ class OutputFile:
                 found.samples[position] = number
         self._report(found, sorted(step for step in steps if step is not None))
         found.step = steps.pop() if len(steps) == 1 else None
+        # A prompt that has two references is not the whole of a problem.
+        pairs = {(sha256, found.problems[row_id].reference) for row_id, sha256 in prompts.items()}
+        if len(set(prompts.values())) == len(pairs) < len(prompts):
+            found.prompt_hashes = prompts
         return found
 
     def outputs(self) -> Iterator[tuple[str, Output]]:
@@ -129,7 +138,7 @@ class OutputFile:
             try:
                 given_id = row.text("id")
                 outputs = row.outputs()
-                problem = self._problem(row, given_id, ids)
+                problem, prompt = self._problem(row, given_id, ids)
             except RowFault as fault:
                 if self._layout.bad_rows != "drop":
                     raise InputError(
@@ -144,27 +153,28 @@ class OutputFile:
             repeat = row.number("repeat")
             sample = row.number("sample") if repeat is None else repeat
             is_repeatable = repeat is not None or given_id != problem.row_id
-            yield _Entry(raw, problem, outputs, sample, is_repeatable, row.number("step"))
+            yield _Entry(raw, problem, outputs, sample, is_repeatable, row.number("step"), prompt)
 
-    def _problem(self, row: OutputRow, given_id: str | None, ids: "_Ids") -> Problem:
+    def _problem(self, row: OutputRow, given_id: str | None, ids: "_Ids") -> tuple[Problem, str]:
+        """Returns the row's problem and, if that has no text, its prompt."""
         text = row.optional("problem", lambda: row.asked("problem")) or ""
-        needs_prompt = not text and (self._index or not given_id)
-        prompt = (row.optional("prompt", lambda: row.asked("prompt")) or "") if needs_prompt else ""
+        prompt = "" if text else row.optional("prompt", lambda: row.asked("prompt")) or ""
         if self._index:
             with suppress(InputError):
                 text = row.whole_problem(text, "", None)[0]
             problem = self._index.find(row.row, given_id, text or prompt)
             self._check_join(row, problem)
-            return problem
+            return problem, ""
         text, reference = row.whole_problem(text, row.reference(), self._layout.choice_answer)
         asked = text or prompt
-        return Problem(
+        problem = Problem(
             ids.of(given_id, text, asked and asked + row.setting(asked), reference),
             text,
             reference,
             row.optional("subject", lambda: row.text("subject")),
             row.optional("level", lambda: fields.level_of(row.row, row.field("level"))),
         )
+        return problem, prompt
 
     def _check_join(self, row: OutputRow, problem: Problem) -> None:
         """Two files may number their rows differently, which only a row's own reference can show."""

@@ -237,3 +237,10 @@ def test_a_join_by_id_warns_of_a_reference_that_disagrees():
     problems = [{"id": 1, "problem": "a", "answer": 4}]
     assert "the same ids" in _joined(problems, [{"id": 1, "answer": 5, "output": RIGHT}]).stderr
     assert "the same ids" not in _joined(problems, [{"id": 1, "answer": 4.0, "output": RIGHT}]).stderr
+
+
+def test_copies_with_ids_are_known_by_their_prompts():
+    rows = [{"id": n, "input": f"Problem {n % 2}", "answer": 4, "output": RIGHT} for n in range(8)]
+    assert score(rows)["distinct_problems"] == 2
+    rows = [{"id": n, "input": "Solve it.", "answer": n % 2, "output": RIGHT} for n in range(8)]
+    assert score(rows)["distinct_problems"] == 8
