@@ -150,7 +150,13 @@ _SHAPES = (
         "metadata",
     ),
 )
-_PLAIN = Layout("", {})
+_PLAIN = Layout(
+    "",
+    {
+        "input_tokens": "usage.prompt_tokens usage.input_tokens",
+        "output_tokens": "usage.completion_tokens usage.output_tokens",
+    },
+)
 _MARKED = [(layout.marks.split(".")[0].split()[0], layout) for layout in TOOLS.values()]
 
 

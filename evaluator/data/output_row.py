@@ -13,7 +13,7 @@ from evaluator.data.formats.row import Row
 from evaluator.data.output_layouts import FINISH_REASONS, USUAL, layout_of
 from evaluator.data.paths import MISSING, value_at
 from evaluator.data.problem_parts import BODY, unsure_parts, with_parts
-from evaluator.data.references import reference_of
+from evaluator.data.references import damage_to_reference, reference_of
 from evaluator.errors import InputError, shorten
 from evaluator.lost_backslashes import swallowed_command
 
@@ -102,11 +102,13 @@ class OutputRow:
             raise row.fault(
                 "no_answer", f"the reference ({source!r}) {fault}. Fill it in, or remove the row."
             )
+        if damage := damage_to_reference(row, source, is_solution=solution is not None):
+            self._warn("reference", f"{row.error(damage)} Such references are taken as they are.")
         return reference
 
     def outputs(self) -> list[Output]:
         row = self.row
-        if error := self.value("error"):
+        if error := self.value("error") or self._error_without_output():
             raise row.fault("failed", f"the request failed ({shorten(str(error), 120)}). Send it again.")
         if self.value("second_request") is not None:
             raise row.error(
@@ -149,6 +151,13 @@ class OutputRow:
         except InputError as error:
             self._warn(part, f"{error} The {part} of such rows is left out.")
             return None
+
+    def _error_without_output(self) -> Any:
+        """Beside an output, a field named error may as well be a grader's remark."""
+        error = self.row.fields.get("error")
+        if not error or str(error).strip().lower() in (*_NO_VALUE, "false", "0") or self.value("output"):
+            return None
+        return None if self.value("finish_reason") else error
 
     def _found(self, part: str, among: Row) -> str | None:
         paths = self._layout.parts.get(part)

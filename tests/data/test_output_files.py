@@ -244,3 +244,22 @@ def test_copies_with_ids_are_known_by_their_prompts():
     assert score(rows)["distinct_problems"] == 2
     rows = [{"id": n, "input": "Solve it.", "answer": n % 2, "output": RIGHT} for n in range(8)]
     assert score(rows)["distinct_problems"] == 8
+
+
+@pytest.mark.parametrize("reference", ["2-Jan", "\frac12"])
+def test_a_damaged_reference_is_named(reference):
+    result = cli("score", write_jsonl(Path("o.jsonl"), [{"answer": reference, "output": RIGHT}]))
+    assert result.exit_code == 0
+    assert "line 1" in result.stderr and "taken as they are" in result.stderr
+
+
+def test_an_error_in_place_of_an_output_is_a_failed_request():
+    rows = [{"answer": 4, "output": text, "error": "timeout"} for text in (RIGHT, "")]
+    file = write_jsonl(Path("o.jsonl"), rows)
+    assert_refused(cli("score", file), "line 2", "failed (timeout)")
+    assert cli_json("score", file, "--set=data.bad_rows=drop")["problems"] == 1
+
+
+def test_token_counts_may_stand_under_usage():
+    summary = score([{"answer": 4, "output": RIGHT, "usage": {"prompt_tokens": 3, "completion_tokens": 5}}])
+    assert (summary["input_tokens"], summary["output_tokens"]) == (3, 5)
