@@ -128,7 +128,7 @@ class OutputFile:
 
     def _entries(self, dropped: list[BadRow]) -> Iterator[_Entry]:
         ids, first_filter = _Ids(), None
-        for raw in read_rows(self.path, self._columns):
+        for raw in read_rows(self.path, self._columns, with_damaged=True):
             row = OutputRow(raw, self._named, self._warn)
             # lm-eval logs each response again for every filter.
             first_filter = first_filter or row.value("filter")
@@ -137,6 +137,8 @@ class OutputFile:
             given_id = None
             try:
                 given_id = row.text("id")
+                if raw.damage:
+                    raise raw.fault("damaged", raw.damage)
                 outputs = row.outputs()
                 problem, prompt = self._problem(row, given_id, ids)
             except RowFault as fault:

@@ -85,7 +85,7 @@ def read_problems(
     given, found = given or FileLayout(), ProblemFile(path)
     reader = _RowReader(given, with_solutions, with_parts)
     places: dict[str, str] = {}
-    for row in read_rows(path, reader.columns, limits.PROBLEM_FILE_BYTES):
+    for row in read_rows(path, reader.columns, limits.PROBLEM_FILE_BYTES, with_damaged=True):
         problem, fault = reader.read(row)
         is_kept = (
             fault is not None and fault[0] == "damaged" and given.bad_rows == "keep" and problem.reference
@@ -144,6 +144,8 @@ class _RowReader:
                 solution = fields.text_of(row, self._find(row, "solution") or self._find(row, "answer"))
         except RowFault as error:
             reference, fault = "", (error.reason, error.finding)
+        if row.damage and (fault is None or fault[0] == "damaged"):
+            fault = ("damaged", row.damage)
         row_id = self._ids.of(given_id, text)
         if max(len(text), len(reference), len(row_id)) > limits.FIELD_CHARACTERS:
             raise row.error(

@@ -6,6 +6,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from evaluator.contract.schema import FileLayout
+from evaluator.data.problem_file import read_problems
 from tests.commands.test_score_and_rescore import answers, score
 from tests.support.paths import real_file
 from tests.support.project import assert_refused, cli, cli_json, write_jsonl
@@ -263,3 +265,16 @@ def test_an_error_in_place_of_an_output_is_a_failed_request():
 def test_token_counts_may_stand_under_usage():
     summary = score([{"answer": 4, "output": RIGHT, "usage": {"prompt_tokens": 3, "completion_tokens": 5}}])
     assert (summary["input_tokens"], summary["output_tokens"]) == (3, 5)
+
+
+def test_a_lone_backslash_spoils_only_its_row(project):
+    file = project.folder / "problems.jsonl"
+    sound = json.dumps({"problem": "a", "answer": 4, "output": RIGHT})
+    file.write_text(
+        r'{"problem": "\sqrt{4} \"b\" \underline \\pi", "answer": "\pi", "output": ""}' + f"\n{sound}"
+    )
+    assert_refused(cli("score", file), "line 1", "backslash twice")
+    assert cli_json("score", file, "--set=data.bad_rows=drop")["dropped_rows"] == 1
+    dropped, kept = (read_problems(file, FileLayout(bad_rows=rule)) for rule in ("drop", "keep"))
+    assert [problem.text for problem in dropped.problems] == ["a"]
+    assert (kept.problems[0].text, kept.problems[0].reference) == (r'\sqrt{4} "b" \underline \pi', r"\pi")

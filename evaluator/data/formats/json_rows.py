@@ -15,6 +15,8 @@ from evaluator.errors import InputError
 
 _CHUNK = 1 << 20
 _TOO_DEEP = f"nested too deeply (the limit is {limits.NESTING} levels). Correct that line"
+_LONE_BACKSLASH = "not valid JSON (a backslash starts no escape). Write each backslash twice."
+_ESCAPE = re.compile(r'(\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}))|\\')
 # A byte-order mark in mid-file is what joining two files leaves.
 _SPACE = re.compile(r"[\s\ufeff]*")
 
@@ -54,6 +56,7 @@ class _Scanner:
         self._path, self._file = path, file
         self._text, self._position = "", 0
         self.line = 1
+        self._is_mended = False
 
     def peek(self) -> str:
         """Returns the next character that is not a space, or "" at the end."""
@@ -72,12 +75,18 @@ class _Scanner:
     def row(self, place: str | None = None) -> Row:
         if self.peek() != "{":
             raise self.error("expected a JSON object, one for each row. Check that the file is whole")
-        line = self.line
+        line, self._is_mended = self.line, False
         fields, raw = self.value()
         if _is_too_deep(fields):
             self.line = line
             raise self.error(_TOO_DEEP)
-        return Row(self._path, place or f"line {line}", fields, raw)
+        return Row(
+            self._path,
+            place or f"line {line}",
+            fields,
+            raw,
+            damage=_LONE_BACKSLASH if self._is_mended else None,
+        )
 
     def items(self, closing: str) -> Iterator[int]:
         """Stops before each item of an open array or object, and yields its number."""
@@ -106,9 +115,12 @@ class _Scanner:
                 cut_off = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 16
                 if cut_off and self._read_more():
                     continue
+                if "escape" in error.msg and self._double_backslashes(error.pos):
+                    continue
                 self.line += self._text.count("\n", self._position, error.pos)
-                hint = "Write each backslash twice" if "escape" in error.msg else "Correct that line"
-                raise self.error(f"not valid JSON ({error.msg.removesuffix(' at')}). {hint}") from None
+                raise self.error(
+                    f"not valid JSON ({error.msg.removesuffix(' at')}). Correct that line"
+                ) from None
             except KeyError as error:
                 raise self.error(f"the field {error} stands twice. Keep one") from None
             except RecursionError:
@@ -121,6 +133,15 @@ class _Scanner:
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self._path}, line {self.line}: {message}.")
+
+    def _double_backslashes(self, position: int) -> bool:
+        """Mends the lone backslashes of the text at a position, and returns whether it had any."""
+        start, end = self._text.rfind("\\", 0, position + 1), self._text.find('"', position)
+        end = end + 1 if end >= 0 else start + 1
+        found = self._text[start:end]
+        mended = _ESCAPE.sub(lambda escape: escape[1] or "\\\\", found)
+        self._text, self._is_mended = self._text[:start] + mended + self._text[end:], True
+        return mended != found
 
     def _move_to(self, position: int) -> None:
         self.line += self._text.count("\n", self._position, position)

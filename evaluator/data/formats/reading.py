@@ -25,11 +25,16 @@ _JSON_KINDS = (".jsonl", ".ndjson", ".json", ".txt")
 _DELIMITED_KINDS = (".csv", ".tsv")
 
 
-def read_rows(path: Path, columns: Columns, most_bytes: int = limits.STREAMED_FILE_BYTES) -> Iterator[Row]:
+def read_rows(
+    path: Path, columns: Columns, most_bytes: int = limits.STREAMED_FILE_BYTES, *, with_damaged: bool = False
+) -> Iterator[Row]:
+    """A row that had to be mended refuses the file, unless the caller will look at its `damage`."""
     is_empty = True
     try:
         require_size(path, path.stat().st_size, most_bytes)
         for row in _rows(path, columns, most_bytes):
+            if row.damage and not with_damaged:
+                raise row.error(row.damage)
             is_empty = False
             yield row
     except UnicodeError as error:

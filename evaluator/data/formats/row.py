@@ -41,6 +41,7 @@ class Row:
     fields: dict[str, Any]
     raw: Any = None  # the JSON text or the cells, from which the row can be copied unchanged
     sheet: Sheet | None = None
+    damage: str | None = None  # what had to be mended before the row could be read
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.path}, {self.place}: {message}")
