@@ -52,6 +52,8 @@ def _starts_condition(tokens: Sequence[Token], index: int, last_outer: int) -> b
         return True
     if len(rest) > 2 and rest[0].kind == "number" and rest[1].text in ("<", "<="):  # as in 0 < x < 1
         rest = rest[2::-1]
+    if rest and rest[0].text == "Re":  # a region of convergence, as in Re(s) > 0
+        rest = [each for each in rest[1:] if each.text not in ("(", ")", "{", "}", "\\{", "\\}")]
     # A bound is on a letter of the answer, which the answer does not bound itself: `x > 0, x != 1` is one set.
     if (
         len(rest) < 3

@@ -45,7 +45,7 @@ Pair = tuple[str, Value, Value]
 
 GENEROUS_METHODS = words(
     "arbitrary_constant log_as_ln list_as_tuple expression_as_name trailing_condition prose renamed_variable "
-    "integer_variables positive_variables slash_in_exponent letter_as_unit"
+    "integer_variables positive_variables slash_in_exponent letter_as_unit unit_step"
 )
 
 _MOST_CONSTANTS = 4
@@ -172,6 +172,10 @@ def _value_pairs(left: Value, right: Value) -> Iterator[Pair]:
         for method, letters in _renamings(bare[0].tree, bare[1].tree):
             yield method, renamed(bare[0], letters), bare[1]
     names = variables_in(left) | variables_in(right)
+    if "u(t)" in names and all(isinstance(side, Scalar) and side.tree.args for side in bare):
+        yield "unit_step", renamed(left, {"u(t)": ONE}), renamed(right, {"u(t)": ONE})
+    if starts := _initial_values(variables_in(left), variables_in(right)):
+        yield "renamed_variable", renamed(left, starts), renamed(right, starts)
     nodes = [
         each
         for side in (left, right)
@@ -192,6 +196,16 @@ def _value_pairs(left: Value, right: Value) -> Iterator[Pair]:
     elif len(names) > 1 and "abs" not in ops and ops & {"power", "ln"}:  # \sqrt{x^2} alone is not x.
         positive = {name: node("abs", symbol(name)) for name in names}
         yield "positive_variables", renamed(left, positive), renamed(right, positive)
+
+
+def _initial_values(ours: set[str], theirs: set[str]) -> dict[str, Node]:
+    """Returns I_0 as the name of I(0), unless one side uses both."""
+    names = {name: name.removesuffix("(0)") + "_0" for name in ours | theirs if name.endswith("(0)")}
+    return {
+        name: symbol(short)
+        for name, short in names.items()
+        if short in ours | theirs and not any({name, short} <= side for side in (ours, theirs))
+    }
 
 
 def _may_be_renamed(left: Named, right: Named) -> bool:
