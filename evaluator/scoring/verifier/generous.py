@@ -6,6 +6,7 @@ from itertools import permutations, product
 
 from evaluator.scoring.verifier.answers import Reading, read_tokens
 from evaluator.scoring.verifier.conditions import split_condition
+from evaluator.scoring.verifier.families import as_residues, renamed_parameters
 from evaluator.scoring.verifier.identity import at_point, scatter
 from evaluator.scoring.verifier.last_side import last_side
 from evaluator.scoring.verifier.prose import stated_value
@@ -157,6 +158,9 @@ def _has_relation(value: Value) -> bool:
 def _value_pairs(left: Value, right: Value) -> Iterator[Pair]:
     if isinstance(left, Named) and isinstance(right, Named) and _may_be_renamed(left, right):
         yield "renamed_variable", left.value, right.value
+    if isinstance(left, Named) and isinstance(right, Named):
+        yield from (("arbitrary_constant", *pair) for pair in renamed_parameters(left, right))
+        yield from (("integer_variables", *pair) for pair in as_residues(left, right))
     bare = [side.value if isinstance(side, Named) else side for side in (left, right)]
     for one, other in permutations(bare):
         if (
