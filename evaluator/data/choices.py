@@ -11,7 +11,8 @@ from evaluator.data import fields
 from evaluator.data.cells import unpacked
 from evaluator.data.formats.row import Row
 
-_LIST = re.compile(r"(?:answer_|mc_)?(?:options|choices)")
+_LIST = re.compile(r"(?:answer_|mc_)?(?:options|choices)|(?:option|choice)s?_list")
+_NUMBERS = re.compile(r"\[\s*-?[0-9.]+(?:,?\s+-?[0-9.]+|,-?[0-9.]+)+\s*\]")
 _COLUMN = re.compile(r"(?:option|choice|op|answer)_?[a-j1-9]")
 _LETTER_COLUMN = re.compile("[a-j]")
 _LETTER = re.compile(r"\(?([A-Za-z])[.)]?")
@@ -24,12 +25,17 @@ class Choices:
     names: Sequence[str]  # of the fields that hold them
     text: str  # as the problem shows them
     reference: str
+    options: Sequence[str] = ()
 
     def stand_in(self, question: str) -> bool:
         """Returns whether the question already lists them."""
-        return self.text in question or all(
-            _has_label(question, letter) for letter in "ABC"[: max(2, self.text.count("\n") + 1)]
-        )
+        if self.text in question:
+            return True
+        # The letters alone may be points or sets, so most of the options must stand there too.
+        spelt = _spelling(question)
+        is_shown = 2 * sum(_spelling(option) in spelt for option in self.options) >= len(self.options)
+        letters = "ABC"[: max(2, self.text.count("\n") + 1)]
+        return is_shown and all(_has_label(question, letter) for letter in letters)
 
 
 def find_choices(
@@ -39,13 +45,17 @@ def find_choices(
     present = tuple(row.fields)
     for name in fields.matching(present, _LIST):
         value = unpacked(row.fields[name])
+        if isinstance(value, str) and _NUMBERS.fullmatch(value.strip()):
+            numbers = re.findall(r"[-0-9.]+", value)
+            if _LETTER.fullmatch(reference) or reference in map(str, range(len(numbers) + 1)):
+                value = numbers
         if isinstance(value, str) and value.strip():
             return Choices([name], fields.storable(value).strip(), reference)
         if len(options := _options(value)) > 1:
             return _listed(row, [name], options, reference, answer_is, remedy)
     names = fields.matching(present, _COLUMN)
     # Columns a, b and c may as well hold a problem's numbers.
-    if len(names) < 2 and _LETTER.fullmatch(reference):
+    if len(names) < 2 and (_LETTER.fullmatch(reference) or set("ABCD") <= set(present)):
         names = fields.matching(present, _LETTER_COLUMN)
     texts = (fields.text_of(row, name) for name in sorted(names, key=fields.plain_name))
     options = {letter: text for letter, text in zip(ascii_uppercase, texts, strict=False) if text}
@@ -98,11 +108,18 @@ def _listed(
         lines = list(options.values())
     else:  # Where the answer is a value, labels would invite an answer that cannot match it.
         lines = [f"({label}) {text}" if is_label else f"• {text}" for label, text in options.items()]
-    return Choices(names, "\n".join(lines), reference)
+    return Choices(names, "\n".join(lines), reference, list(options.values()))
+
+
+def _spelling(text: str) -> str:
+    """Returns the letters and digits that stay the same however an option is typeset."""
+    return re.sub(r"^\(?[A-Ja-j][.:)]|\\[A-Za-z]+|[\W_]", "", text)
 
 
 def _has_label(text: str, label: str) -> bool:
     return (
-        re.search(rf"(?i:(?:^|[\s${{(]){re.escape(label)}\))|(?:^|\s){re.escape(label)}[.:]\s", text)
+        re.search(
+            rf"(?i:(?:^|[\s${{]|(?<!\b[a-z])\(){re.escape(label)}\))|(?:^|\s){re.escape(label)}[.:]\s", text
+        )
         is not None
     )

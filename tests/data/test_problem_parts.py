@@ -102,3 +102,20 @@ def test_published_files_load(name, keys, count):
 def test_a_dictionary_that_expands_past_the_limit_is_refused():
     with pytest.raises(InputError, match="limit of 1 GiB"):
         read(real_file("../cases/expands_past_limit.parquet"))
+
+
+@pytest.mark.parametrize(
+    ("row", "options"),
+    [
+        ({"question": "If f(A) = 1, f(B) = 2 and f(C) = 3, which?", "options": [1, 2, 3]}, "123"),
+        ({"question": "It starts at A. It meets B. It ends at C. Which?", "options": [7, 8, 9]}, "789"),
+        ({"question": "Which?", "choice_list": [7, 8]}, "78"),
+        ({"question": "Which?", "choices": "[7, 8, 9]"}, "789"),
+        ({"question": "Which?", "A": 6, "B": 7, "C": 8, "D": 9}, "6789"),
+    ],
+)
+def test_options_are_kept_in_other_shapes(tmp_path, row, options):
+    file = write_jsonl(tmp_path / "p.jsonl", [row | {"answer": 1}])
+    [problem] = read_problems(file, FileLayout(choice_answer="index_from_0")).problems
+    lines = [f"({label}) {option}" for label, option in zip("ABCD", options, strict=False)]
+    assert (problem.text, problem.reference) == ("\n".join([row["question"], *lines]), "B")
