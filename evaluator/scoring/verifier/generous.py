@@ -9,6 +9,7 @@ from evaluator.scoring.verifier.conditions import split_condition
 from evaluator.scoring.verifier.families import as_residues, renamed_parameters
 from evaluator.scoring.verifier.identity import at_point, scatter
 from evaluator.scoring.verifier.last_side import last_side
+from evaluator.scoring.verifier.measures import in_each_unit
 from evaluator.scoring.verifier.prose import stated_value
 from evaluator.scoring.verifier.tokens import Token
 from evaluator.scoring.verifier.tree import (
@@ -46,7 +47,7 @@ Pair = tuple[str, Value, Value]
 
 GENEROUS_METHODS = words(
     "arbitrary_constant log_as_ln list_as_tuple expression_as_name trailing_condition prose renamed_variable "
-    "integer_variables positive_variables slash_in_exponent letter_as_unit unit_step"
+    "integer_variables positive_variables slash_in_exponent letter_as_unit unit_step second_unit"
 )
 
 _MOST_CONSTANTS = 4
@@ -63,6 +64,9 @@ _LIMITS = words("< <= > >= != notin - sqrt odd even positive negative nonnegativ
 def generous_pairs(left: Reading, right: Reading) -> Iterator[Pair]:
     """Yields each rule's name with the two values that it would compare."""
     yield from _pairs(left, right)
+    for one, other in ((left, right), (right, left)):
+        if one.value is None and other.value is not None:
+            yield from (("second_unit", measure, other.value) for measure in in_each_unit(one.tokens))
     for rule, respell in (
         ("log_as_ln", _with_natural_logs),
         ("slash_in_exponent", _with_whole_divisors),

@@ -59,6 +59,11 @@ def _noun(word: str) -> str:
     return singular
 
 
+def is_measure(unit: Unit) -> bool:
+    """Returns whether it is made of known units alone, and so counts no things and is no share."""
+    return bool(unit) and unit != PERCENT and all(name in _MEASURES for name, _ in unit)
+
+
 def units_agree(left: Unit, right: Unit) -> bool:
     """One may say more than the other ("right triangles", "degrees Celsius"), but no other measure."""
     if not left or not right:
