@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 
 from evaluator.chats import content_text, is_parts
 from evaluator.data import fields
+from evaluator.data.cells import unpacked
 from evaluator.data.choices import Choices
 from evaluator.data.formats.row import Row
 
 BODY: fields.Names = (("body",),)
+_SYSTEM: fields.Names = (("system", "system_prompt", "system_message"),)
 # These may belong to the problem, or only describe it.
 _UNSURE = re.compile(
     r"(?:context|passage|paragraph|story|table|premise|stem|images?|figure|diagram)(?:_?[0-9])?"
@@ -16,10 +18,13 @@ _UNSURE = re.compile(
 
 
 def message_text(row: Row, name: str) -> tuple[str, str]:
-    """Returns a field's text and, if it is a chat, the text of its system messages."""
-    messages = row.fields[name]
+    """Returns a field's text, and the system message of its chat or else of its row."""
+    messages = unpacked(row.fields[name])
     if not fields.is_chat(messages):
-        return fields.text_of(row, name) or "", ""
+        question = fields.text_of(row, name) or ""
+        beside = (row.fields[other] for other in fields.names_among(tuple(row.fields), _SYSTEM))
+        system = next((each for each in beside if isinstance(each, str) and _adds_to(question, each)), "")
+        return question, fields.storable(system).strip()
     asked = [message.get("content") for message in messages if message["role"] == "user"]
     if len(asked) != 1:
         raise row.fault(

@@ -119,3 +119,15 @@ def test_options_are_kept_in_other_shapes(tmp_path, row, options):
     [problem] = read_problems(file, FileLayout(choice_answer="index_from_0")).problems
     lines = [f"({label}) {option}" for label, option in zip("ABCD", options, strict=False)]
     assert (problem.text, problem.reference) == ("\n".join([row["question"], *lines]), "B")
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"system_prompt": "Use base 7.", "question": "1+6?"},
+        {"prompt": "[{'role': 'system', 'content': 'Use base 7.'}, {'role': 'user', 'content': '1+6?'}]"},
+    ],
+)
+def test_a_system_message_is_kept_from_a_column_or_a_cell(tmp_path, row):
+    [problem] = read_problems(write_jsonl(tmp_path / "p.jsonl", [row | {"answer": 10}])).problems
+    assert problem.text == "Use base 7.\n\n1+6?"
