@@ -182,6 +182,9 @@ def _value_pairs(left: Value, right: Value) -> Iterator[Pair]:
     names = variables_in(left) | variables_in(right)
     if "u(t)" in names and all(isinstance(side, Scalar) and side.tree.args for side in bare):
         yield "unit_step", renamed(left, {"u(t)": ONE}), renamed(right, {"u(t)": ONE})
+    own = {frozenset(names - variables_in(side)) for side in (left, right)}
+    if own == {frozenset("c"), frozenset("C")} and names & {"x", "t"}:
+        yield "arbitrary_constant", renamed(left, {"C": symbol("c")}), renamed(right, {"C": symbol("c")})
     if starts := _initial_values(variables_in(left), variables_in(right)):
         yield "renamed_variable", renamed(left, starts), renamed(right, starts)
     nodes = [
@@ -277,17 +280,21 @@ def _constants(tree: Node) -> list[str]:
     if not variables(tree) & {"x", "t", "theta", "y", "z", "u", "n"}:
         return []
     uses = [part.text for part in walk(tree) if part.op == "symbol"]
-    found = []
+    return [name for name in _coefficients(tree, is_in_wave=False) if uses.count(name) == 1]
+
+
+def _coefficients(tree: Node, is_in_wave: bool) -> Iterator[str]:
+    """Brackets beside an exponential or a sine are looked into, as in (A + Bx)e^x, but not those of (A - B)e^x."""
     for term in tree.args if tree.op == "add" else (tree,):
         factors = term.args[0] if term.op == "negate" else term
-        is_transcendental = any(
+        is_transcendental = is_in_wave or any(
             part.op in ("sin", "cos", "exp", "ln") or part.text == "e" for part in walk(term)
         )
+        pattern = "[cCkKABD](?:_[0-9])?" if is_transcendental else "[cCK](?:_[0-9])?"
         for factor in factors.args if factors.op == "multiply" else (factors,):
-            pattern = "[cCkKABD](?:_[0-9])?" if is_transcendental else "[cCK](?:_[0-9])?"
-            is_free = (
-                factor.op == "symbol" and re.fullmatch(pattern, factor.text) and uses.count(factor.text) == 1
-            )
-            if is_free and (tree.op == "add" or is_transcendental or factor.text[0] in "cC"):
-                found.append(factor.text)
-    return found
+            if factor.op == "symbol" and re.fullmatch(pattern, factor.text):
+                if tree.op == "add" or is_transcendental or factor.text[0] in "cC":
+                    yield factor.text
+            elif factor.op == "add" and is_transcendental:
+                steady = [part for part in factor.args if not variables(part) & {"x", "t"}]
+                yield from _coefficients(factor, is_in_wave=True) if len(steady) < 2 else ()
