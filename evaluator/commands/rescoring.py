@@ -12,7 +12,7 @@ from evaluator.analysis.verdicts import CALL, new_verdicts
 from evaluator.contract.document import scoring_contract_from, to_toml
 from evaluator.contract.hashes import generation_hash, scoring_hash
 from evaluator.contract.paths import absolute_paths, anchored
-from evaluator.contract.schema import MEAN_LOGPROB, Contract, Strategy
+from evaluator.contract.schema import MEAN_LOGPROB, Contract, Scoring, Strategy
 from evaluator.errors import InputError
 from evaluator.files import require_writable
 from evaluator.runner.provenance import provenance
@@ -47,7 +47,10 @@ def rescore(
         scorer = load_scorer(strategy, is_trusted=trust_scorer)
         facts["strategy"] = strategy.kind
         if isinstance(contract, Contract):
-            facts["generation_hash"] = generation_hash(contract, record.examples.get("text", ""))
+            # The outputs were made under the source's thinking tags, whatever they are scored under now.
+            scoring = Scoring.model_validate(source.read_contract().get("scoring", {}))
+            made = contract.model_copy(update={"scoring": scoring})
+            facts["generation_hash"] = generation_hash(made, record.examples.get("text", ""))
     facts["paths"] = absolute_paths(contract.model_dump())
     if contract.name != record.contract:
         facts.pop("sweep", None)

@@ -75,3 +75,11 @@ def test_what_cannot_be_selected_again(project, script):
         assert_refused(cli("rescore", run, f"--set=strategy.kind={kind}"), phrase)
     assert_refused(cli("score", "once.jsonl", "--set=strategy.kind=majority_vote"), "evaluator rescore")
     assert len(cli_json("runs")) == 4
+
+
+def test_other_tags_do_not_pass_for_those_that_stopped_the_outputs(project, script):
+    contract = project.write("stopped", generation=SAMPLED | {"stop_after": ["box"]})
+    vote, tags = "--set=strategy.kind=majority_vote", '--set=scoring.thinking_tags=["<a>", "</a>"]'
+    again = cli_json("rescore", cli_json("run", contract)["run"], vote, tags)
+    assert again["generation_hash"] == cli_json("run", contract, vote)["generation_hash"]
+    assert cli_json("run", contract, vote, tags, "--reuse")["origin"] == "generated"
