@@ -18,9 +18,13 @@ _TAGS = re.compile(
     re.DOTALL | re.IGNORECASE,
 )
 _HASHES = re.compile(r"(?<!#)####(?!#)")
-_PHRASE = re.compile(r"answer(?: is\b|[*_ ]{0,4}+[:：]|(?<=final answer)[*_ ]{0,4}+(?=\n))", re.IGNORECASE)
+_PHRASE = re.compile(
+    r"answer(?:(?: to (?:the|this) (?:problem|question))? (?:is|(?:would|should|must|will) be)\b|s are\b"
+    r"|s?[*_ ]{0,4}+[:：]|(?:(?<=final answer)|(?<=\*\*answer)|(?<=# answer))[*_ ]{0,4}+(?=\n))|答案[是为:：]",
+    re.IGNORECASE,
+)
 _LEAD = re.compile(
-    r"(?:[\s:*_]++|(?:the )?(?:final |correct )?answer is\b|(?:approximately|exactly|equal to) )*+",
+    r"(?:[\s:：*_]++|(?:the )?(?:final |correct )?answer is\b|(?:approximately|exactly|equal to) )*+",
     re.IGNORECASE,
 )
 # A statement runs to the end of its sentence or line, but not out of a formula.

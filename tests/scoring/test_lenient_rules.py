@@ -83,6 +83,11 @@ STATED = [
     ("The answer is $2$ and $3$.", "$2$ and $3$"),
     (r"ANSWER: \oint x + 9", r"\oint x + 9"),
     ("Answer: Evelyn", "Evelyn"),
+    ("The answers are $2$ and $3$.", "$2$ and $3$"),
+    ("Thus, the answer to the problem is $x^2+1$.", "x^2+1"),
+    (r"So the answer would be \(\pi/3\).", r"\pi/3"),
+    ("## Answer\n$n+1$", "n+1"),
+    ("答案是：$[0,1)$。", "[0,1)"),
     ('{"reasoning": "The answer is 4.", "answer": "(1, 2)"}', "(1, 2)"),
 ]
 
