@@ -126,6 +126,10 @@ class RunWriter:
         """The run is complete from the moment `answers.parquet` appears."""
         if not self.folder.is_complete:
             self._merge()
+        elif self.record.outputs_digest is None:  # An unfinished copy's record was merged over this run's.
+            batches = self.folder.read_batches(["output"])
+            digest = texts_sha256(output for batch in batches for output in batch["output"].to_pylist())
+            self._mark_complete(digest, self.folder.answers_file)
         if self.folder.parts.exists():
             sync_folder(self.folder.path)  # so that a power cut cannot keep the removal and lose the file
             shutil.rmtree(self.folder.parts)
@@ -160,12 +164,15 @@ class RunWriter:
                 )
             if self.record.origin == "generated":
                 self.record.timings["generate_seconds"] = round(merge.generate_seconds, 6)
-            self.update(
-                status="complete",
-                finished_at=datetime.now(UTC).isoformat(),
-                outputs_digest=digest,
-                answers_sha256=file_sha256(scratch),
-            )
+            self._mark_complete(digest, scratch)
+
+    def _mark_complete(self, digest: str, answers: Path) -> None:
+        self.update(
+            status="complete",
+            finished_at=datetime.now(UTC).isoformat(),
+            outputs_digest=digest,
+            answers_sha256=file_sha256(answers),
+        )
 
 
 def _cannot_write(folder: Path, error: OSError) -> EngineError:

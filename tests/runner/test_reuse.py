@@ -1,6 +1,7 @@
 """Engines and runs that serve more than once."""
 
 import json
+import shutil
 
 import pytest
 
@@ -76,3 +77,17 @@ def test_a_stopped_command_resumes_in_any_order(project, script):
     cli_json("run", *flags(*reversed(contracts)))
     assert [batch[0] for batch in script.batches if batch[0][0] != "d"] == ["b Say 8"]
     assert {json.loads(file.read_text())["status"] for file in project.out.glob("*/run.json")} == {"complete"}
+
+
+def test_a_complete_run_gets_its_record_back_after_a_merge_with_an_unfinished_copy(project, script):
+    def stop(prompt):
+        raise KeyboardInterrupt
+
+    reply, script.reply = script.reply, stop
+    project.run()
+    copy = shutil.copytree(project.only_run(), project.folder / "copy")
+    script.reply = reply
+    whole = project.summary()
+    shutil.copytree(copy, whole["run"], dirs_exist_ok=True)
+    again = project.summary()
+    assert (again["run"], again["outputs_digest"]) == (whole["run"], whole["outputs_digest"])
