@@ -20,6 +20,8 @@ _SENTENCE_END = re.compile(r"[.!?。](?:\s|\Z)|\n")
 _NEXT_LINE = re.compile(
     r"[^\n]{0,20}\n\s*+(?:(?:and|or)\s++)?(?:(?:[-•]|\(?[0-9a-z][.)])[^\n.]{0,60}|[^\n.]{1,16}[=:]\s*+)?"
 )
+# A sentence runs on past a displayed box if its next line starts with "and".
+_RUNS_ON = re.compile(r"[\s,]*+and (?!so|thus|hence|then|therefore|finally)[^\n.]{1,60}+\s*+")
 _AND = re.compile(r"\s*+(?:,|,?\s*+and)\s*+(?:\w{1,3}\s*+=\s*+)?")
 
 
@@ -62,7 +64,7 @@ def _final_group(reply: str, boxes: Sequence[Box]) -> list[Box]:
         if start - box.end > _LONGEST_GAP:
             break
         gap, start = _DELIMITERS.sub("", reply[box.end : start]), box.start
-        if _SENTENCE_END.search(gap) and not _NEXT_LINE.fullmatch(gap):
+        if _SENTENCE_END.search(gap) and not (_NEXT_LINE.fullmatch(gap) or _RUNS_ON.fullmatch(gap)):
             break
         if _AND.fullmatch(gap) or not any(
             verify(box.content(reply), later.content(reply)) for later in group

@@ -135,6 +135,8 @@ def test_perfect_math500_answers_need_no_box(form):
         (r"First \boxed{1}. So $x = \boxed{2}$, $y = \boxed{2}$.", "1", "2, 2"),
         ("So:\n- Area: \\(\\boxed{3}\\) cm\n- Side: \\(\\boxed{4}\\)", "3", "3, 4"),
         ("\\[\n\\boxed{3}\n\\]\nand\n\\[\n\\boxed{4}\n\\]", "3", "3, 4"),
+        ("The maximum is\n\\[\n\\boxed{5}\n\\]\nand the minimum is\n\\[\n\\boxed{1}\n\\]", "5", "5, 1"),
+        ("First,\n\\[\\boxed{5}\\]\nand so the answer is\n\\[\\boxed{1}\\]", "5", "1"),
         (r"It is \boxed{0.5}, that is \boxed{\frac12}", "0.5", r"\frac12"),
         ("We get \\boxed{1}.\nThen we double it, to get\n\\boxed{2}", "1", "2"),
         (r"\boxed{ANSWER} \boxed{\boxed{7}}", r"\boxed{7}", r"\boxed{7}"),
