@@ -10,6 +10,7 @@ from evaluator.scoring.verifier.families import as_residues, renamed_parameters
 from evaluator.scoring.verifier.identity import at_point, scatter
 from evaluator.scoring.verifier.last_side import last_side
 from evaluator.scoring.verifier.measures import in_each_unit
+from evaluator.scoring.verifier.paraphrases import say_the_same
 from evaluator.scoring.verifier.prose import stated_value
 from evaluator.scoring.verifier.tokens import Token
 from evaluator.scoring.verifier.tree import (
@@ -64,6 +65,8 @@ _LIMITS = words("< <= > >= != notin - sqrt odd even positive negative nonnegativ
 def generous_pairs(left: Reading, right: Reading) -> Iterator[Pair]:
     """Yields each rule's name with the two values that it would compare."""
     yield from _pairs(left, right)
+    if say_the_same(left.tokens, right.tokens):
+        yield "prose", Scalar(ONE), Scalar(ONE)
     for one, other in ((left, right), (right, left)):
         if one.value is None and other.value is not None:
             yield from (("second_unit", measure, other.value) for measure in in_each_unit(one.tokens))
