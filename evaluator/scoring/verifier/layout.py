@@ -70,7 +70,7 @@ def _without_aside(tokens: list[Token]) -> list[Token]:
     before, inside = tokens[:start], tokens[start + 1 : -1]
     if not before or not inside or not (before[-1].kind == "number" or before[-1].text in ("}", "pi", "%")):
         return tokens
-    if inside[0].text in ("=", "approx"):
+    if inside[0].text in ("=", "approx", "or"):
         return before + inside
     is_words = all(token.kind == "word" or token.text in ("/", "^", "2", "3", "h", "s") for token in inside)
     if inside[0].kind == "word" and inside[0].text != "base" and is_words:

@@ -3,7 +3,7 @@
 from evaluator.scoring.verifier.tokens import Token, top_level
 from evaluator.scoring.verifier.vocabulary import UNIT_SYMBOLS
 
-_SIGNS = frozenset({"mu", "Omega", "odot"})
+_SIGNS = frozenset({"mu", "Omega", "odot", "sun", "Sun"})
 _SOLAR = {"M": "solarmass", "L": "solarluminosity", "R": "solarradius"}
 
 
@@ -26,7 +26,7 @@ def spell_units(tokens: list[Token]) -> list[Token]:
 def _unit(tokens: list[Token]) -> tuple[str, int]:
     """Returns the unit that the tokens start with, or "", and how many of them it takes."""
     texts = [token.text for token in tokens]
-    for form in (["_", "odot"], ["_", "{", "odot", "}"]):
+    for form in (["_", "odot"], *(["_", "{", sun, "}"] for sun in ("odot", "sun", "Sun"))):
         if texts[0] in _SOLAR and texts[1 : len(form) + 1] == form:
             return _SOLAR[texts[0]], len(form) + 1
     for length in (2, 1):
