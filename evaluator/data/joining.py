@@ -21,13 +21,15 @@ class ProblemIndex:
         file = None
         if layout.id_field is None:
             with suppress(InputError):  # The requests of a batch have this id, and so have their replies.
-                file = read_problems(path, layout.model_copy(update={"id_field": "custom_id"}))
-        file = file or read_problems(path, layout)
+                file = read_problems(
+                    path, layout.model_copy(update={"id_field": "custom_id"}), needs_text=False
+                )
+        file = file or read_problems(path, layout, needs_text=False)
         file.settle(layout.bad_rows, "--set data.bad_rows")
         self.path, self.problems = path, {problem.row_id: problem for problem in file.problems}
         self._by_ending: defaultdict[str, dict[str, list[Problem]]] = defaultdict(dict)
         self._questions = {row_id: _squeezed(text) for row_id, text in file.questions.items()}
-        whole = [(_squeezed(problem.text), problem) for problem in file.problems]
+        whole = [(_squeezed(problem.text), problem) for problem in file.problems if problem.text]
         known = {"", *(text for text, _ in whole)}
         bare = [(text, p) for p in file.problems if (text := self._questions[p.row_id]) not in known]
         for text, problem in sorted(whole + bare, key=lambda entry: -len(entry[0])):

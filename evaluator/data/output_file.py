@@ -5,7 +5,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -166,7 +166,7 @@ class OutputFile:
                 text = row.whole_problem(text, "", None)[0]
             problem = self._index.find(row.row, given_id, text or prompt)
             self._check_join(row, problem)
-            return problem, ""
+            return (problem, "") if problem.text else (replace(problem, text=text), prompt)
         text, reference = row.whole_problem(text, row.reference(), self._layout.choice_answer)
         asked = text or prompt
         problem = Problem(

@@ -76,14 +76,20 @@ def describe_rows(path: Path, rows: Sequence[BadRow]) -> str:
 
 
 def read_problems(
-    path: Path, given: FileLayout | None = None, *, with_solutions: bool = False, with_parts: bool = True
+    path: Path,
+    given: FileLayout | None = None,
+    *,
+    with_solutions: bool = False,
+    with_parts: bool = True,
+    needs_text: bool = True,
 ) -> ProblemFile:
     """Returns the sound rows and the bad ones, which are the caller's to refuse or to record.
 
     Without `with_parts`, only the usual fields are read, as they were for the manifests of the first release.
+    Without `needs_text`, a row may have only an id and an answer.
     """
     given, found = given or FileLayout(), ProblemFile(path)
-    reader = _RowReader(given, with_solutions, with_parts)
+    reader = _RowReader(given, with_solutions, with_parts, needs_text)
     places: dict[str, str] = {}
     for row in read_rows(path, reader.columns, limits.PROBLEM_FILE_BYTES, with_damaged=True):
         problem, fault = reader.read(row)
@@ -100,7 +106,7 @@ def read_problems(
         if fault is None or is_kept:
             places[problem.row_id] = row.place
             found.problems.append(problem)
-            found.questions[problem.row_id] = reader.question
+            found.questions[problem.row_id] = problem.text and reader.question
     if not found.problems:
         if found.bad_rows[0].reason == "no_field":  # Every row would say the same.
             del found.bad_rows[1:]
@@ -112,7 +118,8 @@ def read_problems(
 class _RowReader:
     """Finds which field of a row holds each part of a problem, and reads it."""
 
-    def __init__(self, given: FileLayout, with_solutions: bool, with_parts: bool) -> None:
+    def __init__(self, given: FileLayout, with_solutions: bool, with_parts: bool, needs_text: bool) -> None:
+        self._needs_text = needs_text
         self._given, self._with_solutions, self._with_parts = given, with_solutions, with_parts
         named = {part: name for part in _USUAL if (name := getattr(given, f"{part}_field"))}
         self._named = {part: [name] if isinstance(name, str) else name for part, name in named.items()}
@@ -162,9 +169,10 @@ class _RowReader:
 
     def _content(self, row: Row) -> tuple[str, str, tuple[str, str] | None]:
         text_field, (source, is_solution) = self._find(row, "problem"), self._reference_field(row)
+        is_id_enough = not (self._needs_text or text_field) and fields.text_of(row, self._find(row, "id"))
         # In a later row than the first, a field that is left out is an empty one.
-        if not self._ids.count and not (text_field and source):
-            part = "answer" if text_field else "problem"
+        if not self._ids.count and not ((text_field or is_id_enough) and source):
+            part = "answer" if text_field or is_id_enough else "problem"
             by_position = ", or by its position from 0" if row.sheet is not None else ""
             raise row.error(
                 f"no {part} field. Name it with {part}_field under [data]{by_position}. "
@@ -172,10 +180,10 @@ class _RowReader:
             )
         reference = reference_of(row, source, is_solution=is_solution) if source else ""
         text, reference = self._with_its_parts(row, text_field, reference) if text_field else ("", reference)
-        if not text:
+        if not (text or is_id_enough):
             return text, reference, ("no_problem", "the problem is empty")
         damage = fields.lost_backslash(text_field, text, is_prose=True) or fields.lost_backslash(
-            text_field, row.fields[text_field or ""], is_prose=True
+            text_field, row.fields.get(text_field or ""), is_prose=True
         )
         if source and (damage := damage or damage_to_reference(row, source, is_solution=is_solution)):
             return text, reference, ("damaged", damage)

@@ -55,7 +55,9 @@ def whole_problem(
     if not question:
         return ""
     body_field = fields.find_field(row, BODY)
-    body = fields.text_of(row, body_field) or "" if body_field not in (None, name) else ""
+    # The body of a batch's request is a table, and no part of a problem.
+    has_body = body_field and body_field != name and not isinstance(row.fields[body_field], dict)
+    body = fields.text_of(row, body_field) or "" if has_body else ""
     unsure = [other for other in unsure_parts(row, question) if other != name]
     body = _new_body(body, question)
     if unsure and adds_parts:

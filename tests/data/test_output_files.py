@@ -278,3 +278,16 @@ def test_a_lone_backslash_spoils_only_its_row(project):
     dropped, kept = (read_problems(file, FileLayout(bad_rows=rule)) for rule in ("drop", "keep"))
     assert [problem.text for problem in dropped.problems] == ["a"]
     assert (kept.problems[0].text, kept.problems[0].reference) == (r'\sqrt{4} "b" \underline \pi', r"\pi")
+
+
+def test_ids_and_answers_are_enough_to_join():
+    problems = [{"id": "a", "answer": 4}, {"id": "b", "answer": 5}]
+    outputs = [{"id": "b", "output": RIGHT}, {"id": "a", "problem": "2+2?", "output": RIGHT}]
+    stored = answers(json.loads(_joined(problems, outputs).stdout))
+    assert stored.select("problem", "correct").rows() == [(None, False), ("2+2?", True)]
+    assert_refused(_joined(problems, [{"id": "c", "problem": "2+2?", "output": RIGHT}]), "has no problem for")
+
+
+def test_the_body_of_a_request_is_no_part_of_its_problem():
+    file = write_jsonl(Path("p.jsonl"), [{"body": {"messages": _TOLD[1:]}, "answer": 4}])
+    assert read_problems(file, FileLayout(problem_field="body.messages")).problems[0].text == "What is 2+2?"
