@@ -67,6 +67,7 @@ class OutputFile:
         places: dict[tuple[str, int], str] = {}
         repeats: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
         prompts: dict[str, str] = {}
+        models: set[str] = set()
         for row, problem, outputs, sample, is_repeatable, step, prompt in self._entries(found.dropped):
             row_id = problem.row_id
             if prompt:
@@ -77,6 +78,8 @@ class OutputFile:
                     f"the id {row_id!r} had another problem or reference before. Give each its own id."
                 )
             steps.add(step)
+            if isinstance(model := row.fields.get("model"), str) and model:
+                models.add(model)
             for index in range(len(outputs)):
                 number = sample if sample is not None and len(outputs) == 1 else index
                 if is_repeatable:
@@ -96,6 +99,8 @@ class OutputFile:
             for number, (_, position) in zip(count(taken.get(row_id, 0)), sorted(ranked)):
                 found.samples[position] = number
         self._report(found, sorted(step for step in steps if step is not None))
+        if len(models) > 1:
+            log.warning("%s mixes the models %s, which count as one.", self.path, listed(sorted(models)))
         found.step = steps.pop() if len(steps) == 1 else None
         # A prompt that has two references is not the whole of a problem.
         pairs = {(sha256, found.problems[row_id].reference) for row_id, sha256 in prompts.items()}

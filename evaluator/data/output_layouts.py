@@ -64,7 +64,14 @@ def _response(at: str) -> dict[str, str]:
 _BATCH = _response("response.body.") | {"id": "custom_id"}
 TOOLS = {
     "lm-eval": Layout(
-        "doc resps.0", {"output": "resps.0", "filter": "filter", "second_request": "resps.1"}, "doc"
+        "doc resps.0",
+        {
+            "output": "resps.0",
+            "filter": "filter",
+            "second_request": "resps.1",
+            "prompt": "arguments.gen_args_0.arg_0",
+        },
+        "doc",
     ),
     "Inspect": Layout(
         "epoch target output.choices",

@@ -21,6 +21,7 @@ _FLAGS = {"reference": "--reference-field", "output": "--output-field"}
 _DESCRIBING = (fields.ROW_ID, fields.PROBLEM, fields.SUBJECT, fields.LEVEL, BODY, (("options", "choices"),))
 _NUMBERED_ANSWER = re.compile(r"answer_?[0-9]")  # Beside outputs, these are a model's answers and no options.
 _NO_VALUE = ("", "none", "null", "nan", "na", "n/a", "unknown")
+_FAILURES = ("error", "abort")
 _COUNT = re.compile(r"([0-9]{1,12})(?:\.0)?")
 _COUNTS_IN_A_CELL = re.compile(r"\[([0-9, ]*)\]")
 
@@ -133,6 +134,8 @@ class OutputRow:
             strict=True,
         ):
             thought = thought or (apart if isinstance(apart, str) and apart.strip() else None)
+            if not text and str(reason).lower() in _FAILURES:
+                raise row.fault("failed", f"the request failed (it ended by {reason!r}). Send it again.")
             reason = self._finish_reason(reason)
             text = self._text(name, "" if text is None and thought else text, reason)
             made = self._count("output_tokens", made)
@@ -218,7 +221,11 @@ class OutputRow:
         return cached if counted + cached <= (self.number("total_tokens") or 0) else 0
 
     def _text(self, name: str, text: Any, finish_reason: str | None) -> str:
-        if text is None and finish_reason == "length":
+        # A reply that was cut off in its thought may hold no message at all.
+        lacks_message = (
+            isinstance(text, dict) and "output" in self._layout.parts and "output" not in self._named
+        )
+        if (text is None or lacks_message) and finish_reason == "length":
             return ""
         if isinstance(text, bool) or not isinstance(text, str | int | float):
             found = "null" if text is None else shorten(repr(text))
@@ -229,6 +236,13 @@ class OutputRow:
             )
         if "\b" in str(text) and (command := swallowed_command(str(text), is_prose=True)):
             self._warn("escape", str(self.row.error(f"the backslash of {command} was read as an escape.")))
+        if (
+            isinstance(prompt := self.row.fields.get("prompt"), str)
+            and prompt
+            and str(text).startswith(prompt)
+        ):
+            finding = "the output begins with its prompt, which is scored too. Save only the new text."
+            self._warn("echo", str(self.row.error(finding)))
         return fields.storable(str(text))
 
     def _for_each(self, part: str, count: int, *, is_shared: bool = False) -> list[Any]:

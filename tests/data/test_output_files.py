@@ -291,3 +291,26 @@ def test_ids_and_answers_are_enough_to_join():
 def test_the_body_of_a_request_is_no_part_of_its_problem():
     file = write_jsonl(Path("p.jsonl"), [{"body": {"messages": _TOLD[1:]}, "answer": 4}])
     assert read_problems(file, FileLayout(problem_field="body.messages")).problems[0].text == "What is 2+2?"
+
+
+def test_an_empty_output_that_was_aborted_is_a_failed_request():
+    file = write_jsonl(Path("o.jsonl"), [{"answer": 4, "output": "", "finish_reason": "abort"}])
+    assert_refused(cli("score", file), "the request failed")
+
+
+def test_a_reply_with_only_a_cut_off_thought_is_an_empty_answer():
+    body = {"incomplete_details": {"reason": "max_output_tokens"}, "output": [{"type": "reasoning"}]}
+    result = _joined([{"id": "a", "answer": 4}], [{"custom_id": "a", "response": {"body": body}}])
+    summary = json.loads(result.stdout)
+    assert (summary["correct"], summary["truncated"]) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("rows", "warning"),
+    [
+        ([{"prompt": f"As in {RIGHT}:", "output": f"As in {RIGHT}: no idea"}], "begins with its prompt"),
+        ([{"problem": "a", "model": name, "output": RIGHT} for name in "xy"], "mixes the models x, y"),
+    ],
+)
+def test_outputs_that_may_mislead_are_named(rows, warning):
+    assert warning in cli("score", write_jsonl(Path("o.jsonl"), [row | {"answer": 4} for row in rows])).stderr
