@@ -260,6 +260,13 @@ class Comparison:
             ):
                 by_name = dict(zip(right.names, entries(right), strict=True))
                 return self._ordered(entries(left), [by_name[name] for name in left.names], "tuple")
+        if (
+            isinstance(left.value, Collection)
+            and isinstance(right, Collection)
+            and any(isinstance(item, Condition) for item in right.items)
+        ):  # Each value is an equation, as in y = \pm 2x.
+            equations = tuple(Named(left.names, item) for item in left.value.items)
+            return self._as_sets(Collection(equations, left.value.counts_repeats), right)
         if not isinstance(right, Named | Condition):
             return self.answers(left.value, right)
         first, second = as_condition(left), right if isinstance(right, Condition) else as_condition(right)
