@@ -223,13 +223,18 @@ class ExpressionParser(Cursor, ABC):
         if self.op() == "^" and re.fullmatch("C_(?:[5-9]|[1-9][0-9]+)", name):  # C_1^2 may be a square.
             self.take()
             return node("binomial", number(name[2:]), self._exponent())
-        if name == "C" and self.op() == "(" and self.op(2) == "," and self.op(4) == ")":
+        if name == "C" and self._is_before_binomial():
             return self._call("binomial", self.enclosed())
         if name in ("f", "g", "h") and [self.peek(offset).text for offset in range(6)] == list("^{-1}("):
             name, self.position = f"{name}^-1", self.position + 5
         if self.op() == "(" and (applied := self._applied(name, starts_item)):
             return applied
         return Node("constant", text=name) if name in ("e", "i") else symbol(name)
+
+    def _is_before_binomial(self) -> bool:
+        """C(5, 2) and C(2n, n - 1) are binomials, and C(-1, 2) is a point."""
+        inside = [token.text for token in self._in_brackets()]
+        return inside.count(",") == 1 and (len(inside) == 3 or "n" in inside)
 
     def _primes(self) -> str:
         primes = ""
