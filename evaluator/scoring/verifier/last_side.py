@@ -10,7 +10,7 @@ from evaluator.scoring.verifier.tokens import Token, top_level
 from evaluator.scoring.verifier.tree import ONE, ZERO, Node, variables, walk
 from evaluator.scoring.verifier.values import Scalar
 
-_OBSTACLES = frozenset({*BOUNDS, *OPENERS, *DOUBTS, ",", ";", "or", "and", "implies", "row", "quad"}) - {"t"}
+OBSTACLES = frozenset({*BOUNDS, *OPENERS, *DOUBTS, ",", ";", "or", "and", "implies", "row", "quad"}) - {"t"}
 
 
 def last_side(tokens: Sequence[Token]) -> list[Token] | None:
@@ -18,7 +18,7 @@ def last_side(tokens: Sequence[Token]) -> list[Token] | None:
     outer = list(top_level(tokens))
     signs = [index for index, token in outer if token.text in ("=", "equiv")]
     signs = signs or [index for index, token in outer if token.text == "approx"]
-    if not signs or any(token.text in _OBSTACLES for _, token in outer):
+    if not signs or any(token.text in OBSTACLES for _, token in outer):
         return None
     before, last = (
         list(tokens[signs[-2] + 1 if len(signs) > 1 else 0 : signs[-1]]),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from evaluator.scoring.verifier.answers import read_tokens
+from evaluator.scoring.verifier.last_side import OBSTACLES
 from evaluator.scoring.verifier.tokens import Token, top_level
 from evaluator.scoring.verifier.tree import variables
 from evaluator.scoring.verifier.units import is_measure, units_agree
@@ -28,7 +29,7 @@ def in_each_unit(tokens: Sequence[Token]) -> list[Scalar]:
         first.pop()
     while second and second[0].text in _LEADS:
         second.pop(0)
-    if name and any(token.text in (",", ";", "or", "and") for _, token in top_level(name[0])):
+    if name and any(token.text in OBSTACLES for _, token in top_level(name[0])):
         return []
     values = [read_tokens(part).value for part in (first, second)]
     sides = [

@@ -32,7 +32,7 @@ _OPERATIONS |= words(
 # These do so only before it, as in "the digits of 48" and not "48 digits".
 _LEADS = words(
     "inverse logarithm digits coprime exceeds complement opposite sine cosine apart example instance infinitely "
-    "ends ending step"
+    "ends ending step permutation permutations"
 )
 _AFFIRMATIONS = words("the our correct right optimal minimal maximal")
 _SEPARATORS = (",", ";", "and", "or", "quad")
