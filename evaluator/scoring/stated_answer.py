@@ -19,7 +19,7 @@ _TAGS = re.compile(
 )
 _HASHES = re.compile(r"(?<!#)####(?!#)")
 _PHRASE = re.compile(
-    r"answer(?:(?: to (?:the|this) (?:problem|question))? (?:is|(?:would|should|must|will) be)\b|s are\b"
+    r"answer(?:(?: to (?:the|this) (?:problem|question))? (?:is|(?:would|will) be)\b|s are\b"
     r"|s?[*_ ]{0,4}+[:：]|(?:(?<=final answer)|(?<=\*\*answer)|(?<=# answer))[*_ ]{0,4}+(?=\n))|答案[是为:：]",
     re.IGNORECASE,
 )

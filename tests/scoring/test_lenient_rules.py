@@ -102,6 +102,7 @@ def test_a_stated_answer_is_taken_whole(output, answer):
     ("output", "method"),
     [
         ("Answer: She has 3 + 6 = 9 apples left.", "last_number"),
+        ("The answer must be positive. So we take 9.", "last_number"),
         ("Answer: Let us add.\n3 + 6 = 9", "last_number"),
         ("It is 9.\nANSWER: $ANSWER", "last_number"),
         (r"\boxed{9} ANSWER: 4", "last_boxed"),
