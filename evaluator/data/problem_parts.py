@@ -21,10 +21,10 @@ def message_text(row: Row, name: str) -> tuple[str, str]:
     """Returns a field's text, and the system message of its chat or else of its row."""
     messages = unpacked(row.fields[name])
     if not fields.is_chat(messages):
-        question = fields.text_of(row, name) or ""
+        text = fields.text_of(row, name) or ""
         beside = (row.fields[other] for other in fields.names_among(tuple(row.fields), _SYSTEM))
-        system = next((each for each in beside if isinstance(each, str) and _adds_to(question, each)), "")
-        return question, fields.storable(system).strip()
+        system = next((each for each in beside if isinstance(each, str) and _adds_to(text, each)), "")
+        return text, fields.storable(system).strip()
     asked = [message.get("content") for message in messages if message["role"] == "user"]
     if len(asked) != 1:
         raise row.fault(
