@@ -83,7 +83,7 @@ def import_outputs(
         characters, shapes = 0, Counter[tuple[str, bool]]()
         for (row_id, output), sample in zip(file.outputs(), survey.samples, strict=True):
             if len(rows) >= _ROWS_A_PART or characters >= _CHARACTERS_A_PART:
-                writer.add(rows)
+                writer.add_scattered(rows)
                 rows, characters = [], 0
             text = rules.thought.joined(
                 output.thought, output.text, is_cut_off=output.finish_reason == "length"

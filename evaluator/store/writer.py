@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections import defaultdict
 from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -22,6 +23,7 @@ from evaluator.store.schema import SCHEMA
 
 _ROW = pa.struct(SCHEMA)
 _GROUP_BYTES = 16 << 20  # Readers hold a row group at a time.
+_STRETCHES = 32
 
 log = logging.getLogger(__name__)
 
@@ -103,6 +105,14 @@ class RunWriter:
         shared = self.record.columns()
         whole = pa.array([{**row, **shared} for row in rows], _ROW)
         self._write(pa.Table.from_arrays(whole.flatten(), schema=SCHEMA), generate_seconds)
+
+    def add_scattered(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Stores a part for each stretch of the problems, since parts that overlap are merged in memory."""
+        stretches = defaultdict(list)
+        for row in rows:
+            stretches[self._positions[row["row_id"]] * _STRETCHES // len(self._positions)].append(row)
+        for stretch in stretches.values():
+            self.add(stretch)
 
     def add_changed(self, rows: pa.RecordBatch, changes: pa.Table) -> None:
         """Stores another run's rows with some columns changed. The others never become Python values."""

@@ -74,6 +74,18 @@ def test_numbered_samples_are_put_in_order(monkeypatch):
     assert stored["selected"].to_list() == [True, False] * 3
 
 
+def test_a_file_of_one_pass_after_another_is_not_merged_whole_in_memory(monkeypatch):
+    monkeypatch.setattr(importing, "_ROWS_A_PART", 8)
+    monkeypatch.setattr(parts.Merge.__init__, "__defaults__", (1,))
+    merge, held = parts.Merge.__iter__, []
+    monkeypatch.setattr(
+        parts.Merge, "__iter__", lambda self: (held.append(len(rows)) or rows for rows in merge(self))
+    )
+    rows = [{"problem": f"q{row}", "answer": 1, "output": f"{row} {n}"} for n in range(3) for row in range(8)]
+    assert answers(score(rows))["output"].to_list() == [f"{row} {n}" for row in range(8) for n in range(3)]
+    assert held == [3] * 8
+
+
 def test_lm_eval_logs_each_response_once_for_every_filter():
     logged = {"doc": {"question": "q", "answer": "x"}, "target": "#### 18", "filtered_resps": ["[invalid]"]}
     rows = [
