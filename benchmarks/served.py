@@ -1,4 +1,4 @@
-"""The rate of requests to a mock server that takes 100 ms for each, beside the ideal for 64 at once.
+"""The rate of requests to a mock server that takes 100 ms for each, beside the ideal and the client alone.
 
 python -m benchmarks.served
 """
@@ -14,7 +14,7 @@ from benchmarks.harness import write_inputs
 from benchmarks.peers.install import ROOT
 from tests.support.mock_server import mock_server
 
-_SECONDS, _AT_ONCE, _ROWS = 0.1, 64, 20_000
+_SECONDS, _AT_ONCE, _ROWS = 0.1, 64, 19_200
 
 
 def main() -> None:
@@ -30,6 +30,8 @@ def main() -> None:
         started = perf_counter()
         summary = json.loads(subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout)
         times = {"generating": summary["generate_seconds"], "the whole process": perf_counter() - started}
+        peer = [sys.executable, "-m", "benchmarks.peers.openai_client", server.url, str(_AT_ONCE), str(_ROWS)]
+        times["the official client alone"] = float(subprocess.check_output(peer, cwd=ROOT))
     for name, seconds in times.items():
         print(
             f"{name}: {_ROWS / seconds:.0f} a second, {_ROWS * _SECONDS / _AT_ONCE / seconds:.0%} of the ideal"
