@@ -45,15 +45,12 @@ def _entries(out: Path) -> Iterator[dict[str, Any]]:
         try:
             record = folder.read_record()
             with folder.reading():
-                counts = (
-                    folder.scan()
-                    .filter("selected")
-                    .select(problems=pl.len(), correct=pl.col("correct").sum())
-                )
+                rows = folder.scan()
+                counts = rows.filter("selected").select(problems=pl.len(), correct=pl.col("correct").sum())
                 figures = counts.collect().row(0, named=True)
-                figures["samples"] = folder.scan().select((pl.col("role") == "answer").sum()).collect().item()
+                figures["samples"] = rows.select((pl.col("role") == "answer").sum()).collect().item()
                 if figures["samples"] > figures["problems"]:
-                    figures["sample_accuracy"] = fmean(problem_means(folder.scan()))
+                    figures["sample_accuracy"] = fmean(problem_means(rows))
         except InputError as error:
             yield {"run": str(folder.path), "status": "unreadable", "error": str(error)}
             continue
