@@ -124,9 +124,8 @@ def _points(axes: Any, figure: tuple[Sequence[str], Sequence[Mapping[str, Any]]]
 def _chart(title: str, draw: Callable[[Any, Any], None], figures: Any) -> Chart:
     image = BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing"
-        )  # The browser draws the text, with its own fonts.
+        # The browser draws the text, with its own fonts.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(5, 3), layout="constrained")
         draw(figure.subplots(), figures)
         figure.savefig(image, format="svg", metadata={"Date": None})

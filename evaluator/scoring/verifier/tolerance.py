@@ -10,9 +10,8 @@ from evaluator.scoring.verifier.tree import Node, minus, node, number
 Tolerance = Literal["none", "rounded"] | float
 
 _COARSEST_ROUNDING = number("0.04")  # So 48.5 rounds to 50, and 3.14 does not to 3.
-_COARSEST_TIE = number(
-    "0.01"
-)  # So 1.325, which may itself be rounded, matches 1.32, and 17.5 does not match 17.
+# So 1.325, which may itself be rounded, matches 1.32, and 17.5 does not match 17.
+_COARSEST_TIE = number("0.01")
 
 
 def require_tolerance(value: object) -> Tolerance:
