@@ -29,6 +29,7 @@ from evaluator.runner.provenance import provenance
 from evaluator.runner.rows import problem_columns
 from evaluator.scoring.calls import score_calls
 from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.selection import SINGLE
 from evaluator.store.record import RunRecord
 from evaluator.store.writer import RunWriter
 
@@ -95,7 +96,7 @@ def write_run(out: Path, name: str, problems: int, samples: int, tokens: int) ->
                     }
                     | {"output_token_ends": np.arange(3, 3 * tokens + 1, 3, np.int32)}
                 )
-            score_calls(rows, ScoringRules(), "single")
+            score_calls(rows, ScoringRules(), SINGLE)
             writer.add(rows)
         writer.finish()
 

@@ -23,7 +23,8 @@ BASICS = {
     "version",
 }
 MAY_IMPORT = {
-    **dict.fromkeys(("scoring", "store", "shipped"), frozenset()),
+    **dict.fromkeys(("scoring", "shipped"), frozenset()),
+    "store": {"scoring"},
     "contract": {"scoring", "shipped"},
     "data": {"contract", "scoring", "shipped"},
     "engines": {"contract", "scoring"},

@@ -13,7 +13,7 @@ from evaluator.analysis.budget import rows_to_cut, verdicts_within
 from evaluator.analysis.copies import size_of
 from evaluator.analysis.intervals import accuracy_figures
 from evaluator.analysis.stored_run import StoredRun
-from evaluator.scoring.selection import Candidate, running_choices
+from evaluator.scoring.selection import METHODS, Candidate
 
 # Samples and rounds come whole, so a setting may pass the budget by this much.
 BUDGET_SLACK = 0.1
@@ -42,10 +42,8 @@ def method_settings(rows: pl.LazyFrame, kind: str) -> list[Setting]:
     is_refinement = kind == "self_refine"
     # A refinement that ended early stays as it was through the later rounds.
     steps = range(max(counts) // 2 + 1) if is_refinement else range(1, min(counts) + 1)
-    chosen = [
-        running_choices(kind, list(map(Candidate, *map(problem.__getitem__, Candidate._fields))))
-        for problem in problems
-    ]
+    candidates = [list(map(Candidate, *map(problem.__getitem__, Candidate._fields))) for problem in problems]
+    chosen = [[METHODS[kind].select(calls[: end + 1]) for end in range(len(calls))] for calls in candidates]
     is_counted = [None not in problem["tokens"] for problem in problems]
     spent = [list(accumulate(problem["tokens"])) for problem in problems] if all(is_counted) else []
     settings = []

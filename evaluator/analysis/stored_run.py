@@ -72,7 +72,7 @@ class StoredRun:
     def rescored_like(self, other: Self) -> Self:
         """Returns it scored again in memory, with this release's scoring and the other run's scoring keys."""
         alike = replace(self, contract=self.contract | {"scoring": other.contract["scoring"]})
-        verdicts = pl.DataFrame(new_verdicts(self.folder, alike.rules, self.strategy)).lazy()
+        verdicts = pl.DataFrame(new_verdicts(self.folder, alike.rules, self.record.method)).lazy()
         rows = self.rows.drop(WRITTEN).join(verdicts, on=CALL, maintain_order="left")
         return replace(
             alike,

@@ -9,6 +9,7 @@ import pyarrow as pa
 from evaluator.scoring.calls import READ_COLUMNS, score_calls
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import Score
+from evaluator.scoring.selection import Method
 from evaluator.store.folder import RunFolder
 from evaluator.store.schema import SCHEMA
 
@@ -21,7 +22,7 @@ Rows = list[dict[str, Any]]
 
 
 def new_verdicts(
-    folder: RunFolder, rules: ScoringRules, kind: str, prepare: Callable[[Rows], None] | None = None
+    folder: RunFolder, rules: ScoringRules, method: Method, prepare: Callable[[Rows], None] | None = None
 ) -> pa.Table:
     """Returns the keys and the scoring columns of every row. `prepare` may change a problem's rows first."""
     done: list[pa.Table] = []
@@ -31,7 +32,7 @@ def new_verdicts(
     ):
         if prepare:
             prepare(rows)
-        score_calls(rows, rules, kind)
+        score_calls(rows, rules, method)
         held += ({name: row.get(name) for name in _SCHEMA.names} for row in rows)
         if len(held) >= _ROWS_AT_ONCE:
             done.append(pa.Table.from_pylist(held, _SCHEMA))

@@ -65,7 +65,7 @@ def rescore(
         **provenance(),
     )
     prepare = partial(_give_scores, strategy=strategy, scorer=scorer) if selects_anew else None
-    verdicts = new_verdicts(source, rules, strategy.kind, prepare)
+    verdicts = new_verdicts(source, rules, strategy.method, prepare)
     with RunWriter.create(
         out, verdicts["row_id"].unique().to_pylist(), to_toml(contract, out / new.run_id), new
     ) as writer:
@@ -82,7 +82,7 @@ def _require_choice(source: RunFolder, strategy: Strategy) -> None:
     with source.reading():
         facts = source.scan().select(pl.len() > pl.col("selected").sum(), pl.col("mean_logprob").has_nulls())
         has_samples, lacks_logprobs = facts.collect().row(0)
-    if strategy.kind != "single" and not has_samples:
+    if strategy.method.selects and not has_samples:
         raise InputError(
             f"{source.path} has one output for each problem, which leaves {strategy.kind} no choice. "
             "Give a run with several samples."

@@ -15,6 +15,7 @@ from evaluator.contract.paths import portable
 from evaluator.contract.schema import Contract, Model, ScoringContract
 from evaluator.contract.sweeps import Cell, cells_of, require_true_names
 from evaluator.errors import InputError
+from evaluator.scoring.selection import BEST_OF_N, SELF_REFINE, SINGLE
 
 SELECTING_KEYS = ("strategy.kind", "strategy.scorer")
 
@@ -69,9 +70,9 @@ def scoring_contract_from(values: dict[str, Any], overrides: Mapping[str, object
         )
     selects_anew = any(key in overrides for key in SELECTING_KEYS)
     if selects_anew:
-        old = values.get("strategy", {}).get("kind", "single")
-        new = overrides.get("strategy.kind", "best_of_n")  # A scorer alone can only mean this.
-        if "self_refine" in (old, new) and old != new:
+        old = values.get("strategy", {}).get("kind", SINGLE.name)
+        new = overrides.get("strategy.kind", BEST_OF_N.name)  # A scorer alone can only mean this.
+        if SELF_REFINE.name in (old, new) and old != new:
             raise InputError(
                 "--set strategy: self_refine makes calls of its own, so a rescore can neither choose nor leave it. "
                 "Run a contract with the other method."

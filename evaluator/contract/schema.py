@@ -18,6 +18,7 @@ from pydantic import (
 from evaluator.contract.templates import fill, require_placeholders
 from evaluator.lost_backslashes import swallowed_command
 from evaluator.scoring.rules import require_tags
+from evaluator.scoring.selection import BEST_OF_N, METHODS, SELF_REFINE, Method
 from evaluator.scoring.verifier.tolerance import Tolerance, require_tolerance
 
 FORMAT_VERSION = 1
@@ -252,8 +253,8 @@ class Generation(Table):
 
 
 _STRATEGY_KEYS: dict[str, dict[str, object]] = {
-    "best_of_n": {"scorer": MEAN_LOGPROB, "scorer_revision": None},
-    "self_refine": {
+    BEST_OF_N.name: {"scorer": MEAN_LOGPROB, "scorer_revision": None},
+    SELF_REFINE.name: {
         "rounds": 1,
         "keep": "if_boxed",
         "critique_template": None,
@@ -283,7 +284,7 @@ class Strategy(Table):
         for kind, keys in _STRATEGY_KEYS.items():
             if kind != self.kind and (unused := [key for key in keys if getattr(self, key) is not None]):
                 raise ValueError(f"strategy.{unused[0]} is for {kind}, not {self.kind}. Remove it")
-        if self.kind == "self_refine":
+        if self.method.refines:
             for key, needed in (("critique_template", "draft"), ("revise_template", "critique")):
                 if getattr(self, key) is None:
                     raise ValueError(f"self_refine needs strategy.{key}. Add it")
@@ -291,6 +292,10 @@ class Strategy(Table):
             if "{critique}" in str(self.critique_template):
                 raise ValueError("strategy.critique_template comes before any {critique}. Remove that")
         return self
+
+    @property
+    def method(self) -> Method:
+        return METHODS[self.kind]
 
     @property
     def has_python_scorer(self) -> bool:
@@ -323,18 +328,18 @@ class Contract(ScoringContract):
 
     @model_validator(mode="after")
     def _strategy_fits_generation(self) -> Self:
-        kind, generation = self.strategy.kind, self.generation
+        method, generation = self.strategy.method, self.generation
         if self.is_served and self.model.adapter:
             raise ValueError(
                 "model.adapter needs a local engine. Serve the adapter, and give its name as model.id"
             )
         if not self.is_served and self.model.dtype is None:
             raise ValueError("model.dtype is missing. Add it")
-        if kind in ("majority_vote", "best_of_n") and generation.samples == 1:
+        if method.needs_samples and generation.samples == 1:
             raise ValueError(
-                f"strategy.kind is {kind}, but generation.samples is 1, which leaves no choice. Raise it"
+                f"strategy.kind is {method.name}, but generation.samples is 1, which leaves no choice. Raise it"
             )
-        if kind == "self_refine" and generation.samples > 1:
+        if method.refines and generation.samples > 1:
             raise ValueError("self_refine works on one draft. Set generation.samples to 1")
         return self
 

@@ -44,7 +44,7 @@ def generate(job: Job, wanted: Sequence[int], progress: Progress) -> Generator[G
     def solve(positions: Sequence[int], ask: Generate) -> Iterator[Attempts]:
         problems = {position: questions[position] for position in positions}
         done = draw_samples(problems, plan.prompt_for, generation, ask)
-        if plan.contract.strategy.kind == "self_refine":
+        if plan.contract.strategy.method.refines:
             done = refine(problems, _gathered(done), plan.contract, sampler.fits, reply_of, ask)
         yield from [_gathered(done)] if is_fixed else done
 

@@ -107,5 +107,5 @@ class Recorder:
             }
             for call, completion, score in zip(attempt.calls, completions, scores, strict=True)
         ]
-        score_calls(rows, self._rules, contract.strategy.kind)
+        score_calls(rows, self._rules, contract.strategy.method)
         return rows

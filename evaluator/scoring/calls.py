@@ -6,7 +6,7 @@ from typing import Any
 
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import score
-from evaluator.scoring.selection import Candidate, running_choices
+from evaluator.scoring.selection import Candidate, Method
 
 READ_COLUMNS = (
     "role",
@@ -20,14 +20,14 @@ READ_COLUMNS = (
 )
 
 
-def score_calls(rows: Sequence[dict[str, Any]], rules: ScoringRules, kind: str) -> None:
+def score_calls(rows: Sequence[dict[str, Any]], rules: ScoringRules, method: Method) -> None:
     """Fills in the scoring columns of one problem's rows, and marks the row that the method selects."""
     for row in rows:
         if row["role"] != "critique":
             row.update(vars(score(row["output"], row["reference"], rules)))
             row["thinking_tokens"] = thinking_tokens(row, rules)
     candidates = [Candidate(row.get("extracted_answer"), row["selection_score"], row["kept"]) for row in rows]
-    selected = running_choices(kind, candidates)[-1]
+    selected = method.select(candidates)
     for index, row in enumerate(rows):
         row["selected"] = index == selected
 

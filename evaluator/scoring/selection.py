@@ -1,9 +1,10 @@
-"""Choosing the call that is a problem's answer. Nothing here sees a reference or a verdict."""
+"""The methods of `strategy.kind`, and how each selects a problem's answer. None sees a reference or a verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from evaluator.scoring.voting import running_winners
+from evaluator.scoring.voting import vote_winner
 
 
 class Candidate(NamedTuple):
@@ -14,13 +15,38 @@ class Candidate(NamedTuple):
     kept: bool | None
 
 
-def running_choices(kind: str, candidates: Sequence[Candidate]) -> list[int]:
-    """Returns the call that a method selects among the first 1, 2, ... of them. Of equals, the earliest wins."""
-    if kind == "majority_vote":
-        return running_winners(candidate.extracted_answer for candidate in candidates)
-    choices, best = [], 0
-    for index, (_, score, is_kept) in enumerate(candidates):
-        if is_kept or (kind == "best_of_n" and (score or 0) > (candidates[best].selection_score or 0)):
-            best = index
-        choices.append(best)
-    return choices
+@dataclass(frozen=True)
+class Method:
+    name: str
+    select: Callable[[Sequence[Candidate]], int]  # the index of the call that is marked `selected`
+    needs_samples: bool = False
+    uses_scorer: bool = False
+    refines: bool = False
+
+    @property
+    def selects(self) -> bool:
+        """Whether only the selected call is an answer. Otherwise every sample is one."""
+        return self.needs_samples or self.refines
+
+
+def _first(candidates: Sequence[Candidate]) -> int:
+    return 0
+
+
+def _most_voted(candidates: Sequence[Candidate]) -> int:
+    return vote_winner(candidate.extracted_answer for candidate in candidates)
+
+
+def _highest_scored(candidates: Sequence[Candidate]) -> int:
+    return max(range(len(candidates)), key=lambda index: candidates[index].selection_score or 0)
+
+
+def _last_kept(candidates: Sequence[Candidate]) -> int:
+    return max((index for index, candidate in enumerate(candidates) if candidate.kept), default=0)
+
+
+SINGLE = Method("single", _first)
+MAJORITY_VOTE = Method("majority_vote", _most_voted, needs_samples=True)
+BEST_OF_N = Method("best_of_n", _highest_scored, needs_samples=True, uses_scorer=True)
+SELF_REFINE = Method("self_refine", _last_kept, refines=True)
+METHODS = {method.name: method for method in (SINGLE, MAJORITY_VOTE, BEST_OF_N, SELF_REFINE)}

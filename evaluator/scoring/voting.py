@@ -26,20 +26,10 @@ def vote_groups(answers: Iterable[str | None]) -> list[int | None]:
     return [None if answer is None else group_of[answer] for answer in texts]
 
 
-def running_winners(answers: Iterable[str | None]) -> list[int]:
-    """Returns the sample that wins the vote among the first 1, 2, ... of them.
-
-    Of equal groups the earlier wins. With no votes, sample 0 does.
-    """
-    winners, winner = [], 0
-    votes: Counter[int] = Counter()
-    for group in vote_groups(answers):
-        if group is not None:
-            votes[group] += 1
-            if (votes[group], -group) > (votes[winner], -winner):
-                winner = group
-        winners.append(winner)
-    return winners
+def vote_winner(answers: Iterable[str | None]) -> int:
+    """Returns the first sample of the largest group. Of equal groups the earlier wins; with no votes, sample 0."""
+    votes = Counter(group for group in vote_groups(answers) if group is not None)
+    return max(votes, key=votes.__getitem__, default=0)
 
 
 def _agree(first: str, answer: str) -> bool:

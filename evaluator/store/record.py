@@ -9,6 +9,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict
 
 from evaluator.differences import differences
+from evaluator.scoring.selection import METHODS, SINGLE, Method
 from evaluator.store.schema import FORMAT_VERSION, SCHEMA
 
 
@@ -24,7 +25,7 @@ class OutputFacts(BaseModel):
     generation_hash: str | None
     data_hash: str
     checkpoint_step: int | None = None
-    strategy: str = "single"
+    strategy: str = SINGLE.name
     split_role: str | None = None
     sealed_sets: list[dict[str, Any]] = []
     dropped_rows: list[dict[str, str]] = []
@@ -83,6 +84,10 @@ class RunRecord(OutputFacts):
                 **facts,
             }
         )
+
+    @property
+    def method(self) -> Method:
+        return METHODS[self.strategy]
 
     @property
     def hashes(self) -> dict[str, str | None]:

@@ -6,7 +6,7 @@ import pytest
 
 from evaluator.data.splits.manifest import read_manifest
 from evaluator.runner.plan import make_plan
-from evaluator.scoring.voting import running_winners
+from evaluator.scoring.voting import vote_winner
 from tests.support.own_splits import POOL, build
 from tests.support.paths import ROOT
 from tests.support.project import assert_refused, cli, cli_json, set_flags
@@ -42,7 +42,7 @@ METHODS = {
     ],
 )
 def test_voting(answers, winner):
-    assert running_winners(answers)[-1] == winner
+    assert vote_winner(answers) == winner
 
 
 def test_a_sample_depends_on_seed_problem_and_number_alone(project, script):

@@ -7,7 +7,7 @@ import pytest
 from evaluator import make_reward, report_run, score_output, verify
 from evaluator.data.problem_file import read_problems
 from evaluator.scoring.verifier.verdict import reference_fault
-from evaluator.scoring.voting import running_winners
+from evaluator.scoring.voting import vote_winner
 from tests.support.paths import real_file
 from tests.support.project import assert_refused, cli, cli_json, write_jsonl
 
@@ -26,7 +26,7 @@ def test_a_lenient_rule_names_itself_is_off_by_default_and_groups_no_votes(metho
         verdict = verify(*pair, **LENIENT)
         assert (verdict.method if verdict else "x") == method
     assert not verify(reference, candidate)
-    assert running_winners(["?", reference, candidate])[-1] == 0
+    assert vote_winner(["?", reference, candidate]) == 0
 
 
 def test_the_real_pairs():

@@ -21,7 +21,7 @@ def selection_scores(
     outputs: list[str],
     logprobs: Sequence[float | None],
 ) -> Sequence[float | None]:
-    if strategy.kind != "best_of_n":
+    if not strategy.method.uses_scorer:
         return [None for _ in outputs]
     return logprobs if scorer is None else scorer(problem, outputs)
 
