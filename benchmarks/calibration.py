@@ -1,0 +1,31 @@
+"""False verdicts, coverage and power, over a grid of simulated runs. It prints the worst case of each."""
+
+from itertools import product
+
+import click
+
+from tests.support.simulated_runs import RATES, false_verdicts, power_beside_t_test, rate_of_coverage
+
+PROBLEMS = (30, 100, 1000)
+ACCURACIES = (0.02, 0.06, 0.3, 0.8)
+EQUAL = (2, 8, 64)
+PAIRS = ((1, 1), (2, 2), (32, 32), (1, 4), (64, 1), (4, 32))
+
+
+@click.command()
+@click.option("--tries", default=1000, show_default=True, help="The worst cases get 20 times as many.")
+def main(tries: int) -> None:
+    nulls = product(PROBLEMS, PAIRS, ACCURACIES, RATES, ("same", "independent", "evened"))
+    cases = [case for case in nulls if case[3] != "even" or case[4] == "same"]
+    # The worst of many short simulations is mostly noise, so the worst few are measured again.
+    suspects = sorted(cases, key=lambda case: -false_verdicts(*case, tries))[:8]
+    click.echo(f"false verdicts: {max((false_verdicts(*case, 20 * tries), case) for case in suspects)}")
+    grid = list(product(PROBLEMS, EQUAL, ACCURACIES, RATES))
+    lowest = sorted(grid, key=lambda case: rate_of_coverage(*case, tries))[:4]
+    click.echo(f"coverage: {min((rate_of_coverage(*case, 20 * tries), case) for case in lowest)}")
+    powers = {case: power_beside_t_test(*case, tries // 2) for case in grid}
+    click.echo(f"power lost: {max((float(theirs - ours), case) for case, (ours, theirs) in powers.items())}")
+
+
+if __name__ == "__main__":
+    main()

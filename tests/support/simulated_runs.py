@@ -1,0 +1,77 @@
+"""Runs drawn from known chances, to measure the interval and the paired test."""
+
+from functools import cache
+from math import sqrt
+
+import numpy as np
+import polars as pl
+from scipy import stats
+
+from evaluator.analysis.paired_test import paired_test
+from evaluator.analysis.scores import Scores
+
+
+def _few(random, mean, problems):
+    """A few problems carry two thirds of the score."""
+    low, high = mean / 3, max(0.8, (1 + mean) / 2)
+    return np.where(random.random(problems) < (mean - low) / (high - low), high, low)
+
+
+# Each gives the problems' chances of a right answer, around a mean.
+RATES = {
+    "even": lambda random, mean, problems: np.full(problems, mean),
+    "skewed": lambda random, mean, problems: random.beta(1.6 * mean, 1.6 * (1 - mean), problems),
+    "few": _few,
+}
+
+
+@cache
+def _problems(count):
+    ids = pl.int_range(count).cast(pl.String)
+    return pl.select(row_id=ids, text_hash=ids.hash(count), reference_hash=pl.lit(0, pl.UInt64), part=0)
+
+
+def scores(right, samples=1):
+    columns = {"right": np.asarray(right, int), "answers": np.full(len(right), samples)}
+    return Scores(_problems(len(right)).hstack([pl.Series(*column) for column in columns.items()]))
+
+
+def false_verdicts(problems, samples, accuracy, shape, models, tries):
+    """The second model is the `same`, has `independent` chances of the same shape, or has the first's `evened` out."""
+    random, verdicts = np.random.default_rng(0), 0
+    for _ in range(tries):
+        first, independent = (RATES[shape](random, accuracy, problems) for _ in range(2))
+        second = {"same": first, "independent": independent, "evened": np.full(problems, first.mean())}[
+            models
+        ]
+        runs = (
+            scores(random.binomial(k, rates), k) for k, rates in zip(samples, (first, second), strict=True)
+        )
+        verdicts += paired_test(*runs).verdict != "not_enough_evidence"
+    return verdicts / tries
+
+
+def rate_of_coverage(problems, samples, accuracy, shape, tries):
+    random = np.random.default_rng(0)
+    runs = (
+        scores(random.binomial(samples, RATES[shape](random, accuracy, problems)), samples)
+        for _ in range(tries)
+    )
+    return sum(low <= accuracy <= high for low, high in (run.estimate.accuracy_ci95 for run in runs)) / tries
+
+
+def power_beside_t_test(problems, samples, accuracy, shape, tries):
+    """Returns how often we, and SciPy's paired t-test, find a gain of about two and a half standard errors."""
+    random, ours, theirs = np.random.default_rng(0), 0, 0
+    gain = 2.5 * sqrt(2 * max(accuracy, 0.05) / (1 - accuracy) / samples / problems)
+    for _ in range(tries):
+        rates = RATES[shape](random, accuracy, problems)
+        before, after = (
+            random.binomial(samples, each) for each in (rates, rates + min(1, gain) * (1 - rates))
+        )
+        ours += paired_test(scores(before, samples), scores(after, samples)).verdict == "better"
+        theirs += (
+            np.ptp(after - before) > 0
+            and stats.ttest_rel(after, before, alternative="greater").pvalue < 0.025
+        )
+    return ours / tries, theirs / tries
