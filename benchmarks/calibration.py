@@ -4,7 +4,13 @@ from itertools import product
 
 import click
 
-from tests.support.simulated_runs import RATES, false_verdicts, power_beside_t_test, rate_of_coverage
+from tests.support.simulated_runs import (
+    RATES,
+    false_verdicts,
+    jobs_marked_as_changed,
+    power_beside_t_test,
+    rate_of_coverage,
+)
 
 PROBLEMS = (30, 100, 1000)
 ACCURACIES = (0.02, 0.06, 0.3, 0.8)
@@ -25,6 +31,8 @@ def main(tries: int) -> None:
     click.echo(f"coverage: {min((rate_of_coverage(*case, 20 * tries), case) for case in lowest)}")
     powers = {case: power_beside_t_test(*case, tries // 2) for case in grid}
     click.echo(f"power lost: {max((float(theirs - ours), case) for case, (ours, theirs) in powers.items())}")
+    jobs = product((30, 200), (1, 8), (0.06, 0.3))
+    click.echo(f"jobs marked: {max((jobs_marked_as_changed(*case, 20, tries), case) for case in jobs)}")
 
 
 if __name__ == "__main__":

@@ -7,9 +7,9 @@ from evaluator.imports import import_quietly
 from evaluator.version import __version__
 
 if TYPE_CHECKING:
-    from evaluator.analysis.interface import compare_runs, report_run, table_runs
     from evaluator.api import Run, Session, run
     from evaluator.callback import EvaluatorCallback
+    from evaluator.commands.reports import compare_runs, report_run, table_runs
     from evaluator.scoring.references import verify
     from evaluator.scoring.rewards import compute_score, make_reward, reward
     from evaluator.scoring.score import Score, score_output
@@ -40,9 +40,9 @@ __all__ = [
 
 # Imported on first use, so that `evaluator --help` and a reward function do not wait for polars.
 _MODULES = {
-    "compare_runs": "analysis.interface",
-    "report_run": "analysis.interface",
-    "table_runs": "analysis.interface",
+    "compare_runs": "commands.reports",
+    "report_run": "commands.reports",
+    "table_runs": "commands.reports",
     "EvaluatorCallback": "callback",
     "compute_score": "scoring.rewards",
     "Run": "api",

@@ -11,7 +11,10 @@ from typing import Any, Self
 
 import polars as pl
 
-from evaluator.analysis.summary import summarise_run
+from evaluator.analysis.json_form import as_json
+from evaluator.analysis.stored_run import StoredRun
+from evaluator.analysis.summary import summarise
+from evaluator.commands.running import carry_out
 from evaluator.contract.document import only_cell
 from evaluator.contract.overrides import plain_overrides
 from evaluator.engines.choice import Engines
@@ -20,28 +23,30 @@ from evaluator.engines.local.hardware import DeviceRequest
 from evaluator.engines.local.host import Host, open_host
 from evaluator.errors import InputError
 from evaluator.report.escape import printable
-from evaluator.report.progress import TerminalProgress
 from evaluator.report.summary import summary_text
-from evaluator.runner.execute import RunOptions, execute
+from evaluator.runner.execute import RunOptions
 from evaluator.store.folder import RunFolder
+from evaluator.store.results import load_results
 
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run. `summary` is what `evaluator run --json` prints."""
+    """A finished run. `summary` is what `evaluator run --json` prints, and `reused` whether it was stored already."""
 
     path: Path
     summary: dict[str, Any] = field(repr=False)
+    reused: bool = False
 
     @property
     def answers(self) -> pl.LazyFrame:
-        return RunFolder(self.path).scan()
+        return load_results(self.path)
 
     def __fspath__(self) -> str:
         return str(self.path)
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(printable(summary_text(self.summary)))}</pre>"
+        run = StoredRun.open(RunFolder(self.path), self.summary["checkpoint_step"])
+        return f"<pre>{html.escape(printable(summary_text(summarise(run))))}</pre>"
 
 
 class Session:
@@ -88,12 +93,33 @@ class Session:
             checkpoint_step=checkpoint_step,
         )
         only_cell(Path(contract))
+        return self._carry_out(Path(contract), options)[0]
+
+    def sweep(
+        self,
+        contract: str | os.PathLike[str],
+        *,
+        overrides: Mapping[str, object] | None = None,
+        fresh: bool = False,
+        unseal: str | None = None,
+        trust_scorer: bool = False,
+    ) -> list[Run]:
+        """Runs each cell of a sweep that has no run yet. If any fails, it raises once the others are done."""
+        return self._carry_out(
+            Path(contract), RunOptions(plain_overrides(overrides), self._out, fresh, unseal, trust_scorer)
+        )
+
+    def _carry_out(self, path: Path, options: RunOptions) -> list[Run]:
         with self._lock:
             if not self._close.alive:
                 raise InputError("this Session is closed. Open a new one.")
-            with self._engine.in_use():
-                [done] = execute([Path(contract)], options, self._engine, TerminalProgress())
-        return Run(done.folder.path, summarise_run(done.folder))
+            outcome = carry_out([path], options, self._engine)
+        if outcome.failure:
+            raise outcome.failure
+        return [
+            Run(done.folder.path, as_json(summary), done.reused)
+            for done, summary in zip(outcome.done, outcome.summaries(), strict=True)
+        ]
 
     def close(self) -> None:
         """Ends the engine, and returns when its memory is free."""

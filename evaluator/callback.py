@@ -13,7 +13,9 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from evaluator.analysis.table import Scores, paired_difference
+from evaluator.analysis.paired_test import paired_test
+from evaluator.analysis.stored_run import StoredRun
+from evaluator.analysis.summary import summarise
 from evaluator.api import Run, Session
 from evaluator.contract.document import only_cell
 from evaluator.contract.model_pin import ADAPTER_FILES
@@ -21,7 +23,7 @@ from evaluator.contract.overrides import plain_overrides
 from evaluator.errors import EngineError, InputError, first_line, listed
 from evaluator.runner.checkpoints import with_checkpoint
 from evaluator.runner.plan import make_plan
-from evaluator.store.folder import RunFolder, readable_runs
+from evaluator.store.folder import RunFolder
 
 # The trainer neither rotates this folder away, nor resumes from it, nor uploads it.
 _START = "_step-0"
@@ -101,11 +103,6 @@ class EvaluatorCallback:
                 )
             if (folder / ADAPTER_FILES[0]).exists() and not _has_adapter(trainer.model):
                 raise InputError(f"{folder} also holds an earlier job's adapter. Train into an empty folder.")
-            earlier = (
-                {each.path for each, _ in readable_runs(self._out) if each.is_complete}
-                if is_logged is None
-                else ()
-            )
             if self._session is None:
                 self._session = Session(self._out, device=self._device, gpu_memory=self._gpu_memory)
             run = self.runs[step] = self._session.run(
@@ -115,12 +112,12 @@ class EvaluatorCallback:
                 trust_scorer=self._trust_scorer,
                 checkpoint_step=step,
             )
-            if is_logged or (is_logged is None and run.path not in earlier):
+            if is_logged or (is_logged is None and not run.reused):
                 _log(
                     trainer,
                     {
                         f"eval_{self._contract.name}_{key}": value
-                        for key, value in self._figures(step).items()
+                        for key, value in self._figures(step, _planned_checkpoints(trainer)).items()
                     },
                 )
 
@@ -137,20 +134,22 @@ class EvaluatorCallback:
             keys["model.revision"] = getattr(config, "_commit_hash", None) or "main"
         return keys
 
-    def _figures(self, step: int) -> dict[str, float]:
-        run = self.runs[step]
-        scores = Scores.of(RunFolder(run.path))
-        figures = scores.figures()
+    def _figures(self, step: int, planned: int) -> dict[str, float]:
+        """The test against step 0 is corrected for all the checkpoints that the job will save."""
+        run = StoredRun.open(RunFolder(self.runs[step].path))
+        summary = summarise(run)
+        score = summary.score
         found = {
-            "accuracy": figures["accuracy"],
-            **dict(zip(("accuracy_low", "accuracy_high"), figures["accuracy_ci95"], strict=True)),
-            "strict_format": run.summary["strict_format_valid"] / run.summary["problems"],
-            "output_tokens": figures["output_tokens_mean"],
+            "accuracy": score.accuracy,
+            **dict(zip(("accuracy_low", "accuracy_high"), score.accuracy_ci95, strict=True)),
+            "strict_format": summary.strict_format_valid / score.scored,
+            "output_tokens": summary.per_answer(summary.output_tokens) or 0,
         }
         if 0 in self.runs:
-            test = paired_difference(Scores.of(RunFolder(self.runs[0].path)), scores)
-            found |= {"difference": test["difference"], "p_value": test["p_value"]}
-            found |= zip(("difference_low", "difference_high"), test["difference_ci95"] or (), strict=False)
+            start = StoredRun.open(RunFolder(self.runs[0].path))
+            test = paired_test(start.scores, run.scores, looks=max(1, planned, len(self.runs) - 1))
+            found |= {"difference": test.difference, "p_value": test.p_value_holm}
+            found |= zip(("difference_low", "difference_high"), test.difference_ci95, strict=True)
         return found
 
     @contextmanager
@@ -193,6 +192,15 @@ def _has_adapter(model: Any) -> bool:
 
 def _checkpoint(args: Any, state: Any) -> Path:
     return Path(args.output_dir, f"checkpoint-{state.global_step}")
+
+
+def _planned_checkpoints(trainer: Any) -> int:
+    """Under the strategy `best`, any evaluation may save one."""
+    args, state = trainer.args, trainer.state
+    is_best = args.save_strategy == "best"
+    if (args.eval_strategy if is_best else args.save_strategy) == "epoch":
+        return int(state.num_train_epochs)
+    return int(-(-state.max_steps // max(1, state.eval_steps if is_best else state.save_steps)))
 
 
 def _calling_trainer() -> Any:

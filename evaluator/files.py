@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -65,3 +66,15 @@ def new_file(target: Path) -> Iterator[IO[bytes]]:
     target.parent.mkdir(parents=True, exist_ok=True)
     with atomic_path(target) as scratch, scratch.open("wb") as file:
         yield file
+
+
+@contextmanager
+def temporary_log(command: str) -> Iterator[Path]:
+    """Yields the path of an engine's log. It is kept only after a failure, whose message points to it."""
+    folder = Path(tempfile.mkdtemp(prefix=f"evaluator-{command}-"))
+    try:
+        yield folder / "engine.log"
+    except KeyboardInterrupt:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    shutil.rmtree(folder, ignore_errors=True)

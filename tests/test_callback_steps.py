@@ -9,6 +9,7 @@ import pytest
 from evaluator import callback
 
 ARGS = SimpleNamespace(output_dir="job", save_strategy="steps")
+PLAN = SimpleNamespace(max_steps=40, save_steps=2)
 
 
 def at(step):
@@ -22,7 +23,11 @@ def watcher(project, script, monkeypatch):
     def save(folder, **_):
         shutil.copytree(project.model, folder, dirs_exist_ok=True)
 
-    monkeypatch.setattr(callback, "_calling_trainer", lambda: SimpleNamespace(model=None, save_model=save))
+    monkeypatch.setattr(
+        callback,
+        "_calling_trainer",
+        lambda: SimpleNamespace(model=None, save_model=save, args=ARGS, state=PLAN),
+    )
     monkeypatch.setattr(callback, "_log", lambda trainer, figures: None)
     save("job/checkpoint-2")
     made = callback.EvaluatorCallback(project.contract)
@@ -48,3 +53,15 @@ def test_an_edit_of_the_contract_does_not_pass_for_training(watcher, project, ca
     project.write()
     watcher.on_save(ARGS, at(2), None)
     assert list(watcher.runs) == [0, 2]
+
+
+def test_the_logged_test_allows_for_every_checkpoint_of_the_job(watcher, script, monkeypatch):
+    logged = []
+    monkeypatch.setattr(callback, "_log", lambda trainer, figures: logged.append(figures))
+    watcher.on_train_begin(ARGS, at(0), None)
+    script.reply = lambda prompt: f"\\boxed{{{prompt[-1] if prompt[-1] > '6' else 99}}}"
+    watcher.on_save(ARGS, at(2), None)
+    # Seven lost problems give 1/64 alone, and this job saves 20 checkpoints.
+    assert (logged[1]["eval_trial_difference"], logged[1]["eval_trial_p_value"]) == pytest.approx(
+        (-0.7, 20 / 64)
+    )

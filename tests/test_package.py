@@ -24,7 +24,7 @@ BASICS = {
 }
 MAY_IMPORT = {
     **dict.fromkeys(("scoring", "shipped"), frozenset()),
-    "store": {"scoring"},
+    "store": {"contract", "scoring"},
     "contract": {"scoring", "shipped"},
     "data": {"contract", "scoring", "shipped"},
     "engines": {"contract", "scoring"},
@@ -41,9 +41,9 @@ MAY_IMPORT = {
         "shipped",
         "store",
     },
-    "report": {"analysis", "scoring"},
+    "report": {"analysis", "scoring", "store"},
     "callback": {"analysis", "api", "contract", "runner", "store"},
-    "api": {"analysis", "contract", "engines", "report", "runner", "store"},
+    "api": {"analysis", "commands", "contract", "engines", "report", "runner", "store"},
     "cli": {
         "analysis",
         "commands",

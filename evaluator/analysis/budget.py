@@ -1,48 +1,49 @@
 """Accuracy against the token budget, from one run: each stored output is cut short and scored again."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import polars as pl
 
-from evaluator.analysis.copies import size_of
-from evaluator.analysis.intervals import accuracy_figures
+from evaluator.analysis.json_form import inline
+from evaluator.analysis.scores import Estimate, Scores
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import score
 
 _FIRST_BUDGET = 16
-_COLUMNS = ("row_id", "output", "output_token_ends", "input_tokens", "output_tokens", "reference", "correct")
+_COLUMNS = ("row_id", "output", "output_token_ends", "output_tokens", "reference", "correct")
 
 
-def budgets_up_to(limit: int) -> list[int]:
+@dataclass(frozen=True)
+class BudgetPoint:
+    budget: int
+    score: Estimate = inline(Estimate)
+    output_tokens: int = 0
+
+
+def budget_curve(run: StoredRun, limit: int) -> list[BudgetPoint]:
+    """Gives the score at 16, 32, 64, ... tokens, and at the limit."""
+    doublings = (_FIRST_BUDGET << n for n in range(limit.bit_length()))
+    budgets = [*(budget for budget in doublings if budget < limit), limit]
+    lengths = run.scored.select("output_tokens").collect().to_series()
     return [
-        *(budget for budget in (_FIRST_BUDGET << n for n in range(limit.bit_length())) if budget < limit),
-        limit,
+        BudgetPoint(budget, scores.estimate, int(lengths.clip(upper_bound=budget).sum()))
+        for budget, scores in zip(budgets, scores_within(run, budgets), strict=True)
     ]
 
 
-def rows_to_cut(run: StoredRun) -> pl.DataFrame:
-    return pl.concat(run.batches(_COLUMNS, pl.col("selected")))
+def scores_within(run: StoredRun, budgets: Sequence[int]) -> list[Scores]:
+    rules = run.rules
+    verdicts = pl.concat(
+        batch.select("row_id", *(_verdicts(batch, budget, rules).alias(str(budget)) for budget in budgets))
+        for batch in run.batches(_COLUMNS, run.is_scored)
+    )
+    right = verdicts.group_by("row_id", maintain_order=True).sum()
+    return [run.scores.with_columns(right=right[str(budget)]) for budget in budgets]
 
 
-def budget_curve(run: StoredRun, budgets: Iterable[int]) -> list[dict[str, Any]] | None:
-    """None if token offsets were not stored, as for an imported run."""
-    rows, rules = rows_to_cut(run), run.rules
-    if rows.is_empty() or rows["output_token_ends"].has_nulls():
-        return None
-    size = size_of(run.selected)
-    return [
-        {
-            "budget": budget,
-            **accuracy_figures(int(verdicts_within(rows, budget, rules).sum()), rows.height, size),
-            "output_tokens": rows["output_tokens"].clip(upper_bound=budget).sum(),
-        }
-        for budget in budgets
-    ]
-
-
-def verdicts_within(rows: pl.DataFrame, budget: int, rules: ScoringRules) -> pl.Series:
+def _verdicts(rows: pl.DataFrame, budget: int, rules: ScoringRules) -> pl.Series:
     is_cut = rows["output_tokens"] > budget
     cut = rows.filter(is_cut).select(
         pl.col("output").str.slice(0, pl.col("output_token_ends").list.get(budget - 1)), "reference"

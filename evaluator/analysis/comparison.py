@@ -1,252 +1,170 @@
 """Holding runs against a baseline, problem by problem."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from evaluator.analysis import paired, tables
-from evaluator.analysis.budget import budget_curve, budgets_up_to
-from evaluator.analysis.copies import side_by_side, size_of
-from evaluator.analysis.cost_curves import cost_curve, tokens_behind_answers, within_budget
-from evaluator.analysis.samples import row_means
+from evaluator.analysis.budget import BudgetPoint, budget_curve
+from evaluator.analysis.cost_curves import CostPoint, as_made, cost_curve, within_budget
+from evaluator.analysis.json_form import inline
+from evaluator.analysis.paired_test import PairedTest, paired_test, with_holm
+from evaluator.analysis.pairing import RunPair
+from evaluator.analysis.report import MOST_READ_UNASKED
+from evaluator.analysis.rule_changes import rule_changes, things_changed
 from evaluator.analysis.stored_run import StoredRun
-from evaluator.analysis.summary import summarise
-from evaluator.contract.hashes import without_paths
-from evaluator.data.leakage.held_out import known_manifests, overlaps
-from evaluator.data.problems import Problem
-from evaluator.differences import differences
-from evaluator.errors import InputError
-from evaluator.store.ledger import sealed_sets
-
-# Names and paths are not rules, and the problems are matched row by row.
-_NOT_RULES = ("name", "format_version", "data")
-_THINGS = {
-    "environment": ("environment",),
-    "model": ("model.id", "model.revision", "model.adapter"),
-    "examples": ("prompt.shot", "prompt.examples"),
-    "sampling": (
-        "generation.do_sample",
-        "generation.temperature",
-        "generation.top_",
-        "generation.min_p",
-        "generation.samples",
-    ),
-    "strategy": ("strategy.",),
-}
+from evaluator.analysis.summary import Summary, summarise
+from evaluator.scoring.categories import ERROR_CATEGORIES
 
 
-class DifferentProblems(InputError):
-    """`finding` leaves out the remedy that only `compare` has."""
+@dataclass(frozen=True, kw_only=True)
+class Side:
+    summary: Summary = inline(Summary)
+    budget_curve: list[BudgetPoint] | None
+    cost_curve: list[CostPoint] | None
 
-    def __init__(self, finding: str, can_share: bool = False) -> None:
-        super().__init__(finding, can_share)
-        self.finding = finding if can_share else f"{finding} Run both on the same problems."
-        self._can_share = can_share
 
-    def __str__(self) -> str:
-        return f"{self.finding} Pass --common to compare only those." if self._can_share else self.finding
+@dataclass(frozen=True, kw_only=True)
+class EqualBudget:
+    """The costlier run, cut down to the other's tokens. There are no sides if it cannot be cut that far."""
+
+    total_tokens: int
+    dearer: str  # baseline or run
+    sides: dict[str, CostPoint] | None
+    test: PairedTest | None = inline(PairedTest)
 
 
 @dataclass(frozen=True)
-class RunPair:
-    """Two runs, cut down to the problems that they share."""
-
-    baseline: StoredRun
-    run: StoredRun
-    left_out: tuple[int, int]
+class Move:
+    from_: str
+    to: str
+    problems: float  # With several samples, a part of a problem can move.
 
 
-def require_distinct(runs: Sequence[StoredRun]) -> None:
-    for first, second in combinations(runs, 2):
-        if first.record.run_id == second.record.run_id:
-            raise InputError(
-                f"the run {first.record.run_id} is given twice, and a name stands for its newest run. "
-                "Give different runs: `evaluator runs` lists their folders."
-            )
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """docs/analysis.md has each key. A problem is rescued if its score rose, and regressed if it fell."""
+
+    run: Path
+    problems: int
+    distinct_problems: int
+    left_out: dict[str, int]
+    both_correct: int
+    both_wrong: int
+    both_partly_correct: int
+    rescued: int
+    regressed: int
+    test: PairedTest = inline(PairedTest)
+    sides: dict[str, Side]
+    sample_means: PairedTest | None
+    equal_budget: EqualBudget | None
+    category_moves: list[Move]
+    changes: dict[str, list[Any]] | None
+    things_changed: list[str] | None
+    rescued_rows: list[str]
+    regressed_rows: list[str]
 
 
-def pair_up(baseline: StoredRun, runs: Sequence[StoredRun], *, common: bool, rescore: bool) -> list[RunPair]:
-    unlike = [run for run in runs if run.record.scoring_hash != baseline.record.scoring_hash]
-    if unlike and not rescore:
-        raise InputError(
-            f"{unlike[0].folder.path} was scored under other rules than {baseline.folder.path}. "
-            "Pass --rescore to score all of them under the baseline's."
-        )
-    if rescore:
-        baseline, runs = baseline.rescored_like(baseline), [run.rescored_like(baseline) for run in runs]
-    return [pair_of(baseline, run, common=common) for run in runs]
+@dataclass(frozen=True)
+class Comparisons:
+    baseline: Path
+    comparisons: list[Comparison]
 
 
-def pair_of(baseline: StoredRun, run: StoredRun, *, common: bool) -> RunPair:
-    keys = ["row_id", "reference", "problem_sha256"]
-    with baseline.folder.reading():
-        left = baseline.selected.select(keys).collect()
-    with run.folder.reading():
-        right = run.selected.select(keys).collect()
-    # Ids repeat across data sets, so the text must match too, wherever both runs have it.
-    same_text = (pl.col("problem_sha256") == pl.col("problem_sha256_right")).fill_null(True)
-    shared = left.join(right, on=keys[:2]).filter(same_text).select("row_id")
-    left_out = left.height - shared.height, right.height - shared.height
-    if not any(left_out):
-        return RunPair(baseline, run, left_out)
-    if shared.is_empty() or not common:
-        raise DifferentProblems(
-            f"{baseline.folder.path} ({left.height:,} problems) and {run.folder.path} ({right.height:,}) are on "
-            f"different problems, with {shared.height:,} in common.",
-            can_share=not shared.is_empty(),
-        )
-    return RunPair(_cut_down(baseline, shared["row_id"]), _cut_down(run, shared["row_id"]), left_out)
+def compare(pairs: Sequence[RunPair]) -> Comparisons:
+    """The runs are one family for Holm's correction, and their tests at an equal budget another."""
+    tests = with_holm([paired_test(pair.baseline.scores, pair.run.scores) for pair in pairs])
+    budgets = list(map(_equal_budget, pairs))
+    corrected = iter(with_holm([each.test for each in budgets if each and each.test]))
+    budgets = [replace(each, test=next(corrected)) if each and each.test else each for each in budgets]
+    return Comparisons(pairs[0].baseline.folder.path, list(map(_compare, pairs, tests, budgets)))
 
 
-def _cut_down(run: StoredRun, row_ids: pl.Series) -> StoredRun:
-    """A record only counts its sealed problems, so those that are left are found again by their text."""
-    run = replace(run, rows=run.rows.filter(pl.col("row_id").is_in(row_ids.implode())))
-    sealed = []
-    for each in run.record.sealed_sets:
-        count: int | None = len(row_ids)
-        if each["problems"] < run.record.problems:
-            known = {m.content_sha256: m for m in known_manifests(run.folder.near())}.get(
-                each["content_sha256"]
-            )
-            problems = [
-                Problem(*row)
-                for row in run.selected.select("row_id", "problem", "reference").collect().rows()
-            ]
-            count = sum(len(found.row_ids) for found in overlaps(problems, [known])) if known else None
-        if count != 0:
-            sealed.append(each | {"problems": count})
-    return replace(run, record=run.record.model_copy(update={"sealed_sets": sealed}))
-
-
-def compare(pairs: Sequence[RunPair]) -> dict[str, Any]:
-    comparisons = list(map(_compare, pairs))
-    paired.judge(comparisons)
-    paired.judge(
-        [
-            each["equal_budget"]
-            for each in comparisons
-            if each["equal_budget"] and each["equal_budget"]["sides"]
-        ]
-    )
-    return {"baseline": str(pairs[0].baseline.folder.path), "comparisons": comparisons}
-
-
-def _compare(pair: RunPair) -> dict[str, Any]:
-    joined = side_by_side(pair.baseline.selected, pair.run.selected, "correct", "error_category")
-    was, now = pl.col("correct"), pl.col("correct_right")
-    rescued, regressed = (joined.filter(change)["row_id"].to_list() for change in (~was & now, was & ~now))
-    moves = joined.group_by(
-        pl.col("error_category").alias("from"), pl.col("error_category_right").alias("to")
-    ).len("problems")
-    changes = rule_changes(pair.baseline, pair.run)
+def _compare(pair: RunPair, test: PairedTest, equal_budget: EqualBudget | None) -> Comparison:
+    rows = pair.baseline.scores.by_row().join(pair.run.scores.by_row(), on="row_id", maintain_order="left")
+    was, now = pl.col("score"), pl.col("score_right")
+    rescued, regressed = (rows.filter(change)["row_id"].to_list() for change in (now > was, now < was))
+    tied = rows.filter(was == now)["score"]
     sides = {"baseline": _side(pair.baseline, pair.run), "run": _side(pair.run, pair.baseline)}
-    return {
-        "run": str(pair.run.folder.path),
-        "problems": joined.height,
-        "distinct_problems": joined["problem_key"].n_unique(),
-        "left_out": dict(zip(("baseline", "run"), pair.left_out, strict=True)),
-        "both_correct": joined.filter(was & now).height,
-        "both_wrong": joined.filter(~was & ~now).height,
-        "rescued": len(rescued),
-        "regressed": len(regressed),
-        **paired.paired_test(joined),
-        "sides": sides,
-        "sample_means": _sample_means(pair, sides),
-        "equal_budget": _equal_budget(pair, sides, joined),
-        "category_moves": moves.sort("problems", "from", "to", descending=[True, False, False]).to_dicts(),
-        "changes": changes,
-        "things_changed": None if changes is None else _things(changes),
-        "rescued_rows": rescued,
-        "regressed_rows": regressed,
-    }
+    selects = pair.baseline.method.selects or pair.run.method.selects
+    changes = rule_changes(pair.baseline, pair.run)
+    return Comparison(
+        run=pair.run.folder.path,
+        problems=rows.height,
+        distinct_problems=min(side.summary.score.distinct_problems for side in sides.values()),
+        left_out=dict(zip(sides, pair.left_out, strict=True)),
+        both_correct=int((tied == 1).sum()),
+        both_wrong=int((tied == 0).sum()),
+        both_partly_correct=int(tied.is_between(0, 1, "none").sum()),
+        rescued=len(rescued),
+        regressed=len(regressed),
+        test=test,
+        sides=sides,
+        sample_means=test if test.test == "paired_t" and not selects else None,
+        equal_budget=equal_budget,
+        category_moves=_category_moves(pair),
+        changes=changes,
+        things_changed=None if changes is None else things_changed(changes),
+        rescued_rows=rescued,
+        regressed_rows=regressed,
+    )
 
 
-def _side(run: StoredRun, other: StoredRun) -> dict[str, Any]:
+def _side(run: StoredRun, other: StoredRun) -> Side:
     """The budget curve ends at the smaller of the two token limits: the largest budget that both had."""
-    curve = None
+    summary, curve = summarise(run), None
     with run.folder.reading():
-        summary = summarise(run.rows)
-        if run.can_be_cut and run.token_limit and other.token_limit:
-            budgets = budgets_up_to(min(run.token_limit, other.token_limit))
-            curve = budget_curve(run, budgets)
-        curves = {"budget_curve": curve, "cost_curve": cost_curve(run, curve)}
-    about = {"contract": run.record.contract, "strategy": run.strategy}
-    sealed = sealed_sets(run.folder.path.absolute().parent, run.record)
-    return {**about, "sealed_sets": sealed, **summary, **tables.cost(summary), **curves}
+        if (
+            run.can_be_cut
+            and run.token_limit
+            and other.token_limit
+            and summary.score.scored <= MOST_READ_UNASKED
+        ):
+            curve = budget_curve(run, min(run.token_limit, other.token_limit))
+        return Side(summary=summary, budget_curve=curve, cost_curve=cost_curve(run, curve))
 
 
-def _sample_means(pair: RunPair, sides: Mapping[str, Any]) -> dict[str, Any] | None:
-    """Sample 0 alone throws most of the evidence away, where nothing selects among the samples."""
-    if any(side["strategy"] != "single" for side in sides.values()) or all(
-        side["samples"] == side["problems"] for side in sides.values()
-    ):
-        return None
-    means = side_by_side(row_means(pair.baseline.rows), row_means(pair.run.rows), "mean")
-    changes = means.group_by("problem_key", maintain_order=True).agg(
-        change=(pl.col("mean_right") - pl.col("mean")).mean()
+def _category_moves(pair: RunPair) -> list[Move]:
+    """The shares that a problem's categories lost go to those that gained, in proportion."""
+    shares = [(pl.col("error_category") == name).mean().alias(name) for name in ERROR_CATEGORIES]
+    before, after = (
+        run.scored.group_by("row_id").agg(shares).sort("row_id").drop("row_id").collect().to_numpy()
+        for run in (pair.baseline, pair.run)
     )
-    return paired.paired_means(changes["change"].to_list())
-
-
-def _equal_budget(pair: RunPair, sides: Mapping[str, Any], joined: pl.DataFrame) -> dict[str, Any] | None:
-    """The dearer run is cut down to what the cheaper one spent. None if a cost is unknown."""
-    if any(side["total_tokens"] is None for side in sides.values()):
-        return None
-    runs = {"baseline": pair.baseline, "run": pair.run}
-    totals = {name: tokens_behind_answers(run) for name, run in runs.items()}
-    budget = min(totals.values())
-    dearer = max(totals, key=totals.__getitem__)
-    columns = {"baseline": "correct", "run": "correct_right"}
-    cut: dict[str, Any] = {
-        name: {"total_tokens": total, "key": None, "value": None} for name, total in totals.items()
-    }
-    for name, side in sides.items():
-        if totals[name] < side["total_tokens"]:
-            cut[name] |= {"key": "samples", "value": 1}
-    if totals[dearer] > budget:
-        setting = within_budget(runs[dearer], budget)
-        if setting is None:
-            return {"total_tokens": budget, "dearer": dearer, "sides": None}
-        cut[dearer] = setting.describe(size_of(runs[dearer].selected))
-        joined = joined.with_columns(pl.col("row_id").replace_strict(setting.verdicts).alias(columns[dearer]))
-    test = paired.paired_test(joined)
-    return {
-        "total_tokens": budget,
-        "dearer": dearer,
-        "sides": {name: cut[name] | {"accuracy": joined[columns[name]].mean()} for name in runs},
-        **{key: test[key] for key in ("difference", "p_value")},
-    }
-
-
-def rule_changes(baseline: StoredRun, run: StoredRun) -> dict[str, list[Any]] | None:
-    """None if a run was imported, since nothing is known of how it was made."""
-
-    def rules(each: StoredRun) -> dict[str, Any]:
-        contract = without_paths(
-            {table: keys for table, keys in each.contract.items() if table not in _NOT_RULES}
+    kept = np.minimum(before, after)
+    lost, gained = before - kept, after - kept
+    flows = np.diag(kept.sum(0)) + lost.T @ (gained / gained.sum(1, keepdims=True).clip(1e-12))
+    moves = [
+        Move(
+            ERROR_CATEGORIES[source],
+            ERROR_CATEGORIES[target],
+            int(flow) if flow.is_integer() else float(flow),
         )
-        contract["model"].setdefault("id", "a folder")
-        contract["prompt"]["examples"] = each.record.examples["row_ids"] or None
-        return contract | {"environment": each.record.environment}
+        for (source, target), flow in np.ndenumerate(flows.round(9))
+        if flow
+    ]
+    return sorted(moves, key=lambda move: (-move.problems, move.from_, move.to))
 
-    if any(each.record.generation_hash is None for each in (baseline, run)):
+
+def _equal_budget(pair: RunPair) -> EqualBudget | None:
+    """Returns None if a cost is unknown."""
+    runs = {"baseline": pair.baseline, "run": pair.run}
+    lacks_count = (pl.col("input_tokens") + pl.col("output_tokens")).has_nulls()
+    if any(run.rows.select(lacks_count).collect().item() for run in runs.values()):
         return None
-    return differences(rules(baseline), rules(run))
-
-
-def _things(changes: Mapping[str, list[Any]]) -> list[str]:
-    """Keys that only make sense together are one thing, and another engine brings its own library."""
-    things = (
-        next((thing for thing, keys in _THINGS.items() if key.startswith(keys)), key)
-        for key in changes
-        if not ("generation.engine" in changes and key.startswith("environment.versions.vllm"))
-        and not (key.startswith("environment.versions.peft") and None in changes[key])
-        and not (key == "prompt.template" and "prompt.shots" in changes)
+    settings = {name: as_made(run) for name, run in runs.items()}
+    costs = {name: setting.total_tokens or 0 for name, setting in settings.items()}
+    budget, dearer = min(costs.values()), max(costs, key=costs.__getitem__)
+    if costs[dearer] > budget:
+        if (cut := within_budget(runs[dearer], budget)) is None:
+            return EqualBudget(total_tokens=budget, dearer=dearer, sides=None, test=None)
+        settings[dearer] = cut
+    return EqualBudget(
+        total_tokens=budget,
+        dearer=dearer,
+        sides={name: setting.point for name, setting in settings.items()},
+        test=paired_test(settings["baseline"].scores, settings["run"].scores),
     )
-    found = list(dict.fromkeys(things))
-    # A method that chooses among samples cannot be had without them.
-    is_implied = "strategy.kind" in changes and "generation.do_sample" in changes
-    return [thing for thing in found if not (thing == "sampling" and is_implied)]

@@ -2,11 +2,12 @@
 
 import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-import polars as pl
-
+from evaluator.analysis.stored_run import StoredRun
 from evaluator.scoring.boxes import find_boxes
 from evaluator.scoring.last_number import last_number
 from evaluator.scoring.rules import ScoringRules
@@ -79,34 +80,34 @@ def ends_in_loop(output: str) -> bool:
     return False
 
 
-def count_diagnostics(selected: pl.LazyFrame, rules: ScoringRules) -> dict[str, dict[str, int | None]]:
-    """For each sign, how many wrong answers and how many right ones show it."""
-    rows = selected.select(COLUMNS).collect()
-    signs = pl.Series(
-        "sign", [diagnose(row, rules) for row in rows.iter_rows(named=True)], pl.List(pl.String)
-    )
-    flags = rows.select("correct", signs)
-    counts: dict[str, dict[str, int | None]] = {
-        name: flags.filter(pl.col("sign").list.contains(name))
-        .select(wrong=(~pl.col("correct")).sum(), right=pl.col("correct").sum())
-        .row(0, named=True)
-        for name in DIAGNOSTICS
-    }
-    if rows["finish_reason"].has_nulls():
-        counts["cut_off"] = {"wrong": None, "right": None}
-    return counts
+@dataclass(frozen=True)
+class SignCount:
+    """How many wrong answers and how many right ones show a sign. None if that is unknown."""
+
+    wrong: int | None
+    right: int | None
 
 
-def tokens_after_last_box(selected: pl.LazyFrame, prefill: str) -> int | None:
-    """The end token is not counted: an output has to end. None if token offsets were not stored."""
-    rows = selected.select("output", "output_token_ends", "finish_reason", "has_box").collect()
-    if rows["output_token_ends"].has_nulls():
-        return None
-    total = 0
-    for output, ends, finish_reason, _ in rows.filter("has_box").iter_rows():
-        text = prefill + output
-        box_end = max((box.end for box in find_boxes(text) if box.is_usable(text)), default=len(text)) - len(
-            prefill
+def count_diagnostics(run: StoredRun) -> dict[str, SignCount]:
+    counts, rules, knows_endings = Counter[tuple[str, bool]](), run.rules, True
+    for batch in run.batches(COLUMNS, run.is_scored):
+        counts.update(
+            (sign, row["correct"]) for row in batch.iter_rows(named=True) for sign in diagnose(row, rules)
         )
-        total += max(0, len(ends) - bisect_left(ends, box_end) - 1 - (finish_reason == "eos"))
+        knows_endings &= not batch["finish_reason"].has_nulls()
+    found = {name: SignCount(counts[name, False], counts[name, True]) for name in DIAGNOSTICS}
+    return found if knows_endings else found | {"cut_off": SignCount(None, None)}
+
+
+def tokens_after_last_box(run: StoredRun) -> int | None:
+    """The end token is not counted: an output has to end. None if token offsets were not stored."""
+    total, prefill = 0, run.rules.prefill
+    for batch in run.batches(("output", "output_token_ends", "finish_reason", "has_box"), run.is_scored):
+        if batch["output_token_ends"].has_nulls():
+            return None
+        for output, ends, finish_reason, _ in zip(*batch.filter("has_box"), strict=True):
+            text = prefill + output
+            box_end = max((box.end for box in find_boxes(text) if box.is_usable(text)), default=len(text))
+            before = bisect_left(ends.to_numpy(), box_end - len(prefill))
+            total += max(0, len(ends) - before - 1 - (finish_reason == "eos"))
     return total

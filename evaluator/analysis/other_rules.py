@@ -1,7 +1,7 @@
 """How many of a run's verdicts each other scoring rule would change."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -24,29 +24,30 @@ _SETTINGS: list[tuple[str, Any, pl.Expr]] = [
 ]
 
 
-def other_rules(selected: pl.LazyFrame, rules: ScoringRules) -> list[dict[str, Any]]:
-    """Returns the settings that would change a selected output's verdict. The selection itself stays."""
+@dataclass(frozen=True)
+class RuleEffect:
+    key: str
+    value: str | bool
+    verdicts_changed: int
+    gained: int
+    lost: int
+
+
+def other_rules(scored: pl.LazyFrame, rules: ScoringRules) -> list[RuleEffect]:
+    """Returns the settings that would change the verdict on a scored answer. A method's selection stays."""
     found = []
     for key, value, can_change in _SETTINGS:
         if getattr(rules, key) == value or (key == "tolerance" and rules.tolerance != "none"):
             continue
         column, is_right = _judge(key, replace(rules, **{key: value}))
         gained = lost = 0
-        rows = selected.filter(can_change).select(column, "reference", "correct")
+        rows = scored.filter(can_change).select(column, "reference", "correct")
         for batch in rows.collect_batches(chunk_size=_ROWS_AT_ONCE):
             for text, reference, was_right in batch.iter_rows():
                 if is_right(text, reference) != was_right:
                     gained, lost = gained + (not was_right), lost + was_right
         if gained or lost:
-            found.append(
-                {
-                    "key": f"scoring.{key}",
-                    "value": value,
-                    "verdicts_changed": gained + lost,
-                    "gained": gained,
-                    "lost": lost,
-                }
-            )
+            found.append(RuleEffect(f"scoring.{key}", value, gained + lost, gained, lost))
     return found
 
 

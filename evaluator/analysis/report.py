@@ -1,76 +1,97 @@
 """Everything that `evaluator report` says of one run."""
 
 from collections.abc import Sequence
-from statistics import fmean
-from typing import Any
+from dataclasses import dataclass, replace
 
-from evaluator.analysis import tables
-from evaluator.analysis.budget import budget_curve, budgets_up_to
-from evaluator.analysis.cost_curves import cost_curve, method_settings
-from evaluator.analysis.diagnostics import count_diagnostics, tokens_after_last_box
-from evaluator.analysis.early_stops import early_stops
-from evaluator.analysis.other_rules import other_rules
+from evaluator.analysis import breakdowns
+from evaluator.analysis.breakdowns import Group, Lengths, Unsupported, VerifyCount
+from evaluator.analysis.budget import BudgetPoint, budget_curve
+from evaluator.analysis.cost_curves import CostPoint, cost_curve, method_settings
+from evaluator.analysis.diagnostics import SignCount, count_diagnostics, tokens_after_last_box
+from evaluator.analysis.early_stops import StopEffect, early_stops
+from evaluator.analysis.json_form import inline
+from evaluator.analysis.other_rules import RuleEffect, other_rules
 from evaluator.analysis.stored_run import StoredRun
-from evaluator.analysis.summary import summarise_run
+from evaluator.analysis.subsets import MOST_SAMPLES
+from evaluator.analysis.summary import Summary, summarise
 from evaluator.errors import InputError
+from evaluator.scoring.selection import MAJORITY_VOTE
 
-# Past this many problems, the figures that read every output are given only on request.
+# Past this many scored answers, the figures that read every output are given only on request.
 MOST_READ_UNASKED = 20_000
 
 
-def build_report(run: StoredRun, by: Sequence[str] = (), *, full: bool = False) -> dict[str, Any]:
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """docs/analysis.md has each key. `left_out` says why a figure is None."""
+
+    summary: Summary = inline(Summary)
+    by: list[Group] | None
+    lengths: dict[str, Lengths | None]
+    verify_methods: list[VerifyCount]
+    unsupported: list[Unsupported]
+    diagnostics: dict[str, SignCount] | None = None
+    tokens_after_last_box: int | None = None
+    stop_after: dict[str, StopEffect] | None = None
+    other_rules: list[RuleEffect] | None = None
+    budget_curve: list[BudgetPoint] | None = None
+    cost_curve: list[CostPoint] | None = None
+    vote_at_k: dict[int, float] | None = None
+    left_out: Sequence[str] = ()
+
+
+def build_report(run: StoredRun, by: Sequence[str] = (), *, full: bool = False) -> Report:
     keys = list(
         dict.fromkeys(key.strip() for each in by for key in each.replace("both", "subject,level").split(","))
     )
     if unknown := set(keys) - {"subject", "level"}:
         raise InputError(f"--by is {min(unknown)!r}. Give subject, level or both.")
-    summary, selected = summarise_run(run.folder, run.rows), run.selected
     with run.folder.reading():
-        report = summary | tables.cost(summary)
-        report |= {
-            "by": tables.accuracy_by(selected, keys) if keys else None,
-            "lengths": {kind: tables.lengths(selected, f"{kind}_tokens") for kind in ("input", "output")},
-            "verify_methods": tables.verify_methods(selected),
-            "unsupported": tables.unsupported(selected),
-            **dict.fromkeys(
-                (
-                    "diagnostics",
-                    "tokens_after_last_box",
-                    "stop_after",
-                    "other_rules",
-                    "budget_curve",
-                    "cost_curve",
-                    "vote_at_k",
-                )
-            ),
-            "left_out": [],
-        }
-        if summary["problems"] > MOST_READ_UNASKED and not full:
-            report["left_out"].append(
-                "The diagnostics and the budget curve read every output: pass --full for them."
-            )
-        elif not run.has_current_scoring:
-            report["left_out"].append(
-                "The diagnostics and the budget curve need this release's scoring: rescore the run."
-            )
-        else:
-            report["diagnostics"] = count_diagnostics(selected, run.rules)
-            report["tokens_after_last_box"] = tokens_after_last_box(selected, run.rules.prefill)
-            report["other_rules"] = other_rules(selected, run.rules)
-            report["stop_after"] = early_stops(run)
-            if run.can_be_cut:
-                budgets = budgets_up_to(run.token_limit or 0)
-                report["budget_curve"] = budget_curve(run, budgets)
-            elif run.token_limit is None:
-                report["left_out"].append(
-                    "There is no budget curve, as imported and served outputs have no token offsets."
-                )
-            else:
-                report["left_out"].append(
-                    "There is no budget curve, as shorter outputs could change the selection."
-                )
-            report["cost_curve"] = cost_curve(run, report["budget_curve"])
-            if "pass_at_k" in summary:
-                votes = method_settings(run.rows, "majority_vote")
-                report["vote_at_k"] = {str(vote.value): fmean(vote.verdicts.values()) for vote in votes}
-    return report
+        report = Report(
+            summary=summarise(run),
+            by=breakdowns.accuracy_by(run, keys) if keys else None,
+            lengths={kind: breakdowns.lengths(run, f"{kind}_tokens") for kind in ("input", "output")},
+            verify_methods=breakdowns.verify_methods(run),
+            unsupported=breakdowns.unsupported(run),
+        )
+        score = report.summary.score
+        if not run.has_current_scoring:
+            why = "The diagnostics and the curves need this release's scoring: rescore the run."
+            return replace(report, left_out=[why])
+        if score.problems and (full or score.problems <= MOST_READ_UNASKED):
+            report = _with_sample_curves(report, run)
+        if score.scored > MOST_READ_UNASKED and not full:
+            why = "The diagnostics and the budget curve read every output: pass --full for them."
+            return replace(report, left_out=[*report.left_out, why])
+        return _with_outputs_read(report, run) if score.problems else report
+
+
+def _with_sample_curves(report: Report, run: StoredRun) -> Report:
+    report = replace(report, cost_curve=cost_curve(run, None))
+    if report.summary.pass_at_k is None:
+        return report
+    votes = {k: vote.scores.accuracy for k, vote in enumerate(method_settings(run, MAJORITY_VOTE), 1)}
+    if not votes:
+        return replace(
+            report, left_out=[f"There is no vote curve past {MOST_SAMPLES:,} samples of a problem."]
+        )
+    return replace(report, vote_at_k=votes | {1: report.summary.pass_at_k[1]})
+
+
+def _with_outputs_read(report: Report, run: StoredRun) -> Report:
+    report = replace(
+        report,
+        diagnostics=count_diagnostics(run),
+        tokens_after_last_box=tokens_after_last_box(run),
+        other_rules=other_rules(run.scored, run.rules),
+        stop_after=early_stops(run),
+    )
+    if run.can_be_cut:
+        curve = budget_curve(run, run.token_limit or 0)
+        return replace(report, budget_curve=curve, cost_curve=cost_curve(run, curve))
+    why = (
+        "imported and served outputs have no token offsets"
+        if run.token_limit is None
+        else "shorter outputs could change the selection"
+    )
+    return replace(report, left_out=[*report.left_out, f"There is no budget curve, as {why}."])

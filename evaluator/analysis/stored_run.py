@@ -1,16 +1,22 @@
 """A run opened for analysis."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import polars as pl
 
+from evaluator.analysis.scores import Scores
 from evaluator.analysis.verdicts import CALL, WRITTEN, new_verdicts
 from evaluator.contract.keys import with_defaults
+from evaluator.data.leakage.held_out import known_manifests, overlaps
+from evaluator.data.problems import Problem
 from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.selection import Method
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
+from evaluator.store.index import Entry
 from evaluator.store.record import RunRecord
 
 _BULKY = ("output", "output_token_ids", "output_token_ends")
@@ -24,12 +30,56 @@ class StoredRun:
     rows: pl.LazyFrame
 
     @classmethod
-    def open(cls, folder: RunFolder) -> Self:
-        return cls(folder, folder.read_record(), with_defaults(folder.read_contract()), folder.scan())
+    def open(cls, folder: RunFolder, step: int | None = None) -> Self:
+        """`step` is that at which a command took the run, which may have been made under no step."""
+        record = folder.read_record()
+        if step is not None:
+            record = record.model_copy(update={"checkpoint_step": step})
+        return cls(folder, record, with_defaults(folder.read_contract()), folder.scan())
+
+    @classmethod
+    def of(cls, entry: Entry) -> Self:
+        return cls.open(entry.folder, entry.step)
 
     @property
-    def selected(self) -> pl.LazyFrame:
-        return self.rows.filter("selected")
+    def is_scored(self) -> pl.Expr:
+        """The rows that the score counts: the selected ones, or every sample where no method selects."""
+        return pl.col("selected") if self.method.selects else pl.col("role") == "answer"
+
+    @property
+    def scored(self) -> pl.LazyFrame:
+        return self.rows.filter(self.is_scored)
+
+    @cached_property
+    def scores(self) -> Scores:
+        return self.tally("correct")
+
+    def tally(self, column: str, labels: Sequence[str] = ()) -> Scores:
+        with self.folder.reading():
+            return Scores.of(self.scored, self.method, column, labels)
+
+    def only(self, row_ids: pl.Series) -> Self:
+        """Returns the run cut down to these problems."""
+        run = replace(self, rows=self.rows.filter(pl.col("row_id").is_in(row_ids.implode())))
+        sealed = [
+            each | {"problems": len(row_ids) if each["problems"] == self.record.problems else run._held(each)}
+            for each in self.record.sealed_sets
+        ]
+        changes = {
+            "problems": len(row_ids),
+            "sealed_sets": [each for each in sealed if each["problems"] != 0],
+        }
+        return replace(run, record=self.record.model_copy(update=changes))
+
+    def _held(self, sealed: Mapping[str, Any]) -> int | None:
+        """Counts the problems of a sealed set by their text, as a record does not list them."""
+        for manifest in known_manifests(self.folder.near()):
+            if manifest.content_sha256 == sealed["content_sha256"]:
+                rows = self.rows.filter("selected").select("row_id", "problem", "reference").collect().rows()
+                return sum(
+                    len(found.row_ids) for found in overlaps([Problem(*row) for row in rows], [manifest])
+                )
+        return None
 
     def batches(self, columns: Sequence[str], where: pl.Expr | bool = True) -> Iterator[pl.DataFrame]:
         """Yields the rows in order, a few megabytes at a time. polars would read far ahead in the bulky columns."""
@@ -57,13 +107,13 @@ class StoredRun:
         return None if generation.get("engine") == "openai" else generation.get("max_new_tokens")
 
     @property
-    def strategy(self) -> str:
-        return self.record.strategy
+    def method(self) -> Method:
+        return self.record.method
 
     @property
     def can_be_cut(self) -> bool:
         """Returns whether a shorter token limit would only have cut the answers. It could change a method's choices."""
-        return self.token_limit is not None and self.strategy == "single" and self.has_current_scoring
+        return self.token_limit is not None and not self.method.selects and self.has_current_scoring
 
     @property
     def has_current_scoring(self) -> bool:
@@ -72,7 +122,7 @@ class StoredRun:
     def rescored_like(self, other: Self) -> Self:
         """Returns it scored again in memory, with this release's scoring and the other run's scoring keys."""
         alike = replace(self, contract=self.contract | {"scoring": other.contract["scoring"]})
-        verdicts = pl.DataFrame(new_verdicts(self.folder, alike.rules, self.record.method)).lazy()
+        verdicts = pl.DataFrame(new_verdicts(self.folder, alike.rules, self.method)).lazy()
         rows = self.rows.drop(WRITTEN).join(verdicts, on=CALL, maintain_order="left")
         return replace(
             alike,

@@ -1,105 +1,176 @@
 """The summary of one run."""
 
+from dataclasses import dataclass
+from math import comb
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from evaluator.analysis.copies import PROBLEM, effective_size
-from evaluator.analysis.intervals import accuracy_figures
-from evaluator.analysis.samples import sample_figures
+from evaluator.analysis.json_form import inline, optional
+from evaluator.analysis.scores import Estimate, Interval, Scores
+from evaluator.analysis.stored_run import StoredRun
 from evaluator.scoring.categories import (
     ERROR_CATEGORIES,
     EXTRACTION_METHODS,
     FORMAT_STATUSES,
     THINKING_STATUSES,
 )
-from evaluator.store.folder import RunFolder
-from evaluator.store.ledger import sealed_sets
+from evaluator.scoring.selection import METHODS, SINGLE, Method
+from evaluator.store.ledger import SealedSet, sealed_sets
 
-_SELECTED = pl.col("selected")
-_NO_ACCURACY = {"correct": 0, "accuracy": None, "accuracy_ci95": None}
+_FROM_RECORD = (
+    *("contract", "origin", "model_id", "model_revision", "split", "checkpoint_step", "strategy"),
+    *("determinism", "generation_hash", "data_hash", "scoring_hash", "outputs_digest"),
+)
 
 
-def summarise_run(folder: RunFolder, rows: pl.LazyFrame | None = None) -> dict[str, Any]:
-    record = folder.read_record()
-    with folder.reading():
-        figures = summarise(folder.scan() if rows is None else rows)
-    is_partial = not folder.is_complete or figures["problems"] < record.problems
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """Token totals count every row, and the other counts the scored ones. docs/commands.md has each key."""
+
+    run: Path
+    contract: str
+    origin: str
+    model_id: str | None
+    model_revision: str | None
+    split: str | None
+    checkpoint_step: int | None
+    strategy: str
+    sealed_sets: list[SealedSet]
+    dropped_rows: int
+    partial: bool
+    planned_problems: int
+    determinism: str | None
+    score: Estimate = inline(Estimate)
+    samples: int
+    calls: int
+    context_full: int
+    strict_format_valid: int
+    last_boxed_extractions: int
+    truncated: int | None
+    error_categories: dict[str, int]
+    format_statuses: dict[str, int]
+    thinking_statuses: dict[str, int] | None
+    thinking_tokens: int | None
+    reply_tokens: int | None
+    extraction_methods: dict[str, int]
+    correct_by_extraction: dict[str, int]
+    input_tokens: int | None
+    output_tokens: int | None
+    total_tokens: int | None
+    tokens_per_correct: float | None
+    output_tokens_mean: float | None
+    output_tokens_median: float | None
+    pass_at_k: dict[int, float] | None = optional()
+    sample_accuracy: float | None = optional()
+    sample_accuracy_ci95: Interval | None = optional()
+    generate_seconds: float | None
+    output_tokens_per_second: float | None
+    generation_hash: str | None
+    data_hash: str
+    scoring_hash: str
+    outputs_digest: str | None
+
+    @property
+    def method(self) -> Method:
+        return METHODS[self.strategy]
+
+    @property
+    def name(self) -> str:
+        return self.contract + ("" if self.checkpoint_step is None else f"@{self.checkpoint_step}")
+
+    def per_answer(self, count: int | None) -> float | None:
+        """Under a method that selects, an answer costs the tokens of all of its problem's calls."""
+        return None if count is None else count / self.score.scored
+
+
+def summarise(run: StoredRun) -> Summary:
+    record, score = run.record, run.scores.estimate
+    with run.folder.reading():
+        counts = run.scored.select(**_answer_counts()).collect().row(0, named=True)
+        counts |= run.rows.select(**_call_counts()).collect().row(0, named=True)
+        if counts["samples"] > score.problems:
+            samples = Scores.of(run.rows, SINGLE) if run.method.selects else run.scores
+            counts |= {
+                "pass_at_k": pass_at_k(samples),
+                "sample_accuracy": samples.accuracy,
+                "sample_accuracy_ci95": samples.estimate.accuracy_ci95,
+            }
+    is_partial = not run.folder.is_complete or score.problems < record.problems
     seconds = None if is_partial else record.timings.get("generate_seconds")
-    return {
-        "run": str(folder.path),
-        **record.pick(
-            "contract", "origin", "model_id", "model_revision", "split", "checkpoint_step", "strategy"
-        ),
-        "sealed_sets": sealed_sets(folder.path.absolute().parent, record),
-        "dropped_rows": len(record.dropped_rows),
-        "partial": is_partial,
-        "planned_problems": record.problems,
-        "determinism": record.determinism,
-        **figures,
-        "generate_seconds": seconds,
-        "output_tokens_per_second": figures["output_tokens"] / seconds
-        if seconds and figures["output_tokens"]
-        else None,
-        **record.hashes,
-        "outputs_digest": record.outputs_digest,
-    }
-
-
-def summarise(rows: pl.LazyFrame) -> dict[str, Any]:
-    """Token totals count every row. All other figures count each problem's selected row."""
-    correct, method = pl.col("correct"), pl.col("extraction_method")
-    lengths = pl.col("output_tokens").filter(_SELECTED)
-    thinking = pl.col("thinking_tokens").filter(_SELECTED)
-    figures = (
-        rows.select(
-            problems=_SELECTED.sum(),
-            samples=(pl.col("role") == "answer").sum(),
-            calls=pl.len(),
-            context_full=_count(pl.col("refinement_end") == "context_full"),
-            correct=_count(correct),
-            strict_format_valid=_count(pl.col("strict_format_valid")),
-            last_boxed_extractions=_count(method == "last_boxed"),
-            truncated=_if_known(
-                pl.col("finish_reason").filter(_SELECTED), _count(pl.col("finish_reason") == "length")
-            ),
-            error_categories=_counts("error_category", ERROR_CATEGORIES),
-            format_statuses=_counts("format_status", FORMAT_STATUSES),
-            thinking_statuses=_if_known(
-                pl.col("thinking_status").filter(_SELECTED), _counts("thinking_status", THINKING_STATUSES)
-            ),
-            thinking_tokens=_if_known(thinking, thinking.sum()),
-            reply_tokens=_if_known(lengths - thinking, (lengths - thinking).sum()),
-            extraction_methods=_counts("extraction_method", EXTRACTION_METHODS),
-            correct_by_extraction=pl.struct(
-                _count(correct & (method == name)).alias(name) for name in EXTRACTION_METHODS
-            ),
-            input_tokens=_if_known(pl.col("input_tokens"), pl.col("input_tokens").sum()),
-            output_tokens=_if_known(pl.col("output_tokens"), pl.col("output_tokens").sum()),
-            output_tokens_mean=_if_known(lengths, lengths.mean()),
-            output_tokens_median=_if_known(lengths, lengths.median()),
-        )
-        .collect()
-        .row(0, named=True)
+    total, output = counts["total_tokens"], counts["output_tokens"]
+    return Summary(
+        run=run.folder.path,
+        **record.pick(*_FROM_RECORD),
+        sealed_sets=sealed_sets(run.folder.path.absolute().parent, record),
+        dropped_rows=len(record.dropped_rows),
+        partial=is_partial,
+        planned_problems=record.problems,
+        score=score,
+        **counts,
+        tokens_per_correct=total / score.correct if total is not None and score.correct else None,
+        generate_seconds=seconds,
+        output_tokens_per_second=output / seconds if seconds and output else None,
     )
-    problems, right = figures.pop("problems"), figures.pop("correct")
-    keys = rows.filter(_SELECTED).select(PROBLEM).collect()
-    distinct, size = keys.select(pl.first().n_unique(), effective_size(pl.first())).row(0)
-    return {
-        "problems": problems,
-        "distinct_problems": distinct,
-        **(accuracy_figures(right, problems, size) if problems else _NO_ACCURACY),
-        **figures,
-        **(sample_figures(rows, figures["samples"]) if figures["samples"] > problems else {}),
+
+
+def pass_at_k(samples: Scores) -> dict[int, float]:
+    """The chance that one of k samples is right, by the unbiased estimator of Chen et al. (2021).
+
+    It goes up to the fewest samples that any problem has.
+    """
+    tallies = sorted(samples.problems.group_by("answers", "right").len().rows())
+    return {1: samples.accuracy} | {
+        k: sum(count * (1 - comb(n - c, k) / comb(n, k)) for n, c, count in tallies) / samples.problems.height
+        for k in range(2, tallies[0][0] + 1)
     }
 
 
-def _count(condition: pl.Expr) -> pl.Expr:
-    return (condition & _SELECTED).sum()
+def known_sum(values: pl.Expr) -> pl.Expr:
+    return _if_known(values, values.sum())
+
+
+def _call_counts() -> dict[str, Any]:
+    inputs, outputs = pl.col("input_tokens"), pl.col("output_tokens")
+    return {
+        "samples": (pl.col("role") == "answer").sum(),
+        "calls": pl.len(),
+        "input_tokens": known_sum(inputs),
+        "output_tokens": known_sum(outputs),
+        "total_tokens": known_sum(inputs + outputs),
+    }
+
+
+def _answer_counts() -> dict[str, Any]:
+    method, lengths, thinking = (
+        pl.col("extraction_method"),
+        pl.col("output_tokens"),
+        pl.col("thinking_tokens"),
+    )
+    return {
+        "context_full": (pl.col("refinement_end") == "context_full").sum(),
+        "strict_format_valid": pl.col("strict_format_valid").sum(),
+        "last_boxed_extractions": (method == "last_boxed").sum(),
+        "truncated": known_sum(pl.col("finish_reason") == "length"),
+        "error_categories": _counts("error_category", ERROR_CATEGORIES),
+        "format_statuses": _counts("format_status", FORMAT_STATUSES),
+        "thinking_statuses": _if_known(
+            pl.col("thinking_status"), _counts("thinking_status", THINKING_STATUSES)
+        ),
+        "thinking_tokens": known_sum(thinking),
+        "reply_tokens": known_sum(lengths - thinking),
+        "extraction_methods": _counts("extraction_method", EXTRACTION_METHODS),
+        "correct_by_extraction": pl.struct(
+            (pl.col("correct") & (method == name)).sum().alias(name) for name in EXTRACTION_METHODS
+        ),
+        "output_tokens_mean": _if_known(lengths, lengths.mean()),
+        "output_tokens_median": _if_known(lengths, lengths.median()),
+    }
 
 
 def _counts(column: str, values: tuple[str, ...]) -> pl.Expr:
-    return pl.struct(_count(pl.col(column) == value).alias(value) for value in values)
+    return pl.struct((pl.col(column) == value).sum().alias(value) for value in values)
 
 
 def _if_known(values: pl.Expr, figure: pl.Expr) -> pl.Expr:

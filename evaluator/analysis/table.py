@@ -1,195 +1,305 @@
 """`evaluator table`: variants down, benchmarks across."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Self
+from typing import Any, Literal
 
 import polars as pl
 
-from evaluator.analysis import paired
-from evaluator.analysis.copies import PROBLEM, effective_size
-from evaluator.analysis.intervals import accuracy_figures, clustered_interval
+from evaluator.analysis.json_form import inline
+from evaluator.analysis.paired_test import PairedTest, paired_test, with_holm
+from evaluator.analysis.scores import Estimate, Interval, Scores
+from evaluator.analysis.stored_run import StoredRun
+from evaluator.analysis.summary import known_sum
 from evaluator.analysis.table_layout import lay_out
+from evaluator.contract.schema import Generation, Scoring
 from evaluator.errors import InputError, listed
-from evaluator.hashing import texts_sha256
-from evaluator.store.folder import RunFolder
-from evaluator.store.ledger import sealed_sets
-from evaluator.store.record import RunRecord
+from evaluator.store.index import Slot
+from evaluator.store.ledger import SealedSet, sealed_sets
 
-_FIGURES = ("measure", "accuracy", "accuracy_ci95", "output_tokens_mean", "total_tokens_mean")
-_TEST = ("difference", "p_value", "p_value_holm", "verdict")
+_SAMPLING = (
+    "temperature",
+    "top_p",
+    "top_k",
+    "min_p",
+    "presence_penalty",
+    "frequency_penalty",
+    "repetition_penalty",
+)
+_OFF = {"top_p": 1.0, "top_k": 0}
+
+Status = Literal["complete", "partial", "missing", "damaged"]
+Key = tuple[str, str]  # a row and a column
 
 
 @dataclass(frozen=True)
-class Scores:
-    """A run with one row for each problem: its answers that count, how many are right, and their cost."""
+class Settings:
+    """What a reader needs to know of how a figure was made. Of imported outputs, only the scoring is known."""
 
-    folder: RunFolder
-    record: RunRecord
-    problems: pl.DataFrame
-
-    @classmethod
-    def of(cls, folder: RunFolder) -> Self:
-        record = folder.read_record()
-        # Where nothing selects among the samples, each of them is an answer.
-        counts = pl.col("role") == "answer" if record.strategy == "single" else pl.col("selected")
-        tokens = (
-            pl.when(pl.col(name).null_count() == 0).then(pl.col(name).sum())
-            for name in ("input_tokens", "output_tokens")
-        )
-        with folder.reading():
-            problems = (
-                folder.scan()
-                .group_by("row_id")
-                .agg(
-                    pl.col("problem_sha256", "reference").first(),
-                    *tokens,
-                    answers=counts.sum(),
-                    right=(counts & pl.col("correct")).sum(),
-                )
-                .sort("row_id")
-                .with_columns(PROBLEM, mean=pl.col("right") / pl.col("answers"))
-                .collect()
-            )
-        return cls(folder, record, problems)
-
-    @property
-    def is_complete(self) -> bool:
-        return self.folder.is_complete
-
-    @property
-    def has_samples(self) -> bool:
-        return bool(self.problems["answers"].sum() > self.problems.height)
-
-    def content(self) -> str:
-        """Two files may hold the same problems in another order, and so under another data_hash."""
-        return texts_sha256(
-            part or ""
-            for row in self.problems.select("row_id", "problem_sha256", "reference").rows()
-            for part in row
-        )
-
-    def figures(self) -> dict[str, Any]:
-        rows, answers = self.problems, int(self.problems["answers"].sum())
-        if self.has_samples:
-            means = _by_problem(rows, pl.col("mean"))
-            measure = f"avg@{rows['answers'][0] if rows['answers'].n_unique() == 1 else 'k'}"
-            accuracy, interval = fmean(means), list(clustered_interval(means, answers))
-        else:
-            measure = "pass@1" if self.record.strategy == "single" else self.record.strategy
-            size = rows.select(effective_size(pl.col("problem_key"))).item()
-            _, accuracy, interval = accuracy_figures(int(rows["right"].sum()), answers, size).values()
-        spent, total = rows["output_tokens"], rows["output_tokens"] + rows["input_tokens"]
-        costs = (None if each.has_nulls() else int(each.sum()) / answers for each in (spent, total))
-        return dict(zip(_FIGURES, (measure, accuracy, interval, *costs), strict=True))
+    subset: bool
+    source_problems: int | None
+    max_new_tokens: int | None
+    thinking_budget: int | None
+    sampling: dict[str, Any] | None  # empty if greedy
+    scoring: dict[str, Any]  # the keys that are not at their default
 
 
-def _by_problem(rows: pl.DataFrame, value: pl.Expr) -> list[float]:
-    return rows.group_by("problem_key", maintain_order=True).agg(value=value.mean())["value"].to_list()
+@dataclass(frozen=True, kw_only=True)
+class TableCell:
+    row: str
+    column: str
+    run: Path | None
+    status: Status
+    damage: str | None = None
+    score: Estimate | None = inline(Estimate)
+    problems: int
+    output_tokens_mean: float | None = None
+    total_tokens_mean: float | None = None
+    best: bool = False
+    test: PairedTest | None = inline(PairedTest)
+    settings: Settings | None = inline(Settings)
 
 
-def paired_difference(baseline: Scores, run: Scores, *, with_interval: bool = True) -> dict[str, Any]:
-    """It is the test of `compare`: exact on single answers, and Student's on the means of samples."""
-    rows = baseline.problems.join(run.problems, on="row_id", maintain_order="left")
-    if not (baseline.has_samples or run.has_samples):
-        verdicts = rows.select(
-            "problem_key", correct=pl.col("right") > 0, correct_right=pl.col("right_right") > 0
-        )
-        return paired.paired_test(verdicts) if with_interval else paired.paired_p_value(verdicts)
-    changes = _by_problem(rows, pl.col("mean_right") - pl.col("mean"))
-    test = paired.paired_means(changes)
-    if test["p_value"] is None:  # Every problem changed alike, so only their number is evidence.
-        test["p_value"] = paired.mcnemar_exact(len(changes) if changes[0] else 0, 0)
-    return test
+@dataclass(frozen=True, kw_only=True)
+class Average:
+    """A row that lacks a column has no figures."""
+
+    row: str
+    columns: int
+    accuracy: float | None = None
+    accuracy_ci95: Interval | None = None
+    output_tokens_mean: float | None = None
+    total_tokens_mean: float | None = None
+    best: bool = False
+    test: PairedTest | None = inline(PairedTest)
 
 
-def against_first(folders: Sequence[RunFolder]) -> list[dict[str, Any]]:
-    """Tests each later run against the first, with Holm's correction over all of them."""
-    first, *others = map(Scores.of, folders)
-    tests = [paired_difference(first, run) for run in others]
-    paired.judge(tests)
-    return tests
+@dataclass(frozen=True)
+class Table:
+    rows: list[str]
+    columns: list[str]
+    baseline: str
+    cells: list[TableCell]
+    averages: list[Average]
+    sealed_sets: list[SealedSet]
 
 
-def build_table(folders: Sequence[RunFolder], baseline: str | None = None) -> dict[str, Any]:
-    runs = list({run.record.run_id: run for run in map(Scores.of, folders)}.values())
-    examples = {run.record.data_hash: run for run in runs if run.is_complete}
-    contents = {data_hash: run.content() for data_hash, run in examples.items()}
-    keys = [
-        (contents.get(run.record.data_hash, run.record.data_hash), run.record.scoring_hash) for run in runs
-    ]
-    placed = dict(zip(lay_out([run.record for run in runs], keys), runs, strict=True))
-    rows, columns = (list(dict.fromkeys(names)) for names in zip(*placed, strict=True))
+def build_table(slots: Sequence[Slot], baseline: str | None = None, *, common: bool = False) -> Table:
+    slots = list({_identity(slot): slot for slot in slots}.values())
+    runs = list(map(_open, slots))
+    keys = lay_out(
+        [run.record if run else None for run in runs], [slot.place for slot in slots], _columns(runs, common)
+    )
+    rows, columns = (list(dict.fromkeys(names)) for names in zip(*keys, strict=True))
+    placed = dict(zip(keys, slots, strict=True))
     baseline = _baseline_row(baseline, placed) if baseline else rows[0]
-    cells = []
-    for row in rows:
-        for column in columns:
-            run, base = placed.get((row, column)), placed.get((baseline, column))
-            cell = {"row": row, "column": column, **_cell(run), **dict.fromkeys(_TEST)}
-            if run and base and run is not base and run.is_complete and base.is_complete:
-                test = paired_difference(base, run, with_interval=False)
-                cell |= {key: test[key] for key in ("difference", "p_value")}
-            cells.append(cell)
-    paired.judge([cell for cell in cells if cell["p_value"] is not None])
+    opened = {key: run for key, run in zip(keys, runs, strict=True) if run}
+    whole = {key: run for key, run in opened.items() if run.folder.is_complete}
+    counted = _in_common(whole) if common else whole
+    scores = {key: run.scores for key, run in counted.items()}
+    tests, best = _tests(scores, baseline), _best(scores)
+    cells = {
+        key: _complete_cell(key, counted[key], whole[key], tests.get(key), key in best)
+        if key in whole
+        else _empty_cell(key, placed.get(key), opened.get(key))
+        for key in ((row, column) for row in rows for column in columns)
+    }
+    averages = _averages(rows, columns, baseline, scores, cells)
+    return Table(
+        rows, columns, baseline, list(cells.values()), averages, _sealed_sets([*(opened | counted).values()])
+    )
+
+
+def _identity(slot: Slot) -> Hashable:
+    """A run that is given twice, or was copied, counts once."""
+    entry = slot.entry
+    return (entry.record.run_id if entry.record else entry.folder) if entry else str(slot.place)
+
+
+def _open(slot: Slot) -> StoredRun | None:
+    """A damaged cell of a sweep keeps its place. Any other damaged run is refused."""
+    if slot.entry is None or (slot.place and slot.entry.folder.damage()):
+        return None
+    return StoredRun.of(slot.entry)
+
+
+def _columns(runs: Sequence[StoredRun | None], common: bool) -> list[Hashable]:
+    """Returns a key for each run's problems and scoring. With `common`, parts of one data set have the same."""
+    sets: dict[str, str] = {}
+    firsts: dict[str, Scores] = {}
+    # Two files may hold the same problems in another order, and so under another data_hash.
+    for run in sorted(filter(None, runs), key=lambda run: -run.record.problems):
+        if run.folder.is_complete and (data := run.record.data_hash) not in sets:
+            sets[data] = next(
+                (key for key, first in firsts.items() if _is_alike(first, run.scores, common)), data
+            )
+            firsts.setdefault(sets[data], run.scores)
+    return [
+        run and (sets.get(run.record.data_hash, run.record.data_hash), run.record.scoring_hash)
+        for run in runs
+    ]
+
+
+def _is_alike(first: Scores, second: Scores, common: bool) -> bool:
+    matching = len(first.matching(second))
+    if common:
+        return 0 < matching == first.only(second.problems["row_id"]).problems.height
+    return matching == first.problems.height == second.problems.height
+
+
+def _in_common(runs: Mapping[Key, StoredRun]) -> dict[Key, StoredRun]:
+    """Cuts each column's runs down to the problems that all of them have."""
+    cut: dict[Key, StoredRun] = {}
+    for column in dict.fromkeys(column for _, column in runs):
+        members = {key: run for key, run in runs.items() if key[1] == column}
+        shared = reduce(
+            lambda kept, other: kept.only(kept.matching(other)), (run.scores for run in members.values())
+        )
+        if shared.problems.is_empty():
+            raise InputError(f"--common: no problem is in all the runs of {column}. Give fewer runs.")
+        cut |= {key: run.only(shared.problems["row_id"]) for key, run in members.items()}
+    return cut
+
+
+def _tests(scores: Mapping[Key, Scores], baseline: str) -> dict[Key, PairedTest]:
+    tested = [(row, column) for row, column in scores if row != baseline and (baseline, column) in scores]
+    tests = with_holm([paired_test(scores[baseline, column], scores[row, column]) for row, column in tested])
+    return dict(zip(tested, tests, strict=True))
+
+
+def _best(scores: Mapping[Key, Scores]) -> set[Key]:
+    """Returns the highest cells of each column that has several."""
+    columns = {
+        column: [each.accuracy for key, each in scores.items() if key[1] == column] for _, column in scores
+    }
     return {
-        "rows": rows,
-        "columns": columns,
-        "baseline": baseline,
-        "cells": cells,
-        "averages": [
-            _average(row, [c for c in cells if c["row"] == row and c["status"] == "complete"]) for row in rows
-        ],
-        "sealed_sets": _sealed_sets(runs),
+        key
+        for key, each in scores.items()
+        if len(rivals := columns[key[1]]) > 1 and each.accuracy == max(rivals)
     }
 
 
-def _sealed_sets(runs: Sequence[Scores]) -> list[dict[str, Any]]:
+def _complete_cell(
+    key: Key, run: StoredRun, uncut: StoredRun, test: PairedTest | None, is_best: bool
+) -> TableCell:
+    score, outputs = run.scores.estimate, pl.col("output_tokens")
+    totals = (
+        run.rows.select(known_sum(outputs), total=known_sum(outputs + pl.col("input_tokens")))
+        .collect()
+        .row(0)
+    )
+    output_mean, total_mean = (None if total is None else total / score.scored for total in totals)
+    return TableCell(
+        row=key[0],
+        column=key[1],
+        run=run.folder.path,
+        status="complete",
+        score=score,
+        problems=score.problems,
+        output_tokens_mean=output_mean,
+        total_tokens_mean=total_mean,
+        best=is_best,
+        test=test,
+        settings=_settings(uncut, score.problems),
+    )
+
+
+def _empty_cell(key: Key, slot: Slot | None, run: StoredRun | None) -> TableCell:
+    folder = slot.entry.folder if slot and slot.entry else None
+    return TableCell(
+        row=key[0],
+        column=key[1],
+        run=folder.path if folder else None,
+        status="partial" if run else "damaged" if folder else "missing",
+        damage=folder.damage() if folder else None,
+        score=None,
+        problems=run.scores.problems.height if run else 0,
+        test=None,
+        settings=None,
+    )
+
+
+def _settings(run: StoredRun, counted: int) -> Settings:
+    data, generation, source = (
+        run.contract.get("data", {}),
+        run.contract.get("generation"),
+        run.record.source_problems,
+    )
+    is_chosen = data.get("subset") == run.record.problems or "subjects" in data or "levels" in data
+    off = {key: Generation.model_fields[key].default for key in _SAMPLING} | _OFF | {"samples": 1}
+    return Settings(
+        subset=counted < (source or run.record.problems) or (source is None and is_chosen),
+        source_problems=source,
+        max_new_tokens=generation and generation["max_new_tokens"],
+        thinking_budget=generation and generation.get("thinking_budget"),
+        sampling=generation
+        and {key: generation[key] for key in off if generation.get(key, off[key]) != off[key]},
+        scoring=Scoring.model_validate(run.contract["scoring"]).model_dump(exclude_defaults=True),
+    )
+
+
+def _averages(
+    rows: Sequence[str],
+    columns: Sequence[str],
+    baseline: str,
+    scores: Mapping[Key, Scores],
+    cells: Mapping[Key, TableCell],
+) -> list[Average]:
+    counts = {row: sum((row, column) in scores for column in columns) for row in rows}
+    means = {
+        (row, ""): Scores.average([scores[row, column] for column in columns])
+        for row in rows
+        if counts[row] == len(columns)
+    }
+    tests, best = _tests(means, baseline), _best(means)
+    averages = []
+    for row in rows:
+        average = Average(row=row, columns=counts[row], best=(row, "") in best, test=tests.get((row, "")))
+        if mean := means.get((row, "")):
+            own = [cells[row, column] for column in columns]
+            average = replace(
+                average,
+                accuracy=mean.accuracy,
+                accuracy_ci95=mean.estimate.accuracy_ci95,
+                output_tokens_mean=_mean([cell.output_tokens_mean for cell in own]),
+                total_tokens_mean=_mean([cell.total_tokens_mean for cell in own]),
+            )
+        averages.append(average)
+    return averages
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    return None if None in values else fmean(value or 0 for value in values)
+
+
+def _sealed_sets(runs: Sequence[StoredRun]) -> list[SealedSet]:
     """Returns each sealed set once. Where the runs hold different numbers of its problems, it has no count."""
     held = [(each, run) for run in runs for each in run.record.sealed_sets]
-    found: dict[str, dict[str, Any]] = {}
-    for run in {each["content_sha256"]: run for each, run in held}.values():
-        found |= {
-            each["content_sha256"]: each
-            for each in sealed_sets(run.folder.path.absolute().parent, run.record)
-        }
-    for each, _ in held:
-        if each["problems"] != found[each["content_sha256"]]["problems"]:
-            found[each["content_sha256"]]["problems"] = None
-    return list(found.values())
+    found = {
+        each.content_sha256: each
+        for run in {each["content_sha256"]: run for each, run in held}.values()
+        for each in sealed_sets(run.folder.path.absolute().parent, run.record)
+    }
+    uneven = {
+        each["content_sha256"]
+        for each, _ in held
+        if each["problems"] != found[each["content_sha256"]].problems
+    }
+    return [replace(each, problems=None) if key in uneven else each for key, each in found.items()]
 
 
-def _baseline_row(given: str, placed: dict[tuple[str, str], Scores]) -> str:
+def _baseline_row(given: str, placed: Mapping[Key, Slot]) -> str:
     """A row is given by its own name, or by that of one of its runs."""
     rows = list(dict.fromkeys(row for row, _ in placed))
     if given in rows:
         return given
-    for (row, _), run in placed.items():
-        is_folder = Path(given).resolve() == run.folder.path.resolve()
-        if is_folder or given in (run.record.contract, run.record.run_id):
+    for (row, _), (entry, _) in placed.items():
+        if entry and (
+            Path(given).resolve() == entry.folder.path.resolve()
+            or given in (entry.name, f"{entry.name}@{entry.step}", entry.folder.path.name)
+        ):
             return row
     raise InputError(f"--baseline: the table has no row {given!r}. Its rows are: {listed(rows, most=10)}.")
-
-
-def _cell(run: Scores | None) -> dict[str, Any]:
-    if run is None:
-        return {"run": None, "status": "missing", "problems": 0, **dict.fromkeys(_FIGURES)}
-    return {
-        "run": str(run.folder.path),
-        "status": "complete" if run.is_complete else "partial",
-        "problems": run.problems.height,
-        **(run.figures() if run.is_complete else dict.fromkeys(_FIGURES)),
-    }
-
-
-def _average(row: str, cells: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    average = {
-        "row": row,
-        "columns": len(cells),
-        **dict.fromkeys(("accuracy", "output_tokens_mean", "total_tokens_mean")),
-    }
-    for key in ("accuracy", "output_tokens_mean", "total_tokens_mean"):
-        if cells and all(cell[key] is not None for cell in cells):
-            average[key] = fmean(cell[key] for cell in cells)
-    return average

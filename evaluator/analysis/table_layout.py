@@ -5,20 +5,54 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from itertools import takewhile
 
+from evaluator.contract.sweeps import Place
 from evaluator.store.record import RunRecord
 
 
-def lay_out(records: Sequence[RunRecord], columns: Sequence[Hashable]) -> list[tuple[str, str]]:
-    """Returns each run's row and column. `columns` has a key for each run's problems and scoring."""
-    columns = _kept_apart(records, columns)
-    sweeps = {record.sweep["name"] for record in records if record.sweep}
-    loose = [index for index, record in enumerate(records) if not record.sweep]
-    names = dict(zip(loose, _by_name([records[i] for i in loose], [columns[i] for i in loose]), strict=True))
-    for index, record in enumerate(records):
-        if place := record.sweep:
-            has_prefix = len(sweeps) > 1 or not place["row"]
-            names[index] = ".".join([place["name"]] * has_prefix + place["row"]), ".".join(place["column"])
-    rows, asked = zip(*(names[index] for index in range(len(records))), strict=True)
+def lay_out(
+    records: Sequence[RunRecord | None], places: Sequence[Place | None], columns: Sequence[Hashable]
+) -> list[tuple[str, str]]:
+    """Returns each run's row and column. `columns` has a key for each run's problems and scoring.
+
+    A cell of a sweep that has no record goes by its place alone.
+    """
+    sweeps = {place.name for place in places if place}
+    names = {
+        index: (
+            ".".join([place.name] * (len(sweeps) > 1 or not place.row) + place.row),
+            ".".join(place.column),
+        )
+        for index, place in enumerate(places)
+        if place
+    }
+    known = {index: record for index, record in enumerate(records) if record}
+    loose = [index for index in known if index not in names]
+    names |= zip(
+        loose, _by_name([known[index] for index in loose], [columns[index] for index in loose]), strict=True
+    )
+    columns = _kept_apart([places[index] for index in known], [columns[index] for index in known])
+    found = dict(
+        zip(known, _label([*known.values()], columns, [names[index] for index in known]), strict=True)
+    )
+    # It takes the heading that the other cells of its column got.
+    headings = {
+        (place.name, *place.column): found[index][1]
+        for index, place in enumerate(places)
+        if place and index in found
+    }
+    for index, place in enumerate(places):
+        if place and index not in found:
+            found[index] = (
+                names[index][0],
+                headings.get((place.name, *place.column), names[index][1] or place.name),
+            )
+    return [found[index] for index in range(len(records))]
+
+
+def _label(
+    records: Sequence[RunRecord], columns: Sequence[Hashable], names: Sequence[tuple[str, str]]
+) -> list[tuple[str, str]]:
+    rows, asked = [row for row, _ in names], [column for _, column in names]
     headings = _headings(records, columns, asked)
     # Runs that would share a cell get rows of their own, as do unlike models under one name.
     models = Counter(row for row, _ in {(row, _model(r)) for row, r in zip(rows, records, strict=True)})
@@ -35,16 +69,15 @@ def lay_out(records: Sequence[RunRecord], columns: Sequence[Hashable]) -> list[t
     ]
 
 
-def _kept_apart(records: Sequence[RunRecord], columns: Sequence[Hashable]) -> list[Hashable]:
+def _kept_apart(places: Sequence[Place | None], columns: Sequence[Hashable]) -> list[Hashable]:
     """Two columns of a sweep may have the same problems and scoring, as a greedy and a sampled AIME do."""
     firsts: dict[Hashable, list[str]] = {}
-    apart = list(columns)
-    for index, record in enumerate(records):
-        if place := record.sweep:
-            first = firsts.setdefault((place["name"], columns[index]), place["column"])
-            if place["column"] != first:
-                apart[index] = (columns[index], *place["column"])
-    return apart
+    return [
+        (column, *place.column)
+        if place and place.column != firsts.setdefault((place.name, column), place.column)
+        else column
+        for place, column in zip(places, columns, strict=True)
+    ]
 
 
 def _model(record: RunRecord) -> str | None:
@@ -82,7 +115,7 @@ def _by_name(records: Sequence[RunRecord], columns: Sequence[Hashable]) -> list[
             shared = first.model_id if first.generation_hash is None else stem
             names = [shared or names[0]] * len(members)
         for index, name in zip(members, names, strict=True):
-            rows[index] = name if step is None else f"{name} at step {step}"
+            rows[index] = name if step is None else f"{name}@{step}"
     return [(row, "") for row in rows]
 
 

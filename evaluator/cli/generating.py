@@ -32,12 +32,12 @@ def replay(
     from evaluator.contract.overrides import parse_overrides
     from evaluator.report.progress import TerminalProgress
     from evaluator.report.replay import replay_text
-    from evaluator.store.lookup import find_run
+    from evaluator.store.index import RunIndex
 
-    folder = find_run(run, out)
+    folder = RunIndex(out).find(run).folder
     with engine.in_use():
         result = replay_run(folder, parse_overrides(assignments), batches, engine, TerminalProgress())
-    engine.host.close()
+    engine.close()
     if as_json:
         show_json(result)
     else:

@@ -1,16 +1,13 @@
 """The flags that say where a model runs, and the host that they stand for."""
 
-import signal
-import threading
 from collections.abc import Callable
-from contextlib import ExitStack, closing
-from dataclasses import fields
+from contextlib import closing
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from evaluator.cli.shell import Command
+from evaluator.cli.shell import Command, take_flags
 from evaluator.engines.endpoint.client import ServerRequest
 from evaluator.engines.local.hardware import DeviceRequest
 
@@ -64,14 +61,7 @@ def with_host(command: Callable[..., None]) -> Callable[..., None]:
     def hosted(**flags: Any) -> None:
         from evaluator.engines.local.host import open_host
 
-        request = DeviceRequest(
-            **{field.name: flags.pop(field.name, None) for field in fields(DeviceRequest)}
-        )
-        with ExitStack() as stack:
-            # A scheduler's SIGTERM stops a run as cleanly as Ctrl-C does.
-            if threading.current_thread() is threading.main_thread():
-                previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-                stack.callback(signal.signal, signal.SIGTERM, previous)
-            command(host=stack.enter_context(closing(open_host(request))), **flags)
+        with closing(open_host(take_flags(DeviceRequest, flags))) as host:
+            command(host=host, **flags)
 
     return hosted

@@ -6,7 +6,11 @@ from typing import Any
 
 import click
 
-from evaluator.cli.shell import PATH, contract_arguments, show
+from evaluator.cli.gate import limit_options
+from evaluator.cli.hosting import device_options, ray_options, server_options
+from evaluator.cli.shell import PATH, contract_arguments, set_option, show, take_flags, trust_scorer_option
+from evaluator.engines.endpoint.client import ServerRequest
+from evaluator.engines.local.hardware import DeviceRequest
 
 _history_option = click.option(
     "--history",
@@ -33,32 +37,39 @@ def nightly() -> None:
     show_default=True,
     help="A step that takes longer fails.",
 )
-@click.option("--replay-batches", default=2, show_default=True, type=click.IntRange(1))
 @click.option(
-    "--set",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="This and the rest are as in `evaluator run` and `gate`.",
+    "--replay-batches",
+    default=2,
+    show_default=True,
+    type=click.IntRange(1),
+    help="How many to generate again.",
 )
-@click.option("--device")
-@click.option("--gpu-memory", type=float)
-@click.option("--tensor-parallel", type=int)
-@click.option("--replicas", type=int)
-@click.option("--ray-address")
-@click.option("--concurrency", type=int)
-@click.option("--trust-scorer", is_flag=True)
-@click.option("--min-accuracy", type=click.FloatRange(0, 1))
-@click.option("--max-token-increase", type=click.FloatRange(0))
-@click.option("--max-slowdown", type=click.FloatRange(0))
-def run(arguments: tuple[Path, ...], paths: tuple[Path, ...], history: Path, **options: Any) -> None:
+@set_option
+@device_options
+@ray_options
+@server_options
+@trust_scorer_option
+@limit_options
+def run(
+    arguments: tuple[Path, ...],
+    paths: tuple[Path, ...],
+    history: Path,
+    assignments: tuple[str, ...],
+    **flags: Any,
+) -> None:
     """Run, replay and gate each contract, by default the baseline and the prompt pair.
 
     Exit with 1 if any fails, and with 3 if the machine does.
     """
+    from evaluator.analysis.gate import Limits
     from evaluator.commands.nightly.history import History
-    from evaluator.commands.nightly.night import run_night
+    from evaluator.commands.nightly.night import NightOptions, run_night
+    from evaluator.contract.overrides import parse_overrides
 
-    night = run_night(paths + arguments, History(history), options)
+    groups = take_flags(DeviceRequest, flags), take_flags(ServerRequest, flags), take_flags(Limits, flags)
+    night = run_night(
+        paths + arguments, History(history), NightOptions(parse_overrides(assignments), *groups, **flags)
+    )
     show(night.summary)
     sys.exit(night.exit_status)
 

@@ -32,14 +32,12 @@ def report(
 ) -> None:
     """Explain a run's score, whether it is finished or not."""
     from evaluator.analysis.report import build_report
-    from evaluator.analysis.stored_run import StoredRun
-    from evaluator.report.document import as_markdown, as_terminal
-    from evaluator.report.run_blocks import detail_blocks, summary_block
-    from evaluator.report.summary import summary_text
-    from evaluator.store.lookup import find_run
+    from evaluator.commands.reports import open_run
+    from evaluator.report.document import as_markdown
+    from evaluator.report.run_blocks import detail_blocks, report_text, summary_block
 
     check_outputs(as_json, markdown, html)
-    loaded = StoredRun.open(find_run(run, out, allow_partial=True))
+    loaded = open_run(run, out)
     figures = build_report(loaded, by, full=full)
     if html is not None:
         from evaluator.report.web.page import report_page
@@ -50,7 +48,7 @@ def report(
     elif markdown:
         show(as_markdown([summary_block(figures), *detail_blocks(figures)]))
     else:
-        show(f"{summary_text(figures)}\n\n{as_terminal(detail_blocks(figures))}".rstrip())
+        show(report_text(figures))
 
 
 @click.command()
@@ -76,15 +74,12 @@ def compare(
 ) -> None:
     """Say whether runs really differ from a baseline, and how."""
     from evaluator.analysis import comparison
-    from evaluator.analysis.stored_run import StoredRun
+    from evaluator.commands.reports import open_pairs
     from evaluator.report.comparison_blocks import comparison_blocks
     from evaluator.report.document import as_markdown, as_terminal
-    from evaluator.store.lookup import find_run
 
     check_outputs(as_json, markdown, html)
-    first, *others = (StoredRun.open(find_run(run, out)) for run in (baseline, *runs))
-    comparison.require_distinct([first, *others])
-    pairs = comparison.pair_up(first, others, common=common, rescore=rescore)
+    pairs = open_pairs([baseline, *runs], out, common=common, rescore=rescore)
     result = comparison.compare(pairs)
     if html is not None:
         from evaluator.report.web.page import comparison_page
@@ -101,6 +96,7 @@ def compare(
 @click.option(
     "--baseline", metavar="ROW", help="The row that the others are tested against.  [default: the first]"
 )
+@click.option("--common", is_flag=True, help="Count only the problems that all runs of a column have.")
 @markdown_option
 @click.option("--csv", is_flag=True, help="Print CSV, for a spreadsheet.")
 @click.option("--latex", is_flag=True, help="Print a LaTeX tabular.")
@@ -110,6 +106,7 @@ def compare(
 def table(
     runs: tuple[str, ...],
     baseline: str | None,
+    common: bool,
     markdown: bool,
     csv: bool,
     latex: bool,
@@ -118,20 +115,20 @@ def table(
     as_json: bool,
 ) -> None:
     """Lay runs out with variants down and benchmarks across. A sweep's name stands for its runs."""
-    from evaluator.analysis.interface import table_runs
+    from evaluator.commands.reports import open_table
     from evaluator.report.document import as_markdown, as_terminal
-    from evaluator.report.table import as_csv, as_latex, table_block, terminal_blocks
+    from evaluator.report.table import as_csv, as_latex, table_block, table_json, terminal_blocks
 
     if markdown + csv + latex + as_json > 1:
         raise click.UsageError("--markdown, --csv, --latex and --json all go to standard output. Give one.")
     check_outputs(as_json, markdown, html)
-    result = table_runs(runs, baseline=baseline, out=out)
+    result = open_table(runs, out, baseline, common=common)
     if html is not None:
         from evaluator.report.web.page import table_page
 
         write_page(html, table_page(result))
     if as_json:
-        show_json(result)
+        show_json(table_json(result))
     elif csv or latex:
         show(as_csv(result) if csv else as_latex(result))
     else:
@@ -147,16 +144,15 @@ def table(
 def show_problem(run: str, row_id: str, thoughts: bool, out: Path, as_json: bool) -> None:
     """Show one problem of a run in full."""
     from evaluator.analysis.browsing import problem_calls
-    from evaluator.analysis.stored_run import StoredRun
+    from evaluator.commands.reports import open_run
     from evaluator.report.browsing import problem_text
-    from evaluator.store.lookup import find_run
 
-    loaded = StoredRun.open(find_run(run, out, allow_partial=True))
+    loaded = open_run(run, out)
     calls = problem_calls(loaded, row_id)
     if as_json:
         show_json(calls)
     else:
-        show(problem_text(calls, loaded.rules, shows_thoughts=thoughts))
+        show(problem_text(calls, loaded, shows_thoughts=thoughts))
 
 
 @click.command()
@@ -182,6 +178,6 @@ def runs(out: Path, as_json: bool) -> None:
 def export(run: str, allow_noncompliant: bool, target: Path | None, out: Path) -> None:
     """Write a run's right outputs, for fine-tuning."""
     from evaluator.commands.exporting import export_outputs
-    from evaluator.store.lookup import find_run
+    from evaluator.store.index import RunIndex
 
-    export_outputs(find_run(run, out), target, allow_noncompliant=allow_noncompliant)
+    export_outputs(RunIndex(out).find(run).folder, target, allow_noncompliant=allow_noncompliant)

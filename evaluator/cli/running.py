@@ -3,10 +3,8 @@
 import json
 import sys
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -21,15 +19,14 @@ from evaluator.cli.shell import (
     show,
     show_error,
     show_json,
+    trust_scorer_option,
     write_page,
 )
-from evaluator.errors import EvaluatorError
 
 if TYPE_CHECKING:
+    from evaluator.commands.running import Outcome
     from evaluator.engines.choice import Engines
     from evaluator.runner.execute import Done, RunOptions
-
-Summary = dict[str, Any]
 
 
 @click.command()
@@ -43,7 +40,7 @@ Summary = dict[str, Any]
 @click.option("--reuse", is_flag=True, help="Take a complete run with the same name, hashes and environment.")
 @click.option("--watch", is_flag=True, help="Keep the engine; run again on each save or new checkpoint.")
 @click.option("--unseal", metavar="REASON", help="Run sealed problems, and enter that in the ledger.")
-@click.option("--trust-scorer", is_flag=True, help="Run the Python file that strategy.scorer names.")
+@trust_scorer_option
 @click.option("--checkpoints", type=PATH, metavar="DIR", help="Evaluate each checkpoint in this folder.")
 @json_option
 @with_engines
@@ -56,125 +53,61 @@ def run(
     **flags: Any,
 ) -> None:
     """Carry contracts out, and print their summaries."""
+    from evaluator.analysis.json_form import as_json as to_json
+    from evaluator.analysis.summary import summarise
+    from evaluator.commands.running import carry_out, opened
+    from evaluator.commands.watching import watch
     from evaluator.contract.overrides import parse_overrides
-    from evaluator.runner.execute import RunOptions
-
-    paths = require_contracts(paths + arguments)
-    options = RunOptions(parse_overrides(assignments), **flags)
-    if options.watch:
-        _watch(paths, options, engine, as_json)
-        return
-    summaries, is_sweep, failure = _carry_out(paths, options, engine, as_json)
-    engine.host.close()
-    if as_json:
-        show_json(summaries if len(paths) > 1 or options.checkpoints or is_sweep else summaries[0])
-    if failure:
-        raise failure
-
-
-class _Outcome(NamedTuple):
-    summaries: list[Summary]  # in the order that was asked for
-    is_sweep: bool
-    failure: EvaluatorError | None
-
-
-def _carry_out(paths: Sequence[Path], options: "RunOptions", engine: "Engines", as_json: bool) -> _Outcome:
-    """Prints what a reader wants as it comes."""
-    from evaluator.analysis.summary import summarise_run
-    from evaluator.report.progress import TerminalProgress
-    from evaluator.report.summary import summary_text
-    from evaluator.runner.execute import FailedCells, execute
-
-    def summary_of(done: "Done") -> Summary:
-        step = {"checkpoint_step": done.checkpoint_step} if options.checkpoints else {}
-        return summarise_run(done.folder) | step
-
-    finished, failure, stdout = [], None, sys.stdout
-    with engine.in_use(), closing(execute(paths, options, engine, TerminalProgress())) as runs:
-        try:
-            for done in runs:
-                finished.append(done)
-                if not (as_json or options.checkpoints or done.cell):
-                    show(f"\n{summary_text(summary_of(done))}\n", stdout)
-        except FailedCells as error:
-            failure = error
-    finished.sort(key=lambda done: done.place)
-    summaries = list(map(summary_of, finished))  # Only now are all openings of a seal in the ledger.
-    if options.checkpoints:
-        _show_steps(summaries, options.out, as_json)
-    if (cells := {done.place: done.folder for done in finished if done.cell}) and not as_json:
-        from evaluator.analysis.table import build_table
-        from evaluator.report.document import as_terminal
-        from evaluator.report.table import terminal_blocks
-        from evaluator.store.lookup import unfinished_run
-
-        for place, name in failure.names.items() if failure else ():  # They show as partial.
-            if folder := unfinished_run(name, options.out):
-                cells[place] = folder
-        table = build_table([cells[place] for place in sorted(cells)])
-        show(f"\n{as_terminal(terminal_blocks(table))}\n")
-    return _Outcome(summaries, bool(cells or failure), failure)
-
-
-def _show_steps(summaries: list[Summary], out: Path, as_json: bool) -> None:
-    from evaluator.analysis.table import against_first
-    from evaluator.report.document import as_terminal
-    from evaluator.report.series import by_contract, step_blocks
-    from evaluator.report.web.page import steps_page
-    from evaluator.store.folder import RunFolder
-
-    for steps in by_contract(summaries).values():
-        if steps[0]["checkpoint_step"] == 0:
-            tests = against_first([RunFolder(Path(step["run"])) for step in steps])
-            for step, test in zip(steps[1:], tests, strict=True):
-                step["against_step_0"] = test
-    if not as_json:
-        show(f"\n{as_terminal(step_blocks(summaries))}\n")
-    write_page(out / f"{summaries[0]['contract']}-checkpoints.html", steps_page(summaries))
-
-
-def _watch(paths: Sequence[Path], options: "RunOptions", engine: "Engines", as_json: bool) -> None:
-    from evaluator.commands.watching import saved_contracts
     from evaluator.report.comparison_blocks import brief_blocks
     from evaluator.report.document import as_terminal
+    from evaluator.report.summary import summary_text
+    from evaluator.runner.execute import RunOptions
 
-    last: dict[Path, Summary] = {}
-    for path in saved_contracts(paths, options.checkpoints):
-        # --fresh would make every checkpoint again whenever one appears.
-        now = replace(options, fresh=False) if options.checkpoints and path in last else options
-        try:
-            summaries, is_sweep, failure = _carry_out([path], now, engine, as_json)
-            if is_sweep:  # Its table has said how the cells differ.
-                if as_json:
-                    click.echo(json.dumps(summaries))
-                if failure:
-                    raise failure
-                continue
-            *earlier, latest = summaries
-            before, last[path] = earlier[-1] if earlier else last.get(path), latest
-            comparison = before and _difference(before, latest)
-        except (EvaluatorError, OSError) as error:
-            if isinstance(error, BrokenPipeError):
-                raise
-            show_error(error)
-            continue
+    paths, stdout = require_contracts(paths + arguments), sys.stdout
+    options = RunOptions(parse_overrides(assignments), **flags)
+
+    def on_done(done: "Done") -> None:
+        if not (as_json or options.checkpoints or done.plan.place):
+            show(f"\n{summary_text(summarise(opened(done)))}\n", stdout)
+
+    if not options.watch:
+        outcome = carry_out(paths, options, engine, on_done)
+        engine.close()
+        summaries = _show_tables(outcome, options, as_json)
         if as_json:
-            click.echo(json.dumps(latest | {"comparison": comparison and comparison["comparisons"][0]}))
-        elif comparison:
-            show(f"{as_terminal(brief_blocks(comparison))}\n")
+            show_json(summaries if len(paths) > 1 or options.checkpoints or outcome.sweeps else summaries[0])
+        if outcome.failure:
+            raise outcome.failure
+        return
+    for event in watch(paths, options, engine, on_done):
+        if isinstance(event, Exception):
+            show_error(event)
+            continue
+        outcome, difference = event
+        summaries = to_json(_show_tables(outcome, options, as_json))
+        if as_json:
+            comparison = {"comparison": to_json(difference and difference.comparisons[0])}
+            click.echo(json.dumps(summaries if outcome.sweeps else summaries[-1] | comparison))
+        elif difference:
+            show(f"{as_terminal(brief_blocks(difference))}\n")
+        if outcome.failure:
+            show_error(outcome.failure)
 
 
-def _difference(before: Summary, after: Summary) -> dict[str, Any] | None:
-    """Compares each run under its own scoring, since that may be what was edited."""
-    from evaluator.analysis.comparison import DifferentProblems, compare, pair_of
-    from evaluator.analysis.stored_run import StoredRun
-    from evaluator.store.folder import RunFolder
+def _show_tables(outcome: "Outcome", options: "RunOptions", as_json: bool) -> Sequence[object]:
+    """Prints the table of the steps or of the sweeps, and returns the summaries that --json prints."""
+    from evaluator.report.document import as_terminal
+    from evaluator.report.series import step_blocks
+    from evaluator.report.table import terminal_blocks
 
-    if before["run"] == after["run"]:
-        return None
-    baseline, latest = (StoredRun.open(RunFolder(Path(summary["run"]))) for summary in (before, after))
-    try:
-        return compare([pair_of(baseline, latest, common=True)])
-    except DifferentProblems:
-        click.echo("There is no paired difference: the last run had none of these problems.", err=True)
-        return None
+    if options.checkpoints:
+        from evaluator.report.web.page import steps_page
+
+        series = outcome.steps()
+        if not as_json:
+            show(f"\n{as_terminal(step_blocks(series))}\n")
+        write_page(options.out / f"{next(iter(series))}-checkpoints.html", steps_page(series))
+        return [step for steps in series.values() for step in steps]
+    if outcome.sweeps and not as_json:
+        show(f"\n{as_terminal(terminal_blocks(outcome.table()))}\n")
+    return outcome.summaries() if as_json else []

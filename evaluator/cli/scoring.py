@@ -5,7 +5,15 @@ from pathlib import Path
 
 import click
 
-from evaluator.cli.shell import PATH, json_option, out_option, set_option, show, show_json
+from evaluator.cli.shell import (
+    PATH,
+    json_option,
+    out_option,
+    set_option,
+    show,
+    show_json,
+    trust_scorer_option,
+)
 
 
 # An answer such as -5 or -\frac{h}{2} must not be read as an option.
@@ -59,7 +67,8 @@ def score(
     as_json: bool,
 ) -> None:
     """Score outputs that were made elsewhere, as a new run."""
-    from evaluator.analysis.summary import summarise_run
+    from evaluator.analysis.stored_run import StoredRun
+    from evaluator.analysis.summary import summarise
     from evaluator.commands.importing import import_outputs
     from evaluator.contract.overrides import parse_overrides
     from evaluator.report.summary import summary_text
@@ -72,7 +81,7 @@ def score(
         raise click.UsageError(
             "--problems has the references. Name their field with --set data.answer_field=FIELD."
         )
-    summary = summarise_run(import_outputs(file, named, problems, overrides, out))
+    summary = summarise(StoredRun.open(import_outputs(file, named, problems, overrides, out)))
     if as_json:
         show_json(summary)
     else:
@@ -83,21 +92,19 @@ def score(
 @click.argument("run")
 @set_option
 @out_option
-@click.option("--trust-scorer", is_flag=True, help="Run the Python file that strategy.scorer names.")
+@trust_scorer_option
 @json_option
 def rescore(run: str, assignments: tuple[str, ...], out: Path, trust_scorer: bool, as_json: bool) -> None:
     """Score a run's stored outputs again, or select among them anew, as a new run."""
-    from evaluator.analysis.summary import summarise_run
     from evaluator.commands import rescoring
     from evaluator.contract.overrides import parse_overrides
     from evaluator.report.changes import changes_text
     from evaluator.report.summary import summary_text
-    from evaluator.store.lookup import find_run
+    from evaluator.store.index import RunIndex
 
-    source = find_run(run, out)
+    source = RunIndex(out).find(run).folder
     rescored = rescoring.rescore(source, parse_overrides(assignments), out, trust_scorer=trust_scorer)
-    summary = summarise_run(rescored.folder)
     if as_json:
-        show_json(summary | {"source_run": str(source.path), "changed": rescored.changed})
+        show_json(rescored)
     else:
-        show(f"{summary_text(summary)}\n\n{changes_text(rescored.changed, source.path.name)}")
+        show(f"{summary_text(rescored.summary)}\n\n{changes_text(rescored.changed, source.path.name)}")

@@ -3,19 +3,24 @@
 import json
 import logging
 import os
+import signal
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
 import click
 
+from evaluator.analysis.json_form import as_json as to_json
 from evaluator.errors import EvaluatorError, InputError, first_line
 from evaluator.files import require_writable, write_atomically
 from evaluator.report.escape import printable
 
 Command = TypeVar("Command", bound=Callable[..., None])
+Options = TypeVar("Options")
 
 PATH = click.Path(path_type=Path)
 json_option = click.option(
@@ -26,6 +31,9 @@ set_option = click.option(
 )
 out_option = click.option(
     "--out", type=PATH, default="results", show_default=True, metavar="DIR", help="The folder of runs."
+)
+trust_scorer_option = click.option(
+    "--trust-scorer", is_flag=True, help="Run the Python file that strategy.scorer names."
 )
 markdown_option = click.option("--markdown", is_flag=True, help="Print Markdown, for pasting.")
 to_option = click.option(
@@ -45,6 +53,11 @@ def contract_arguments(command: Command) -> Command:
     return click.argument("arguments", type=PATH, nargs=-1, metavar="[CONTRACT]...")(command)
 
 
+def take_flags(kind: type[Options], flags: dict[str, Any]) -> Options:
+    """Builds a dataclass of the flags that are named as its fields, and takes those out."""
+    return kind(**{name: flags.pop(name) for name in kind.__annotations__ if name in flags})
+
+
 def require_contracts(paths: tuple[Path, ...]) -> tuple[Path, ...]:
     if not paths:
         raise click.UsageError("Give a contract, such as contracts/quickstart.toml.")
@@ -60,7 +73,7 @@ def show_error(error: Exception) -> None:
 
 
 def show_json(document: object) -> None:
-    click.echo(json.dumps(document, indent=2))
+    click.echo(json.dumps(to_json(document), indent=2))
 
 
 def check_outputs(
@@ -98,12 +111,21 @@ class Shell(click.Group):
         log.setLevel(logging.INFO)
         log.addHandler(handler)
         os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+        if (
+            threading.current_thread() is threading.main_thread()
+        ):  # SIGTERM stops a command as cleanly as Ctrl-C.
+            ctx.call_on_close(
+                partial(
+                    signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
+                )
+            )
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
         except KeyboardInterrupt:
-            click.echo("\nInterrupted. An unfinished run resumes with the same command.", err=True)
+            resumes = " An unfinished run resumes with the same command." * (ctx.invoked_subcommand == "run")
+            click.echo(f"\nInterrupted.{resumes}", err=True)
             sys.exit(130)
         except Exception as error:  # noqa: BLE001 - Python's own status, 1, would read as "a check said no".
             if ctx.params["traceback"]:

@@ -3,7 +3,6 @@
 import logging
 import platform
 import shutil
-import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -20,7 +19,7 @@ from evaluator.engines.local.prerequisites import require_compiler, require_driv
 from evaluator.engines.local.prompts import Prompts
 from evaluator.engines.local.sampler import LocalSampler
 from evaluator.errors import EngineError, EvaluatorError, first_line
-from evaluator.files import require_writable
+from evaluator.files import require_writable, temporary_log
 from evaluator.redaction import redacted
 from evaluator.runner.plan import Plan, make_plans
 from evaluator.runner.strategies.calls import Question, seed_for
@@ -61,8 +60,6 @@ def examine(path: Path | None, overrides: Mapping[str, object], out: Path, host:
         "system": platform.platform(),
         **doctor.figures,
     }
-    if report["ok"]:
-        shutil.rmtree(doctor.log_file.parent, ignore_errors=True)
     return dict(redacted(report))
 
 
@@ -73,7 +70,6 @@ class _Doctor:
     plan: Plan
     prompts: Prompts
     sampler: LocalSampler
-    log_file: Path
 
     def __init__(
         self, path: Path | None, overrides: Mapping[str, object], out: Path, host: LocalHost
@@ -171,8 +167,7 @@ class _Doctor:
         return f"the run needs about {needed / GIB:.1f} GiB, and {memory.free / GIB:.1f} GiB are free"
 
     def generate(self) -> str:
-        self.log_file = Path(tempfile.mkdtemp(prefix="evaluator-doctor-")) / "engine.log"
-        log.info("Starting the engine, logging to %s", self.log_file)
+        log.info("Starting the engine")
         self._outputs = self._short_run(self._host)
         tokens = sum(output.output_tokens or 0 for output in self._outputs)
         return f"{len(self._outputs)} outputs, of {tokens} tokens in all"
@@ -215,11 +210,12 @@ class _Doctor:
         )
         sampler = replace(self.sampler, workload=workload, host=host)
 
-        began = perf_counter()
-        self.figures["engine_settings"] = sampler.start(self.log_file)
-        started = perf_counter()
-        results = sampler.each([requests], lambda batch, generate: generate(batch), lambda count: None)
-        outputs = dict(each for finished, _ in results for each in finished)
+        with temporary_log("doctor") as log_file:
+            began = perf_counter()
+            self.figures["engine_settings"] = sampler.start(log_file)
+            started = perf_counter()
+            results = sampler.each([requests], lambda batch, generate: generate(batch), lambda count: None)
+            outputs = dict(each for finished, _ in results for each in finished)
         tokens = sum(output.output_tokens or 0 for output in outputs.values())
         self.figures["start_seconds"] = round(started - began, 1)
         self.figures["output_tokens_per_second"] = round(tokens / (perf_counter() - started), 1)

@@ -23,9 +23,9 @@ from evaluator.scoring.calls import thinking_tokens
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import score
 from evaluator.scoring.version import SCORING_VERSION
-from evaluator.store.folder import RunFolder, readable_runs
+from evaluator.store.folder import RunFolder
+from evaluator.store.index import RunIndex
 from evaluator.store.ledger import LEDGER, log_opening
-from evaluator.store.lookup import warn_of_namesakes
 from evaluator.store.record import RunRecord
 from evaluator.store.writer import RunWriter
 
@@ -112,5 +112,5 @@ def import_outputs(
             )
         log_opening(out, writer.record)
         writer.finish()
-    warn_of_namesakes(readable_runs(out), record)
+    RunIndex(out).warn_duplicate_run_name(record)
     return writer.folder

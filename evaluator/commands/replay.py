@@ -1,11 +1,8 @@
 """`evaluator replay`: generating a run again, to see whether it repeats."""
 
 import logging
-import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from itertools import zip_longest
-from pathlib import Path
 from typing import Any
 
 from evaluator.contract.document import resolve
@@ -16,6 +13,7 @@ from evaluator.data.problems import Problem
 from evaluator.differences import differences
 from evaluator.engines.interface import Completion, Engine, Integers
 from evaluator.errors import InputError
+from evaluator.files import temporary_log
 from evaluator.runner.generation import Progress, generate
 from evaluator.runner.job import Job, prepare_jobs
 from evaluator.runner.plan import Plan
@@ -48,12 +46,10 @@ def replay(
         for key in ("device", "tensor_parallel_size")
     ):
         job = Job(plan, job.sampler.tuned(record.tuning))
-    # The log outlives a failure, whose message points to it.
-    log_file = Path(tempfile.mkdtemp(prefix="evaluator-replay-")) / "engine.log"
     log.info("%s: %s on %s", plan.contract.name, plan.contract.generation.engine, conditions.device)
-    effective = job.sampler.start(log_file)
-    rows = list(_differing_rows(folder, job, count, progress))
-    shutil.rmtree(log_file.parent, ignore_errors=True)
+    with temporary_log("replay") as log_file:
+        effective = job.sampler.start(log_file)
+        rows = list(_differing_rows(folder, job, count, progress))
 
     changed = differences(record.environment, conditions.environment)
     changed |= {f"engine_settings.{key}": values for key, values in record.engine_changes(effective).items()}

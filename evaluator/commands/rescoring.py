@@ -8,7 +8,11 @@ from typing import Any
 
 import polars as pl
 
-from evaluator.analysis.verdicts import CALL, new_verdicts
+from evaluator.analysis.json_form import inline
+from evaluator.analysis.rescore_changes import Change, rescore_changes
+from evaluator.analysis.stored_run import StoredRun
+from evaluator.analysis.summary import Summary, summarise
+from evaluator.analysis.verdicts import new_verdicts
 from evaluator.contract.document import scoring_contract_from, to_toml
 from evaluator.contract.hashes import generation_hash, scoring_hash
 from evaluator.contract.paths import absolute_paths, anchored
@@ -20,16 +24,14 @@ from evaluator.runner.strategies.scorers import Scorer, load_scorer, selection_s
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
-from evaluator.store.record import RunRecord
 from evaluator.store.writer import RunWriter
 
-_COMPARED = ("correct", "error_category", "extracted_answer", "format_status", "selected")
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Rescored:
-    folder: RunFolder
-    changed: list[dict[str, Any]]
+    summary: Summary = inline(Summary)
+    source_run: Path
+    changed: list[Change]
 
 
 def rescore(
@@ -39,7 +41,8 @@ def rescore(
     record = source.read_record()
     contract = scoring_contract_from(anchored(source.read_contract(), source.path, record.paths), overrides)
     rules = ScoringRules.from_table(contract.scoring.model_dump(), record.opens_thought, record.prefill)
-    strategy, facts = contract.strategy, record.output_facts()
+    strategy = contract.strategy
+    facts: dict[str, Any] = {"paths": absolute_paths(contract.model_dump())}
     selects_anew = strategy.kind != record.strategy or "strategy.scorer" in overrides
     scorer = None
     if selects_anew:
@@ -51,18 +54,8 @@ def rescore(
             scoring = Scoring.model_validate(source.read_contract().get("scoring", {}))
             made = contract.model_copy(update={"scoring": scoring})
             facts["generation_hash"] = generation_hash(made, record.examples.get("text", ""))
-    facts["paths"] = absolute_paths(contract.model_dump())
-    if contract.name != record.contract:
-        facts.pop("sweep", None)
-    new = RunRecord.begin(
-        contract.name,
-        problems=record.problems,
-        **facts,
-        origin="rescored",
-        source_run_id=record.run_id,
-        original_run_id=record.first_run_id,
-        scoring_hash=scoring_hash(contract.scoring, SCORING_VERSION),
-        **provenance(),
+    new = record.rescored(
+        contract.name, scoring_hash=scoring_hash(contract.scoring, SCORING_VERSION), **facts, **provenance()
     )
     prepare = partial(_give_scores, strategy=strategy, scorer=scorer) if selects_anew else None
     verdicts = new_verdicts(source, rules, strategy.method, prepare)
@@ -73,9 +66,11 @@ def rescore(
         for rows in source.read_batches():
             writer.add_changed(rows, verdicts.slice(start, len(rows)))
             start += len(rows)
-        writer.update(timings=record.timings)
         writer.finish()
-    return Rescored(writer.folder, _changed(source, writer.folder))
+    run = StoredRun.open(writer.folder)
+    return Rescored(
+        summary=summarise(run), source_run=source.path, changed=rescore_changes(StoredRun.open(source), run)
+    )
 
 
 def _require_choice(source: RunFolder, strategy: Strategy) -> None:
@@ -99,21 +94,3 @@ def _give_scores(rows: list[dict[str, Any]], strategy: Strategy, scorer: Scorer 
     scores = selection_scores(strategy, scorer, rows[0]["problem"] or "", outputs, logprobs)
     for row, score in zip(rows, scores, strict=True):
         row["selection_score"] = score
-
-
-def _changed(source: RunFolder, new: RunFolder) -> list[dict[str, Any]]:
-    """Returns the calls whose category or selection is new."""
-    before, after = (
-        folder.scan().select(*CALL, pl.struct(_COMPARED).alias(name))
-        for name, folder in (("before", source), ("after", new))
-    )
-    differs = (
-        pl.col("before").struct[key].ne_missing(pl.col("after").struct[key])
-        for key in ("error_category", "selected")
-    )
-    return (
-        before.join(after, on=CALL, maintain_order="left")
-        .filter(pl.any_horizontal(differs))
-        .collect()
-        .to_dicts()
-    )

@@ -1,20 +1,59 @@
-"""`evaluator run --watch`: noticing that a contract was saved, or that a checkpoint has come."""
+"""`evaluator run --watch`: running again when a contract is saved or a checkpoint appears."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from time import sleep
 
+from evaluator.analysis.comparison import Comparisons, compare
+from evaluator.analysis.pairing import DifferentProblems, pair_of
+from evaluator.commands.running import Outcome, carry_out, opened
 from evaluator.contract.files import lineage
 from evaluator.contract.model_pin import ADAPTER_FILES, MODEL_FILES
-from evaluator.errors import InputError
+from evaluator.engines.interface import Engine
+from evaluator.errors import EvaluatorError, InputError
+from evaluator.runner.execute import Done, RunOptions
 
 _POLL_SECONDS = 0.3
 
 Stamps = dict[Path, tuple[int, int, int]]
 
 log = logging.getLogger(__name__)
+
+
+def watch(
+    paths: Sequence[Path], options: RunOptions, engine: Engine, on_done: Callable[[Done], None]
+) -> Iterator[tuple[Outcome, Comparisons | None] | Exception]:
+    """Yields each outcome with its difference from the one before, or the error that kept it from running."""
+    last: dict[Path, Done] = {}
+    for path in saved_contracts(paths, options.checkpoints):
+        # --fresh would make every checkpoint again whenever one appears.
+        now = replace(options, fresh=False) if options.checkpoints and path in last else options
+        try:
+            outcome, difference = carry_out([path], now, engine, on_done), None
+            if not outcome.sweeps:  # A sweep's table says how its cells differ.
+                *earlier, latest = outcome.done
+                before, last[path] = earlier[-1] if earlier else last.get(path), latest
+                difference = _difference(before, latest) if before else None
+        except BrokenPipeError:
+            raise
+        except (EvaluatorError, OSError) as error:
+            yield error
+        else:
+            yield outcome, difference
+
+
+def _difference(before: Done, after: Done) -> Comparisons | None:
+    """Compares each run under its own scoring, since that may be what was edited."""
+    if before.folder == after.folder:
+        return None
+    try:
+        return compare([pair_of(opened(before), opened(after), common=True)])
+    except DifferentProblems:
+        log.warning("There is no paired difference: the last run had none of these problems.")
+        return None
 
 
 def saved_contracts(paths: Sequence[Path], checkpoints: Path | None) -> Iterator[Path]:

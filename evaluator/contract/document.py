@@ -34,7 +34,7 @@ def only_cell(path: Path) -> Cell:
     [cell, *_] = read_cells(path)
     if cell.place:
         raise InputError(
-            f"{path} is a sweep, and this takes one contract. `evaluator run` carries a sweep out."
+            f"{path} is a sweep, and this takes one contract. `evaluator run` and `Session.sweep` take a sweep."
         )
     return cell
 

@@ -24,6 +24,9 @@ class Engines:
     def in_use(self) -> AbstractContextManager[None]:
         return self._local.in_use()
 
+    def close(self) -> None:
+        self.host.close()
+
     def environment(self, contract: Contract) -> dict[str, Any]:
         if not contract.is_served:
             return self._local.environment(contract)

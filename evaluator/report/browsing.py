@@ -5,17 +5,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from evaluator.analysis.browsing import ListedRun, UnreadableRun
 from evaluator.analysis.diagnostics import DIAGNOSTICS
+from evaluator.analysis.stored_run import StoredRun
 from evaluator.errors import shorten
 from evaluator.report.document import Block, as_terminal, one_line
 from evaluator.report.escape import printable
 from evaluator.report.explanation import call_name, thought_label, verdict_sentence, vote_sentence
 from evaluator.report.layout import WIDTH, number
-from evaluator.scoring.rules import ScoringRules
+from evaluator.report.summary import fraction
 
 
-def problem_text(calls: Sequence[Mapping[str, Any]], rules: ScoringRules, *, shows_thoughts: bool) -> str:
-    first = calls[0]
+def problem_text(calls: Sequence[Mapping[str, Any]], run: StoredRun, *, shows_thoughts: bool) -> str:
+    first, rules = calls[0], run.rules
     about = [first["subject"], None if first["level"] is None else f"level {first['level']}"]
     parts = [
         as_terminal([Block(", ".join(filter(None, [f"Row {first['row_id']}", *about])))]),
@@ -24,7 +26,7 @@ def problem_text(calls: Sequence[Mapping[str, Any]], rules: ScoringRules, *, sho
     ]
     for call in calls:
         _, thought, reply = rules.thought.split(call["output"])
-        parts.append(f"\n{call_name(call) if len(calls) > 1 else 'Output'}")
+        parts.append(f"\n{call_name(call, run.method) if len(calls) > 1 else 'Output'}")
         if thought and shows_thoughts:
             parts += [f"{thought_label(call, thought)}:", _quoted(thought), "Reply:"]
         elif thought:
@@ -64,31 +66,22 @@ def _quoted(text: str) -> str:
     )
 
 
-def runs_text(runs: Sequence[Mapping[str, Any]], out: Path) -> str:
+def runs_text(runs: Sequence[ListedRun | UnreadableRun], out: Path) -> str:
     """A run's name has a line to itself, so that it is never folded and can be pasted."""
     lines = [one_line(f"Runs in {out}")]
     for run in runs:
-        facts = [run["origin"] if run["status"] == "complete" else run["status"].upper(), run.get("error")]
-        if run.get("accuracy") is not None:
-            facts.append(_score(run))
-        step = run.get("checkpoint_step")
-        facts += (
-            run.get("model_id"),
-            step is not None and f"step {step:,}",
-            run.get("split") and f"on {run['split']}",
-        )
-        lines.append(f"  {one_line(Path(run['run']).name)}")
-        lines += textwrap.wrap(
-            one_line(", ".join(filter(None, facts))), WIDTH, initial_indent=" " * 6, subsequent_indent=" " * 6
-        )
+        facts = f"UNREADABLE, {run.error}" if isinstance(run, UnreadableRun) else _run_facts(run)
+        lines.append(f"  {one_line(run.run.name)}")
+        lines += textwrap.wrap(one_line(facts), WIDTH, initial_indent=" " * 6, subsequent_indent=" " * 6)
     return "\n".join(lines if runs else [*lines, "  There are none yet."])
 
 
-def _score(run: Mapping[str, Any]) -> str:
-    score = f"{run['correct']:,}/{run['problems']:,} = {run['accuracy']:.1%}"
-    if run["strategy"] != "single":
-        return f"{run['strategy']} {score}"
-    if "sample_accuracy" in run:
-        samples, odd = divmod(run["samples"], run["problems"])
-        return f"avg@{'k' if odd else samples} {run['sample_accuracy']:.1%}, first samples {score}"
-    return score
+def _run_facts(run: ListedRun) -> str:
+    facts = (
+        run.origin if run.status == "complete" else run.status.upper(),
+        f"{run.score.measure} {fraction(run.score)}" if run.score.problems else None,
+        run.model_id,
+        None if run.checkpoint_step is None else f"step {run.checkpoint_step:,}",
+        run.split and f"on {run.split}",
+    )
+    return ", ".join(filter(None, facts))

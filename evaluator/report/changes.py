@@ -1,35 +1,36 @@
-"""The verdicts that a rescore changed, as text."""
+"""What a rescore changed, as text."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+from evaluator.analysis.rescore_changes import Change
 from evaluator.errors import shorten
 from evaluator.report.layout import counted
 
 _SHOWN = 20
 
 
-def changes_text(changed: Sequence[Mapping[str, Any]], source: str) -> str:
+def changes_text(changed: Sequence[Change], source: str) -> str:
     if not changed:
         return f"No verdict changed from {source}."
-    by_row: Counter[str] = Counter()
-    for change in changed:
-        was, now = (change[when]["correct"] and change[when]["selected"] for when in ("before", "after"))
-        by_row[change["row_id"]] += now - was
-    gained, lost = (list(by_row.values()).count(move) for move in (1, -1))
-    has_samples = any(not change[when]["selected"] for change in changed for when in ("before", "after"))
+    scores = {change.row_id: (change.before.score, change.after.score) for change in changed}.values()
+    rose, fell = sum(now > was for was, now in scores), sum(now < was for was, now in scores)
+    is_whole = all(score in (0, 1) for pair in scores for score in pair)
     lines = [
         f"{counted(len(changed), 'verdict')} changed from {source}:",
-        f"{gained:,} now right, {lost:,} no longer."
-        + (" That counts problems, not samples." if has_samples else ""),
+        f"{rose:,} now right, {fell:,} no longer."
+        if is_whole and len(scores) == len(changed)
+        else f"The score rose on {counted(rose, 'problem')}, and fell on {fell:,}.",
     ]
     for change in changed[:_SHOWN]:
-        sample = f" #{change['sample']}" if change["sample"] else ""
-        moved = " -> ".join(change[when]["error_category"] for when in ("before", "after"))
-        if change["before"]["selected"] != change["after"]["selected"]:
-            moved = "now selected" if change["after"]["selected"] else "no longer selected"
-        lines.append(f"  row {shorten(change['row_id'], 32)}{sample}: {moved}")
+        before, after = change.before, change.after
+        if before.error_category == after.error_category:
+            sample, moved = "", f"score {before.score:.3g} -> {after.score:.3g}"
+        else:
+            sample, moved = (
+                f" #{change.sample}" if change.sample else "",
+                f"{before.error_category} -> {after.error_category}",
+            )
+        lines.append(f"  row {shorten(change.row_id, 32)}{sample}: {moved}")
     if len(changed) > _SHOWN:
         lines.append(f"  and {len(changed) - _SHOWN:,} more, which --json lists.")
     return "\n".join(lines)

@@ -1,217 +1,260 @@
 """The tables of `evaluator compare`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
-from evaluator.analysis.tables import per_answer
+from evaluator.analysis.comparison import Comparison, Comparisons
+from evaluator.analysis.summary import Summary
 from evaluator.errors import shorten
 from evaluator.report.document import Block
-from evaluator.report.layout import interval, number
-from evaluator.report.summary import accuracy_label, copy_notes, seal_notes
+from evaluator.report.layout import amount, interval, number, points, share
+from evaluator.report.summary import copy_notes, seal_notes
 
 _VERDICTS = {
     "better": "{run} is better than {baseline}",
     "worse": "{run} is worse than {baseline}",
     "not_enough_evidence": "There is not enough evidence that {run} differs from {baseline}",
 }
-_COUNTS = {
-    "boxes found": "last_boxed_extractions",
-    "strict format": "strict_format_valid",
-    "cut off": "truncated",
+# The names of each test and of its interval.
+_TESTS = {
+    "mcnemar": ("exact McNemar", "Tango 95%"),
+    "sign_flip": ("exact sign-flip", "Tango 95%"),
+    "paired_t": ("paired t-test", "95%"),
 }
-_TOKENS = {f"{kind} tokens": f"{kind}_tokens" for kind in ("input", "output", "total")}
-
-Comparison = Mapping[str, Any]
 
 
-def names_of(comparison: Comparison) -> tuple[str, str]:
-    baseline, run = (comparison["sides"][side]["contract"] for side in ("baseline", "run"))
-    return (baseline, run) if baseline != run else ("the baseline", "the run")
+class Names(NamedTuple):
+    baseline: str
+    run: str
 
 
-def comparison_blocks(result: Mapping[str, Any], *, list_rows: bool) -> list[Block]:
-    blocks = [_ranking(result["comparisons"])] if len(result["comparisons"]) > 1 else []
-    for comparison in result["comparisons"]:
+def run_names(result: Comparisons) -> list[str]:
+    """Names the baseline and then each run. Runs that share a name and a step go by their folders."""
+    summaries = [
+        result.comparisons[0].sides["baseline"].summary,
+        *(each.sides["run"].summary for each in result.comparisons),
+    ]
+    names = [summary.name for summary in summaries]
+    if len(names) == 2 and names[0] == names[1]:
+        return ["the baseline", "the run"]
+    return [summary.name if names.count(summary.name) == 1 else summary.run.name for summary in summaries]
+
+
+def comparison_blocks(result: Comparisons, *, list_rows: bool = False) -> list[Block]:
+    baseline, *runs = run_names(result)
+    blocks = [_ranking(result)] if len(runs) > 1 else []
+    for run, comparison in zip(runs, result.comparisons, strict=True):
+        names = Names(baseline, run)
         details = [
-            _side_by_side(comparison),
-            *_equal_budget(comparison),
+            _side_by_side(comparison, names),
+            *_equal_budget(comparison, names),
             _moves(comparison),
-            _changes(comparison),
+            _changes(comparison, names),
         ]
-        if len(result["comparisons"]) > 1:
-            details = [
-                replace(block, title=f"{block.title} ({names_of(comparison)[1]})") for block in details
-            ]
-        blocks += [_paired(result, comparison), *details]
+        if len(runs) > 1:
+            details = [replace(block, title=f"{block.title} ({run})") for block in details]
+        blocks += [_paired(result, comparison, names), *details]
         if list_rows:
-            blocks += (
-                Block(f"{kind.capitalize()} rows", notes=[", ".join(comparison[f"{kind}_rows"]) or "none"])
-                for kind in ("rescued", "regressed")
-            )
-        blocks.append(Block("Verdict", notes=[verdict_sentence(comparison)]))
+            changed = {"Rescued rows": comparison.rescued_rows, "Regressed rows": comparison.regressed_rows}
+            blocks += (Block(title, notes=[", ".join(ids) or "none"]) for title, ids in changed.items())
+        blocks.append(_verdict(comparison, names))
     return blocks
 
 
-def _ranking(comparisons: Sequence[Comparison]) -> Block:
-    entries = [(comparisons[0]["sides"]["baseline"], "", "the baseline")]
+def brief_blocks(result: Comparisons) -> list[Block]:
+    [comparison], names = result.comparisons, Names(*run_names(result))
+    return [_paired(result, comparison, names), _changes(comparison, names), _verdict(comparison, names)]
+
+
+def _verdict(comparison: Comparison, names: Names) -> Block:
+    test = comparison.test
+    said = _VERDICTS[test.verdict].format(**names._asdict())
+    return Block(
+        "Verdict", notes=[f"{said} ({points(test.difference)} points, p = {test.p_value_holm:.3g})."]
+    )
+
+
+def _ranking(result: Comparisons) -> Block:
+    comparisons = result.comparisons
+    entries = [(comparisons[0].sides["baseline"].summary, "", "the baseline")]
     entries += (
-        (each["sides"]["run"], f"{100 * each['difference']:+.1f}", each["verdict"].replace("_", " "))
+        (each.sides["run"].summary, points(each.test.difference, 1), each.test.verdict.replace("_", " "))
         for each in comparisons
     )
+    measure = _shared_measure([summary for summary, _, _ in entries])
+    ranked = sorted(
+        zip(run_names(result), entries, strict=True), key=lambda entry: -entry[1][0].score.accuracy
+    )
     rows = [
         (
-            side["contract"],
-            f"{side['accuracy']:.1%}",
-            interval(side["accuracy_ci95"]),
-            number(per_answer(side, "output_tokens")),
+            name,
+            f"{summary.score.accuracy:.1%}",
+            interval(summary.score.accuracy_ci95),
+            number(summary.per_answer(summary.output_tokens)),
             *test,
         )
-        for side, *test in sorted(entries, key=lambda entry: -entry[0]["accuracy"])
+        for name, (summary, *test) in ranked
     ]
-    notes = []
-    if any(any(each["left_out"].values()) for each in comparisons):
+    notes = (
+        []
+        if measure
+        else [f"The measures are: {', '.join(f'{n} {s.score.measure}' for n, (s, *_) in ranked)}."]
+    )
+    if any(any(each.left_out.values()) for each in comparisons):
         notes.append("Each run counts only the problems that it shares with the baseline.")
-    if any(side["strategy"] == "single" and side["samples"] > side["problems"] for side, *_ in entries):
-        notes.append(
-            "Where nothing selects, this ranks each problem's first sample. `evaluator table` gives avg@k."
-        )
-    label = accuracy_label(*(entry[0] for entry in entries))
-    return Block("Ranking", ("run", label, "Wilson 95%", "tokens", "points", ""), rows, notes)
+    return Block("Ranking", ("run", measure or "accuracy", "95%", "tokens", "points", ""), rows, notes)
 
 
-def brief_blocks(result: Mapping[str, Any]) -> list[Block]:
-    [comparison] = result["comparisons"]
-    return [
-        _paired(result, comparison),
-        _changes(comparison),
-        Block("Verdict", notes=[verdict_sentence(comparison)]),
-    ]
+def _shared_measure(summaries: Sequence[Summary]) -> str | None:
+    measures = {summary.score.measure for summary in summaries}
+    return measures.pop() if len(measures) == 1 else None
 
 
-def verdict_sentence(comparison: Comparison) -> str:
-    baseline, run = names_of(comparison)
-    said = _VERDICTS[comparison["verdict"]].format(run=run, baseline=baseline)
-    return f"{said} ({100 * comparison['difference']:+.2f} points, p = {comparison['p_value_holm']:.3g})."
-
-
-def _paired(result: Mapping[str, Any], comparison: Comparison) -> Block:
-    baseline, run = names_of(comparison)
-    low, high = (100 * end for end in comparison["difference_ci95"])
-    detectable, runs = comparison["detectable_difference"], len(result["comparisons"])
+def _paired(result: Comparisons, comparison: Comparison, names: Names) -> Block:
+    test, runs = comparison.test, len(result.comparisons)
+    (low, high), detectable, (test_name, interval_name) = (
+        test.difference_ci95,
+        test.detectable_difference,
+        _TESTS[test.test],
+    )
+    has_samples = test.test == "paired_t"
+    how = "more often right" if has_samples else "right only"
     rows = [
-        ("baseline", result["baseline"]),
-        ("run", comparison["run"]),
-        ("both right", number(comparison["both_correct"])),
-        ("both wrong", number(comparison["both_wrong"])),
-        ("rescued", f"{comparison['rescued']:,} (right only in the run)"),
-        ("regressed", f"{comparison['regressed']:,} (right only in the baseline)"),
+        ("baseline", str(result.baseline)),
+        ("run", str(comparison.run)),
+        ("both right", number(comparison.both_correct)),
+        ("both wrong", number(comparison.both_wrong)),
+        *(
+            [("both partly", f"{comparison.both_partly_correct:,} (as often right in each)")]
+            if has_samples
+            else []
+        ),
+        ("rescued", f"{comparison.rescued:,} ({how} in the run)"),
+        ("regressed", f"{comparison.regressed:,} ({how} in the baseline)"),
         (
             "difference",
-            f"{100 * comparison['difference']:+.2f} points (Tango 95%: {low:+.2f} to {high:+.2f})",
+            f"{points(test.difference)} points ({interval_name}: {points(low)} to {points(high)})",
         ),
-        (
-            "exact sign-flip" if copy_notes(comparison) else "exact McNemar",
-            f"p = {comparison['p_value']:.3g}",
-        ),
-        *([("after Holm", f"p = {comparison['p_value_holm']:.3g}, over {runs} runs")] if runs > 1 else []),
+        (test_name, f"p = {test.p_value:.3g}"),
+        *([("after Holm", f"p = {test.p_value_holm:.3g}, over {runs} runs")] if runs > 1 else []),
         (
             "detectable",
-            "nothing, with so few problems"
-            if detectable is None
-            else f"about {100 * detectable:.1f} points, with 80% power",
+            f"about {100 * detectable:.1f} points, with 80% power"
+            if detectable
+            else "unknown, from these problems",
         ),
     ]
-    if means := comparison["sample_means"]:
-        rows.append(("mean of samples", _means(means)))
-    left_out = comparison["left_out"]
-    notes = list(dict.fromkeys(note for side in comparison["sides"].values() for note in seal_notes(side)))
-    notes += (f"Note: {note}" for note in copy_notes(comparison))
-    if any(left_out.values()):
+    notes = list(
+        dict.fromkeys(
+            note for side in comparison.sides.values() for note in seal_notes(side.summary.sealed_sets)
+        )
+    )
+    notes += (f"Note: {note}" for note in copy_notes(comparison.problems, comparison.distinct_problems))
+    if any((left_out := comparison.left_out).values()):
         notes.append(
-            f"Only the {comparison['problems']:,} problems in common count. That leaves out "
+            f"Only the {comparison.problems:,} problems in common count. That leaves out "
             f"{left_out['baseline']:,} of the baseline's and {left_out['run']:,} of the run's."
         )
-    if comparison["verdict"] == "not_enough_evidence" and (low > 0 or high < 0):
-        notes.append(
-            "The interval leaves out zero, but it is approximate and uncorrected. The exact test decides."
-        )
+    if test.verdict == "not_enough_evidence" and (low > 0 or high < 0):
+        notes.append("The interval leaves out zero, but it is approximate and uncorrected. The test decides.")
     return Block(
-        f"{run} against {baseline}, on {comparison['problems']:,} problems", (), rows, notes, text_columns=2
+        f"{names.run} against {names.baseline}, on {comparison.problems:,} problems", (), rows, notes, 2
     )
 
 
-def _means(means: Mapping[str, Any]) -> str:
-    said = f"{100 * means['difference']:+.2f} points"
-    if means["p_value"] is None:
-        return f"{said}, alike on every problem"
-    low, high = (100 * end for end in means["difference_ci95"])
-    return f"{said} (paired t 95%: {low:+.2f} to {high:+.2f}, p = {means['p_value']:.3g})"
-
-
-def _equal_budget(comparison: Comparison) -> list[Block]:
-    if (equal := comparison["equal_budget"]) is None:
+def _equal_budget(comparison: Comparison, names: Names) -> list[Block]:
+    if (equal := comparison.equal_budget) is None:
         return []
-    names = dict(zip(("baseline", "run"), names_of(comparison), strict=True))
-    title = f"At an equal budget of {equal['total_tokens']:,} tokens"
-    if equal["sides"] is None:
-        return [Block(title, notes=[f"No comparison: {names[equal['dearer']]} cannot be cut down that far."])]
+    title, name_of = f"At an equal budget of {equal.total_tokens:,} tokens", names._asdict()
+    if equal.sides is None or equal.test is None:
+        method = comparison.sides[equal.dearer].summary.method
+        why = f"no {method.least} fits in it, so " if method.selects else ""
+        return [
+            Block(title, notes=[f"No comparison: {why}{name_of[equal.dearer]} cannot be cut down that far."])
+        ]
     rows = [
         (
-            names[name],
-            f"{side['key']} = {side['value']:,}" if side["key"] else "as run",
-            number(side["total_tokens"]),
-            f"{side['accuracy']:.2%}",
+            name_of[name],
+            f"{side.key} = {side.value:,}" if side.key else "as run",
+            number(side.total_tokens),
+            f"{side.score.accuracy:.2%}",
         )
-        for name, side in equal["sides"].items()
+        for name, side in equal.sides.items()
     ]
-    ahead, test = names["run" if equal["difference"] > 0 else "baseline"], f"p = {equal['p_value_holm']:.3g}"
-    if equal["verdict"] != "not_enough_evidence":
+    ahead, test = (
+        names.run if equal.test.difference > 0 else names.baseline,
+        f"p = {equal.test.p_value_holm:.3g}",
+    )
+    if equal.test.verdict != "not_enough_evidence":
         said = f"At this budget, {ahead} wins ({test})."
-    elif equal["difference"]:
+    elif equal.test.difference:
         said = f"At this budget, {ahead} is ahead, but there is not enough evidence that it wins ({test})."
     else:
         said = "At this budget, neither is ahead."
     return [Block(title, ("", "cut to", "tokens", "accuracy"), rows, [said], text_columns=2)]
 
 
-def _side_by_side(comparison: Comparison) -> Block:
-    sides = list(comparison["sides"].values())
-    rows = [
-        (accuracy_label(*sides), *(f"{side['accuracy']:.2%}" for side in sides)),
-        *((label, *(number(side[key]) for side in sides)) for label, key in _COUNTS.items()),
-        *(
-            (name, *(number(side["error_categories"][name]) for side in sides))
-            for name in sides[0]["error_categories"]
-        ),
-        *((label, *(number(side[key]) for side in sides)) for label, key in _TOKENS.items()),
-        ("median output", *(number(side["output_tokens_median"], 1) for side in sides)),
-    ]
-    for points in zip(*(side["budget_curve"] or () for side in sides), strict=False):
-        rows.append(
-            (
-                f"pass@1 within {points[0]['budget']:,} tokens",
-                *(f"{point['accuracy']:.2%}" for point in points),
-            )
+def _side_by_side(comparison: Comparison, names: Names) -> Block:
+    summaries = [side.summary for side in comparison.sides.values()]
+    measure, totals = _shared_measure(summaries), {summary.score.scored for summary in summaries}
+
+    def row(label: str, text: Callable[[Summary], str]) -> tuple[str, ...]:
+        return label, *map(text, summaries)
+
+    def counts(label: str, values: Sequence[int | None]) -> tuple[str, ...]:
+        """Counts out of unequal totals also get their shares."""
+        shares = (
+            share(value, each.score.scored).strip() for value, each in zip(values, summaries, strict=True)
         )
-    return Block("Side by side", ("", *names_of(comparison)), rows)
+        return label, *(shares if len(totals) > 1 else map(number, values))
+
+    rows = [
+        row(measure or "accuracy", lambda each: f"{each.score.accuracy:.2%}"),
+        *([] if measure else [row("measure", lambda each: each.score.measure)]),
+        *(
+            []
+            if totals == {comparison.problems}
+            else [row("answers counted", lambda each: number(each.score.scored))]
+        ),
+        counts("boxes found", [each.last_boxed_extractions for each in summaries]),
+        counts("strict format", [each.strict_format_valid for each in summaries]),
+        counts("cut off", [each.truncated for each in summaries]),
+        *(
+            counts(name, [each.error_categories[name] for each in summaries])
+            for name in summaries[0].error_categories
+        ),
+        row("input tokens", lambda each: number(each.input_tokens)),
+        row("output tokens", lambda each: number(each.output_tokens)),
+        row("total tokens", lambda each: number(each.total_tokens)),
+        row("median output", lambda each: number(each.output_tokens_median, 1)),
+    ]
+    for pair in zip(*(side.budget_curve or () for side in comparison.sides.values()), strict=False):
+        label = f"{measure or 'accuracy'} within {pair[0].budget:,} tokens"
+        rows.append((label, *(f"{point.score.accuracy:.2%}" for point in pair)))
+    return Block("Side by side", ("", *names), rows)
 
 
 def _moves(comparison: Comparison) -> Block:
     rows = [
-        (move["from"], move["to"], number(move["problems"]))
-        for move in comparison["category_moves"]
-        if move["from"] != move["to"]
+        (move.from_, move.to, amount(move.problems))
+        for move in comparison.category_moves
+        if move.from_ != move.to
     ]
+    in_part = (
+        ["A problem moves by the share of its samples that did."]
+        if comparison.test.test == "paired_t"
+        else []
+    )
     return Block(
-        "Problems that changed category", ("from", "to", "problems"), rows, [] if rows else ["None."], 2
+        "Problems that changed category", ("from", "to", "problems"), rows, in_part if rows else ["None."], 2
     )
 
 
-def _changes(comparison: Comparison) -> Block:
-    changes, things = comparison["changes"], comparison["things_changed"]
+def _changes(comparison: Comparison, names: Names) -> Block:
+    changes, things = comparison.changes, comparison.things_changed
     rows = [(key, *(shorten(str(value), 100) for value in values)) for key, values in (changes or {}).items()]
-    if changes is None:
+    if things is None:
         notes = ["Unknown: a run was generated elsewhere."]
     elif len(things) > 1:
         notes = [
@@ -219,4 +262,4 @@ def _changes(comparison: Comparison) -> Block:
         ]
     else:
         notes = [] if things else ["Nothing: the rules and the environment are the same."]
-    return Block("What differs", ("", *names_of(comparison)), rows, notes, text_columns=3)
+    return Block("What differs", ("", *names), rows, notes, text_columns=3)

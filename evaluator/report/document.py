@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from io import StringIO
 
@@ -21,6 +21,7 @@ class Block:
     rows: Sequence[Sequence[str]] = ()
     notes: Sequence[str] = ()
     text_columns: int = 1  # The columns after these hold figures, and are aligned right.
+    bold: Collection[tuple[int, int]] = ()  # by row and column, in the forms that have bold
 
 
 def one_line(text: str) -> str:
@@ -59,13 +60,19 @@ def as_markdown(blocks: Sequence[Block]) -> str:
         if block.rows:
             columns = range(len(block.rows[0]))
             rule = ["---" if index < block.text_columns else "---:" for index in columns]
-            head, *body = (
-                [_escaped(cell.strip()) for cell in row]
-                for row in (block.headings or [""] * len(columns), *block.rows)
-            )
+            head = [_escaped(cell.strip()) for cell in block.headings or [""] * len(columns)]
+            body = marked_rows(block, _escaped, "**{}**")
             parts.append("\n".join(f"| {' | '.join(cells)} |" for cells in (head, rule, *body)))
         parts += map(_escaped, block.notes)
     return "\n\n".join(parts)
+
+
+def marked_rows(block: Block, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+    """Returns the rows escaped, with each bold cell put into the format string `bold`."""
+    return [
+        [(bold if (y, x) in block.bold else "{}").format(escape(cell.strip())) for x, cell in enumerate(row)]
+        for y, row in enumerate(block.rows)
+    ]
 
 
 def _escaped(text: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from evaluator.errors import listed, shorten
 from evaluator.report.layout import counted
 from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.selection import Method
 from evaluator.scoring.verifier.equivalence import LENIENT_METHODS
 from evaluator.scoring.verifier.generous import GENEROUS_METHODS
 from evaluator.scoring.voting import vote_groups
@@ -20,7 +21,7 @@ _SOURCES = {
 }
 
 
-def call_name(call: Call) -> str:
+def call_name(call: Call, method: Method) -> str:
     if call["refinement_end"] is None:
         name = f"Sample {call['sample']}"
     elif call["call_index"] == 0:
@@ -29,7 +30,7 @@ def call_name(call: Call) -> str:
         name = f"{call['role'].capitalize()} {(call['call_index'] + 1) // 2}" + (
             ", not kept" if call["kept"] is False else ""
         )
-    return f"{name} (selected)" if call["selected"] else name
+    return f"{name} (selected)" if call["selected"] and method.selects else name
 
 
 def verdict_sentence(call: Call, rules: ScoringRules) -> str:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from evaluator.report.document import Block, one_line
+from evaluator.report.document import Block, marked_rows, one_line
 
 _LATEX_SIGNS = {
     "\\": "backslash",
@@ -18,15 +18,18 @@ _LATEX_SIGNS = {
 
 def block_as_latex(block: Block) -> str:
     columns = "".join("l" if index < block.text_columns else "r" for index in range(len(block.rows[0])))
-    head, *rows = ([latex_text(cell.strip()) for cell in row] for row in (block.headings, *block.rows))
-    return tabular(columns, head, rows, [block.title, *block.notes])
+    head, rows = (
+        [latex_text(cell.strip()) for cell in block.headings],
+        marked_rows(block, latex_text, r"\textbf{{{}}}"),
+    )
+    return tabular(columns, head, rows, [f"{block.title}.", *block.notes])
 
 
 def tabular(columns: str, head: Sequence[str], rows: Iterable[Sequence[str]], notes: Iterable[str]) -> str:
-    """The cells are LaTeX already. The notes follow as comments, for the caption."""
+    """The cells are LaTeX already. The notes are printed below them."""
     lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", *([_row(head), r"\hline"] if head else [])]
     lines += [*map(_row, rows), r"\hline", r"\end{tabular}"]
-    return "\n".join([*lines, *(f"% {one_line(note)}" for note in notes)])
+    return "\n".join([*lines, r"\par\smallskip{\footnotesize", *map(latex_text, notes), r"\par}"])
 
 
 def _row(cells: Sequence[str]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 WIDTH = 80
 _LABEL = 26
 
+MARKS = {"better": "better", "worse": "worse", "not_enough_evidence": "~"}
 GUARANTEES = {
     "fixed_batches": "token for token, in the same environment (fixed batches)",
     "fixed_schedule": "token for token, in the same environment and cache (fixed schedule)",
@@ -39,11 +40,20 @@ def share(count: int | None, total: int) -> str:
     return f"{count:>{len(f'{total:,}')},} ({count / total:.1%})"
 
 
-def interval(ends: Sequence[float]) -> str:
-    return f"{ends[0]:.1%}-{ends[1]:.1%}"
+def amount(value: float) -> str:
+    """Formats a count that may be a mean of counts."""
+    return number(value, 0 if value == int(value) else 1)
 
 
-def counted(count: int, noun: str, plural: str | None = None) -> str:
+def interval(ends: Sequence[float], decimals: int = 1) -> str:
+    return f"{ends[0]:.{decimals}%}-{ends[1]:.{decimals}%}"
+
+
+def points(difference: float, decimals: int = 2) -> str:
+    return f"{100 * difference:+.{decimals}f}"
+
+
+def counted(count: float, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 

@@ -15,7 +15,7 @@ _SECONDS_BETWEEN_REDRAWS = 1.0
 class TerminalProgress:
     """Shows the figures by the clock, so that they move however long an engine's step takes."""
 
-    def begin(self, name: str, total: int, done: int, correct: int) -> None:
+    def begin(self, name: str, total: int, done: int, correct: float) -> None:
         self._name, self._total, self._done, self._correct = name, total, done, correct
         self._new_rows = self._tokens = self._stored_tokens = 0
         self._is_scored = True
@@ -40,7 +40,7 @@ class TerminalProgress:
     def add_tokens(self, count: int) -> None:
         self._tokens += count
 
-    def advance(self, rows: int, correct: int | None, tokens: int) -> None:
+    def advance(self, rows: int, correct: float | None, tokens: int) -> None:
         self._done += rows
         self._new_rows += rows
         self._correct += correct or 0

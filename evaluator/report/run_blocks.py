@@ -1,99 +1,107 @@
 """The tables of `evaluator report`."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+from evaluator.analysis.breakdowns import QUANTILES, Group, Lengths
 from evaluator.analysis.diagnostics import DIAGNOSTICS
-from evaluator.analysis.tables import QUANTILES
+from evaluator.analysis.report import Report
+from evaluator.analysis.scores import Estimate
 from evaluator.errors import shorten
-from evaluator.report.document import Block
-from evaluator.report.layout import interval, number
-from evaluator.report.summary import figure_rows, heading_rows, notes, title
+from evaluator.report.document import Block, as_terminal
+from evaluator.report.layout import amount, interval, number
+from evaluator.report.summary import figure_rows, heading_rows, notes, summary_text, title, unit
 
 _UNSUPPORTED_SHOWN = 15
 _BAR = 24
 
-Report = Mapping[str, Any]
+
+def report_text(report: Report) -> str:
+    return f"{summary_text(report.summary, _lost_in_thought(report))}\n\n{as_terminal(detail_blocks(report))}".rstrip()
 
 
 def summary_block(report: Report) -> Block:
-    rows = [*heading_rows(report), *(row for section in figure_rows(report) for row in section)]
-    said = [f"Note: {note}" for note in notes(report)]
-    return Block(title(report).replace("\n", ". "), (), rows, said, text_columns=2)
+    summary = report.summary
+    rows = [
+        *heading_rows(summary),
+        *(row for section in figure_rows(summary, _lost_in_thought(report)) for row in section),
+    ]
+    said = [f"Note: {note}" for note in notes(summary)]
+    return Block(title(summary).replace("\n", ". "), (), rows, said, text_columns=2)
 
 
 def detail_blocks(report: Report) -> list[Block]:
-    if not report["problems"]:
+    summary, score = report.summary, report.summary.score
+    if not score.problems:
         return []
     blocks = [
-        accuracy_block(report["by"]) if report["by"] else None,
+        accuracy_block(report.by, score.measure) if report.by else None,
         _diagnostics(report),
-        _counts("Format", "status", report["format_statuses"], report["problems"]),
+        Block(
+            "Format",
+            ("status", unit(score), "share"),
+            [
+                (name, number(count), f"{count / score.scored:.1%}")
+                for name, count in summary.format_statuses.items()
+            ],
+        ),
         Block(
             "Extraction",
-            ("method", "problems", "right"),
+            ("method", unit(score), "right"),
             [
-                (name, number(count), number(report["correct_by_extraction"][name]))
-                for name, count in report["extraction_methods"].items()
+                (name, number(count), number(summary.correct_by_extraction[name]))
+                for name, count in summary.extraction_methods.items()
             ],
         ),
         Block(
             "Verification",
-            ("method", "problems", "right"),
-            [
-                (each["method"], number(each["problems"]), number(each["correct"]))
-                for each in report["verify_methods"]
-            ],
+            ("method", unit(score), "right"),
+            [(each.method, number(each.problems), number(each.correct)) for each in report.verify_methods],
         ),
         _other_rules(report),
         _unsupported(report),
         _quantiles(report),
-        *(_histogram(kind, lengths) for kind, lengths in report["lengths"].items()),
+        *(_histogram(kind, lengths) for kind, lengths in report.lengths.items() if lengths),
         _cost(report),
         _early_stops(report),
         _budget(report),
         _samples(report),
         _method(report),
-        Block("Left out", notes=report["left_out"]),
+        Block("Left out", notes=report.left_out),
     ]
     return [block for block in blocks if block and (block.rows or block.notes)]
 
 
-def accuracy_block(groups: Sequence[Mapping[str, Any]]) -> Block:
-    keys = [key for key in groups[0] if key in ("subject", "level")]
+def accuracy_block(groups: Sequence[Group], measure: str) -> Block:
+    keys = list(groups[0].labels)
     rows = [
         (
-            *("unknown" if group[key] is None else str(group[key]) for key in keys),
-            f"{group['correct']:,}/{group['problems']:,}",
-            f"{group['accuracy']:.1%}",
-            interval(group["accuracy_ci95"]),
+            *("unknown" if label is None else str(label) for label in group.labels.values()),
+            f"{group.score.correct:,}/{group.score.scored:,}",
+            *_accuracy(group.score),
         )
         for group in groups
     ]
-    return Block(
-        f"By {' and '.join(keys)}", (*keys, "right", "accuracy", "Wilson 95%"), rows, text_columns=len(keys)
-    )
+    return Block(f"By {' and '.join(keys)}", (*keys, "right", measure, "95%"), rows, text_columns=len(keys))
 
 
-def _counts(heading: str, label: str, counts: Mapping[str, int], total: int) -> Block:
-    return Block(
-        heading,
-        (label, "problems", "share"),
-        [(name, number(n), f"{n / total:.1%}") for name, n in counts.items()],
-    )
+def _accuracy(score: Estimate) -> tuple[str, str]:
+    return f"{score.accuracy:.1%}", interval(score.accuracy_ci95)
 
 
-def _diagnostics(report: Report) -> Block | None:
-    if report["diagnostics"] is None:
-        return None
+def _lost_in_thought(report: Report) -> int | None:
+    return report.diagnostics["right_in_thought"].wrong if report.diagnostics else None
+
+
+def _diagnostics(report: Report) -> Block:
+    score = report.summary.score
     rows = [
-        (DIAGNOSTICS[name], number(count["wrong"]), number(count["right"]))
-        for name, count in report["diagnostics"].items()
+        (DIAGNOSTICS[name], number(count.wrong), number(count.right))
+        for name, count in (report.diagnostics or {}).items()
     ]
     headings = (
         "an output may show several",
-        f"of {report['problems'] - report['correct']:,} wrong",
-        f"of {report['correct']:,} right",
+        f"of {score.scored - score.correct:,} wrong",
+        f"of {score.correct:,} right",
     )
     return Block("Diagnostics", headings, rows)
 
@@ -101,21 +109,19 @@ def _diagnostics(report: Report) -> Block | None:
 def _other_rules(report: Report) -> Block:
     rows = [
         (
-            f"{rule['key']}={str(rule['value']).lower()}",
-            *(number(rule[key]) for key in ("verdicts_changed", "gained", "lost")),
+            f"{rule.key}={str(rule.value).lower()}",
+            *map(number, (rule.verdicts_changed, rule.gained, rule.lost)),
         )
-        for rule in report["other_rules"] or ()
+        for rule in report.other_rules or ()
     ]
     said = ["To apply one: evaluator rescore RUN --set RULE"] if rows else []
     return Block("What other scoring rules would change", ("rule", "verdicts", "gained", "lost"), rows, said)
 
 
 def _unsupported(report: Report) -> Block:
-    shown = report["unsupported"][:_UNSUPPORTED_SHOWN]
-    more = report["error_categories"]["unsupported_expression"] - len(shown)
-    rows = [
-        (row["row_id"], shorten(row["extracted_answer"], 40), row["verify_detail"] or "") for row in shown
-    ]
+    shown = report.unsupported[:_UNSUPPORTED_SHOWN]
+    more = report.summary.error_categories["unsupported_expression"] - len(shown)
+    rows = [(row.row_id, shorten(row.extracted_answer, 40), row.verify_detail or "") for row in shown]
     return Block(
         "Unsupported expressions",
         ("row", "answer", "reason"),
@@ -128,36 +134,38 @@ def _unsupported(report: Report) -> Block:
 def _quantiles(report: Report) -> Block:
     rows = [
         (f"{kind}, {group}", *("-" if value is None else number(value) for value in quantiles.values()))
-        for kind, lengths in report["lengths"].items()
+        for kind, lengths in report.lengths.items()
         if lengths
-        for group, quantiles in lengths["quantiles"].items()
+        for group, quantiles in lengths.quantiles.items()
     ]
     return Block("Length in tokens", ("", *QUANTILES), rows)
 
 
-def _histogram(kind: str, lengths: Mapping[str, Any] | None) -> Block | None:
-    if lengths is None:
-        return None
-    bins = lengths["histogram"]
-    scale = _BAR / max(each["right"] + each["wrong"] for each in bins)
+def _histogram(kind: str, lengths: Lengths) -> Block:
+    scale = _BAR / max(each.right + each.wrong for each in lengths.histogram)
     rows = [
         (
-            number(each["up_to"]),
-            "+" * round(each["right"] * scale) + "-" * round(each["wrong"] * scale),
-            number(each["right"]),
-            number(each["wrong"]),
+            number(each.up_to),
+            "+" * round(each.right * scale) + "-" * round(each.wrong * scale),
+            number(each.right),
+            number(each.wrong),
         )
-        for each in bins
+        for each in lengths.histogram
     ]
     return Block(f"{kind.capitalize()} length", ("up to", "", "right (+)", "wrong (-)"), rows, text_columns=2)
 
 
 def _cost(report: Report) -> Block:
-    per_correct = "no right answer" if not report["correct"] else number(report["tokens_per_correct"])
+    summary = report.summary
     rows = [
-        *((name, number(report[f"{name}_tokens"])) for name in ("input", "output", "total")),
-        ("total for each right answer", per_correct),
-        ("spent after the last box", number(report["tokens_after_last_box"])),
+        ("input", number(summary.input_tokens)),
+        ("output", number(summary.output_tokens)),
+        ("total", number(summary.total_tokens)),
+        (
+            "total for each right answer",
+            number(summary.tokens_per_correct) if summary.score.correct else "no right answer",
+        ),
+        ("spent after the last box", number(report.tokens_after_last_box)),
     ]
     return Block("Cost in tokens", (), rows)
 
@@ -166,11 +174,11 @@ def _early_stops(report: Report) -> Block:
     rows = [
         (
             rule,
-            number(counts["stopped"]),
-            f"{counts['tokens_saved']:,} ({counts['tokens_saved'] / report['output_tokens']:.1%})",
-            f"{counts['verdicts_changed']:,} ({counts['gained']:,} gained, {counts['lost']:,} lost)",
+            number(effect.stopped),
+            f"{effect.tokens_saved:,} ({effect.tokens_saved / (report.summary.output_tokens or 1):.1%})",
+            f"{effect.verdicts_changed:,} ({effect.gained:,} gained, {effect.lost:,} lost)",
         )
-        for rule, counts in (report["stop_after"] or {}).items()
+        for rule, effect in (report.stop_after or {}).items()
     ]
     headings = ("rule", "outputs stopped", "tokens saved", "verdicts changed")
     return Block("What generation.stop_after would have done", headings, rows)
@@ -179,45 +187,44 @@ def _early_stops(report: Report) -> Block:
 def _budget(report: Report) -> Block:
     rows = [
         (
-            number(p["budget"]),
-            number(p["correct"]),
-            f"{p['accuracy']:.1%}",
-            interval(p["accuracy_ci95"]),
-            number(p["output_tokens"]),
+            number(point.budget),
+            number(point.score.correct),
+            *_accuracy(point.score),
+            number(point.output_tokens),
         )
-        for p in report["budget_curve"] or ()
+        for point in report.budget_curve or ()
     ]
-    return Block(
-        "Accuracy against token budget",
-        ("budget", "right", "pass@1", "Wilson 95%", "output tokens"),
-        rows,
-        text_columns=0,
-    )
+    headings = ("budget", "right", report.summary.score.measure, "95%", "output tokens")
+    return Block("Accuracy against token budget", headings, rows, text_columns=0)
 
 
 def _samples(report: Report) -> Block:
-    votes = report["vote_at_k"] or {}
+    votes = report.vote_at_k or {}
     rows = [
-        (k, f"{votes[k]:.1%}" if k in votes else "-", f"{bound:.1%}")
-        for k, bound in report.get("pass_at_k", {}).items()
+        (str(k), f"{votes[k]:.1%}" if k in votes else "-", f"{bound:.1%}")
+        for k, bound in (report.summary.pass_at_k or {}).items()
     ]
-    said = "At k = 1, pass@k is the mean of all samples. The vote, like pass@1 above, takes the first alone."
-    headings = ("k", "vote of the first k", "pass@k (oracle)")
-    return Block("Against the number of samples", headings, rows, [said] if rows else [], text_columns=0)
+    said = "Both are means over every choice of k samples. A tied vote is split evenly, except among all samples."
+    return Block(
+        "Against the number of samples",
+        ("k", "vote of k", "pass@k (oracle)"),
+        rows,
+        [said] if rows else [],
+        0,
+    )
 
 
 def _method(report: Report) -> Block | None:
-    if report["strategy"] == "single" or not report["cost_curve"]:
+    if not report.summary.method.selects or not report.cost_curve:
         return None
     rows = [
         (
-            number(p["value"]),
-            number(p["correct"]),
-            f"{p['accuracy']:.1%}",
-            interval(p["accuracy_ci95"]),
-            number(p["total_tokens"]),
+            number(point.value),
+            amount(point.score.correct),
+            *_accuracy(point.score),
+            number(point.total_tokens),
         )
-        for p in report["cost_curve"]
+        for point in report.cost_curve
     ]
-    headings = (report["cost_curve"][0]["key"], "right", "accuracy", "Wilson 95%", "total tokens")
-    return Block(f"{report['strategy']} against cost", headings, rows, text_columns=0)
+    headings = (str(report.cost_curve[0].key), "right", "accuracy", "95%", "total tokens")
+    return Block(f"{report.summary.strategy} against cost", headings, rows, text_columns=0)

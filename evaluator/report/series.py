@@ -1,69 +1,77 @@
 """Runs of one contract in a row: by checkpoint, or by night."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, Self
 
+from evaluator.analysis.paired_test import PairedTest
+from evaluator.analysis.scores import Interval
+from evaluator.analysis.steps import Step
 from evaluator.report.document import Block
-from evaluator.report.layout import interval, number
+from evaluator.report.layout import MARKS, interval, number, points
 from evaluator.report.summary import seal_notes
 
-Summary = Mapping[str, Any]
-AnySummary = TypeVar("AnySummary", bound=Summary)
 
+@dataclass(frozen=True)
+class Point:
+    """The figures of a run that a series plots."""
 
-def by_contract(summaries: Sequence[AnySummary]) -> dict[str, list[AnySummary]]:
-    names = dict.fromkeys(summary["contract"] for summary in summaries)
-    return {name: [summary for summary in summaries if summary["contract"] == name] for name in names}
+    accuracy: float
+    accuracy_ci95: Interval
+    strict_format: float
+    output_tokens: int | None
+    output_tokens_mean: float | None
+    total_tokens: int | None
+    output_tokens_per_second: float | None
 
-
-def strict_share(summary: Summary) -> float:
-    return float(summary["strict_format_valid"] / summary["problems"])
-
-
-def step_blocks(summaries: Sequence[Summary]) -> list[Block]:
-    blocks = []
-    for name, steps in by_contract(summaries).items():
-        mean = (
-            "sample_accuracy"
-            if steps[0]["strategy"] == "single" and "sample_accuracy" in steps[0]
-            else "accuracy"
+    @classmethod
+    def of(cls, summary: Mapping[str, Any]) -> Self:
+        """Takes a summary's JSON. One that a night stored without `scored` has its avg@k under another key."""
+        is_mean = summary["strategy"] == "single" and "sample_accuracy" in summary
+        key, tokens = (
+            "sample_accuracy" if is_mean else "accuracy",
+            (summary["input_tokens"], summary["output_tokens"]),
         )
-        rows = [
-            (
-                number(step["checkpoint_step"]),
-                f"{step[mean]:.1%}",
-                interval(step[f"{mean}_ci95"]),
-                f"{strict_share(step):.1%}",
-                number(step["output_tokens_mean"], 1),
-                _against_start(step.get("against_step_0")),
-            )
-            for step in steps
-        ]
-        notes = seal_notes(steps[-1])
-        if any(step.get("against_step_0") for step in steps):
-            notes.append(
-                "Better or worse is by the paired test with Holm's correction; ~ is not enough evidence."
-            )
-        if len(steps) > 2:
-            notes.append(
-                "The best of many steps is an optimistic figure, as it was chosen on these problems. "
-                "Report that step on others, such as the sealed split."
-            )
-        headings = (
-            "step",
-            "accuracy" if mean == "accuracy" else "avg@k",
-            "95%",
-            "strict format",
-            "length",
-            "against step 0",
+        return cls(
+            summary[key],
+            summary[f"{key}_ci95"],
+            summary["strict_format_valid"] / summary.get("scored", summary["problems"]),
+            summary["output_tokens"],
+            summary["output_tokens_mean"],
+            None if None in tokens else sum(tokens),
+            summary["output_tokens_per_second"],
         )
-        blocks.append(
-            Block(f"{name} by step, on {steps[0]['problems']:,} problems", headings, rows, notes, 0)
-        )
-    return blocks
 
 
-def _against_start(test: Mapping[str, Any] | None) -> str:
-    if test is None:
-        return ""
-    return f"{100 * test['difference']:+.1f} {test['verdict'].replace('not_enough_evidence', '~')}"
+def step_blocks(series: Mapping[str, Sequence[Step]]) -> list[Block]:
+    return [_step_block(name, steps) for name, steps in series.items()]
+
+
+def _step_block(name: str, steps: Sequence[Step]) -> Block:
+    rows = [
+        (
+            number(step.summary.checkpoint_step),
+            f"{step.summary.score.accuracy:.1%}",
+            interval(step.summary.score.accuracy_ci95),
+            f"{step.summary.strict_format_valid / step.summary.score.scored:.1%}",
+            number(step.summary.output_tokens_mean, 1),
+            _against_start(step.against_step_0),
+        )
+        for step in steps
+    ]
+    notes, score = seal_notes(steps[-1].summary.sealed_sets), steps[0].summary.score
+    if any(step.against_step_0 for step in steps):
+        notes.append(
+            "Better or worse is by the paired test with Holm's correction; ~ is not enough evidence."
+        )
+    if len(steps) > 2:
+        notes.append(
+            "The best of many steps is an optimistic figure, as it was chosen on these problems. "
+            "Report that step on others, such as the sealed split."
+        )
+    headings = ("step", score.measure, "95%", "strict format", "length", "against step 0")
+    return Block(f"{name} by step, on {score.problems:,} problems", headings, rows, notes, 0)
+
+
+def _against_start(test: PairedTest | None) -> str:
+    return "" if test is None else f"{points(test.difference, 1)} {MARKS[test.verdict]}"

@@ -1,53 +1,71 @@
 """A run's summary as text."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable
 
-from evaluator.report.layout import GUARANTEES, counted, labelled, model_name, number, share
+from evaluator.analysis.scores import Estimate
+from evaluator.analysis.summary import Summary
+from evaluator.report.layout import GUARANTEES, counted, interval, labelled, model_name, number, share
+from evaluator.store.ledger import SealedSet
+
+Rows = list[tuple[str, str]]
 
 
-def summary_text(summary: Mapping[str, Any]) -> str:
+def summary_text(summary: Summary, lost_in_thought: int | None = None) -> str:
     blocks = [
         [title(summary), *labelled(heading_rows(summary), 9)],
-        *map(labelled, figure_rows(summary)),
+        *map(labelled, figure_rows(summary, lost_in_thought)),
         labelled((("Note:", note) for note in notes(summary)), 6),
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def figure_rows(summary: Mapping[str, Any]) -> list[list[tuple[str, str]]]:
-    problems = summary["problems"]
-    if not problems:
+def headline(score: Estimate) -> str:
+    """Problems with unequal numbers of samples weigh the same, so the count then gives another share."""
+    kind = "Wilson 95%" if score.scored == score.problems else "95%, by problem"
+    return f"{fraction(score, 2)} ({kind}: {interval(score.accuracy_ci95, 2)})"
+
+
+def fraction(score: Estimate, decimals: int = 1) -> str:
+    count = "" if score.measure == "avg@k" else f"{score.correct:,}/{score.scored:,} = "
+    return f"{count}{score.accuracy:.{decimals}%}"
+
+
+def unit(score: Estimate) -> str:
+    """Names what a run's counts are of."""
+    return "problems" if score.scored == score.problems else "samples"
+
+
+def figure_rows(summary: Summary, lost_in_thought: int | None = None) -> list[Rows]:
+    if not (scored := summary.score.scored):
         return []
-    low, high = summary["accuracy_ci95"]
-    extracted, right = summary["extraction_methods"], summary["correct_by_extraction"]
-    categories = summary["error_categories"]
-    speed = summary["output_tokens_per_second"]
+    extracted, right, speed = (
+        summary.extraction_methods,
+        summary.correct_by_extraction,
+        summary.output_tokens_per_second,
+    )
+    sources = {"last_boxed": "from a box", "stated_answer": "as stated", "last_number": "by last number"}
     return [
         [
-            *([_mean_row(summary)] if "pass_at_k" in summary and summary["strategy"] == "single" else []),
-            (
-                accuracy_label(summary),
-                f"{summary['correct']:,}/{problems:,} = {summary['accuracy']:.2%} (Wilson 95%: {low:.2%}-{high:.2%})",
+            (summary.score.measure, headline(summary.score)),
+            *(
+                (f"  right, {source}", f"{right[name]:,} of {extracted[name]:,}")
+                for name, source in sources.items()
+                if extracted[name] or name == "last_boxed"
             ),
-            ("  right, from a box", f"{right['last_boxed']:,} of {extracted['last_boxed']:,}"),
-            *[("  right, as stated", f"{right['stated_answer']:,} of {extracted['stated_answer']:,}")]
-            * bool(extracted["stated_answer"]),
-            ("  right, by last number", f"{right['last_number']:,} of {extracted['last_number']:,}"),
-            ("boxes found", share(summary["last_boxed_extractions"], problems)),
-            ("strict format", share(summary["strict_format_valid"], problems)),
-            ("  missed by $...$ or '.'", share(summary["format_statuses"]["wrapped_box"], problems)),
+            ("boxes found", share(summary.last_boxed_extractions, scored)),
+            ("strict format", share(summary.strict_format_valid, scored)),
+            ("  missed by $...$ or '.'", share(summary.format_statuses["wrapped_box"], scored)),
         ],
         _sample_rows(summary),
-        _thinking_rows(summary),
-        [(category, share(count, problems)) for category, count in categories.items()],
+        _thinking_rows(summary, lost_in_thought),
+        [(category, share(count, scored)) for category, count in summary.error_categories.items()],
         [
             ("output length", _lengths(summary)),
-            ("cut off by token limit", share(summary["truncated"], problems)),
-            ("input tokens", number(summary["input_tokens"])),
-            ("output tokens", number(summary["output_tokens"])),
+            ("cut off by token limit", share(summary.truncated, scored)),
+            ("input tokens", number(summary.input_tokens)),
+            ("output tokens", number(summary.output_tokens)),
             *(
-                [("output tokens a second", f"{speed:,.1f} ({summary['generate_seconds']:,.1f} s)")]
+                [("output tokens a second", f"{speed:,.1f} ({summary.generate_seconds:,.1f} s)")]
                 if speed
                 else []
             ),
@@ -55,109 +73,92 @@ def figure_rows(summary: Mapping[str, Any]) -> list[list[tuple[str, str]]]:
     ]
 
 
-def accuracy_label(*summaries: Mapping[str, Any]) -> str:
-    """An answer that was chosen among several calls is no pass@1."""
-    return "pass@1" if all(summary["strategy"] == "single" for summary in summaries) else "accuracy"
-
-
-def seal_notes(summary: Mapping[str, Any]) -> list[str]:
+def seal_notes(sets: Iterable[SealedSet]) -> list[str]:
     return [
-        f"{'Some' if sealed['problems'] is None else number(sealed['problems'])} of these problems are "
-        f"of the sealed split {sealed['name']}, which has been opened "
-        f"{counted(sealed['openings'], 'time')} in this results folder."
-        for sealed in summary["sealed_sets"]
+        f"{'Some' if sealed.problems is None else number(sealed.problems)} of these problems are "
+        f"of the sealed split {sealed.name}, which has been opened "
+        f"{counted(sealed.openings, 'time')} in this results folder."
+        for sealed in sets
     ]
 
 
-def copy_notes(figures: Mapping[str, Any]) -> list[str]:
-    rows, distinct = figures["problems"], figures["distinct_problems"]
+def copy_notes(rows: int, distinct: int) -> list[str]:
     said = f"these {rows:,} rows are copies of {counted(distinct, 'problem')}. Intervals and tests count each once."
     return [said] if distinct < rows else []
 
 
-def title(summary: Mapping[str, Any]) -> str:
-    done = f"{summary['problems']:,} of {summary['planned_problems']:,} problems are done"
-    name: str = summary["contract"]
-    return f"{name}\nPARTIAL: {done} (not a random sample)." if summary["partial"] else name
-
-
-def heading_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
-    planned = summary["planned_problems"]
-    return [
-        ("model", model_name(summary["model_id"], summary["model_revision"])),
-        *([] if summary["checkpoint_step"] is None else [("step", f"{summary['checkpoint_step']:,}")]),
-        ("data", f"{counted(planned, 'problem')} of {summary['split']}"),
-        *([] if summary["strategy"] == "single" else [("method", summary["strategy"])]),
-        ("run", summary["run"]),
-        *([("repeats", GUARANTEES[summary["determinism"]])] if summary["determinism"] else []),
-    ]
-
-
-def _mean_row(summary: Mapping[str, Any], indent: str = "") -> tuple[str, str]:
-    (low, high), (k, uneven) = (
-        summary["sample_accuracy_ci95"],
-        divmod(summary["samples"], summary["problems"]),
-    )
+def title(summary: Summary) -> str:
+    done = f"{summary.score.problems:,} of {summary.planned_problems:,} problems are done"
     return (
-        f"{indent}avg@{'k' if uneven else k}, of all samples",
-        f"{summary['sample_accuracy']:.2%} (95%, by problem: {low:.2%}-{high:.2%})",
+        f"{summary.contract}\nPARTIAL: {done} (not a random sample)." if summary.partial else summary.contract
     )
 
 
-def _sample_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
-    if "pass_at_k" not in summary:
-        is_refined = summary["strategy"] == "self_refine"
-        return [("model calls", f"{summary['calls']:,}; token totals count them all")] if is_refined else []
-    bounds = summary["pass_at_k"]
-    shown = [k for k in map(int, bounds) if k > 1 and (k.bit_count() == 1 or k == len(bounds))]
-    which = "first" if summary["strategy"] == "single" else "selected one"
+def heading_rows(summary: Summary) -> Rows:
     return [
-        ("samples", f"{summary['samples']:,}; other figures count each problem's {which}"),
-        *([] if summary["strategy"] == "single" else [_mean_row(summary, "  ")]),
-        *((f"  pass@{k} (oracle)", f"{bounds[str(k)]:.2%}") for k in shown),
+        ("model", model_name(summary.model_id, summary.model_revision)),
+        *([] if summary.checkpoint_step is None else [("step", f"{summary.checkpoint_step:,}")]),
+        ("data", f"{counted(summary.planned_problems, 'problem')} of {summary.split}"),
+        ("run", str(summary.run)),
+        *([("repeats", GUARANTEES[summary.determinism])] if summary.determinism else []),
     ]
 
 
-def _thinking_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
-    statuses, problems = summary["thinking_statuses"], summary["problems"]
-    if not statuses or statuses["none"] == problems:
+def _sample_rows(summary: Summary) -> Rows:
+    if summary.method.refines:
+        return [("model calls", f"{summary.calls:,}; token totals count them all")]
+    if (bounds := summary.pass_at_k) is None:
         return []
-    thoughts, lost = problems - statuses["none"], (summary.get("diagnostics") or {}).get("right_in_thought")
+    rows = [("samples", f"{summary.samples:,}; the other figures count them all")]
+    if summary.method.selects and summary.sample_accuracy_ci95:
+        rows = [
+            ("samples", f"{summary.samples:,}; other figures count the selected ones"),
+            (
+                "  right, of all samples",
+                f"{bounds[1]:.2%} (95%, by problem: {interval(summary.sample_accuracy_ci95, 2)})",
+            ),
+        ]
+    shown = [k for k in bounds if k > 1 and (k.bit_count() == 1 or k == len(bounds))]
+    return [*rows, *((f"  pass@{k} (oracle)", f"{bounds[k]:.2%}") for k in shown)]
+
+
+def _thinking_rows(summary: Summary, lost: int | None) -> Rows:
+    statuses, scored = summary.thinking_statuses, summary.score.scored
+    if not statuses or statuses["none"] == scored:
+        return []
+    thoughts = scored - statuses["none"]
     return [
-        ("thoughts", share(thoughts, problems)),
+        ("thoughts", share(thoughts, scored)),
         ("  never ended", share(statuses["unclosed"], thoughts)),
-        *([("  right, and then lost", share(lost["wrong"], thoughts))] if lost else []),
-        (
-            "tokens thinking; replying",
-            f"{number(summary['thinking_tokens'])}; {number(summary['reply_tokens'])}",
-        ),
+        *([] if lost is None else [("  right, and then lost", share(lost, thoughts))]),
+        ("tokens thinking; replying", f"{number(summary.thinking_tokens)}; {number(summary.reply_tokens)}"),
     ]
 
 
-def _lengths(summary: Mapping[str, Any]) -> str:
-    if summary["output_tokens_mean"] is None:
+def _lengths(summary: Summary) -> str:
+    if summary.output_tokens_mean is None:
         return "unknown"
-    return f"mean {summary['output_tokens_mean']:,.1f}, median {summary['output_tokens_median']:,.1f} tokens"
+    return f"mean {summary.output_tokens_mean:,.1f}, median {summary.output_tokens_median:,.1f} tokens"
 
 
-def notes(summary: Mapping[str, Any]) -> list[str]:
+def notes(summary: Summary) -> list[str]:
     """What a reader of the headline figure alone would get wrong."""
-    said = seal_notes(summary) + copy_notes(summary)
-    if summary["dropped_rows"]:
-        said.append(
-            f"{counted(summary['dropped_rows'], 'bad row')} of the file dropped; run.json lists them."
-        )
-    if summary["context_full"]:
-        said.append(f"{counted(summary['context_full'], 'refinement')} ended early, as the context was full.")
-    if "pass_at_k" in summary:
+    score = summary.score
+    said = seal_notes(summary.sealed_sets) + copy_notes(score.problems, score.distinct_problems)
+    if summary.dropped_rows:
+        said.append(f"{counted(summary.dropped_rows, 'bad row')} of the file dropped; run.json lists them.")
+    if summary.context_full:
+        said.append(f"{counted(summary.context_full, 'refinement')} ended early, as the context was full.")
+    if score.measure == "avg@k":
+        said.append("the problems have unequal numbers of samples. In avg@k each problem weighs the same.")
+    if summary.pass_at_k:
         said.append("pass@k is an oracle's bound: it needs the reference to pick the right sample.")
-    guessed, correct = summary["correct_by_extraction"]["last_number"], summary["correct"]
-    if guessed * 2 > correct:
+    if (guessed := summary.correct_by_extraction["last_number"]) * 2 > score.correct:
         said.append(
-            f"the last-number fallback, not a box, gave {guessed:,} of {counted(correct, 'right answer')}."
+            f"the last-number fallback, not a box, gave {guessed:,} of {counted(score.correct, 'right answer')}."
         )
-    if summary["strict_format_valid"] and not summary["error_categories"]["correct_compliant"]:
+    if summary.strict_format_valid and not summary.error_categories["correct_compliant"]:
         said.append("no answer in strict format was right.")
-    if (summary["truncated"] or 0) * 2 > summary["problems"]:
+    if (summary.truncated or 0) * 2 > score.scored:
         said.append("most outputs hit the token limit, so the score depends on that budget.")
     return said

@@ -1,59 +1,63 @@
 """The forms of `evaluator table`. Every name in one is untrusted."""
 
 import csv
-from collections.abc import Mapping, Sequence
 from io import StringIO
-from typing import Any
+from typing import Any, NamedTuple
 
+from evaluator.analysis.json_form import as_json
+from evaluator.analysis.table import Average, Table, TableCell
 from evaluator.report.document import Block, one_line
 from evaluator.report.latex import latex_text, tabular
-from evaluator.report.layout import WIDTH, counted, number
-from evaluator.report.summary import seal_notes
+from evaluator.report.layout import MARKS, WIDTH, number
+from evaluator.report.table_legend import SETTINGS, legend
 
-Table = Mapping[str, Any]
-Cell = Mapping[str, Any]
-
-_VERDICTS = {"better": "better", "worse": "worse", "not_enough_evidence": "~", None: ""}
-_LATEX_VERDICTS = {
-    "better": r"$^{\uparrow}$",
-    "worse": r"$^{\downarrow}$",
-    "not_enough_evidence": r"$^{\sim}$",
-    None: "",
-}
-_CSV_PARTS = ("accuracy", "low", "high", "output tokens", "measure", "verdict")
+_LATEX_MARKS = {"better": r"$^{\uparrow}$", "worse": r"$^{\downarrow}$", "~": r"$^{\sim}$", "": ""}
 _TITLE = "Accuracy, its 95% interval and mean output tokens"
+
+
+class _Texts(NamedTuple):
+    """What is shown of a cell or an average."""
+
+    accuracy: str
+    interval: str = ""
+    tokens: str = ""
+    verdict: str = ""
+    measure: str = ""
+    is_best: bool = False
+
+
+def table_json(table: Table) -> dict[str, Any]:
+    return {**as_json(table), "legend": legend(table, best="`best`")}
 
 
 def table_block(table: Table) -> Block:
     """Returns the whole table with one line for each row, for Markdown and the page."""
+    texts = [_texts(table, row) for row in table.rows]
     rows = [
-        (
-            row,
-            *(", ".join(filter(None, _parts(table, cell))) for cell in _cells(table, row)),
-            _average(table, row),
-        )
-        for row in table["rows"]
+        (row, *(", ".join(filter(None, each[:-1])) for each in line))
+        for row, line in zip(table.rows, texts, strict=True)
     ]
-    return Block(_TITLE, ("", *_headings(table), "average"), rows, _notes(table))
+    bold = {(y, x) for y, line in enumerate(texts) for x, each in enumerate(line, 1) if each.is_best}
+    return Block(_TITLE, ("", *_headings(table)), rows, legend(table), bold=bold)
 
 
 def terminal_blocks(table: Table) -> list[Block]:
     """Each row takes two lines, and the columns that do not fit go on in another block."""
-    headings = [*_headings(table), "average"]
-    lines = []
-    for row in table["rows"]:
-        parts = [_parts(table, cell) for cell in _cells(table, row)]
-        lines.append(
+    headings = ["", *_headings(table)]
+    lines: list[list[str]] = []
+    for row in table.rows:
+        texts = _texts(table, row)
+        lines += (
             [
                 row,
-                *(" ".join(filter(None, (a, verdict, measure))) for a, _, _, verdict, measure in parts),
-                _average(table, row),
-            ]
+                *(
+                    " ".join(filter(None, ("*" * t.is_best + t.accuracy, t.verdict, t.measure)))
+                    for t in texts
+                ),
+            ],
+            ["", *(f"{t.interval} {t.tokens.replace(' tokens', 't')}".strip() for t in texts)],
         )
-        lines.append(
-            ["", *(f"{ends} {tokens.replace(' tokens', 't')}".strip() for _, ends, tokens, _, _ in parts), ""]
-        )
-    widths = [2 + max(map(len, column)) for column in zip(["", *headings], *lines, strict=True)]
+    widths = [2 + max(map(len, column)) for column in zip(headings, *lines, strict=True)]
     groups: list[list[int]] = [[]]
     for index in range(1, len(widths)):
         if groups[-1] and sum(widths[place] for place in (0, *groups[-1], index)) > WIDTH:
@@ -62,114 +66,122 @@ def terminal_blocks(table: Table) -> list[Block]:
     return [
         Block(
             _TITLE if group is groups[0] else "",
-            ["", *(headings[index - 1] for index in group)],
+            [headings[index] for index in (0, *group)],
             [[line[index] for index in (0, *group)] for line in lines],
-            _notes(table) if group is groups[-1] else (),
+            legend(table, best="*") if group is groups[-1] else (),
         )
         for group in groups
     ]
 
 
-def as_csv(table: Table) -> str:
-    text = StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    names = (
-        _as_text(column if part == "accuracy" else f"{column} {part}")
-        for column in table["columns"]
-        for part in _CSV_PARTS
-    )
-    writer.writerow(["variant", *names, "average", "average of"])
-    for row, average in zip(table["rows"], table["averages"], strict=True):
-        values = (
-            value
-            for cell in _cells(table, row)
-            for value in (
-                cell["accuracy"],
-                *(cell["accuracy_ci95"] or (None, None)),
-                cell["output_tokens_mean"],
-                cell["measure"] or cell["status"],
-                cell["verdict"],
+def as_latex(table: Table) -> str:
+    lines: list[list[str]] = []
+    for row in table.rows:
+        first, second = [latex_text(row)], [""]
+        for each in _texts(table, row):
+            accuracy = (
+                rf"\textbf{{{latex_text(each.accuracy)}}}" if each.is_best else latex_text(each.accuracy)
             )
-        )
-        writer.writerow([_as_text(row), *values, average["accuracy"], average["columns"]])
+            first.append(f"{accuracy}{_LATEX_MARKS[each.verdict]} {latex_text(each.measure)}".strip())
+            second.append(
+                rf"{{\scriptsize {', '.join(filter(None, (each.interval.replace('-', '--'), each.tokens)))}}}"
+            )
+        lines += (first, second)
+    headings = _headings(table)
+    notes = legend(table, "An arrow for better or worse, or a tilde for not enough evidence,")
+    return tabular("l" + "r" * len(headings), ["", *map(latex_text, headings)], lines, [f"{_TITLE}.", *notes])
+
+
+def as_csv(table: Table) -> str:
+    """The legend is the last column of the first row."""
+    records: list[list[tuple[str, object]]] = []
+    for row, average in zip(table.rows, table.averages, strict=True):
+        values: list[tuple[str, object]] = [("variant", row)]
+        for cell in _cells(table, row):
+            values += ((f"{cell.column} {part}".rstrip(), value) for part, value in _csv_parts(cell).items())
+        low, high = average.accuracy_ci95 or (None, None)
+        parts = {"": average.accuracy, "of": average.columns, "low": low, "high": high}
+        parts_too = {"verdict": average.test and average.test.verdict, "best": average.best}
+        values += ((f"average {part}".rstrip(), value) for part, value in {**parts, **parts_too}.items())
+        notes = "" if records else " ".join(legend(table, "The verdict", "best"))
+        records.append([*values, ("legend", notes)])
+    text = StringIO()
+    lines: list[list[object]] = [
+        [name for name, _ in records[0]],
+        *([value for _, value in record] for record in records),
+    ]
+    csv.writer(text, lineterminator="\n").writerows(map(_as_text, line) for line in lines)
     return text.getvalue().removesuffix("\n")
 
 
-def _as_text(name: str) -> str:
-    """A spreadsheet would take these for the start of a formula."""
-    return ("'" if name.lstrip().startswith(("=", "+", "-", "@")) else "") + one_line(name)
+def _csv_parts(cell: TableCell) -> dict[str, object]:
+    score, settings = cell.score, cell.settings
+    low, high = score.accuracy_ci95 if score else (None, None)
+    return {
+        "": score and score.accuracy,
+        "low": low,
+        "high": high,
+        "output tokens": cell.output_tokens_mean,
+        "measure": score.measure if score else cell.status,
+        "verdict": cell.test and cell.test.verdict,
+        "best": cell.best,
+        "problems": cell.problems,
+        "subset": settings and settings.subset,
+        **{label.lower(): settings and text(settings) for label, text in SETTINGS.items()},
+    }
 
 
-def as_latex(table: Table) -> str:
-    lines = [["", *map(latex_text, _headings(table)), "average"]]
-    for row in table["rows"]:
-        first, second = [latex_text(row)], [""]
-        for cell in _cells(table, row):
-            accuracy, ends, tokens, _, measure = _parts(table, cell)
-            first.append(
-                f"{latex_text(accuracy)}{_LATEX_VERDICTS[cell['verdict']]} {latex_text(measure)}".strip()
-            )
-            second.append(rf"{{\scriptsize {', '.join(filter(None, (ends.replace('-', '--'), tokens)))}}}")
-        lines += ([*first, latex_text(_average(table, row))], [*second, ""])
-    notes = _notes(table, "An arrow, or ~ for not enough evidence,")
-    return tabular("l" + "r" * (len(table["columns"]) + 1), lines[0], lines[1:], notes)
+def _as_text(value: object) -> object:
+    """A spreadsheet would take these characters for the start of a formula."""
+    if not isinstance(value, str):
+        return value
+    return ("'" if value.lstrip().startswith(("=", "+", "-", "@")) else "") + one_line(value)
 
 
-def _cells(table: Table, row: str) -> list[Cell]:
-    return [cell for cell in table["cells"] if cell["row"] == row]
+def _cells(table: Table, row: str) -> list[TableCell]:
+    return [cell for cell in table.cells if cell.row == row]
 
 
 def _measures(table: Table, column: str) -> set[str]:
-    return {cell["measure"] for cell in table["cells"] if cell["column"] == column} - {None}
+    return {cell.score.measure for cell in table.cells if cell.column == column and cell.score}
 
 
 def _headings(table: Table) -> list[str]:
     """A measure other than pass@1 stands in the heading if all cells share it, and else in its cell."""
-    shared = {column: _measures(table, column) for column in table["columns"]}
-    return [
-        f"{column} ({min(found)})" if len(found) == 1 and found != {"pass@1"} else column
-        for column, found in shared.items()
+    headings = []
+    for column in table.columns:
+        measures = _measures(table, column)
+        facts = list(measures - {"pass@1"}) if len(measures) == 1 else []
+        if cells := [cell for cell in table.cells if cell.column == column and cell.settings]:
+            is_subset = any(cell.settings and cell.settings.subset for cell in cells)
+            facts.append(f"{'subset, ' * is_subset}n = {cells[0].problems:,}")
+        headings.append(f"{column} ({', '.join(facts)})" if facts else column)
+    return [*headings, *["average"] * (len(table.columns) > 1)]
+
+
+def _texts(table: Table, row: str) -> list[_Texts]:
+    """The average of one column would only repeat it."""
+    texts = [
+        _figures(cell, cell.score.accuracy, cell.score.accuracy_ci95)._replace(
+            measure=cell.score.measure if len(_measures(table, cell.column)) > 1 else ""
+        )
+        if cell.score
+        else _Texts(cell.status)
+        for cell in _cells(table, row)
     ]
+    average = table.averages[table.rows.index(row)]
+    if average.accuracy is None or average.accuracy_ci95 is None:
+        last = _Texts("-")
+    else:
+        last = _figures(average, average.accuracy, average.accuracy_ci95)
+    return [*texts, *[last] * (len(table.columns) > 1)]
 
 
-def _parts(table: Table, cell: Cell) -> tuple[str, str, str, str, str]:
-    """Returns the accuracy, the interval, the tokens, the verdict and the measure."""
-    if cell["status"] != "complete":
-        return cell["status"], "", "", "", ""
-    low, high = (100 * end for end in cell["accuracy_ci95"])
-    tokens = cell["output_tokens_mean"]
-    return (
-        f"{cell['accuracy']:.1%}",
-        f"{low:.1f}-{high:.1f}",
-        "" if tokens is None else f"{number(tokens)} tokens",
-        _VERDICTS[cell["verdict"]],
-        cell["measure"] if len(_measures(table, cell["column"])) > 1 else "",
+def _figures(cell: TableCell | Average, accuracy: float, ends: tuple[float, float]) -> _Texts:
+    return _Texts(
+        f"{accuracy:.1%}",
+        f"{100 * ends[0]:.1f}-{100 * ends[1]:.1f}",
+        "" if cell.output_tokens_mean is None else f"{number(cell.output_tokens_mean)} tokens",
+        MARKS[cell.test.verdict] if cell.test else "",
+        is_best=cell.best,
     )
-
-
-def _average(table: Table, row: str) -> str:
-    average = table["averages"][table["rows"].index(row)]
-    if average["accuracy"] is None:
-        return "missing"
-    is_whole = average["columns"] == len(table["columns"])
-    return f"{average['accuracy']:.1%}" + (
-        "" if is_whole else f" ({average['columns']} of {len(table['columns'])})"
-    )
-
-
-def _notes(table: Table, marks: str = "Better, worse, or ~ for not enough evidence,") -> Sequence[str]:
-    cells, notes = table["cells"], []
-    if tests := sum(cell["verdict"] is not None for cell in cells):
-        notes.append(
-            f"{marks} is against {table['baseline']}, by the paired test "
-            f"with Holm's correction over {counted(tests, 'cell')}."
-        )
-    if any((cell["measure"] or "").startswith("avg@") for cell in cells):
-        notes.append(
-            "avg@k is the mean over k samples of each problem, with its interval clustered by problem."
-        )
-    if any(cell["status"] != "complete" for cell in cells):
-        notes.append(
-            "A missing or partial cell stays out of its row's average, which is then not like the others."
-        )
-    return [*notes, *seal_notes(table)]

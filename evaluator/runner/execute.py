@@ -1,6 +1,7 @@
 """Carrying contracts out."""
 
 import logging
+from collections import Counter, defaultdict
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -20,11 +21,13 @@ from evaluator.runner.job import Job, in_running_order, prepare_jobs
 from evaluator.runner.plan import Plan, make_plans
 from evaluator.runner.recorder import Recorder
 from evaluator.runner.resume import open_run, runs_to_resume
-from evaluator.runner.reuse import complete_runs
+from evaluator.runner.reuse import run_to_reuse, with_current_labels
 from evaluator.runner.strategies.scorers import Scorer, load_scorer
 from evaluator.store.folder import RunFolder
+from evaluator.store.index import RunIndex, mark_used
 from evaluator.store.ledger import log_opening
 from evaluator.store.lock import claimed
+from evaluator.store.sweep_record import SweepRecord
 from evaluator.store.writer import RunWriter
 
 log = logging.getLogger(__name__)
@@ -52,21 +55,21 @@ class RunOptions:
 
 
 class FailedCells(EngineError):
-    """It is raised once all the other cells of a sweep are done. `names` has the failed ones by their place."""
+    """Raised once all the other cells of a sweep are done. `sweeps` names the sweeps of the failed ones."""
 
-    def __init__(self, names: Mapping[int, str]) -> None:
+    def __init__(self, plans: Sequence[Plan]) -> None:
         super().__init__(
-            f"these cells failed, as said above: {listed(list(names.values()))}. "
+            f"these cells failed, as said above: {listed([plan.title for plan in plans])}. "
             "The same command makes only what is missing."
         )
-        self.names = names
+        self.sweeps = [plan.place.name for plan in plans if plan.place]
 
 
 class Done(NamedTuple):
-    place: int  # of its plan, in the order in which the plans were asked for
-    checkpoint_step: int | None
+    position: int  # of its plan, in the order in which the plans were asked for
+    plan: Plan
     folder: RunFolder
-    cell: Place | None
+    reused: bool  # whether the run was complete before this command
 
 
 def execute(
@@ -75,61 +78,87 @@ def execute(
     """Checks every plan, and then yields each one's run as it completes."""
     out = options.out
     require_writable(out)
-    plans = dict(enumerate(_plans(paths, options)))
-    scorers = {i: load_scorer(p.contract.strategy, is_trusted=options.trust_scorer) for i, p in plans.items()}
+    plans = _plans(paths, options)
+    scorers = [load_scorer(plan.contract.strategy, is_trusted=options.trust_scorer) for plan in plans]
     with ExitStack() as stack:
         for name, identity in dict.fromkeys(
-            (p.contract.name, value_sha256(p.hashes)) for p in plans.values()
+            (plan.contract.name, value_sha256(plan.hashes)) for plan in plans
         ):
             stack.enter_context(claimed(out, name, identity))
-        reusable = {
-            i: plan for i, plan in plans.items() if options.reuse or options.checkpoints or plan.place
-        }
-        # A job's checkpoints are not evaluated again for a change of machine.
-        heeded = None if options.checkpoints and not options.reuse else engine
-        for index, done in (
-            complete_runs(reusable, out, heeded).items() if reusable and not options.fresh else ()
-        ):
-            plan = plans.pop(index)
-            log.info("%s is already done: %s", plan.title, done.path)
-            yield Done(index, plan.checkpoint_step, done, plan.place)
-        if not plans:
-            return
-        jobs = in_running_order(dict(zip(plans, prepare_jobs(list(plans.values()), engine), strict=True)))
-        resumed = [None for _ in jobs] if options.fresh else runs_to_resume(list(jobs.values()), out)
+        index = RunIndex(out)
+        reused = _reusable(plans, options, index, engine)
+        new = {position: plan for position, plan in enumerate(plans) if position not in reused}
+        jobs = (
+            in_running_order(dict(zip(new, prepare_jobs(list(new.values()), engine), strict=True)))
+            if new
+            else {}
+        )
+        resumed = [None for _ in jobs] if options.fresh else runs_to_resume(list(jobs.values()), index)
+        sweeps = _begin_sweeps(plans)
+
+        def take(plan: Plan, folder: RunFolder) -> None:
+            if plan.place:
+                sweeps[plan.place.name].set_run(plan.place, folder.path)
+                sweeps[plan.place.name].write(out)
+
+        def take_stored(plan: Plan, folder: RunFolder) -> RunFolder:
+            folder = with_current_labels(folder, plan)
+            mark_used(folder, plan.checkpoint_step)
+            take(plan, folder)
+            return folder
+
+        for position, stored in reused.items():
+            log.info("%s is already done: %s", plans[position].title, stored.path)
+            yield Done(position, plans[position], take_stored(plans[position], stored), reused=True)
         completed: list[RunFolder] = []
-        failed: dict[int, str] = {}
-        for (index, job), folder in zip(jobs.items(), resumed, strict=True):
+        failed: list[Plan] = []
+        for (position, job), folder in zip(jobs.items(), resumed, strict=True):
+            was_complete = folder is not None and folder.is_complete
             try:
-                with engine.in_use():
-                    completed.append(_complete(job, folder, completed, options, progress, scorers[index]))
+                if completed:  # A trainer may have rewritten a folder since it was pinned.
+                    require_same_files(job.plan.contract.model, "this machine")
+                with engine.in_use(), open_run(job, out, folder, completed, options.unseal) as writer:
+                    take(job.plan, writer.folder)
+                    log_opening(out, writer.record)
+                    if not writer.folder.is_complete:
+                        _fill(job, writer, progress, scorers[position])
+                    writer.finish()
             except EvaluatorError as error:
                 if job.plan.place is None:
                     raise
                 log.warning("%s failed: %s", job.plan.title, error)
-                failed[index] = job.plan.title
+                failed.append(job.plan)
             else:
-                yield Done(index, job.plan.checkpoint_step, completed[-1], job.plan.place)
+                completed.append(writer.folder)
+                yield Done(
+                    position,
+                    job.plan,
+                    take_stored(job.plan, folder) if folder else writer.folder,
+                    was_complete,
+                )
         if failed:
             raise FailedCells(failed)
 
 
-def _complete(
-    job: Job,
-    folder: RunFolder | None,
-    earlier: Sequence[RunFolder],
-    options: RunOptions,
-    progress: Progress,
-    scorer: Scorer | None,
-) -> RunFolder:
-    if earlier:  # A trainer may have rewritten a folder since it was pinned.
-        require_same_files(job.plan.contract.model, "this machine")
-    with open_run(job, options.out, folder, earlier, options.unseal) as writer:
-        log_opening(options.out, writer.record)
-        if not writer.folder.is_complete:
-            _fill(job, writer, progress, scorer)
-        writer.finish()
-    return writer.folder
+def _reusable(
+    plans: Sequence[Plan], options: RunOptions, index: RunIndex, engine: Engine
+) -> dict[int, RunFolder]:
+    # A job's checkpoints are not evaluated again for a change of machine.
+    must_match = None if options.checkpoints and not options.reuse else engine
+    return {
+        position: folder
+        for position, plan in enumerate(plans)
+        if not options.fresh and (options.reuse or options.checkpoints or plan.place)
+        if (folder := run_to_reuse(plan, index, must_match))
+    }
+
+
+def _begin_sweeps(plans: Sequence[Plan]) -> dict[str, SweepRecord]:
+    places: dict[str, dict[int, Place]] = defaultdict(dict)
+    for plan in plans:
+        if plan.place:
+            places[plan.place.name][plan.place.position] = plan.place
+    return {name: SweepRecord.begin(cells.values()) for name, cells in places.items()}
 
 
 def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
@@ -145,6 +174,12 @@ def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
             plans += (
                 replace(p, checkpoint_step=options.checkpoint_step)
                 for p in make_plans(path, options.overrides)
+            )
+    sweeps = {(plan.place.name, plan.path.resolve()) for plan in plans if plan.place}
+    for name, count in Counter(name for name, _ in sweeps).items():
+        if count > 1:
+            raise InputError(
+                f"{count} of these sweeps are named {name}, and a name has one table. Rename one."
             )
     for note in dict.fromkeys(note for plan in plans for note in plan.notes):
         log.warning("%s", note)
@@ -163,7 +198,7 @@ def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
 
 def _fill(job: Job, writer: RunWriter, progress: Progress, scorer: Scorer | None) -> None:
     name, problems, log_file = job.plan.title, job.plan.problems, writer.folder.log_file
-    done = writer.stored_answers()
+    done = writer.stored_scores()
     wanted = [position for position, problem in enumerate(problems) if problem.row_id not in done]
     if not wanted:
         return

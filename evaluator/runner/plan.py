@@ -35,6 +35,7 @@ class Plan:
     split_role: str | None = None
     sealed: Sequence[Overlap] = ()
     dropped: Sequence[BadRow] = ()
+    source_problems: int | None = None
     checkpoint_step: int | None = None
     # In version 1, the copies of a problem shared their seeds, and a refinement took a thought for part of its draft.
     method_version: int = 2
@@ -43,8 +44,7 @@ class Plan:
 
     @property
     def title(self) -> str:
-        step = "" if self.checkpoint_step is None else f" at step {self.checkpoint_step}"
-        return self.contract.name + step
+        return self.contract.name + ("" if self.checkpoint_step is None else f"@{self.checkpoint_step}")
 
     @property
     def batches(self) -> list[range]:
@@ -114,7 +114,7 @@ def _plan(cell: Cell, path: Path, overrides: Mapping[str, object], loaded: dict[
     data = contract.data
     if (key := data.model_dump_json()) not in loaded:
         loaded[key] = load_problems(data, path.parent)
-    name, problems, role, sealed, dropped = loaded[key]
+    name, problems, role, sealed, dropped, source_problems = loaded[key]
     row_ids = {problem.row_id for problem in problems}
     return Plan(
         path,
@@ -125,6 +125,7 @@ def _plan(cell: Cell, path: Path, overrides: Mapping[str, object], loaded: dict[
         role,
         sealed,
         dropped,
+        source_problems,
         place=cell.place and cell.place._replace(name=str(overrides.get("name", cell.place.name))),
         notes=benchmark_notes(data.benchmark, contract.scoring, row_ids) if data.benchmark else (),
     )

@@ -11,7 +11,7 @@ from evaluator.runner.job import Job
 from evaluator.runner.rows import problem_columns
 from evaluator.runner.strategies.calls import Attempt
 from evaluator.runner.strategies.scorers import Scorer, selection_scores
-from evaluator.scoring.calls import score_calls
+from evaluator.scoring.calls import problem_scores, score_calls
 from evaluator.store.writer import RunWriter
 
 _MOST_WAITING = 512
@@ -74,8 +74,8 @@ class Recorder:
         rows = [row for each in generated for item in each.attempts.items() for row in self._rows(*item)]
         self._writer.add(rows, sum(each.seconds for each in generated))
         self._writer.add_time("score_and_store_seconds", perf_counter() - started)
-        verdicts = [row["correct"] for row in rows if row["selected"]]
-        self._progress.advance(len(verdicts), sum(verdicts), sum(row["output_tokens"] or 0 for row in rows))
+        scores = problem_scores(rows, self._job.plan.contract.strategy.method).values()
+        self._progress.advance(len(scores), sum(scores), sum(row["output_tokens"] or 0 for row in rows))
 
     def _rows(self, position: int, attempt: Attempt) -> list[dict[str, Any]]:
         contract, problem = self._job.plan.contract, self._job.plan.problems[position]

@@ -7,55 +7,58 @@ from typing import Any
 
 from evaluator.contract.document import to_toml
 from evaluator.contract.paths import absolute_paths
-from evaluator.differences import differences
+from evaluator.runner.identity import Identity
 from evaluator.runner.job import Job
 from evaluator.runner.provenance import provenance
-from evaluator.store.folder import RunFolder, readable_runs
+from evaluator.store.folder import RunFolder
+from evaluator.store.index import Entry, RunIndex
 from evaluator.store.record import RunRecord
 from evaluator.store.writer import RunWriter
 
 log = logging.getLogger(__name__)
 
 
-def runs_to_resume(jobs: Sequence[Job], out: Path) -> list[RunFolder | None]:
+def runs_to_resume(jobs: Sequence[Job], index: RunIndex) -> list[RunFolder | None]:
     """Returns each job's unfinished run, or the one that the same command completed before it was stopped."""
     runs = [
-        (folder, record) for folder, record in reversed(readable_runs(out)) if record.origin == "generated"
+        (entry, entry.record)
+        for entry in reversed(index.runs)
+        if entry.record and entry.record.origin == "generated"
     ]
-    wanted = [_new_record(job) for job in jobs]
+    wanted = [
+        Identity(plan, {"versions": provenance()["versions"], "environment": sampler.conditions.environment})
+        for plan, sampler in jobs
+    ]
     chosen: list[RunFolder | None] = [None for _ in jobs]
 
-    def choose_among(candidates: Sequence[tuple[RunFolder, RunRecord]]) -> None:
-        for index, new in reversed(list(enumerate(wanted))):
+    def choose_among(candidates: Sequence[tuple[Entry, RunRecord]]) -> None:
+        for place, identity in reversed(list(enumerate(wanted))):
             alike = (
-                folder
-                for folder, record in _namesakes(candidates, new)
-                if _identity(record) == _identity(new)
+                entry.folder
+                for entry, record in candidates
+                if identity.is_named(record)
+                and not identity.differences(record)
+                and not entry.folder.damage()
             )
-            chosen[index] = chosen[index] or next((folder for folder in alike if folder not in chosen), None)
+            chosen[place] = chosen[place] or next((folder for folder in alike if folder not in chosen), None)
 
     # A run that still has parts/ was stopped at the latest while it cleaned up.
     unfinished = [
-        (folder, record) for folder, record in runs if not folder.is_complete or folder.parts.exists()
+        (entry, record) for entry, record in runs if entry.is_unfinished or entry.folder.parts.exists()
     ]
     choose_among(unfinished)
-    earlier = {run_id for folder, record in unfinished if folder in chosen for run_id in record.after_runs}
-    choose_among([(folder, record) for folder, record in runs if record.run_id in earlier])
-    for new, found in zip(wanted, chosen, strict=True):
-        if found is None and (others := [run for run in _namesakes(unfinished, new) if run[0] not in chosen]):
-            folder, record = others[0]
-            differing = ", ".join(differences(_identity(record), _identity(new)))
-            log.warning(
-                "%s is not resumed, as it has another %s. Starting a new run.", folder.path, differing
-            )
+    earlier = {
+        run_id for entry, record in unfinished if entry.folder in chosen for run_id in record.after_runs
+    }
+    choose_among([(entry, record) for entry, record in runs if record.run_id in earlier])
+    for identity, found in zip(wanted, chosen, strict=True):
+        for entry, record in () if found else unfinished:
+            if identity.is_named(record) and entry.folder not in chosen:
+                keys = ", ".join(identity.differences(record))
+                why = f"it has another {keys}" if keys else "it is damaged"
+                log.warning("%s is not resumed, as %s. Starting a new run.", entry.folder.path, why)
+                break
     return chosen
-
-
-def _namesakes(
-    runs: Sequence[tuple[RunFolder, RunRecord]], new: RunRecord
-) -> list[tuple[RunFolder, RunRecord]]:
-    keys = ("contract", "checkpoint_step")
-    return [(folder, record) for folder, record in runs if record.pick(*keys) == new.pick(*keys)]
 
 
 def open_run(
@@ -70,10 +73,6 @@ def open_run(
     return RunWriter(folder, row_ids, folder.read_record().model_copy(update={"after_runs": after_runs}))
 
 
-def _identity(record: RunRecord) -> dict[str, Any]:
-    return record.hashes | record.pick("versions", "environment")
-
-
 def _new_record(job: Job, **more: Any) -> RunRecord:
     plan, contract = job.plan, job.plan.contract
     return RunRecord.begin(
@@ -86,6 +85,7 @@ def _new_record(job: Job, **more: Any) -> RunRecord:
         strategy=contract.strategy.kind,
         split=plan.split,
         split_role=plan.split_role,
+        source_problems=plan.source_problems,
         sealed_sets=[overlap.describe() for overlap in plan.sealed],
         dropped_rows=plan.dropped_rows,
         method_version=plan.method_version,

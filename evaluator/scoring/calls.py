@@ -1,7 +1,8 @@
 """Scoring all the calls of one problem, for a run and for a rescore alike."""
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from evaluator.scoring.rules import ScoringRules
@@ -30,6 +31,15 @@ def score_calls(rows: Sequence[dict[str, Any]], rules: ScoringRules, method: Met
     selected = method.select(candidates)
     for index, row in enumerate(rows):
         row["selected"] = index == selected
+
+
+def problem_scores(rows: Iterable[Mapping[str, Any]], method: Method) -> dict[str, float]:
+    """Returns the share of each problem's answers that are right."""
+    verdicts = defaultdict(list)
+    for row in rows:
+        if row["selected"] or not method.selects:
+            verdicts[row["row_id"]].append(row["correct"])
+    return {row_id: sum(answers) / len(answers) for row_id, answers in verdicts.items()}
 
 
 def thinking_tokens(row: Mapping[str, Any], rules: ScoringRules) -> int | None:

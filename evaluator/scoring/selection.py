@@ -19,6 +19,7 @@ class Candidate(NamedTuple):
 class Method:
     name: str
     select: Callable[[Sequence[Candidate]], int]  # the index of the call that is marked `selected`
+    least: str = "answer"  # the least work that still is this method
     needs_samples: bool = False
     uses_scorer: bool = False
     refines: bool = False
@@ -46,7 +47,9 @@ def _last_kept(candidates: Sequence[Candidate]) -> int:
 
 
 SINGLE = Method("single", _first)
-MAJORITY_VOTE = Method("majority_vote", _most_voted, needs_samples=True)
-BEST_OF_N = Method("best_of_n", _highest_scored, needs_samples=True, uses_scorer=True)
-SELF_REFINE = Method("self_refine", _last_kept, refines=True)
+MAJORITY_VOTE = Method("majority_vote", _most_voted, "vote", needs_samples=True)
+BEST_OF_N = Method(
+    "best_of_n", _highest_scored, "choice of two samples", needs_samples=True, uses_scorer=True
+)
+SELF_REFINE = Method("self_refine", _last_kept, "round of refinement", refines=True)
 METHODS = {method.name: method for method in (SINGLE, MAJORITY_VOTE, BEST_OF_N, SELF_REFINE)}

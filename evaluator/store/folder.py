@@ -55,13 +55,20 @@ class RunFolder:
         return self.answers_file.exists()
 
     def read_record(self) -> RunRecord:
+        """As `parse_record`, and refuses a complete run that has lost its rows."""
+        record = self.parse_record()
+        if record.status == "complete" and not self.parts.exists() and not self.is_complete:
+            raise InputError(f"{self.answers_file} is missing. Restore it, or run the contract again.")
+        return record
+
+    def parse_record(self) -> RunRecord:
         try:
             values = json.loads(self.record_file.read_bytes())
             if (version := values["format_version"]) != FORMAT_VERSION:
                 raise InputError(
                     f"{self.path} has run format {version}, and this release reads {FORMAT_VERSION}. Upgrade evaluator."
                 )
-            record = RunRecord.model_validate(values)
+            return RunRecord.model_validate(values)
         except FileNotFoundError as error:
             raise InputError(
                 f"{self.path} has no run.json, so it is not a run. Give a run's folder."
@@ -70,15 +77,24 @@ class RunFolder:
             raise InputError(
                 f"{self.record_file} is damaged. Restore it, or run the contract again."
             ) from error
-        if record.status == "complete" and not self.parts.exists() and not self.is_complete:
-            raise InputError(f"{self.answers_file} is missing. Restore it, or run the contract again.")
-        return record
 
     def read_contract(self) -> dict[str, Any]:
+        with suppress(OSError, ValueError):
+            contract = tomllib.loads(self.contract_file.read_bytes().decode())
+            if contract.get("scoring"):  # It is the last table, so a file that was cut off lacks it.
+                return contract
+        raise InputError(f"{self.contract_file} is damaged or missing. Restore it.")
+
+    def damage(self) -> str | None:
+        """Says which of the run's files is damaged or missing, if any is."""
         try:
-            return tomllib.loads(self.contract_file.read_bytes().decode())
-        except (OSError, ValueError) as error:
-            raise InputError(f"{self.contract_file} is damaged or missing. Restore it.") from error
+            self.read_record()
+            self.read_contract()
+            if self.is_complete:
+                self.checked_answers()
+        except InputError as error:
+            return str(error)
+        return None
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -139,7 +155,7 @@ def scan_answers(files: list[Path]) -> pl.LazyFrame:
 
 @lru_cache(maxsize=4096)
 def _check(path: Path, sha256: str | None, state: object) -> None:
-    """A run of the first release has only the checksums of its pages, which polars does not look at."""
+    """A record without the file's hash leaves only the checksums of its pages, which polars does not look at."""
     if sha256 is None:
         if sum(map(len, _batches(path, None))) != pq.read_metadata(path).num_rows:
             raise OSError("rows are missing")
@@ -163,12 +179,3 @@ def _batches(path: Path, columns: list[str] | None) -> Iterator[pa.RecordBatch]:
 def no_rows() -> pl.LazyFrame:
     """Put before a run of an older release, it adds the columns that the run lacks."""
     return pl.DataFrame(pa.Table.from_batches([], SCHEMA)).lazy()
-
-
-def readable_runs(out: Path) -> list[tuple[RunFolder, RunRecord]]:
-    """Each run with its record, oldest first. A damaged one hides no other."""
-    runs = []
-    for folder in (RunFolder(file.parent) for file in out.glob("[!.]*/run.json")):
-        with suppress(InputError):
-            runs.append((folder, folder.read_record()))
-    return sorted(runs, key=lambda run: run[1].created_at)

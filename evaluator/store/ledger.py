@@ -3,17 +3,27 @@
 import json
 import logging
 import os
+from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from evaluator.errors import EngineError
-from evaluator.store.folder import readable_runs
+from evaluator.store.index import RunIndex
 from evaluator.store.record import RunRecord
 
 LEDGER = "ledger.jsonl"
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class SealedSet:
+    name: str
+    content_sha256: str
+    problems: int | None  # how many of a run's problems are in it, if that is known
+    openings: int
 
 
 def log_opening(out: Path, record: RunRecord) -> None:
@@ -36,21 +46,19 @@ def log_opening(out: Path, record: RunRecord) -> None:
         ) from error
 
 
-def sealed_sets(out: Path, record: RunRecord) -> list[dict[str, Any]]:
+def sealed_sets(out: Path, record: RunRecord) -> list[SealedSet]:
     """Returns the run's sealed sets with their openings, counted from both the ledger and the runs.
 
     Either may have been deleted.
     """
     if not record.sealed_sets:
         return []
-    runs = [record, *(each for _, each in readable_runs(out))]
+    runs = [record, *RunIndex(out).records]
     opened = _openings(out) | {
         (run.first_run_id, sealed["content_sha256"]) for run in runs for sealed in run.sealed_sets
     }
-    return [
-        sealed | {"openings": sum(content == sealed["content_sha256"] for _, content in opened)}
-        for sealed in record.sealed_sets
-    ]
+    openings = Counter(content for _, content in opened)
+    return [SealedSet(**sealed, openings=openings[sealed["content_sha256"]]) for sealed in record.sealed_sets]
 
 
 def _openings(out: Path) -> set[tuple[str, str]]:

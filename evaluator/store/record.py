@@ -27,6 +27,7 @@ class OutputFacts(BaseModel):
     checkpoint_step: int | None = None
     strategy: str = SINGLE.name
     split_role: str | None = None
+    source_problems: int | None = None  # before data.subset, data.subjects and data.levels
     sealed_sets: list[dict[str, Any]] = []
     dropped_rows: list[dict[str, str]] = []
     examples: dict[str, Any] = {}
@@ -85,6 +86,16 @@ class RunRecord(OutputFacts):
             }
         )
 
+    def rescored(self, contract: str, **changes: Any) -> Self:
+        """Returns the record of a new run that has this one's outputs."""
+        facts = self.model_dump(
+            include={*OutputFacts.model_fields, "problems", "timings"}, exclude_unset=True
+        )
+        if contract != self.contract:
+            facts.pop("sweep", None)
+        facts |= {"origin": "rescored", "source_run_id": self.run_id, "original_run_id": self.first_run_id}
+        return self.begin(contract, **facts | changes)
+
     @property
     def method(self) -> Method:
         return METHODS[self.strategy]
@@ -111,9 +122,6 @@ class RunRecord(OutputFacts):
         recorded = {key: value for key, value in self.engine_settings.items() if value is not None}
         recorded.pop("seed", None)  # Older runs gave their seed to the engine too, where it decided nothing.
         return differences(recorded, {key: effective.get(key) for key in recorded})
-
-    def output_facts(self) -> dict[str, Any]:
-        return self.model_dump(include=set(OutputFacts.model_fields), exclude_unset=True)
 
     def to_json(self) -> str:
         """A key that was never set is left out, so an imported run says nothing of an engine."""

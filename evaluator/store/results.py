@@ -13,7 +13,8 @@ from evaluator.store.folder import RunFolder, no_rows, scan_answers
 def load_results(results: str | os.PathLike[str] = "results", *, partial: bool = False) -> pl.LazyFrame:
     """One row per model call, over every complete run in the folder, or over one run's own folder.
 
-    A run that was copied counts once. With `partial`, unfinished runs are included,
+    The column `scored` marks the rows that a run's score counts. A run that was copied counts once.
+    With `partial`, unfinished runs are included,
     and a column of that name marks their rows.
     """
     out = Path(results)
@@ -32,6 +33,8 @@ def load_results(results: str | os.PathLike[str] = "results", *, partial: bool =
         alike.setdefault(tuple(pq.read_schema(file).names), []).append(file)
     frames = [(rows, False) for rows in (no_rows(), *map(scan_answers, alike.values()))]
     frames += ((folder.scan(), True) for folder in runs.values() if folder.answers_file not in files)
+    records = [folder.read_record() for folder in runs.values() if folder.record_file.exists()]
+    selecting = [record.run_id for record in records if record.method.selects]
     return pl.concat(
         (rows.with_columns(partial=flag) if partial else rows for rows, flag in frames), how="diagonal"
-    )
+    ).with_columns(scored=pl.col("selected") | ~pl.col("run_id").is_in(selecting))

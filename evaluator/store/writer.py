@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from evaluator.errors import EngineError
 from evaluator.files import atomic_path, sync_file, sync_folder, write_atomically
 from evaluator.hashing import file_sha256, texts_sha256
+from evaluator.scoring.calls import problem_scores
 from evaluator.store import parts
 from evaluator.store.folder import RunFolder
 from evaluator.store.record import RunRecord
@@ -46,10 +47,12 @@ class RunWriter:
             write_atomically(writer.folder.contract_file, contract_toml)
             writer.update()
             writer.folder = RunFolder(writer.folder.path.rename(out / run_id))
-        except OSError as error:
-            raise _cannot_write(out, error) from error
-        finally:
-            shutil.rmtree(out / f".{run_id}", ignore_errors=True)
+        except BaseException as error:
+            for name in (f".{run_id}", run_id):
+                shutil.rmtree(out / name, ignore_errors=True)
+            if isinstance(error, OSError):
+                raise _cannot_write(out, error) from error
+            raise
         return writer
 
     def __enter__(self) -> Self:
@@ -73,27 +76,22 @@ class RunWriter:
         timings = self.record.timings
         timings[name] = round(timings.get(name, 0) + seconds, 3)
 
-    def stored_answers(self) -> dict[str, bool]:
-        """Whether each problem that is already done was answered correctly. Damaged parts are removed."""
+    def stored_scores(self) -> dict[str, float]:
+        """Returns the score of each problem that is already done. Damaged parts are removed."""
         self.folder.parts.mkdir(exist_ok=True)
-        answers: dict[str, bool] = {}
+        scores: dict[str, float] = {}
         for part in parts.list_parts(self.folder.parts):
             if (table := parts.read_part(part, ["row_id", "correct", "selected"])) is None:
                 log.warning("%s is damaged, so its rows are made again.", part)
                 part.unlink()
                 continue
-            if not answers.keys().isdisjoint(
-                table["row_id"].to_pylist()
-            ):  # Two copies of the run were merged.
-                self._keep_only_new(part, answers)
-            answers |= {
-                row["row_id"]: row["correct"]
-                for row in table.to_pylist()
-                if row["selected"] and row["row_id"] not in answers
-            }
-        return answers
+            found = problem_scores(table.to_pylist(), self.record.method)
+            if not scores.keys().isdisjoint(found):  # Two copies of the run were merged.
+                self._keep_only_new(part, scores)
+            scores |= {row_id: score for row_id, score in found.items() if row_id not in scores}
+        return scores
 
-    def _keep_only_new(self, part: Path, done: Mapping[str, bool]) -> None:
+    def _keep_only_new(self, part: Path, done: Mapping[str, float]) -> None:
         table = parts.read_part(part)
         assert table is not None
         if len(new := table.filter([row_id not in done for row_id in table["row_id"].to_pylist()])):

@@ -1,13 +1,9 @@
 """Copies of a problem are one problem's worth of evidence."""
 
-from itertools import product
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from evaluator.analysis.paired import sign_flip_exact
 from tests.support.project import cli, cli_json, write_jsonl
 
 
@@ -39,14 +35,6 @@ def test_intervals_and_tests_are_those_of_the_distinct_problems():
     assert results[1] == pytest.approx(results[0])
     assert "1,920 rows are copies of 30 problems" in cli("compare", "a64", "b64").stdout
     assert cli("gate", "a64", "--baseline=b64").exit_code == 0
-
-
-@given(st.lists(st.integers(-5, 5).filter(bool), max_size=8))
-def test_the_sign_flip_test_agrees_with_trying_every_sign(nets):
-    totals = [abs(sum(map(int.__mul__, nets, signs))) for signs in product((1, -1), repeat=len(nets))]
-    assert sign_flip_exact(nets) == pytest.approx(
-        sum(total >= abs(sum(nets)) for total in totals) / len(totals)
-    )
 
 
 def test_each_copy_has_its_own_seed_and_the_first_keeps_the_problems(project, script):

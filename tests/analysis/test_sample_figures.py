@@ -1,11 +1,9 @@
 import json
-import random
 from statistics import fmean
 
 import pytest
 from scipy import stats
 
-from evaluator.analysis.intervals import clustered_interval, wilson_interval
 from tests.support.paths import real_file
 from tests.support.project import cli, cli_json, write_jsonl
 
@@ -18,27 +16,26 @@ def scored(tmp_path, name, samples):
     return cli_json("score", write_jsonl(tmp_path / f"{name}.jsonl", rows))
 
 
-def test_pass_at_k_is_apart_from_the_selected_answer(tmp_path):
+def test_pass_at_k_and_the_vote_are_means_over_the_samples_taken(tmp_path):
     summary = scored(tmp_path, "a", ["2113145678"])
     assert summary["pass_at_k"]["5"] == pytest.approx(0.916667, abs=1e-6)
-    assert (summary["accuracy"], summary["sample_accuracy"]) == (0, pytest.approx(0.3))
-    assert list(cli_json("report", "a")["vote_at_k"].values()) == [0, 0, *[1] * 8]
+    assert summary["accuracy"] == summary["pass_at_k"]["1"] == 0.3
+    votes = cli_json("report", "a")["vote_at_k"]
+    # Of the 120 triples, 22 hold two or three right answers, and 63 one that ties with two others.
+    assert (votes["1"], votes["3"], votes["10"]) == (0.3, pytest.approx((22 + 63 / 3) / 120), 1)
+    scored(tmp_path, "b", ["8765413112"])
+    assert cli_json("report", "b")["vote_at_k"] == votes
     assert "oracle" in cli("report", "a").stdout
 
 
-def test_copies_of_a_sample_do_not_narrow_the_interval():
-    assert clustered_interval([1.0] * 5 + [0.0] * 15, 320) == pytest.approx(wilson_interval(5, 20))
-
-
-def test_the_clustered_interval_covers_the_truth():
-    chance, covered = random.Random(0), 0
-    for _ in range(1000):
-        rates = [chance.betavariate(0.4, 1.2) for _ in range(30)]
-        low, high = clustered_interval(
-            [fmean(chance.random() < rate for _ in range(8)) for rate in rates], 240
-        )
-        covered += low <= 0.25 <= high
-    assert 930 <= covered <= 975
+def test_a_rescore_to_a_vote_lists_a_changed_problem_once(tmp_path):
+    scored(tmp_path, "a", ["211", "111", "122", "233"])
+    voted = cli_json("rescore", "a", "--set=strategy.kind=majority_vote", "--set=name=voted")
+    assert [(each["row_id"], each["after"]["score"]) for each in voted["changed"]] == [("0", 1), ("2", 0)]
+    assert (
+        "The score rose on 1 problem, and fell on 1."
+        in cli("rescore", "voted", "--set=strategy.kind=single").stdout
+    )
 
 
 def test_compare_pairs_the_means_of_samples(tmp_path):
@@ -47,49 +44,50 @@ def test_compare_pairs_the_means_of_samples(tmp_path):
     scored(tmp_path, "b", after)
     [result] = cli_json("compare", "a", "b")["comparisons"]
     expected = stats.ttest_rel(*([each.count("1") / 4 for each in run] for run in (after, before)))
-    assert result["difference"] == 0
-    assert result["sample_means"] == {
-        "difference": pytest.approx(0.2),
-        "difference_ci95": pytest.approx(list(expected.confidence_interval())),
-        "p_value": pytest.approx(expected.pvalue),
-    }
+    assert (result["difference"], result["p_value"]) == pytest.approx((0.2, expected.pvalue))
+    assert result["difference_ci95"] == pytest.approx(list(expected.confidence_interval()))
+    assert (result["rescued_rows"], result["regressed_rows"], result["both_partly_correct"]) == (
+        ["0", "1", "3"],
+        ["4"],
+        1,
+    )
+    assert {"from": "wrong_answer", "to": "correct_compliant", "problems": 1.25} in result["category_moves"]
 
 
 @pytest.mark.parametrize("kind", ["majority_vote", "best_of_n"])
-def test_a_point_of_the_cost_curve_is_the_run_with_that_many_samples(project, script, kind):
+def test_the_cost_curve_runs_from_the_mean_sample_to_the_run_itself(project, script, kind):
     project.problems([{"id": n, "problem": f"Say {n}", "answer": n % 2} for n in range(40)])
     project.write(generation={"do_sample": True, "samples": 6}, strategy={"kind": kind})
-    curve = cli_json("report", project.summary()["run"])["cost_curve"]
-    for samples in (2, 3, 6):
-        smaller = cli_json("report", project.summary(f"--set=generation.samples={samples}")["run"])
-        assert [curve[samples - 1][key] for key in ("correct", "total_tokens")] == [
-            smaller["correct"],
-            smaller["total_tokens"],
-        ]
-    assert len({point["correct"] for point in curve}) > 1
+    report = cli_json("report", project.summary()["run"])
+    first, *_, last = curve = report["cost_curve"]
+    assert (first["accuracy"], last["correct"]) == (
+        pytest.approx(report["sample_accuracy"]),
+        report["correct"],
+    )
+    assert [point["total_tokens"] for point in curve] == [
+        report["total_tokens"] * k // 6 for k in range(1, 7)
+    ]
+    if kind == "majority_vote":
+        assert [point["accuracy"] for point in curve] == pytest.approx(list(report["vote_at_k"].values()))
 
 
-def test_a_vote_that_wins_outright_can_lose_at_an_equal_budget(project, script):
+def test_a_vote_at_an_equal_budget(project, script):
     project.problems([{"id": n, "problem": f"Say {n}", "answer": 1} for n in range(10, 50)])
-    script.reply = lambda prompt: f"\\boxed{{{int(prompt[-2:] < '30')}}}"
-    greedy = project.summary()
+    script.reply = lambda prompt: "\\boxed{1}"
+    brief = project.summary("--set=name=brief")
+    script.reply = lambda prompt: "Let me see here. \\boxed{1}"
+    wordy = project.summary("--set=name=wordy")
     turns = iter(range(10**6))
     script.draw = lambda prompt, seed: f"\\boxed{{{int((next(turns) ^ 1) % 4 > 0)}}}"
     project.write(generation={"do_sample": True, "samples": 4}, strategy={"kind": "majority_vote"})
     vote = project.summary()
-    [result] = cli_json("compare", greedy["run"], vote["run"], "--html", "page.html")["comparisons"]
+    [result] = cli_json("compare", wordy["run"], vote["run"], "--html", "page.html")["comparisons"]
     equal = result["equal_budget"]
-    assert (result["verdict"], equal["verdict"], result["things_changed"]) == (
-        "better",
-        "worse",
-        ["strategy"],
-    )
-    assert [equal["sides"]["run"][key] for key in ("key", "value", "total_tokens")] == [
-        "samples",
-        1,
-        equal["total_tokens"],
-    ]
-    assert "the baseline wins" in cli("compare", greedy["run"], vote["run"]).stdout
+    assert (result["difference"], equal["verdict"], result["things_changed"]) == (0, "worse", ["strategy"])
+    assert [equal["sides"]["run"][key] for key in ("key", "value", "accuracy")] == ["samples", 2, 0.75]
+    assert "wordy wins" in cli("compare", "wordy", "trial").stdout
+    assert cli_json("compare", brief["run"], vote["run"])["comparisons"][0]["equal_budget"]["sides"] is None
+    assert "no vote fits in it" in cli("compare", "brief", "trial").stdout
 
 
 def test_a_wordy_run_is_cut_to_the_exact_budget(project, script):

@@ -15,7 +15,14 @@ from evaluator.analysis.paired_test import paired_test, sign_flip_p_value, tango
 from evaluator.analysis.scores import Scores
 from evaluator.analysis.subsets import best_of_k, vote_of_k
 from evaluator.scoring.selection import BEST_OF_N, MAJORITY_VOTE, Candidate
-from tests.support.simulated_runs import RATES, false_verdicts, power_beside_t_test, rate_of_coverage, scores
+from tests.support.simulated_runs import (
+    RATES,
+    false_verdicts,
+    jobs_marked_as_changed,
+    power_beside_t_test,
+    rate_of_coverage,
+    scores,
+)
 
 
 def table(rescued, regressed, problems):
@@ -136,6 +143,10 @@ def test_the_interval_covers_the_truth(problems, samples, accuracy, shape):
 def test_a_real_gain_is_found_as_often_as_by_the_t_test(problems, samples, accuracy):
     ours, theirs = power_beside_t_test(problems, samples, accuracy, "skewed", tries=300)
     assert 0.3 < theirs <= ours + 0.03
+
+
+def test_a_job_with_no_real_change_is_seldom_marked():
+    assert jobs_marked_as_changed(30, 8, 0.3, steps=20, tries=150) <= 0.06
 
 
 def test_an_average_of_unlike_benchmarks_keeps_both_promises():

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -52,10 +53,18 @@ def test_cells_tests_and_averages(grid):
     assert [cell["p_value_holm"] for cell in tested] == pytest.approx([3 / 128, 2 / 32, 0.5])
     assert [cell["verdict"] for cell in tested] == ["better", "not_enough_evidence", "not_enough_evidence"]
     assert (found["broken", "hard"]["status"], found["broken", "hard"]["run"]) == ("missing", None)
-    assert [(each["accuracy"], each["columns"]) for each in table["averages"]] == [(0.1, 2), (1, 2), (0, 1)]
+    assert [(each["accuracy"], each["columns"]) for each in table["averages"]] == [
+        (0.1, 2),
+        (1, 2),
+        (None, 1),
+    ]
+    base, tuned, broken = table["averages"]
+    assert base["accuracy_ci95"][0] < 0.1 < base["accuracy_ci95"][1] < tuned["accuracy_ci95"][0]
+    assert (tuned["difference"], tuned["verdict"], broken["verdict"]) == (pytest.approx(0.9), "better", None)
+    assert [key for key, cell in found.items() if cell["best"]] == [("tuned", "easy"), ("tuned", "hard")]
     assert cells(table_runs("m", baseline="tuned"))["base", "easy"]["verdict"] == "worse"
     text = cli("table", "m").stdout
-    assert all(said in text for said in ("100.0% better", "missing", "0.0% (1 of 2)"))
+    assert all(said in text for said in ("*100.0% better", "missing", "lacks a column has no average"))
     assert_refused(cli("table", "m", "--baseline", "best"), "base, tuned, broken")
     assert_refused(cli("report", "m"), "evaluator table m")
 
@@ -72,8 +81,7 @@ def test_samples_are_avg_at_k_unless_something_selects():
     )
     assert sampled["accuracy_ci95"] == pytest.approx(summary["sample_accuracy_ci95"])
     assert (voted["measure"], voted["accuracy"], voted["output_tokens_mean"]) == ("majority_vote", 2 / 3, 46)
-    assert "(avg@4)" in cli("table", "sampled").stdout
-    assert "avg@4, of all samples" in cli("report", "sampled").stdout
+    assert "(avg@4, n = 3)" in cli("table", "sampled").stdout
 
 
 def test_unlike_problems_or_scoring_never_share_a_column():
@@ -199,7 +207,7 @@ def test_the_list_of_runs_names_its_measure():
     imported("sampled", "sums", [[0, 1, 1, 1], [0, 0, 0, 1]])
     cli_json("rescore", "sampled", "--set=strategy.kind=majority_vote")
     listed = cli("runs").stdout
-    assert "avg@4 50.0%, first samples 0/2 = 0.0%" in listed
+    assert "avg@4 4/8 = 50.0%" in listed
     assert "majority_vote 1/2 = 50.0%" in listed
 
 
@@ -213,3 +221,34 @@ def test_the_ranking_counts_tokens_as_the_table_does():
         "sampled": "11",
         "voted": "33",
     }
+
+
+def test_common_counts_the_problems_that_a_columns_runs_share():
+    imported("whole", "sums", [1] * 7 + [0] * 5)
+    imported("part", "sums", [0] * 7)
+    imported("other", "words", [1] * 7)
+    assert len(table_runs("whole", "part", "other")["columns"]) == 3
+    table = cli_json("table", "whole", "part", "other", "--common")
+    whole, part = (cells(table)[row, "sums.jsonl"] for row in ("whole", "part"))
+    assert (whole["accuracy"], whole["problems"], whole["subset"], part["verdict"]) == (1, 7, True, "worse")
+    assert part["p_value"] == cli_json("compare", "whole", "part", "--common")["comparisons"][0]["p_value"]
+    assert table["columns"] == ["sums.jsonl", "words.jsonl"]
+
+
+@pytest.mark.parametrize("form", [[], ["--markdown"], ["--latex"], ["--csv"], ["--json"], ["--html=t.html"]])
+def test_every_form_says_how_its_figures_were_made(project, script, form):
+    project.write(data={"subset": 6}, scoring={"generous": True})
+    project.summary("--set=name=greedy")
+    project.summary("--set=name=warm", "--set=generation.do_sample=true", "--set=generation.temperature=0.6")
+    text = cli("table", "greedy", "warm", *form).stdout
+    if "--html=t.html" in form:
+        text = re.sub(r"<[^>]*>", " ", Path("t.html").read_text("utf-8"))
+    printed = " ".join(re.sub(r"(?m)^%.*", "", text).split())
+    for said in (
+        "subset: 6 problems of 10",
+        "Token limit: 64",
+        "greedy (greedy); temperature 0.6 (warm)",
+        "generous = true, which is lenient",
+        "against greedy, by the paired test",
+    ):
+        assert said in printed

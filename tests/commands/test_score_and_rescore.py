@@ -1,4 +1,5 @@
 import json
+import signal
 from pathlib import Path
 
 import polars as pl
@@ -58,7 +59,7 @@ def test_a_list_of_outputs_is_several_samples():
     )
     assert (summary["problems"], summary["correct"], summary["output_tokens"], summary["input_tokens"]) == (
         1,
-        0,
+        3,
         20,
         30,
     )
@@ -172,3 +173,13 @@ def test_what_a_rescore_refuses():
     (folder / "answers.parquet").write_bytes(b"half")
     assert_refused(cli("rescore", folder), "is damaged")
     assert list(folder.parent.iterdir()) == [folder]
+
+
+@pytest.mark.parametrize("command", [("score", "made.jsonl"), ("rescore", "made")])
+def test_sigterm_leaves_no_unfinished_run(command, monkeypatch):
+    stored = cli_json("score", write_jsonl(Path("made.jsonl"), [{"answer": 1, "output": "1"}]))["run"]
+    monkeypatch.setattr(
+        "evaluator.store.writer.RunWriter.finish", lambda _: signal.raise_signal(signal.SIGTERM)
+    )
+    assert cli(*command).exit_code == 130
+    assert list(Path("results").iterdir()) == [Path(stored)]

@@ -230,7 +230,7 @@ def test_a_comparison_filters_one_named_run(open_page):
     expect(choose(page, run="any run")).to_have_text("1–3 of 3")
 
 
-def test_every_sample_is_shown_with_the_vote_and_pass_at_1_is_explained(open_page):
+def test_every_sample_is_shown_with_the_vote_under_one_score(open_page):
     outputs = [r"\boxed{34}", *[r"\boxed{18}"] * 6, *[r"\boxed{18.0}"] * 5, *["none"] * 4]
     imported("sampled", [{"id": 1, "problem": "Eggs?", "answer": 18, "output": outputs}])
     page = open_page("report", "sampled")
@@ -240,12 +240,8 @@ def test_every_sample_is_shown_with_the_vote_and_pass_at_1_is_explained(open_pag
         "11 of 16 samples are right. The vote: 18 (11 votes, right); 34 (1 vote)."
     )
     expect(page.locator(".call .badge")).to_have_text(["wrong", *["right"] * 11, *["wrong"] * 4])
-    for said in (
-        "of each problem's first sample",
-        "pass@k is the mean of all samples",
-        "has no subjects and no levels",
-    ):
-        expect(page.get_by_text(said)).to_be_visible()
+    expect(page.locator(".lead")).to_contain_text("avg@16 11/16 = 68.75%")
+    expect(page.locator("select[name=outcome] option")).to_have_text(["Any outcome", "partly right"])
     assert "The vote: 18 (11 votes" in cli("show", "sampled", "1").stdout
 
 

@@ -73,7 +73,7 @@ def test_each_method_selects_once_blind_to_the_reference_and_replays_and_resumes
     report = cli_json("report", "trial", "--html", "page.html")
     assert report["total_tokens"] == rows["input_tokens"].sum() + rows["output_tokens"].sum()
     assert cli_json("rescore", "trial")["changed"] == []
-    assert cli("show", "trial", "1").stdout.count("(selected)") == 1
+    assert cli("show", "trial", "1").stdout.count("(selected)") == (method != "single")
 
     project.problems([{"id": n, "problem": f"Say {n}", "answer": (n + 1) % 3} for n in range(10)])
     draw, script.draw = script.draw, lambda prompt, seed: 1 / 0 if "Say 5" in prompt else draw(prompt, seed)

@@ -26,10 +26,10 @@ def test_every_command_that_gives_a_figure_notices_a_flipped_byte(project, scrip
     for command in (
         *((*each, run) for each in commands),
         ("show", run, 1),
-        ("run", "--reuse", project.contract),
     ):
         assert_refused(cli(*command), "answers.parquet is damaged")
     assert [each["status"] for each in cli_json("runs")] == ["complete", "unreadable"]
+    assert sound.samefile(cli_json("run", "--reuse", project.contract)["run"])
     with pytest.raises(InputError, match="is damaged"):
         load_results()
 

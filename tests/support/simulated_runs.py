@@ -75,3 +75,13 @@ def power_beside_t_test(problems, samples, accuracy, shape, tries):
             and stats.ttest_rel(after, before, alternative="greater").pvalue < 0.025
         )
     return ours / tries, theirs / tries
+
+
+def jobs_marked_as_changed(problems, samples, accuracy, steps, tries):
+    """A job's model never changes, and each step is tested against step 0 as the callback does."""
+    random, marked = np.random.default_rng(0), 0
+    for _ in range(tries):
+        rates = RATES["skewed"](random, accuracy, problems)
+        start, *later = (scores(random.binomial(samples, rates), samples) for _ in range(steps + 1))
+        marked += any(paired_test(start, run, looks=steps).p_value_holm < 0.05 for run in later)
+    return marked / tries

@@ -2,17 +2,20 @@
 
 import json
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from evaluator.commands.nightly.steps import StepFailed
+from evaluator.analysis.gate import GateResult
+from evaluator.analysis.summary import Summary
 from evaluator.errors import InputError
 from evaluator.files import write_atomically
+from evaluator.report.series import Point
 from evaluator.store.folder import RunFolder
-from evaluator.store.lookup import find_run, find_runs
+from evaluator.store.index import RunIndex
 
 STAMP = "%Y%m%dT%H%M%SZ"
 
@@ -22,16 +25,23 @@ log = logging.getLogger(__name__)
 @dataclass
 class Outcome:
     contract: str
-    summary: dict[str, Any] | None = None
-    gate: dict[str, Any] | None = None
+    summary: Summary | None = None
+    gate: GateResult | None = None
     failures: list[str] = field(default_factory=list)
     is_first: bool = False
+    comparison_page: Path | None = None
 
     @property
     def result(self) -> str:
         return (
             "FAILED" if self.failures else "no baseline: recorded as the first" if self.is_first else "passed"
         )
+
+
+class PastNight(NamedTuple):
+    when: datetime
+    result: str
+    point: Point | None
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,7 @@ class History:
         if not file.exists():
             return None
         if not (words := file.read_text().split()) or not (self.runs / words[-1] / "run.json").exists():
-            raise StepFailed(f"the baseline that {file} names is gone. Restore it, or accept another.")
+            raise InputError(f"the baseline that {file} names is gone. Restore it, or accept another.")
         return self.runs / words[-1]
 
     def accept(self, contract: str, run: Path) -> None:
@@ -60,13 +70,20 @@ class History:
         earlier = file.read_text() if file.exists() else ""
         write_atomically(file, f"{earlier}{datetime.now(UTC):{STAMP}} {run.name}\n")
 
-    def nights(self) -> list[tuple[datetime, Outcome]]:
-        found = []
+    def nights(self) -> dict[str, list[PastNight]]:
+        """Returns each contract's nights, oldest first."""
+        found = defaultdict(list)
         for file in sorted(self.folder.glob("nights/*/night.json")):
             try:
                 when = datetime.strptime(file.parent.name, STAMP)
-                found += [(when, Outcome(**outcome)) for outcome in json.loads(file.read_bytes())]
-            except (ValueError, TypeError):
+                for each in json.loads(file.read_bytes()):
+                    result = Outcome(
+                        each["contract"], failures=each["failures"], is_first=each["is_first"]
+                    ).result
+                    found[each["contract"]].append(
+                        PastNight(when, result, each["summary"] and Point.of(each["summary"]))
+                    )
+            except (ValueError, TypeError, KeyError):
                 log.warning("%s is damaged, so the trend leaves it out.", file)
         return found
 
@@ -74,10 +91,12 @@ class History:
 def accept_runs(names: Sequence[str], kept: History) -> dict[str, Path]:
     """Makes each run, or the newest of a contract or of each cell of a sweep, its contract's baseline."""
     folders: list[RunFolder] = []
+    index = RunIndex(kept.runs)
     for given in names:
-        cells = [folder.read_record().contract for folder in find_runs([given], kept.runs)]
-        is_sweep = all(cell.startswith(f"{given}.") for cell in cells)
-        folders += (find_run(name, kept.runs, latest=True) for name in (cells if is_sweep else [given]))
+        cells = [slot.entry for slot in index.cells(given)] or [index.find(given, latest=True)]
+        if None in cells:
+            raise InputError(f"a cell of {given} has no run from its last night. Accept the others by name.")
+        folders += (entry.folder for entry in cells if entry)
     for folder in folders:
         if not folder.is_complete:
             raise InputError(f"{folder.path} is not complete. Give the folder of a run that is.")

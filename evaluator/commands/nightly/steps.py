@@ -1,56 +1,42 @@
-"""A step of the nightly job. Each is a process of its own, so that a crash ends only that step."""
+"""The time limit on a step of the nightly job."""
 
-import json
-import logging
-import subprocess
-import sys
-import tempfile
+import _thread
+import signal
 import threading
-from collections.abc import Mapping, Sequence
-from time import monotonic
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-log = logging.getLogger(__name__)
-
-
-class StepFailed(Exception):
-    pass
+from evaluator.errors import EngineError, EvaluatorError, first_line
 
 
-def flags(options: Mapping[str, Any], names: Sequence[str]) -> list[str]:
-    words = []
-    for name in names:
-        flag, given = f"--{name.replace('_', '-')}", options[name]
-        if isinstance(given, bool):
-            words += [flag] * given
-        elif given is not None:
-            words += (f"{flag}={value}" for value in (given if isinstance(given, tuple) else [given]))
-    return words
+@contextmanager
+def step(name: str, minutes: float) -> Iterator[None]:
+    """Turns an overrun, and any failure, into an `EngineError` that names the step.
 
+    An overrun interrupts the step as SIGTERM does, which also ends its worker process.
+    """
+    is_late = threading.Event()
 
-def run_step(minutes: float, command: str, *arguments: object) -> Any:
-    """Returns the command's JSON, also where it is a check that said no."""
-    started = monotonic()
-    words = [sys.executable, "-m", "evaluator", command, *map(str, arguments), "--json"]
-    with (
-        tempfile.TemporaryFile() as output,
-        subprocess.Popen(words, stdout=output, stderr=subprocess.PIPE) as process,
-    ):
-        assert process.stderr is not None
-        last, limit = "", threading.Timer(60 * minutes, process.kill)
-        limit.daemon = True
-        limit.start()
-        for line in process.stderr:
-            last = line.decode(errors="replace").rstrip() or last
-            log.info("%s", last)
-        status = process.wait()
-        limit.cancel()
-        output.seek(0)
-        document = output.read()
-    if status and monotonic() - started >= 60 * minutes:
-        raise StepFailed(
-            f"{command} was stopped after {minutes:g} minutes. If that is too few, raise --step-minutes."
+    def interrupt() -> None:
+        is_late.set()
+        _thread.interrupt_main(signal.SIGTERM)
+
+    timer = threading.Timer(60 * minutes, interrupt)
+    try:
+        try:
+            timer.start()
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+    except KeyboardInterrupt:
+        if not is_late.is_set():
+            raise
+        raise EngineError(
+            f"{name} was stopped after {minutes:g} minutes. To allow more, raise --step-minutes."
+        ) from None
+    except Exception as error:
+        cause = (
+            error if isinstance(error, EvaluatorError) else f"{type(error).__name__}: {first_line(error)}."
         )
-    if status not in (0, 1) or not document:
-        raise StepFailed(f"{command} ended with status {status}: {last}")
-    return json.loads(document)
+        raise EngineError(f"{name} failed: {cause}") from error

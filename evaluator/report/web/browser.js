@@ -29,11 +29,12 @@ function addFilter(name, valuesOf) {
 }
 
 function outcomes({ answers }, side) {
-  const [was, now] = [answers[0], answers[side]].map((answer) => chosenOf(answer).correct);
-  if (!isComparison) return [now ? "right" : "wrong"];
-  const names = was ? ["regressed", "both right"] : ["both wrong", "rescued"];
+  const level = ({ score }) => (score === 1 ? "right" : score ? "partly right" : "wrong");
+  if (!isComparison) return [level(answers[0])];
+  const was = answers[0].score;
   // The baseline has no outcome of its own, so it takes those of the other runs.
-  return (side ? [answers[side]] : answers.slice(1).filter(Boolean)).map((answer) => names[Number(chosenOf(answer).correct)]);
+  const others = side ? [answers[side]] : answers.slice(1).filter(Boolean);
+  return others.map((answer) => (answer.score > was ? "rescued" : answer.score < was ? "regressed" : `both ${level(answer)}`));
 }
 
 function spread({ answers }, side) {
@@ -100,12 +101,12 @@ function restore() {
   draw();
 }
 
-const ofChosen = (key) => (problem, side) => [chosenOf(problem.answers[side])[key]];
+const ofScored = (key) => (problem, side) => problem.answers[side].calls.filter((call) => call.scored).flatMap((call) => call[key]);
 if (isComparison) addSelect("run", [...data.runs, EITHER].map((name) => [`Filter on ${name}`, name]));
 addFilter("outcome", outcomes);
 addFilter("samples", spread);
-for (const key of ["category", "extraction", "format"]) addFilter(key, ofChosen(key));
-addFilter("diagnostic", (problem, side) => chosenOf(problem.answers[side]).signs.map((sign) => data.diagnostics[sign]));
+for (const key of ["category", "extraction", "format"]) addFilter(key, ofScored(key));
+addFilter("diagnostic", (problem, side) => ofScored("signs")(problem, side).map((sign) => data.diagnostics[sign]));
 for (const key of ["subject", "level"]) addFilter(key, (problem) => [problem[key]]);
 byId("search").oninput = () => change("search", byId("search").value, view.has("search") ? "replaceState" : "pushState");
 addEventListener("popstate", restore);

@@ -3,11 +3,12 @@
 import re
 import warnings
 from base64 import b64encode
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from io import BytesIO
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -15,9 +16,16 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from evaluator.analysis.tables import per_answer
+from evaluator.analysis.breakdowns import Group, Lengths
+from evaluator.analysis.comparison import Side
+from evaluator.analysis.report import Report
+from evaluator.analysis.scores import Interval
+from evaluator.analysis.summary import Summary
+from evaluator.analysis.table import Table
 from evaluator.errors import shorten
 from evaluator.report.document import one_line
+from evaluator.report.layout import amount
+from evaluator.report.series import Point
 
 _RIGHT, _WRONG = "#0072b2", "#e69f00"
 _STYLE: Any = {
@@ -32,17 +40,23 @@ _STYLE: Any = {
 }
 _MOST_SUBJECTS = 20
 
-Sides = Sequence[tuple[str, Mapping[str, Any]]]  # each run's name and figures
+Lines = Mapping[str, Sequence[tuple[Any, Point]]]  # by name: each step or date, and its figures
 
 
-Lines = Mapping[str, Sequence[tuple[Any, Mapping[str, Any]]]]  # by name: each step or date, and its summary
+class Drawn(NamedTuple):
+    """A run to draw. It keeps its colour in a chart that leaves another run out. A run that is alone has no name."""
+
+    name: str | None
+    colour: str
+    summary: Summary
+    figures: Report | Side
 
 
 @dataclass(frozen=True)
 class Measure:
-    of: Callable[[Mapping[str, Any]], float | None]
+    of: Callable[[Point], float | None]
     is_share: bool = False
-    interval: str | None = None
+    has_interval: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,25 +70,21 @@ class Chart:
 
 
 def draw_charts(
-    sides: Sides, lengths: Mapping[str, Any], grids: Mapping[str, Sequence[Mapping[str, Any]]]
+    runs: Mapping[str, Report | Side],
+    lengths: Mapping[str, Lengths | None],
+    grids: Mapping[str, Sequence[Group]],
 ) -> list[Chart]:
     """`lengths` and `grids` hold, by title, a length distribution and a table by subject and level."""
-    # A run keeps its colour, also in a chart that leaves another out.
-    sides = [
-        (name, {**side, "colour": f"C{index}", "is_alone": len(sides) == 1})
-        for index, (name, side) in enumerate(sides)
+    drawn = [
+        Drawn(name if len(runs) > 1 else None, f"C{index}", figures.summary, figures)
+        for index, (name, figures) in enumerate(runs.items())
     ]
-    with_curves = [(name, side) for name, side in sides if side["budget_curve"]]
-    with_costs = [(name, side) for name, side in sides if side["total_tokens"] is not None]
+    votes = next((each for each in runs.values() if isinstance(each, Report) and each.vote_at_k), None)
     drawings: list[tuple[str, Callable[[Any, Any], None], Any]] = [
-        ("Error categories", _categories, sides),
-        ("Accuracy against token budget", _budget, with_curves),
-        ("Accuracy against cost", _cost, with_costs),
-        (
-            "Accuracy against the number of samples",
-            _samples,
-            [each for each in sides if each[1].get("vote_at_k")],
-        ),
+        ("Error categories", _categories, drawn),
+        ("Accuracy against token budget", _budget, [run for run in drawn if run.figures.budget_curve]),
+        ("Accuracy against cost", _cost, [run for run in drawn if run.summary.total_tokens is not None]),
+        ("Accuracy against the number of samples", _samples, votes),
         *((title, _histogram, each) for title, each in lengths.items()),
         *((title, _grid, cells) for title, cells in grids.items() if len(cells) > 1),
     ]
@@ -85,39 +95,39 @@ def series_charts(across: str, lines: Lines, measures: Mapping[str, Measure]) ->
     return [_chart(title, _series, (across, lines, measure)) for title, measure in measures.items()]
 
 
-def cost_charts(table: Mapping[str, Any]) -> list[Chart]:
-    """Draws accuracy against cost for the average of a table's whole rows, and for each of its columns."""
-    whole = [each for each in table["averages"] if each["columns"] == len(table["columns"]) > 1]
-    groups = {"the average": whole} | {
-        column: [cell for cell in table["cells"] if cell["column"] == column] for column in table["columns"]
-    }
-    known = {
-        name: [cell for cell in cells if cell["output_tokens_mean"] is not None]
-        for name, cells in groups.items()
-    }
+def cost_charts(table: Table) -> list[Chart]:
+    """Draws accuracy against cost for the average of a table's rows, and for each of its columns."""
+    groups: dict[str, list[tuple[str, float, float, Interval]]] = defaultdict(list)
+    for each in table.averages if len(table.columns) > 1 else ():
+        if each.accuracy is not None and each.accuracy_ci95 and each.output_tokens_mean is not None:
+            groups["the average"].append(
+                (each.row, each.output_tokens_mean, each.accuracy, each.accuracy_ci95)
+            )
+    for cell in table.cells:
+        if cell.score and cell.output_tokens_mean is not None:
+            groups[cell.column].append(
+                (cell.row, cell.output_tokens_mean, cell.score.accuracy, cell.score.accuracy_ci95)
+            )
     return [
-        _chart(f"Accuracy against cost: {name}", _points, (table["rows"], cells))
-        for name, cells in known.items()
-        if cells
+        _chart(f"Accuracy against cost: {name}", _points, (table.rows, cells))
+        for name, cells in groups.items()
     ]
 
 
-def _points(axes: Any, figure: tuple[Sequence[str], Sequence[Mapping[str, Any]]]) -> None:
+def _points(axes: Any, figure: tuple[Sequence[str], Sequence[tuple[str, float, float, Interval]]]) -> None:
     rows, cells = figure
     points = []
-    for cell in cells:
-        place, colour = (cell["output_tokens_mean"], cell["accuracy"]), f"C{rows.index(cell['row'])}"
+    for row, tokens, accuracy, ends in cells:
         # There are ten colours, so each ten rows take another marker.
-        marker = "os^Dv"[rows.index(cell["row"]) // 10 % 5]
-        points += axes.plot(*place, marker, color=colour, clip_on=False)
-        if ends := cell.get("accuracy_ci95"):
-            axes.vlines(place[0], *ends, color=colour, alpha=0.5)
+        colour, marker = f"C{rows.index(row)}", "os^Dv"[rows.index(row) // 10 % 5]
+        points += axes.plot(tokens, accuracy, marker, color=colour, clip_on=False)
+        axes.vlines(tokens, *ends, color=colour, alpha=0.5)
     # Names beside the points would cover each other wherever two rows are close.
-    names = [shorten(one_line(cell["row"]), 40) for cell in cells]
+    names = [shorten(one_line(row), 40) for row, *_ in cells]
     axes.figure.set_figheight(3 + 0.16 * len(cells) / 2)
     axes.figure.legend(points, names, loc="outside lower center", ncols=2, fontsize=7.5)
     axes.set(xlabel="mean output tokens", ylabel="accuracy", ylim=(0, None))
-    axes.set_xlim(0, 1.05 * max(1, *(cell["output_tokens_mean"] for cell in cells)))
+    axes.set_xlim(0, 1.05 * max(1, *(tokens for _, tokens, *_ in cells)))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
@@ -132,64 +142,49 @@ def _chart(title: str, draw: Callable[[Any, Any], None], figures: Any) -> Chart:
     return Chart(title, "data:image/svg+xml;base64," + b64encode(image.getvalue()).decode())
 
 
-def _categories(axes: Any, sides: Sides) -> None:
-    names, height = list(sides[0][1]["error_categories"]), 0.8 / len(sides)
-    for index, (name, side) in enumerate(sides):
-        places = [row + index * height for row in range(len(names))]
+def _categories(axes: Any, runs: Sequence[Drawn]) -> None:
+    names, height = list(runs[0].summary.error_categories), 0.8 / len(runs)
+    for index, run in enumerate(runs):
+        counts = list(run.summary.error_categories.values())
+        places, shares = np.arange(len(names)) + index * height, np.array(counts) / run.summary.score.scored
         axes.bar_label(
-            axes.barh(places, list(side["error_categories"].values()), height, label=name), padding=2
+            axes.barh(places, shares, height, label=run.name), [f"{n:,}" for n in counts], padding=2
         )
     axes.set_yticks([row + 0.4 - height / 2 for row in range(len(names))], names)
     axes.invert_yaxis()
-    axes.margins(x=0.1)
-    axes.set_xlabel("problems")
-    _legend(axes, sides)
+    axes.margins(x=0.15)
+    axes.set_xlabel("share of the answers")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    _legend(axes, runs)
 
 
-def _budget(axes: Any, sides: Sides) -> None:
-    for name, side in sides:
-        curve = side["budget_curve"]
-        budgets = [point["budget"] for point in curve]
-        axes.plot(budgets, [point["accuracy"] for point in curve], "o-", color=side["colour"], label=name)
-        axes.fill_between(
-            budgets,
-            *zip(*(point["accuracy_ci95"] for point in curve), strict=True),
-            color=side["colour"],
-            alpha=0.15,
-            linewidth=0,
-        )
+def _budget(axes: Any, runs: Sequence[Drawn]) -> None:
+    for run in runs:
+        curve = run.figures.budget_curve or []
+        budgets, ends = [point.budget for point in curve], [point.score.accuracy_ci95 for point in curve]
+        axes.plot(budgets, [point.score.accuracy for point in curve], "o-", color=run.colour, label=run.name)
+        axes.fill_between(budgets, *zip(*ends, strict=True), color=run.colour, alpha=0.15, linewidth=0)
         axes.set_xscale("log", base=2)
         axes.set_xticks(budgets, map(str, budgets))
-    _accuracy_axis(axes, "most output tokens allowed", sides)
+    _accuracy_axis(axes, "most output tokens allowed", runs)
 
 
-def _cost(axes: Any, sides: Sides) -> None:
-    for name, side in sides:
-        accuracy, (low, high) = side["accuracy"], side["accuracy_ci95"]
-        errors = [[accuracy - low], [high - accuracy]]
-        axes.errorbar(
-            per_answer(side, "total_tokens"),
-            accuracy,
-            errors,
-            fmt="o",
-            capsize=3,
-            color=side["colour"],
-            label=name,
-        )
-        if curve := side["cost_curve"]:  # the same run, with less
-            costs = [each["total_tokens"] / side["problems"] for each in curve]
-            axes.plot(costs, [each["accuracy"] for each in curve], ".:", color=side["colour"])
+def _cost(axes: Any, runs: Sequence[Drawn]) -> None:
+    for name, colour, summary, figures in runs:
+        accuracy, (low, high) = summary.score.accuracy, summary.score.accuracy_ci95
+        cost, errors = summary.per_answer(summary.total_tokens), [[accuracy - low], [high - accuracy]]
+        axes.errorbar(cost, accuracy, errors, fmt="o", capsize=3, color=colour, label=name)
+        if curve := figures.cost_curve:  # the same run, with less
+            costs = [(point.total_tokens or 0) / summary.score.problems for point in curve]
+            axes.plot(costs, [point.score.accuracy for point in curve], ".:", color=colour)
     axes.set_xlim(left=0)
-    _accuracy_axis(axes, "input and output tokens for each answer", sides)
+    _accuracy_axis(axes, "input and output tokens for each answer", runs)
 
 
-def _samples(axes: Any, sides: Sides) -> None:
-    for _, side in sides:
-        for key, label, style in (
-            ("vote_at_k", "vote of the first k", "o-"),
-            ("pass_at_k", "pass@k (oracle)", ".:"),
-        ):
-            axes.plot(list(map(int, side[key])), list(side[key].values()), style, label=label)
+def _samples(axes: Any, report: Report) -> None:
+    curves = (report.vote_at_k, "vote of k", "o-"), (report.summary.pass_at_k, "pass@k (oracle)", ".:")
+    for curve, label, style in curves:
+        axes.plot(*zip(*(curve or {}).items(), strict=True), style, label=label)
     axes.set(xlabel="k", ylabel="accuracy", ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -199,11 +194,11 @@ def _samples(axes: Any, sides: Sides) -> None:
 def _series(axes: Any, figure: tuple[str, Lines, Measure]) -> None:
     across, lines, measure = figure
     for name, points in lines.items():
-        places, values = [place for place, _ in points], [measure.of(summary) for _, summary in points]
-        axes.plot(places, values, marker="o", label=name)
-        if measure.interval:
+        places = [place for place, _ in points]
+        axes.plot(places, [measure.of(point) for _, point in points], marker="o", label=name)
+        if measure.has_interval:
             axes.fill_between(
-                places, *zip(*(each[measure.interval] for _, each in points), strict=True), alpha=0.15
+                places, *zip(*(point.accuracy_ci95 for _, point in points), strict=True), alpha=0.15
             )
     axes.set(xlabel=across, ylim=(0, None))
     if measure.is_share:
@@ -212,41 +207,43 @@ def _series(axes: Any, figure: tuple[str, Lines, Measure]) -> None:
         axes.legend()
 
 
-def _accuracy_axis(axes: Any, label: str, sides: Sides) -> None:
-    axes.set(xlabel=label, ylabel="accuracy, with Wilson 95%", ylim=(0, None))
+def _accuracy_axis(axes: Any, label: str, runs: Sequence[Drawn]) -> None:
+    axes.set(xlabel=label, ylabel="accuracy, with its 95% interval", ylim=(0, None))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    _legend(axes, sides)
+    _legend(axes, runs)
 
 
-def _legend(axes: Any, sides: Sides) -> None:
-    if not sides[0][1]["is_alone"]:
+def _legend(axes: Any, runs: Sequence[Drawn]) -> None:
+    if runs[0].name:
         axes.legend()
 
 
-def _histogram(axes: Any, lengths: Mapping[str, Any]) -> None:
-    ends, right, wrong = ([each[key] for each in lengths["histogram"]] for key in ("up_to", "right", "wrong"))
+def _histogram(axes: Any, lengths: Lengths) -> None:
+    ends, right, wrong = zip(*map(astuple, lengths.histogram), strict=True)
     style = {"width": -ends[0], "align": "edge", "edgecolor": "white"}
     axes.bar(ends, right, color=_RIGHT, label="right", **style)
     axes.bar(ends, wrong, bottom=right, color=_WRONG, label="wrong", **style)
-    axes.set(xlabel="tokens", ylabel="problems", xticks=[0, *ends])
+    axes.set(xlabel="tokens", ylabel="answers", xticks=[0, *ends])
     axes.legend()
 
 
-def _grid(axes: Any, cells: Sequence[Mapping[str, Any]]) -> None:
-    subjects = list(dict.fromkeys(cell["subject"] for cell in cells))[:_MOST_SUBJECTS]
-    levels = sorted({cell["level"] for cell in cells}, key=lambda level: (level is None, level or 0))[
-        :_MOST_SUBJECTS
-    ]
-    tallies: dict[tuple[int, int], tuple[int, int]] = {}
+def _grid(axes: Any, cells: Sequence[Group]) -> None:
+    subjects = list(dict.fromkeys(cell.labels["subject"] for cell in cells))[:_MOST_SUBJECTS]
+    levels = sorted({cell.labels["level"] for cell in cells}, key=lambda level: (level is None, level or 0))
+    levels = levels[:_MOST_SUBJECTS]
+    tallies: dict[tuple[int, int], tuple[float, int]] = {}
     for cell in cells:
-        for place in product(_places(cell["subject"], subjects), _places(cell["level"], levels)):
+        for place in product(
+            _places(cell.labels["subject"], subjects), _places(cell.labels["level"], levels)
+        ):
             right, count = tallies.get(place, (0, 0))
-            tallies[place] = right + cell["correct"], count + cell["problems"]
+            tallies[place] = right + cell.score.accuracy * cell.score.problems, count + cell.score.problems
     shades = np.full((len(subjects) + 1, len(levels) + 1), np.nan)
     for (row, column), (right, count) in tallies.items():
         shades[row, column] = right / count
         weight = "bold" if row == len(subjects) or column == len(levels) else "normal"
-        axes.text(column, row, f"{right}/{count}", ha="center", va="center", fontsize=7.5, fontweight=weight)
+        text = f"{amount(round(right, 1))}/{count}"
+        axes.text(column, row, text, ha="center", va="center", fontsize=7.5, fontweight=weight)
     # None right is a colour of its own, and only a cell with no problems is white.
     colours = LinearSegmentedColormap.from_list("accuracy", ["#f3c46b", "#e6e8ec", "#7db8dd"])
     edges = (np.arange(size + 1) - 0.5 for size in shades.shape[::-1])

@@ -4,22 +4,26 @@ import hashlib
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from operator import itemgetter
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from evaluator.analysis import tables
-from evaluator.analysis.comparison import RunPair
+from evaluator.analysis import breakdowns
+from evaluator.analysis.breakdowns import Group
+from evaluator.analysis.comparison import Comparisons
+from evaluator.analysis.json_form import as_json
+from evaluator.analysis.pairing import RunPair
+from evaluator.analysis.report import Report
+from evaluator.analysis.steps import Step
 from evaluator.analysis.stored_run import StoredRun
-from evaluator.report.comparison_blocks import comparison_blocks, names_of, verdict_sentence
+from evaluator.analysis.table import Table
+from evaluator.report.comparison_blocks import comparison_blocks, run_names
 from evaluator.report.document import Block, as_markdown, one_line
 from evaluator.report.latex import block_as_latex
 from evaluator.report.run_blocks import accuracy_block, detail_blocks, summary_block
-from evaluator.report.series import by_contract, step_blocks, strict_share
-from evaluator.report.summary import accuracy_label
+from evaluator.report.series import Point, step_blocks
+from evaluator.report.summary import headline
 from evaluator.report.table import table_block
 from evaluator.report.web.charts import Chart, Lines, Measure, cost_charts, draw_charts, series_charts
 from evaluator.report.web.problems import browser_data
@@ -27,28 +31,22 @@ from evaluator.report.web.problems import browser_data
 _HERE = Path(__file__).parent
 _MOST_GROUPS = 40
 _SHARES = {
-    "Accuracy": Measure(itemgetter("accuracy"), is_share=True, interval="accuracy_ci95"),
-    "Strict format": Measure(strict_share, is_share=True),
+    "Accuracy": Measure(lambda point: point.accuracy, is_share=True, has_interval=True),
+    "Strict format": Measure(lambda point: point.strict_format, is_share=True),
 }
 
 
-def report_page(run: StoredRun, report: dict[str, Any]) -> str:
-    name, charts = report["contract"], []
-    if report["problems"]:
-        lengths = {f"{kind.capitalize()} length": report["lengths"][kind] for kind in ("output", "input")}
-        charts = draw_charts([(name, report)], lengths, {"Right answers by subject and level": _grid(run)})
+def report_page(run: StoredRun, report: Report) -> str:
+    name, score, lead, charts = report.summary.name, report.summary.score, [], []
+    if score.problems:
+        lengths = {f"{kind.capitalize()} length": report.lengths[kind] for kind in ("output", "input")}
+        charts = draw_charts({name: report}, lengths, {"Right answers by subject and level": _grid(run)})
+        lead = [f"{score.measure} {headline(score)}"]
     summary = summary_block(report)
-    lead = [
-        f"{label} {value}"
-        for label, value in summary.rows
-        if label.startswith("avg@") or label == accuracy_label(report)
-    ]
-    if len(lead) > 1:
-        lead[1] += ", of each problem's first sample"
     # The page has the histograms as charts.
     details = [
         block
-        for block in detail_blocks(report | {"by": None})
+        for block in detail_blocks(replace(report, by=None))
         if block.title not in ("Input length", "Output length")
     ]
     return _render(summary.title, lead, [summary, *_totals(run), *details], charts, [(name, run)])
@@ -57,11 +55,11 @@ def report_page(run: StoredRun, report: dict[str, Any]) -> str:
 def _totals(run: StoredRun, suffix: str = "") -> list[Block]:
     blocks, lacking = [], []
     for key in ("subject", "level"):
-        groups = tables.accuracy_by(run.selected, [key])
-        if any(group[key] is not None for group in groups):
-            weakest_first = sorted(groups, key=itemgetter("accuracy"))[:_MOST_GROUPS]
+        groups = breakdowns.accuracy_by(run, [key])
+        if any(group.labels[key] is not None for group in groups):
+            weakest_first = sorted(groups, key=lambda group: group.score.accuracy)[:_MOST_GROUPS]
             more = [f"These are the weakest of {len(groups):,}."] if len(groups) > _MOST_GROUPS else []
-            block = accuracy_block(weakest_first if key == "subject" or more else groups)
+            block = accuracy_block(weakest_first if key == "subject" or more else groups, run.scores.measure)
             blocks.append(replace(block, title=block.title + suffix, notes=more))
         else:
             lacking.append(key)
@@ -69,62 +67,49 @@ def _totals(run: StoredRun, suffix: str = "") -> list[Block]:
     return blocks + ([Block(f"By {' and '.join(lacking)}{suffix}", notes=[said])] if lacking else [])
 
 
-def comparison_page(pairs: Sequence[RunPair], result: Mapping[str, Any]) -> str:
-    comparisons = result["comparisons"]
-    names = [names_of(comparisons[0])[0], *(names_of(comparison)[1] for comparison in comparisons)]
-    if len(set(names)) < len(names):
-        names = [pairs[0].baseline.folder.path.name, *(pair.run.folder.path.name for pair in pairs)]
+def comparison_page(pairs: Sequence[RunPair], result: Comparisons) -> str:
+    names = run_names(result)
     runs = list(zip(names, [pairs[0].baseline, *(pair.run for pair in pairs)], strict=True))
-    figures = [
-        comparisons[0]["sides"]["baseline"],
-        *(comparison["sides"]["run"] for comparison in comparisons),
-    ]
+    sides = [result.comparisons[0].sides["baseline"], *(each.sides["run"] for each in result.comparisons)]
     charts = draw_charts(
-        list(zip(names, figures, strict=True)),
-        {f"Output length of {name}": tables.lengths(run.selected, "output_tokens") for name, run in runs},
+        dict(zip(names, sides, strict=True)),
+        {f"Output length of {name}": breakdowns.lengths(run, "output_tokens") for name, run in runs},
         {f"Right answers of {name}": _grid(run) for name, run in runs},
     )
-    blocks = [block for block in comparison_blocks(result, list_rows=False) if block.title != "Verdict"]
+    blocks = comparison_blocks(result)
+    verdicts = [block.notes[0] for block in blocks if block.title == "Verdict"]
+    blocks = [block for block in blocks if block.title != "Verdict"]
     blocks += (block for name, run in runs for block in _totals(run, f" ({name})"))
-    return _render(
-        f"{', '.join(names[1:])} against {names[0]}",
-        list(map(verdict_sentence, comparisons)),
-        blocks,
-        charts,
-        runs,
-    )
+    return _render(f"{', '.join(names[1:])} against {names[0]}", verdicts, blocks, charts, runs)
 
 
-def table_page(table: Mapping[str, Any]) -> str:
+def table_page(table: Table) -> str:
     return _render("Table", [], [table_block(table)], cost_charts(table), [], tables_first=True)
 
 
-def steps_page(summaries: Sequence[Mapping[str, Any]]) -> str:
+def steps_page(series: Mapping[str, Sequence[Step]]) -> str:
     lines = {
-        name: [(s["checkpoint_step"], s) for s in steps] for name, steps in by_contract(summaries).items()
+        name: [(step.summary.checkpoint_step, Point.of(as_json(step.summary))) for step in steps]
+        for name, steps in series.items()
     }
-    charts = series_charts(
-        "step", lines, _SHARES | {"Mean output length": Measure(itemgetter("output_tokens_mean"))}
+    measures = _SHARES | {"Mean output length": Measure(lambda point: point.output_tokens_mean)}
+    return _render(
+        f"{', '.join(lines)} by step", [], step_blocks(series), series_charts("step", lines, measures), []
     )
-    return _render(f"{', '.join(lines)} by step", [], step_blocks(summaries), charts, [])
 
 
 def trend_page(lines: Lines, blocks: Sequence[Block]) -> str:
-    costs = {
-        "Total tokens": Measure(lambda summary: tables.cost(summary)["total_tokens"]),
-        "Output tokens a second": Measure(itemgetter("output_tokens_per_second")),
+    measures = _SHARES | {
+        "Total tokens": Measure(lambda point: point.total_tokens),
+        "Output tokens a second": Measure(lambda point: point.output_tokens_per_second),
     }
     return _render(
-        "Night by night",
-        [],
-        blocks,
-        series_charts("night (UTC)", lines, _SHARES | costs) if lines else [],
-        [],
+        "Night by night", [], blocks, series_charts("night (UTC)", lines, measures) if lines else [], []
     )
 
 
-def _grid(run: StoredRun) -> list[dict[str, Any]]:
-    return tables.accuracy_by(run.selected, ["subject", "level"])
+def _grid(run: StoredRun) -> list[Group]:
+    return breakdowns.accuracy_by(run, ["subject", "level"])
 
 
 def _render(

@@ -12,11 +12,12 @@ from evaluator.analysis.stored_run import StoredRun
 from evaluator.report.explanation import call_name, thought_label, verdict_sentence, vote_sentence
 from evaluator.scoring.extraction import extract
 from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.selection import BEST_OF_N, MAJORITY_VOTE, Method
 
 _MOST_PROBLEMS = 20_000
 _MOST_CALLS = 60_000
 _MOST_CHARACTERS = 24_000_000
-_METHODS = {"majority_vote": "vote", "best_of_n": "best"}
+_METHODS = {MAJORITY_VOTE: "vote", BEST_OF_N: "best"}
 _READ = [
     *COLUMNS,
     *(
@@ -48,10 +49,10 @@ Row = Mapping[str, Any]
 def browser_data(runs: Sequence[tuple[str, StoredRun]]) -> dict[str, Any]:
     """Returns the first run's problems, each with all the calls that each run made for it."""
     first = runs[0][1]
-    total = first.selected.select(pl.len()).collect().item()
+    total = first.scores.problems.height
     calls = sum(run.rows.select(pl.len()).collect().item() for _, run in runs)
     count = max(1, min(_MOST_PROBLEMS, _MOST_CALLS * total // max(1, calls)))
-    ids = first.selected.select("row_id").head(count).collect()["row_id"]
+    ids = first.scores.problems["row_id"].head(count)
     is_shown = pl.col("row_id").is_in(ids.implode())
     lengths = pl.concat(
         batch["output"].str.len_chars() for _, run in runs for batch in run.batches(["output"], is_shown)
@@ -60,6 +61,7 @@ def browser_data(runs: Sequence[tuple[str, StoredRun]]) -> dict[str, Any]:
 
     problems: dict[str, dict[str, Any]] = {}
     for side, (_, run) in enumerate(runs):
+        scores = dict(run.scores.only(ids).by_row().rows())
         rows = (row for batch in run.batches(_READ, is_shown) for row in batch.iter_rows(named=True))
         for made in (list(calls) for _, calls in groupby(rows, itemgetter("row_id"))):
             about = {key: made[0][key] for key in ("row_id", "subject", "level", "reference")}
@@ -67,7 +69,7 @@ def browser_data(runs: Sequence[tuple[str, StoredRun]]) -> dict[str, Any]:
                 about["row_id"], about | {"problem": "", "answers": [None] * len(runs)}
             )
             problem["problem"] = problem["problem"] or made[0]["problem"] or ""
-            problem["answers"][side] = _answer(made, run, longest)
+            problem["answers"][side] = _answer(made, run, longest) | {"score": scores[about["row_id"]]}
     notes = []
     if count < total:
         notes.append(f"This page has only the first {count:,} of the {total:,} problems.")
@@ -77,7 +79,7 @@ def browser_data(runs: Sequence[tuple[str, StoredRun]]) -> dict[str, Any]:
             "Their middles are left out, also from the search. `evaluator show RUN ID --thoughts` has them whole."
         )
     if calls > total * len(runs):
-        notes.append("The filters, other than that by samples, go by each problem's selected output.")
+        notes.append("A filter lists a problem if any answer that counts towards its score matches.")
     return {
         "runs": [name for name, _ in runs],
         "diagnostics": DIAGNOSTICS,
@@ -101,13 +103,13 @@ def _answer(calls: Sequence[Row], run: StoredRun, longest: int) -> dict[str, Any
     return {
         "samples": len(samples),
         "right": sum(call["correct"] for call in samples),
-        "method": _METHODS.get(run.strategy),
+        "method": _METHODS.get(run.method),
         "vote": vote_sentence(calls),
-        "calls": [_call(call, rules, longest) for call in calls],
+        "calls": [_call(call, rules, run.method, longest) for call in calls],
     }
 
 
-def _call(row: Row, rules: ScoringRules, longest: int) -> dict[str, Any]:
+def _call(row: Row, rules: ScoringRules, method: Method, longest: int) -> dict[str, Any]:
     _, thought, reply = rules.thought.split(row["output"])
     scored, is_critique = rules.scored_text(row["output"]), row["role"] == "critique"
     start, end = (
@@ -115,18 +117,20 @@ def _call(row: Row, rules: ScoringRules, longest: int) -> dict[str, Any]:
         if is_critique
         else (len(thought + reply) - len(scored) + at for at in extract(scored, rules).span)
     )
+    is_scored = row["selected"] or not method.selects
     for_reply = max(longest // 2, longest - len(thought))
     return {
-        "name": call_name(row),
+        "name": call_name(row, method),
         "why": verdict_sentence(row, rules),
         "selected": row["selected"],
+        "scored": is_scored,
         "correct": row["correct"],
         "category": row["error_category"],
         "extraction": row["extraction_method"],
         "format": row["format_status"],
         "tokens": row["output_tokens"],
         "score": row["selection_score"],
-        "signs": diagnose(row, rules) if row["selected"] else [],
+        "signs": diagnose(row, rules) if is_scored else [],
         "thought": [
             thought_label(row, thought),
             _pieces(thought, start, end, longest - min(len(reply), for_reply)),

@@ -1,0 +1,94 @@
+"""The notes under a table: what was measured, under which settings, and what the marks mean."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from evaluator.analysis.table import Settings, Table, TableCell
+from evaluator.report.layout import counted
+from evaluator.report.summary import seal_notes
+
+_LENIENT = ("tolerance", "generous", "thinking")
+
+
+def legend(
+    table: Table, marks: str = "Better, worse, or ~ for not enough evidence,", best: str = "Bold"
+) -> list[str]:
+    """`marks` and `best` name the signs of the format that it is for."""
+    cells, notes = table.cells, []
+    if tests := sum(cell.test is not None for cell in cells):
+        notes.append(
+            f"{marks} is against {table.baseline}, by the paired test with Holm's correction over "
+            f"{counted(tests, 'cell')}{', and apart from them over the averages' * (len(table.columns) > 1)}."
+        )
+    if any(cell.best for cell in cells):
+        notes.append(f"{best} marks the highest of a column, which need not be really better.")
+    if any(cell.score and cell.score.scored > cell.problems for cell in cells):
+        notes.append(
+            "avg@k is the mean over k samples of each problem, with its interval clustered by problem."
+        )
+    notes += dict.fromkeys(
+        f"{cell.column} is a subset: {counted(cell.problems, 'problem')}"
+        + (f" of {cell.settings.source_problems:,}." if cell.settings.source_problems else ".")
+        for cell in cells
+        if cell.settings and cell.settings.subset
+    )
+    if known := [(cell, cell.settings) for cell in cells if cell.settings]:
+        notes += (f"{label}: {_by_scope(known, text)}." for label, text in SETTINGS.items())
+    if any(cell.status != "complete" for cell in cells) and len(table.columns) > 1:
+        notes.append("A row that lacks a column has no average.")
+    if lacking := [cell.column for cell in cells if cell.row == table.baseline and cell.status != "complete"]:
+        notes.append(
+            f"The baseline, {table.baseline}, has no figure for {', '.join(lacking)}, so nothing is tested there."
+        )
+    notes += (f"{cell.row}, {cell.column}: {cell.damage}" for cell in cells if cell.damage)
+    return [*notes, *seal_notes(table.sealed_sets)]
+
+
+def _token_limit(settings: Settings) -> str:
+    if settings.max_new_tokens is None:
+        return "unknown"
+    thinking = f" with {settings.thinking_budget:,} for thinking" if settings.thinking_budget else ""
+    return f"{settings.max_new_tokens:,}{thinking}"
+
+
+def _sampling(settings: Settings) -> str:
+    if (keys := settings.sampling) is None:
+        return "unknown"
+    return ", ".join(
+        ["greedy"] * ("temperature" not in keys) + [f"{key} {value:g}" for key, value in keys.items()]
+    )
+
+
+def _scoring(settings: Settings) -> str:
+    rules = [
+        f"{key} = {str(value).lower()}{', which is lenient' * (key in _LENIENT)}"
+        for key, value in settings.scoring.items()
+    ]
+    return " and ".join(rules) or "the default rules"
+
+
+SETTINGS: dict[str, Callable[[Settings], str]] = {
+    "Token limit": _token_limit,
+    "Sampling": _sampling,
+    "Scoring": _scoring,
+}
+
+
+def _by_scope(cells: Sequence[tuple[TableCell, Settings]], text: Callable[[Settings], str]) -> str:
+    """States a setting once, or else for each column, row or cell: the first of these within which it is equal."""
+    scopes: list[Callable[[TableCell], str]] = [
+        lambda cell: "",
+        lambda cell: cell.column,
+        lambda cell: cell.row,
+        lambda cell: f"{cell.row} on {cell.column}",
+    ]
+    for scope in scopes:
+        pairs = dict.fromkeys((scope(cell), text(settings)) for cell, settings in cells)
+        if len(pairs) == len({name for name, _ in pairs}):
+            break
+    names = defaultdict(list)
+    for name, value in pairs:
+        names[value].append(name)
+    return "; ".join(
+        f"{value} ({', '.join(where)})" if any(where) else value for value, where in names.items()
+    )

@@ -1,0 +1,220 @@
+"""The index of a results folder. It alone decides which run a name means."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from evaluator.contract.sweeps import Place
+from evaluator.errors import InputError, listed, nearest
+from evaluator.files import write_atomically
+from evaluator.store.folder import RunFolder
+from evaluator.store.record import RunRecord
+from evaluator.store.sweep_record import SweepRecord
+
+_FOLDER_NAME = re.compile(r"(.+)-([0-9]{8}T[0-9]{6}Z)-[0-9a-f]+")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A run, as a command made it or took it again. `record` is None if run.json cannot be read."""
+
+    folder: RunFolder
+    name: str
+    step: int | None
+    used_at: datetime
+    record: RunRecord | None
+
+    @classmethod
+    def of(cls, folder: RunFolder) -> "Entry":
+        try:
+            record = folder.parse_record()
+            created_at = datetime.fromisoformat(record.created_at)
+            return cls(folder, record.contract, record.checkpoint_step, created_at, record)
+        except (InputError, ValueError):
+            named = _FOLDER_NAME.fullmatch(folder.path.name)
+            name, stamp = named.groups() if named else (folder.path.name, "99990101T000000Z")
+            return cls(folder, name, None, datetime.fromisoformat(stamp), None)
+
+    @property
+    def is_unfinished(self) -> bool:
+        """A damaged run is not unfinished, so that no older run stands in for it."""
+        is_lost = self.record is None or (self.record.status == "complete" and not self.folder.parts.exists())
+        return not (is_lost or self.folder.is_complete)
+
+
+class Slot(NamedTuple):
+    """A run for a table, and its place if it is of a sweep. A cell of a sweep may have no run."""
+
+    entry: Entry | None
+    place: Place | None
+
+
+def mark_used(folder: RunFolder, step: int | None) -> None:
+    """Makes a stored run the one that its name means, as if it had been made now."""
+    marker = folder.path.with_name(f".{folder.path.name}@{'' if step is None else step}.used")
+    write_atomically(marker, datetime.now(UTC).isoformat())
+
+
+class RunIndex:
+    def __init__(self, out: Path) -> None:
+        self.out = out
+
+    @cached_property
+    def runs(self) -> list[Entry]:
+        """Each run once, oldest first, damaged ones included."""
+        folders = (
+            folder
+            for folder in map(RunFolder, sorted(self.out.glob("[!.]*")))
+            if any(path.exists() for path in (folder.record_file, folder.answers_file, folder.parts))
+        )
+        return sorted(map(Entry.of, folders), key=lambda entry: entry.used_at)
+
+    @property
+    def records(self) -> list[RunRecord]:
+        return [entry.record for entry in self.runs if entry.record]
+
+    def named(self, name: str) -> list[Entry]:
+        """Returns the runs of a contract, the last used last. A run that was taken again is there again."""
+        return [entry for entry in self._entries if entry.name == name]
+
+    def find(self, given: str, *, allow_partial: bool = False, latest: bool = False) -> Entry:
+        """Takes a run's folder, or `NAME` or `NAME@STEP` for the complete run that a command last made or took.
+
+        With `latest`, a name means the run with the newest outputs, complete or not. A rescore makes none newer.
+        """
+        entry = self._at(given) or self._last(given, allow_partial, latest)
+        entry.folder.read_record()
+        if entry.is_unfinished and not (allow_partial or latest):
+            raise InputError(f"{entry.folder.path} is not complete. Run its contract again to finish it.")
+        return entry
+
+    def slots(self, names: Sequence[str]) -> list[Slot]:
+        """As `find` with partial runs, where a sweep's name also stands for its cells."""
+        found = []
+        for given in names:
+            found += self.cells(given) or [_slot(self.find(given, allow_partial=True))]
+        return found
+
+    def cells(self, sweep: str) -> list[Slot]:
+        """Returns the cells of a sweep's last command, or none if the name is not a sweep's."""
+        if self._at(sweep):
+            return []
+        plain = self.named(sweep)
+        if recorded := SweepRecord.read(self.out, sweep):
+            is_replaced = plain and plain[-1].used_at > recorded.started_at
+            return [] if is_replaced else [Slot(self._rescored(run), place) for place, run in recorded.cells]
+        # Otherwise the runs' own records and names tell, also of runs that were named by hand, as maths.base.aime24.
+        last = {entry.name: entry for entry in self._entries if _is_cell(entry, sweep)}
+        slots = sorted(map(_slot, last.values()), key=lambda slot: slot.place.position if slot.place else 0)
+        return slots if not plain or any(slot.place for slot in slots) else []
+
+    def warn_duplicate_run_name(self, record: RunRecord) -> None:
+        """Two files of one name, from two models, give runs with the same name and hashes."""
+        if (source := record.source_file) is None:
+            return
+        others = {
+            "an earlier version of it" if file["path"] == source["path"] else file["path"]
+            for other in self.records
+            if other.contract == record.contract
+            and (file := other.source_file)
+            and file["sha256"] != source["sha256"]
+        }
+        if others:
+            log.warning(
+                "The name %s now stands for %s, and other runs have it too, from %s. "
+                "Give each its own with `score --name`, or give a run's folder.",
+                *(record.contract, source["path"], listed(sorted(others))),
+            )
+
+    @cached_property
+    def _entries(self) -> list[Entry]:
+        return sorted([*self.runs, *self._uses()], key=lambda entry: entry.used_at)
+
+    def _uses(self) -> Iterator[Entry]:
+        by_folder = {entry.folder.path.name: entry for entry in self.runs}
+        for file in self.out.glob(".*.used"):
+            folder, _, step = file.stem[1:].rpartition("@")
+            with suppress(KeyError, OSError, ValueError):  # The run may have been deleted.
+                used_at = datetime.fromisoformat(file.read_text())
+                yield replace(by_folder[folder], step=int(step) if step else None, used_at=used_at)
+
+    def _at(self, given: str) -> Entry | None:
+        folders = (RunFolder(path) for path in (Path(given), self.out / given))
+        return next(
+            (Entry.of(each) for each in folders if each.record_file.is_file() or each.is_complete), None
+        )
+
+    def _rescored(self, run: str | None) -> Entry | None:
+        """Returns a sweep's run, or a later rescore of it under the same name."""
+        entry = next((entry for entry in self.runs if entry.folder.path.name == run), None)
+        if entry is None or entry.record is None:
+            return entry
+        outputs = entry.record.first_run_id
+        return [
+            each for each in self.named(entry.name) if each.record and each.record.first_run_id == outputs
+        ][-1]
+
+    def _last(self, given: str, allow_partial: bool, latest: bool) -> Entry:
+        named = self._matching(given)
+        if latest:
+            made = {entry.folder.path.name: entry.used_at for entry in named}
+            named.sort(
+                key=lambda entry: made.get(entry.record.first_run_id if entry.record else "", entry.used_at)
+            )
+        finished = [entry for entry in named if not entry.is_unfinished]
+        entry = (named if latest else finished or named)[-1]
+        record = entry.folder.read_record()
+        if (newest := named[-1].record) and newest.hashes != record.hashes:
+            log.warning(
+                "A newer run named %s has other hashes, and is passed over as it is not complete.", given
+            )
+        if finished or allow_partial or latest:
+            log.info("%s is %s", given, entry.folder.path)
+        if others := {
+            each.folder: each.step for each in finished if each.record and each.record.hashes != record.hashes
+        }:
+            choice = f"{entry.name}@STEP or a folder" if set(others.values()) != {entry.step} else "a folder"
+            log.warning(
+                "%d other runs named %s have other hashes. Give %s to choose one.", len(others), given, choice
+            )
+        self.warn_duplicate_run_name(record)
+        return entry
+
+    def _matching(self, given: str) -> list[Entry]:
+        name, has_step, step = given.partition("@")
+        if not (named := self.named(name)):
+            if self.cells(name):
+                raise InputError(
+                    f"{name} is a sweep. Give one of its runs, or see them all with `evaluator table {name}`."
+                )
+            guess = nearest(name, {entry.name for entry in self.runs})
+            remedy = f"Did you mean {guess}?" if guess else "Check the name, and that this is the folder."
+            raise InputError(
+                f"{given} is neither a run's folder nor the name of a run in {self.out}. {remedy}"
+            )
+        if not has_step:
+            return named
+        if at_step := [entry for entry in named if entry.step is not None and str(entry.step) == step]:
+            return at_step
+        steps = sorted({entry.step for entry in named if entry.step is not None})
+        remedy = (
+            f"Its steps are: {listed(list(map(str, steps)), most=20)}." if steps else "It has no checkpoints."
+        )
+        raise InputError(f"{name} has no run at step {step!r}. {remedy}")
+
+
+def _slot(entry: Entry) -> Slot:
+    return Slot(entry, Place(**entry.record.sweep) if entry.record and entry.record.sweep else None)
+
+
+def _is_cell(entry: Entry, sweep: str) -> bool:
+    place = _slot(entry).place
+    return place.name == sweep if place else entry.name.startswith(f"{sweep}.")
