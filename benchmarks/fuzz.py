@@ -9,7 +9,7 @@ from pathlib import Path
 from time import perf_counter
 
 from evaluator import score_output
-from evaluator.scoring.verifier import verify
+from evaluator.verifier import verify
 
 PIECES = [
     *"0 1 2 9 10 100 0.5 . , ,000 : ; + - * / ^ _ ! | = < > ( ) [ ] { } & % $ ' x y e i n A C f m E".split(),  # noqa: SIM905
@@ -57,7 +57,7 @@ def mutated(text: str, seeds: list[str], chance: random.Random) -> str:
 def main() -> None:
     seconds, seed = map(int, [*sys.argv[1:], *("120", "0")[len(sys.argv) - 1 :]])
     chance = random.Random(seed)
-    files = sorted((Path(__file__).parent.parent / "tests/scoring").glob("*_pairs.txt"))
+    files = sorted((Path(__file__).parent.parent / "tests/verifier").glob("*_pairs.txt"))
     lines = [line for file in files for line in file.read_text("utf-8").splitlines()]
     pairs = [line.partition(" ")[2].split(" ¦ ") for line in lines if line and not line.startswith("#")]
     seeds = [answer for pair in pairs for answer in pair]

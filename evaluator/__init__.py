@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from evaluator.scoring.references import verify
     from evaluator.scoring.rewards import compute_score, make_reward, reward
     from evaluator.scoring.score import Score, score_output
-    from evaluator.scoring.verifier import Verdict
     from evaluator.store.results import load_results
+    from evaluator.verifier import Verdict
 
 __all__ = [
     "EngineError",
@@ -52,7 +52,7 @@ _MODULES = {
     "reward": "scoring.rewards",
     "Score": "scoring.score",
     "score_output": "scoring.score",
-    "Verdict": "scoring.verifier",
+    "Verdict": "verifier",
     "verify": "scoring.references",
     "load_results": "store.results",
 }

@@ -20,10 +20,12 @@ BASICS = {
     "lost_backslashes",
     "redaction",
     "text_encoding",
+    "verifier",
     "version",
 }
 MAY_IMPORT = {
-    **dict.fromkeys(("scoring", "shipped"), frozenset()),
+    **dict.fromkeys(("verifier", "shipped"), frozenset()),
+    "scoring": set(),
     "store": {"contract", "scoring"},
     "contract": {"scoring", "shipped"},
     "data": {"contract", "scoring", "shipped"},

@@ -11,7 +11,7 @@ from evaluator.analysis.stored_run import StoredRun
 from evaluator.scoring.boxes import find_boxes
 from evaluator.scoring.last_number import last_number
 from evaluator.scoring.rules import ScoringRules
-from evaluator.scoring.verifier import verify
+from evaluator.verifier import verify
 
 DIAGNOSTICS = {
     "cut_off": "cut off by the token limit",

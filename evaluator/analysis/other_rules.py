@@ -9,7 +9,7 @@ import polars as pl
 
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import score
-from evaluator.scoring.verifier import verify
+from evaluator.verifier import verify
 
 _ROWS_AT_ONCE = 256
 _HAS_TWO_BOXES = pl.col("output").str.count_matches(r"\\(?:boxed|fbox)") > 1

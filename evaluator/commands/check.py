@@ -20,7 +20,7 @@ from evaluator.engines.local.tokenizer import shared_tokenizer
 from evaluator.engines.local.weights import Weights, preview_weights
 from evaluator.errors import EngineError, shorten
 from evaluator.runner.plan import Plan
-from evaluator.scoring.verifier.verdict import reference_fault
+from evaluator.verifier.verdict import reference_fault
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from evaluator.contract.templates import fill, require_placeholders
 from evaluator.lost_backslashes import swallowed_command
 from evaluator.scoring.rules import require_tags
 from evaluator.scoring.selection import BEST_OF_N, METHODS, SELF_REFINE, Method
-from evaluator.scoring.verifier.tolerance import Tolerance, require_tolerance
+from evaluator.verifier.lenient.tolerance import Tolerance, require_tolerance
 
 FORMAT_VERSION = 1
 MEAN_LOGPROB = "mean_logprob"

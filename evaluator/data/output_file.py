@@ -22,7 +22,7 @@ from evaluator.data.problem_file import BadRow, RowIds, describe_rows
 from evaluator.data.problems import Problem
 from evaluator.errors import InputError, listed, shorten
 from evaluator.hashing import text_sha256
-from evaluator.scoring.verifier import verify
+from evaluator.verifier import verify
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from evaluator.data.problems import Problem
 from evaluator.data.references import damage_to_reference, reference_of
 from evaluator.errors import InputError, listed, shorten
 from evaluator.hashing import text_sha256
-from evaluator.scoring.verifier import verify
+from evaluator.verifier import verify
 
 _USUAL = {
     "problem": fields.PROBLEM,

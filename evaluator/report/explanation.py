@@ -8,9 +8,9 @@ from evaluator.errors import listed, shorten
 from evaluator.report.layout import counted
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.selection import Method
-from evaluator.scoring.verifier.equivalence import LENIENT_METHODS
-from evaluator.scoring.verifier.generous import GENEROUS_METHODS
 from evaluator.scoring.voting import vote_groups
+from evaluator.verifier.compare.equivalence import LENIENT_METHODS
+from evaluator.verifier.lenient.generous import GENEROUS_METHODS
 
 Call = Mapping[str, Any]
 

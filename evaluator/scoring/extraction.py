@@ -10,7 +10,7 @@ from evaluator.scoring.categories import ExtractionMethod
 from evaluator.scoring.last_number import last_number_match, signed
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.stated_answer import stated_span
-from evaluator.scoring.verifier import verify
+from evaluator.verifier import verify
 
 _LARGEST_GROUP = 32
 _LONGEST_GAP = 120

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from evaluator.scoring import verifier
+from evaluator import verifier
 from evaluator.scoring.boxes import find_boxes
-from evaluator.scoring.verifier import Answer, Verdict
-from evaluator.scoring.verifier.tolerance import require_tolerance
+from evaluator.verifier import Answer, Verdict
+from evaluator.verifier.lenient.tolerance import require_tolerance
 
 Reference = Answer | Sequence[Answer]
 

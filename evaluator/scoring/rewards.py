@@ -13,8 +13,8 @@ from evaluator.scoring.references import Reference, answer_of
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import score
 from evaluator.scoring.thinking import Thinking
-from evaluator.scoring.verifier import Answer
-from evaluator.scoring.verifier.verdict import reference_fault
+from evaluator.verifier import Answer
+from evaluator.verifier.verdict import reference_fault
 
 TextOrChat = str | Sequence[Mapping[str, Any]]
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, Self, get_args, get_origin
 
 from evaluator.scoring.thinking import Thinking
-from evaluator.scoring.verifier.tolerance import Tolerance, require_tolerance
+from evaluator.verifier.lenient.tolerance import Tolerance, require_tolerance
 
 
 @dataclass(frozen=True)

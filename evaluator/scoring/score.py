@@ -8,7 +8,7 @@ from evaluator.scoring.extraction import extract
 from evaluator.scoring.format import format_status, has_text_after
 from evaluator.scoring.references import Reference, answer_of
 from evaluator.scoring.rules import ScoringRules
-from evaluator.scoring.verifier import Answer, Verdict, verify
+from evaluator.verifier import Answer, Verdict, verify
 
 
 @dataclass(frozen=True)

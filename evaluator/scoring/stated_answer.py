@@ -4,8 +4,8 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
-from evaluator.scoring.verifier.answers import read
-from evaluator.scoring.verifier.values import Words
+from evaluator.verifier.values.answers import read
+from evaluator.verifier.values.types import Words
 
 Span = tuple[int, int]
 

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 
-from evaluator.scoring.verifier import verify
-from evaluator.scoring.verifier.buckets import buckets
-from evaluator.scoring.verifier.equivalence import LENIENT_METHODS
+from evaluator.verifier import verify
+from evaluator.verifier.compare.buckets import buckets
+from evaluator.verifier.compare.equivalence import LENIENT_METHODS
 
 
 def vote_groups(answers: Iterable[str | None]) -> list[int | None]:

@@ -1,0 +1,1 @@
+"""Deciding whether two typed values are equal."""

@@ -1,0 +1,429 @@
+"""Comparing two typed values."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from evaluator.verifier.compare.equations import same_condition
+from evaluator.verifier.lenient.tolerance import Tolerance, is_close
+from evaluator.verifier.lex.units import PERCENT, known_unit, units_agree
+from evaluator.verifier.lex.vocabulary import MONTHS
+from evaluator.verifier.limits import Budget, OutOfWork, OverLimit, Unsupported
+from evaluator.verifier.numeric.evaluation import Undefined, is_exact
+from evaluator.verifier.numeric.identity import agree, is_whole
+from evaluator.verifier.numeric.zero_test import is_zero, value_of
+from evaluator.verifier.parse.tree import (
+    INFINITY,
+    MINUS_INFINITY,
+    Node,
+    coefficients,
+    in_order,
+    minus,
+    node,
+    number,
+    over,
+    variables,
+    walk,
+)
+from evaluator.verifier.values.assignments import are_roots, as_assignment, as_condition, entries, named_like
+from evaluator.verifier.values.real_sets import as_real_set
+from evaluator.verifier.values.types import (
+    Choice,
+    Collection,
+    Condition,
+    Matrix,
+    Named,
+    Numeral,
+    Qualified,
+    Ratio,
+    RealSet,
+    Residue,
+    Scalar,
+    Time,
+    Tuple,
+    Value,
+    Words,
+)
+
+# A match by one of these names it even inside a list or a tuple, so that a query can leave it out.
+LENIENT_METHODS = (
+    "percent_as_number",
+    "percent_as_fraction",
+    "base_omitted",
+    "rounded",
+    "relative_tolerance",
+)
+# Each rule below is written once, for the earlier type on the left.
+_ORDER = (
+    Qualified,
+    Choice,
+    Named,
+    Residue,
+    Condition,
+    RealSet,
+    Collection,
+    Matrix,
+    Tuple,
+    Time,
+    Ratio,
+    Numeral,
+    Words,
+    Scalar,
+)
+_RATIONAL_OPS = frozenset({"number", "add", "multiply", "negate", "invert"})
+_INFINITE = (INFINITY, MINUS_INFINITY)
+
+
+class Outcome(NamedTuple):
+    is_same: bool
+    method: str
+
+
+_UNLIKE = Outcome(False, "kind")
+
+
+class Comparison:
+    def __init__(self, tolerance: Tolerance = "none") -> None:
+        self._budget, self._tolerance = Budget(), tolerance
+
+    def answers(self, left: Value, right: Value) -> Outcome:
+        """As `values`, but a lone value is also a list of one."""
+        if isinstance(right, Collection) and not isinstance(left, Collection):
+            left, right = right, left
+        if isinstance(left, Collection) and not isinstance(
+            right, Collection | RealSet | Named | Choice | Qualified
+        ):
+            right = Collection((right,), counts_repeats=True)
+        return self.values(left, right)
+
+    def values(self, left: Value, right: Value) -> Outcome:
+        self._budget.spend()
+        if type(left) is Scalar and type(right) is Scalar:
+            return self._scalars(left, right)
+        if _ORDER.index(type(left)) > _ORDER.index(type(right)):
+            left, right = right, left
+        if (
+            is_sentence(left) != is_sentence(right)
+            and type(left) is not type(right)
+            and type(left) not in (Choice, Named)
+        ):
+            raise Unsupported("a number inside a sentence")
+        match left, right:
+            case Qualified(), Qualified() if left.condition == right.condition:
+                return self.answers(left.value, right.value)
+            case Qualified(), _:
+                raise Unsupported("a condition that the other side does not have")
+            case Residue(), Residue() if self._trees(left.modulus, right.modulus).is_same:
+                turns = over(minus(left.tree, right.tree), left.modulus)
+                return Outcome(agree(turns, node("floor", turns), self._budget), "congruence")
+            case Residue(), _:
+                raise Unsupported("a modulus that the other side does not have")
+            case Choice(), _:
+                return self._choice(left, right)
+            case Named(), _:
+                return self._named(left, right)
+            case Condition(), Condition():
+                return self._conditions(left, right)
+            case Condition(), RealSet() if left.relation != "=":
+                raise Unsupported("an inequality that cannot be solved")
+            case RealSet(), _:
+                other = as_real_set(right, self._budget)
+                return _UNLIKE if other is None else self._real_sets(left, other)
+            case Collection(), Collection():
+                return self._unordered(left, right)
+            case Matrix(), Matrix():
+                if [len(row) for row in left.rows] != [len(row) for row in right.rows]:
+                    return Outcome(False, "matrix")
+                return self._ordered(_cells(left), _cells(right), "matrix")
+            case Matrix(), Tuple() if 1 in (len(left.rows), len(left.rows[0])) and right.brackets not in (
+                "(]",
+                "[)",
+            ):
+                return self._ordered(_cells(left), right.items, "vector")
+            case Tuple(), Tuple():
+                # With two entries the brackets may be an interval's ends.
+                kinds = {side.brackets.replace("<>", "()") for side in (left, right)}
+                if len(left.items) == 2 and len(kinds) > 1:
+                    return Outcome(False, "tuple")
+                return self._ordered(left.items, right.items, "tuple")
+            case Time(), Time():
+                return Outcome(_same_time(left, right), "time")
+            case Time(), Ratio(as_time=Time() as time):
+                return Outcome(_same_time(left, time), "time")
+            case Time(), Scalar():
+                return Outcome(
+                    not left.minute and not left.second and spelling_of(right) == str(left.hour), "time"
+                )
+            case Ratio(), Ratio():
+                return self._ratios(left, right)
+            case Numeral(), Numeral() if left.base and right.base:
+                return Outcome(
+                    (_trimmed(left.digits), left.base) == (_trimmed(right.digits), right.base), "base"
+                )
+            case Numeral(), Numeral() | Scalar() | Words():
+                digits = right.digits if isinstance(right, Numeral) else spelling_of(right).upper()
+                has_base = left.base or (isinstance(right, Numeral) and right.base)
+                return Outcome(
+                    _trimmed(left.digits) == _trimmed(digits), "base_omitted" if has_base else "word"
+                )
+            case Words(), Words():
+                return Outcome(left == right, "word")
+            case Words(), Scalar():
+                return Outcome(spelling_of(left) == spelling_of(right).casefold(), "word")
+        return _UNLIKE
+
+    def _scalars(self, left: Scalar, right: Scalar) -> Outcome:
+        if right.unit and not left.unit:
+            left, right = right, left
+        if not units_agree(left.unit, right.unit):
+            return Outcome(False, "unit")
+        if left.unit and not right.unit and right.tree.op == "multiply":
+            right = _letter_as_unit(right, left)
+        outcome = self._trees(left.tree, right.tree)
+        if left.unit != PERCENT or right.unit or left.tree in _INFINITE:
+            return outcome
+        if outcome.is_same:
+            return _all_of([outcome], "percent_as_number")
+        if right.tree in _INFINITE:
+            return outcome
+        as_fraction = self._trees(left.tree, node("multiply", right.tree, number(100)))
+        return _all_of([as_fraction], "percent_as_fraction") if as_fraction.is_same else outcome
+
+    def _real_sets(self, left: RealSet, right: RealSet) -> Outcome:
+        shapes = (
+            [(part.includes_low, part.includes_high) for part in side.intervals] for side in (left, right)
+        )
+        if next(shapes) != next(shapes):
+            return Outcome(False, "real_set")
+        first, second = (
+            [Scalar(end) for part in side.intervals for end in (part.low, part.high)]
+            for side in (left, right)
+        )
+        return self._ordered(first, second, "real_set")
+
+    def _trees(self, left: Node, right: Node) -> Outcome:
+        if left in _INFINITE or right in _INFINITE:
+            return Outcome(left == right, "exact")
+        if _is_short_integer(left) and _is_short_integer(right) and not isinstance(self._tolerance, float):
+            self._budget.spend()
+            return Outcome(int(left.text) == int(right.text), "exact")
+        difference = minus(left, right)
+        if variables(difference):
+            is_same = in_order(left) == in_order(right) or agree(left, right, self._budget)
+            numbers = None if is_same or self._tolerance == "none" else coefficients(left, right)
+            if numbers and not any(map(is_whole, numbers)) and (close := self._trees(*numbers)).is_same:
+                return close
+            return Outcome(is_same, "expression")
+        if left == right:
+            try:
+                value_of(left, self._budget)  # Not even 1/0 equals 1/0.
+            except OverLimit:
+                return Outcome(True, "same_text")
+            return Outcome(True, "exact")
+        is_same = is_zero(difference, self._budget)
+        if not is_same and self._tolerance != "none" and is_close(left, right, self._tolerance, self._budget):
+            return Outcome(True, "rounded" if self._tolerance == "rounded" else "relative_tolerance")
+        is_rational = all(part.op in _RATIONAL_OPS for part in walk(difference)) or all(
+            map(self._is_rational, (left, right))
+        )
+        return Outcome(is_same, "exact" if is_rational else "numeric")
+
+    def _is_rational(self, tree: Node) -> bool:
+        has_only_powers = all(
+            part.op in (*_RATIONAL_OPS, "power", "factorial", "binomial", "abs") for part in walk(tree)
+        )
+        try:
+            return has_only_powers and is_exact(value_of(tree, Budget()))
+        except (OverLimit, Undefined):
+            return False
+
+    def _choice(self, left: Choice, right: Value) -> Outcome:
+        letter = right.letter if isinstance(right, Choice) else spelling_of(right).upper()
+        if len(letter) == 1 and letter.isalpha():
+            return Outcome(left.letter == letter, "choice")
+        if left.has_unread_text:
+            raise Unsupported("an option whose text cannot be read")
+        return _UNLIKE if left.content is None else self.answers(left.content, right)
+
+    def _named(self, left: Named, right: Value) -> Outcome:
+        if isinstance(right, Collection) and (assigned := as_assignment(right)):
+            if isinstance(left.value, Collection) and len(left.names) == 1 and are_roots(assigned.names):
+                return self.answers(left.value, Collection(tuple(entries(assigned)), counts_repeats=True))
+            right = assigned
+        if isinstance(right, Named):
+            right = right if left.names == right.names else named_like(right, left)
+            if left.names == right.names:
+                return self.answers(left.value, right.value)
+            if sorted(left.names) == sorted(right.names) and len(entries(left)) == len(entries(right)) == len(
+                left.names
+            ):
+                by_name = dict(zip(right.names, entries(right), strict=True))
+                return self._ordered(entries(left), [by_name[name] for name in left.names], "tuple")
+        if (
+            isinstance(left.value, Collection)
+            and isinstance(right, Collection)
+            and any(isinstance(item, Condition) for item in right.items)
+        ):  # Each value is an equation, as in y = \pm 2x.
+            equations = tuple(Named(left.names, item) for item in left.value.items)
+            return self._as_sets(Collection(equations, left.value.counts_repeats), right)
+        if not isinstance(right, Named | Condition):
+            return self.answers(left.value, right)
+        first, second = as_condition(left), right if isinstance(right, Condition) else as_condition(right)
+        if first and second:
+            return self._conditions(first, second)
+        return self.values(left.value, right) if isinstance(right, Condition) else Outcome(False, "equation")
+
+    def _conditions(self, left: Condition, right: Condition) -> Outcome:
+        return Outcome(
+            same_condition(left, right, self._budget), "equation" if left.relation == "=" else "inequality"
+        )
+
+    def _ratios(self, left: Ratio, right: Ratio) -> Outcome:
+        if len(left.terms) != len(right.terms):
+            return Outcome(False, "ratio")
+        if left.terms == right.terms:
+            return Outcome(True, "ratio")
+        zeros = [[agree(term, number(0), self._budget) for term in side.terms] for side in (left, right)]
+        if zeros[0] != zeros[1] or all(zeros[0]):
+            return Outcome(False, "ratio")
+        pivot = zeros[0].index(False)
+        is_same = all(
+            agree(
+                node("multiply", a, right.terms[pivot]), node("multiply", b, left.terms[pivot]), self._budget
+            )
+            for a, b in zip(left.terms, right.terms, strict=True)
+        )
+        if is_same and left.as_time and right.as_time:
+            raise Unsupported("values that are equal as ratios but not as times")
+        return Outcome(is_same, "ratio")
+
+    def _ordered(self, left: Sequence[Value], right: Sequence[Value], method: str) -> Outcome:
+        if len(left) != len(right):
+            return Outcome(False, method)
+        return _all_of((self._attempt(a, b) for a, b in zip(left, right, strict=True)), method)
+
+    def _unordered(self, left: Collection, right: Collection) -> Outcome:
+        for one, other in ((left, right), (right, left)):
+            if not (assigned := as_assignment(one)):
+                continue
+            if len(other.items) == 1 and isinstance(other.items[0], Tuple):  # x = 1, y = 2 against (1, 2)
+                return self.values(assigned.value, other.items[0])
+            if not are_roots(assigned.names) and not any(isinstance(item, Named) for item in other.items):
+                in_order = self._ordered(entries(assigned), other.items, "tuple")
+                if not in_order.is_same and self._as_sets(left, right).is_same:
+                    raise Unsupported("named values in another order than the list's")
+                return in_order
+        return self._as_sets(left, right)
+
+    def _as_sets(self, left: Collection, right: Collection) -> Outcome:
+        if all(
+            isinstance(item, Scalar) and _is_short_integer(item.tree) for item in left.items + right.items
+        ):
+            tally = Counter if left.counts_repeats and right.counts_repeats else set
+            if tally(left.items) == tally(right.items):  # A long range would use up the budget.
+                return Outcome(True, "set")
+        if not (left.counts_repeats and right.counts_repeats):
+            pairs = ((left, right), (right, left))
+            return _all_of(
+                (self._find(item, list(other.items)) for one, other in pairs for item in one.items), "set"
+            )
+        if len(left.items) != len(right.items):
+            return Outcome(False, "set")
+        unmatched = list(right.items)
+        return _all_of((self._find(item, unmatched) for item in left.items), "set")
+
+    def _find(self, item: Value, candidates: list[Value]) -> Outcome | Unsupported:
+        """Takes the item's match out of the candidates. One spelt alike is tried first."""
+        self._budget.spend(len(candidates) // 4)
+        result: Outcome | Unsupported = _UNLIKE
+        for candidate in sorted(candidates, key=lambda candidate: candidate != item):
+            attempt = self._attempt(item, candidate)
+            if isinstance(attempt, Unsupported):
+                result = attempt
+            elif attempt.is_same:
+                candidates.remove(candidate)
+                return attempt
+        return result
+
+    def _attempt(self, left: Value, right: Value) -> Outcome | Unsupported:
+        try:
+            return self.values(left, right)
+        except OutOfWork:
+            raise
+        except Unsupported as error:
+            return error
+
+
+def _all_of(attempts: Iterable[Outcome | Unsupported], method: str) -> Outcome:
+    """One entry that differs decides, even if another cannot be settled."""
+    unsettled, reported = None, method
+    for attempt in attempts:
+        if isinstance(attempt, Unsupported):
+            unsettled = attempt
+        elif not attempt.is_same:
+            return Outcome(False, method)
+        elif attempt.method in LENIENT_METHODS:
+            reported = attempt.method
+    if unsettled is not None:
+        raise unsettled
+    return Outcome(True, reported)
+
+
+def is_sentence(value: Value) -> bool:
+    if not isinstance(value, Words) or (len(value.words) == 2 and value.words[0] in MONTHS):
+        return False
+    return len(value.words) > 1 and any(map(str.isdigit, "".join(value.words)))
+
+
+def _cells(matrix: Matrix) -> list[Value]:
+    return [cell for row in matrix.rows for cell in row]
+
+
+def _letter_as_unit(bare: Scalar, other: Scalar) -> Scalar:
+    r"""The m of `5 m` is a variable, until `5 \text{ m}` on the other side shows that it is a unit."""
+    *size, last = bare.tree.args
+    letter, power = (last.args[0], last.args[1].text) if last.op == "power" else (last, "1")
+    is_unit = letter.op == "symbol" and [(name, str(count)) for name, count in other.unit] == [
+        (known_unit(letter.text), power)
+    ]
+    return Scalar(node("multiply", *size), other.unit) if is_unit and not variables(other.tree) else bare
+
+
+def spelling_of(value: Value) -> str:
+    """The characters of a value that is only letters and digits side by side, and else ""."""
+
+    def spell(tree: Node) -> str:
+        if tree.op == "negate":
+            return "-" + spell(tree.args[0])
+        if tree.op == "multiply" and not any(part.op == "number" for part in tree.args[1:]):
+            return "".join(map(spell, tree.args))
+        return tree.text or "?"
+
+    text = (
+        "".join(value.words)
+        if isinstance(value, Words)
+        else spell(value.tree)
+        if isinstance(value, Scalar)
+        else ""
+    )
+    return "" if "?" in text else text
+
+
+def _trimmed(digits: str) -> str:
+    return re.sub(r"^(-?)0+(?=.)", r"\1", digits.rstrip("0").rstrip(".") if "." in digits else digits)
+
+
+def _same_time(left: Time, right: Time) -> bool:
+    def hour(time: Time) -> int:
+        return (
+            time.hour % 12 + 12 * (time.meridiem == "pm") if time.meridiem in ("am", "pm") else time.hour % 24
+        )
+
+    # With no a.m. or p.m. on one side, it is left out of the question, as a unit is.
+    hours = (hour(left), hour(right)) if left.meridiem and right.meridiem else (left.hour, right.hour)
+    return hours[0] == hours[1] and (left.minute, left.second) == (right.minute, right.second)
+
+
+def _is_short_integer(tree: Node) -> bool:
+    return tree.op == "number" and len(tree.text) < 20 and tree.text.isdecimal()

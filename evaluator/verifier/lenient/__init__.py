@@ -1,0 +1,1 @@
+"""The optional rules of `scoring.tolerance` and `scoring.generous`."""

@@ -1,0 +1,1 @@
+"""Evaluating expressions, exactly or in ball arithmetic."""

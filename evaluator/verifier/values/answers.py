@@ -1,0 +1,75 @@
+"""Reading one answer, from its text to a typed value."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from evaluator.errors import shorten
+from evaluator.verifier.lex.conditions import split_condition
+from evaluator.verifier.lex.layout import straighten
+from evaluator.verifier.lex.tokens import Token, tokenize
+from evaluator.verifier.lex.unit_symbols import spell_units
+from evaluator.verifier.lex.words import classify
+from evaluator.verifier.limits import Budget, OverLimit, Unsupported
+from evaluator.verifier.parse.parser import parse
+from evaluator.verifier.parse.tree import number
+from evaluator.verifier.values.derivatives import name_derivatives
+from evaluator.verifier.values.permutations import in_every_order, without_permutations
+from evaluator.verifier.values.reading import read_value
+from evaluator.verifier.values.types import Qualified, Scalar, Value, Words
+
+_LONGEST_CACHED = 200
+
+
+class Reading(NamedTuple):
+    """Without a value, `method` and `fault` say why."""
+
+    value: Value | None
+    tokens: Sequence[Token] = ()
+    method: str = ""
+    fault: str = ""
+
+    @property
+    def spelling(self) -> tuple[str, ...]:
+        return (
+            tuple(token.text for token in self.tokens)
+            if any(token.kind != "op" for token in self.tokens)
+            else ()
+        )
+
+
+def read(answer: str) -> Reading:
+    return _cached_read(answer) if len(answer) <= _LONGEST_CACHED else _read(answer)
+
+
+def _read(answer: str) -> Reading:
+    if len(answer) <= _LONGEST_CACHED and answer.isascii() and answer.isdecimal():  # as most answers are
+        return Reading(Scalar(number(answer)), [Token("number", answer)])
+    try:
+        return read_tokens(tokenize(answer))
+    except OverLimit as error:
+        return Reading(None, (), "over_limit", str(error))
+
+
+_cached_read = lru_cache(maxsize=8192)(_read)
+
+
+def read_tokens(tokens: Sequence[Token]) -> Reading:
+    reading = _read_whole(tokens)
+    if reading.method == "unreadable" and (parts := split_condition(tokens)):
+        value = _read_whole(parts[0]).value
+        if value is not None and not isinstance(value, Words):
+            condition = tuple(token.text for token in parts[1] if token.text not in (",", "quad", "(", ")"))
+            return Reading(Qualified(value, condition), tokens)
+    return reading
+
+
+def _read_whole(tokens: Sequence[Token]) -> Reading:
+    try:
+        permuted, budget = without_permutations(tokens), Budget()
+        classified = name_derivatives(classify(spell_units(list(permuted or tokens))))
+        value = read_value(parse(straighten(classified)), budget)
+        return Reading(in_every_order(value, budget) if permuted else value, tokens)
+    except Unsupported as error:
+        method = "over_limit" if isinstance(error, OverLimit) else "unreadable"
+        return Reading(None, tokens, method, shorten(str(error), 200))

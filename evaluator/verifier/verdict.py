@@ -1,0 +1,123 @@
+"""One verdict on two answers."""
+
+import numbers
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from typing import Literal
+
+from evaluator.verifier.compare.equivalence import Comparison, is_sentence
+from evaluator.verifier.lenient.generous import Pair, generous_pairs
+from evaluator.verifier.lenient.tolerance import Tolerance
+from evaluator.verifier.lex.capitals import split_capitals
+from evaluator.verifier.limits import MAX_CHARACTERS, OutOfWork, OverLimit, Unsupported
+from evaluator.verifier.parse.tree import ZERO
+from evaluator.verifier.values.answers import Reading, read, read_tokens
+from evaluator.verifier.values.derivatives import in_one_notation
+from evaluator.verifier.values.types import Scalar
+
+Answer = str | int | float | Decimal | Fraction
+
+# Only with one of these can capitals or derivatives be read in another way.
+_NOTATION = re.compile(r"[A-Z]{2}|['′’∂]|prime|\\d?dot|partial|[{/]\s*d")
+_SIDES = ("reference", "candidate")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`method` names the rule that decided. `detail` says what could not be read or settled."""
+
+    status: Literal["equivalent", "different", "unsupported"]
+    method: str
+    detail: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.status == "equivalent"
+
+
+def verify(
+    reference: Answer, candidate: Answer, tolerance: Tolerance = "none", generous: bool = False
+) -> Verdict:
+    """Compares two final answers. Swapping them never changes the status, and no text makes it raise."""
+    texts = _as_text(reference), _as_text(candidate)
+    readings = read(texts[0]), read(texts[1])
+    # A fixed order, so that even running out of work is symmetric.
+    left, right = readings if texts[0] <= texts[1] else readings[::-1]
+    verdict = _exact_verdict(readings, left, right)
+    if verdict or verdict.method == "over_limit":
+        return verdict
+    has_notation = any(_NOTATION.search(text) for text in texts)
+    if not (has_notation or generous or tolerance != "none"):
+        return verdict
+    # All the further readings share one budget.
+    comparison = Comparison(tolerance)
+    for rule, first, second in _other_pairs(left, right, generous):
+        try:
+            outcome = comparison.answers(*in_one_notation((first, second)))
+        except OutOfWork:
+            break
+        except Unsupported:
+            continue
+        if outcome.is_same:
+            return Verdict("equivalent", rule or outcome.method)
+    return verdict
+
+
+def _exact_verdict(readings: tuple[Reading, Reading], left: Reading, right: Reading) -> Verdict:
+    if left.value is None or right.value is None:
+        if left.spelling and left.spelling == right.spelling:
+            return Verdict("equivalent", "same_text")
+        unread = [(side, reading) for side, reading in zip(_SIDES, readings, strict=True) if reading.fault]
+        detail = "; ".join(f"{side}: {reading.fault}" for side, reading in unread)
+        return Verdict("unsupported", min(reading.method for _, reading in unread), detail)
+    try:
+        outcome = Comparison().answers(left.value, right.value)
+    except Unsupported as error:
+        method = "over_limit" if isinstance(error, OverLimit) else "undecided"
+        return Verdict("unsupported", method, f"{_sides_at_fault(readings, error)}: {error}")
+    return Verdict("equivalent" if outcome.is_same else "different", outcome.method)
+
+
+def _other_pairs(left: Reading, right: Reading, generous: bool) -> Iterator[Pair]:
+    readings = [(left, right)]
+    split = split_capitals(left.tokens, right.tokens), split_capitals(right.tokens, left.tokens)
+    if split != (list(left.tokens), list(right.tokens)):
+        readings.append((read_tokens(split[0]), read_tokens(split[1])))
+    yield from (("", first.value, second.value) for first, second in readings if first.value and second.value)
+    for first, second in readings if generous else ():
+        yield from generous_pairs(first, second)
+
+
+def reference_fault(reference: Answer) -> str:
+    """Returns why no answer but the same text can match a reference, or "" if one can."""
+    reading = read(_as_text(reference))
+    return reading.fault or (
+        "a number inside a sentence" if reading.value and is_sentence(reading.value) else ""
+    )
+
+
+def _sides_at_fault(readings: tuple[Reading, Reading], error: Unsupported) -> str:
+    """The side that has no value, or is a sentence, or is too large on its own; and else both."""
+    at_fault = []
+    for side, reading in zip(_SIDES, readings, strict=True):
+        assert reading.value is not None
+        if not isinstance(error, OutOfWork):
+            try:
+                Comparison().answers(reading.value, Scalar(ZERO))
+            except Unsupported as alone:
+                at_fault += [side] if type(alone) is type(error) else []
+    return " and ".join(at_fault or _SIDES)
+
+
+def _as_text(answer: Answer) -> str:
+    if isinstance(answer, str):
+        return answer
+    if isinstance(answer, bool) or not isinstance(answer, numbers.Real | Decimal):
+        raise TypeError(f"an answer is text or a number, not {type(answer).__name__}")
+    if isinstance(answer, int):  # str() refuses a long integer, and Decimal is slow on a huge one.
+        return (
+            str(Decimal(answer)) if answer.bit_length() <= 4 * MAX_CHARACTERS else "9" * (MAX_CHARACTERS + 1)
+        )
+    return str(answer)
