@@ -21,7 +21,7 @@ import pyarrow.parquet as pq
 from playwright.sync_api import sync_playwright
 
 from benchmarks.harness import RUN, measure, write_inputs
-from evaluator.hashing import file_sha256
+from evaluator.util.hashing import file_sha256
 
 
 def report(run: Path, *flags: object) -> tuple[float, float]:

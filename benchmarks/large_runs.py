@@ -24,7 +24,7 @@ import pyarrow.parquet as pq
 from benchmarks.harness import math_pool
 from benchmarks.peers.install import ROOT
 from evaluator.contract.document import load_contract, to_toml
-from evaluator.data.problems import Problem
+from evaluator.data.problems.problem import Problem
 from evaluator.runner.provenance import provenance
 from evaluator.runner.rows import problem_columns
 from evaluator.scoring.calls import score_calls

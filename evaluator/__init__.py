@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 from evaluator.errors import EngineError, EvaluatorError, InputError
-from evaluator.imports import import_quietly
+from evaluator.util.imports import import_quietly
 from evaluator.version import __version__
 
 if TYPE_CHECKING:
-    from evaluator.api import Run, Session, run
+    from evaluator.api.reports import compare_runs, report_run, table_runs
+    from evaluator.api.session import Run, Session, run
     from evaluator.callback import EvaluatorCallback
-    from evaluator.commands.reports import compare_runs, report_run, table_runs
     from evaluator.scoring.references import verify
     from evaluator.scoring.rewards import compute_score, make_reward, reward
     from evaluator.scoring.score import Score, score_output
@@ -40,14 +40,14 @@ __all__ = [
 
 # Imported on first use, so that `evaluator --help` and a reward function do not wait for polars.
 _MODULES = {
-    "compare_runs": "commands.reports",
-    "report_run": "commands.reports",
-    "table_runs": "commands.reports",
+    "compare_runs": "api.reports",
+    "report_run": "api.reports",
+    "table_runs": "api.reports",
     "EvaluatorCallback": "callback",
     "compute_score": "scoring.rewards",
-    "Run": "api",
-    "run": "api",
-    "Session": "api",
+    "Run": "api.session",
+    "run": "api.session",
+    "Session": "api.session",
     "make_reward": "scoring.rewards",
     "reward": "scoring.rewards",
     "Score": "scoring.score",

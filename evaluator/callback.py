@@ -16,7 +16,7 @@ import numpy as np
 from evaluator.analysis.paired_test import paired_test
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import summarise
-from evaluator.api import Run, Session
+from evaluator.api.session import Run, Session
 from evaluator.contract.document import only_cell
 from evaluator.contract.model_pin import ADAPTER_FILES
 from evaluator.contract.overrides import plain_overrides

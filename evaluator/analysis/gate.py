@@ -14,9 +14,9 @@ from evaluator.analysis.rule_changes import rule_changes
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
 from evaluator.analysis.verdicts import CALL
-from evaluator.differences import differences
 from evaluator.errors import listed
 from evaluator.store.ledger import SealedSet
+from evaluator.util.differences import differences
 
 _ENGINE = ("tuning", "engine_settings")
 _GUARANTEES = ("fixed_batches", "fixed_schedule", "batch_invariant")

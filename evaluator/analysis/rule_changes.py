@@ -5,7 +5,7 @@ from typing import Any
 
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.contract.hashes import without_paths
-from evaluator.differences import differences
+from evaluator.util.differences import differences
 
 # Names and paths are not rules, and the problems are matched row by row.
 _NOT_RULES = ("name", "format_version", "data")

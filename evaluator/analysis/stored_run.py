@@ -11,7 +11,7 @@ from evaluator.analysis.scores import Scores
 from evaluator.analysis.verdicts import CALL, WRITTEN, new_verdicts
 from evaluator.contract.keys import with_defaults
 from evaluator.data.leakage.held_out import known_manifests, overlaps
-from evaluator.data.problems import Problem
+from evaluator.data.problems.problem import Problem
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.selection import Method
 from evaluator.scoring.version import SCORING_VERSION

@@ -31,7 +31,7 @@ def check(
     **flags: Any,
 ) -> None:
     """Validate a contract, and show its hashes, prompt, cost and memory."""
-    from evaluator.commands.check import check_plans
+    from evaluator.api.check import check_plans
     from evaluator.contract.overrides import parse_overrides
     from evaluator.report.check import check_text, sweep_text
     from evaluator.runner.plan import make_plans
@@ -67,7 +67,7 @@ def benchmarks(as_json: bool) -> None:
 @click.option("--workflow", is_flag=True, help="Also write a GitHub workflow for the nightly job.")
 def init(folder: Path, workflow: bool) -> None:
     """Write the shipped contracts and splits into a folder."""
-    from evaluator.shipped import copy_shipped
+    from evaluator.util.shipped import copy_shipped
 
     written = copy_shipped(folder, with_workflow=workflow)
     show("\n".join(f"wrote {path}" for path in written) or f"{folder} already has every shipped file.")

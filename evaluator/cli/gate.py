@@ -47,7 +47,7 @@ def gate(
 ) -> None:
     """Check a run against its baseline; exit with 1 on a regression."""
     from evaluator.analysis.gate import Limits
-    from evaluator.commands.reports import gate_run
+    from evaluator.api.reports import gate_run
     from evaluator.report.document import as_markdown, as_terminal
     from evaluator.report.gate import gate_blocks, junit_xml
 

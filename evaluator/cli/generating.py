@@ -28,7 +28,7 @@ def replay(
     engine: "Engines", run: str, batches: int | None, assignments: tuple[str, ...], out: Path, as_json: bool
 ) -> None:
     """Generate a run again; exit with 1 if any output differs."""
-    from evaluator.commands.replay import replay as replay_run
+    from evaluator.api.replay import replay as replay_run
     from evaluator.contract.overrides import parse_overrides
     from evaluator.report.progress import TerminalProgress
     from evaluator.report.replay import replay_text
@@ -58,7 +58,7 @@ def doctor(
     host: "LocalHost", path: Path | None, assignments: tuple[str, ...], out: Path, as_json: bool
 ) -> None:
     """Check this machine with a short run; exit with 1 if a check fails."""
-    from evaluator.commands.doctor import examine
+    from evaluator.api.doctor import examine
     from evaluator.contract.overrides import parse_overrides
     from evaluator.report.doctor import doctor_text
 

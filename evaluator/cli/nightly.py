@@ -62,8 +62,8 @@ def run(
     Exit with 1 if any fails, and with 3 if the machine does.
     """
     from evaluator.analysis.gate import Limits
-    from evaluator.commands.nightly.history import History
-    from evaluator.commands.nightly.night import NightOptions, run_night
+    from evaluator.api.nightly.history import History
+    from evaluator.api.nightly.night import NightOptions, run_night
     from evaluator.contract.overrides import parse_overrides
 
     groups = take_flags(DeviceRequest, flags), take_flags(ServerRequest, flags), take_flags(Limits, flags)
@@ -79,7 +79,7 @@ def run(
 @_history_option
 def accept(runs: tuple[str, ...], history: Path) -> None:
     """Make each RUN, or the newest of a contract or a sweep, a baseline."""
-    from evaluator.commands.nightly.history import History, accept_runs
+    from evaluator.api.nightly.history import History, accept_runs
 
     for contract, run in accept_runs(runs, History(history)).items():
         show(f"The baseline of {contract} is now {run.name}.")

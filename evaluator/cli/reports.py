@@ -32,7 +32,7 @@ def report(
 ) -> None:
     """Explain a run's score, whether it is finished or not."""
     from evaluator.analysis.report import build_report
-    from evaluator.commands.reports import open_run
+    from evaluator.api.reports import open_run
     from evaluator.report.document import as_markdown
     from evaluator.report.run_blocks import detail_blocks, report_text, summary_block
 
@@ -74,7 +74,7 @@ def compare(
 ) -> None:
     """Say whether runs really differ from a baseline, and how."""
     from evaluator.analysis import comparison
-    from evaluator.commands.reports import open_pairs
+    from evaluator.api.reports import open_pairs
     from evaluator.report.comparison_blocks import comparison_blocks
     from evaluator.report.document import as_markdown, as_terminal
 
@@ -115,7 +115,7 @@ def table(
     as_json: bool,
 ) -> None:
     """Lay runs out with variants down and benchmarks across. A sweep's name stands for its runs."""
-    from evaluator.commands.reports import open_table
+    from evaluator.api.reports import open_table
     from evaluator.report.document import as_markdown, as_terminal
     from evaluator.report.table import as_csv, as_latex, table_block, table_json, terminal_blocks
 
@@ -144,7 +144,7 @@ def table(
 def show_problem(run: str, row_id: str, thoughts: bool, out: Path, as_json: bool) -> None:
     """Show one problem of a run in full."""
     from evaluator.analysis.browsing import problem_calls
-    from evaluator.commands.reports import open_run
+    from evaluator.api.reports import open_run
     from evaluator.report.browsing import problem_text
 
     loaded = open_run(run, out)
@@ -177,7 +177,7 @@ def runs(out: Path, as_json: bool) -> None:
 @out_option
 def export(run: str, allow_noncompliant: bool, target: Path | None, out: Path) -> None:
     """Write a run's right outputs, for fine-tuning."""
-    from evaluator.commands.exporting import export_outputs
+    from evaluator.api.exporting import export_outputs
     from evaluator.store.index import RunIndex
 
     export_outputs(RunIndex(out).find(run).folder, target, allow_noncompliant=allow_noncompliant)

@@ -24,7 +24,7 @@ from evaluator.cli.shell import (
 )
 
 if TYPE_CHECKING:
-    from evaluator.commands.running import Outcome
+    from evaluator.api.running import Outcome
     from evaluator.engines.choice import Engines
     from evaluator.runner.execute import Done, RunOptions
 
@@ -55,8 +55,8 @@ def run(
     """Carry contracts out, and print their summaries."""
     from evaluator.analysis.json_form import as_json as to_json
     from evaluator.analysis.summary import summarise
-    from evaluator.commands.running import carry_out, opened
-    from evaluator.commands.watching import watch
+    from evaluator.api.running import carry_out, opened
+    from evaluator.api.watching import watch
     from evaluator.contract.overrides import parse_overrides
     from evaluator.report.comparison_blocks import brief_blocks
     from evaluator.report.document import as_terminal

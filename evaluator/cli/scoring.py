@@ -69,8 +69,8 @@ def score(
     """Score outputs that were made elsewhere, as a new run."""
     from evaluator.analysis.stored_run import StoredRun
     from evaluator.analysis.summary import summarise
-    from evaluator.commands.importing import import_outputs
     from evaluator.contract.overrides import parse_overrides
+    from evaluator.importers.importing import import_outputs
     from evaluator.report.summary import summary_text
 
     overrides = parse_overrides(assignments) | ({} if name is None else {"name": name})
@@ -96,7 +96,7 @@ def score(
 @json_option
 def rescore(run: str, assignments: tuple[str, ...], out: Path, trust_scorer: bool, as_json: bool) -> None:
     """Score a run's stored outputs again, or select among them anew, as a new run."""
-    from evaluator.commands import rescoring
+    from evaluator.api import rescoring
     from evaluator.contract.overrides import parse_overrides
     from evaluator.report.changes import changes_text
     from evaluator.report.summary import summary_text

@@ -16,8 +16,8 @@ import click
 
 from evaluator.analysis.json_form import as_json as to_json
 from evaluator.errors import EvaluatorError, InputError, first_line
-from evaluator.files import require_writable, write_atomically
 from evaluator.report.escape import printable
+from evaluator.util.files import require_writable, write_atomically
 
 Command = TypeVar("Command", bound=Callable[..., None])
 Options = TypeVar("Options")

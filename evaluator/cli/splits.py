@@ -7,7 +7,7 @@ import click
 
 from evaluator.cli.shell import PATH, json_option, set_option, show, show_json, to_option
 from evaluator.errors import InputError
-from evaluator.shipped import SHIPPED_SPLITS
+from evaluator.util.shipped import SHIPPED_SPLITS
 
 
 @click.group()
@@ -81,7 +81,7 @@ def check(
 @to_option
 def export(path: Path, assignments: tuple[str, ...], target: Path | None) -> None:
     """Write a contract's problems, answers and prompts, for training."""
-    from evaluator.commands.exporting import export_problems
+    from evaluator.api.exporting import export_problems
     from evaluator.contract.overrides import parse_overrides
 
     export_problems(path, parse_overrides(assignments), target)

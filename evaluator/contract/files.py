@@ -10,7 +10,7 @@ from evaluator.contract.layers import laid_over
 from evaluator.contract.paths import anchored
 from evaluator.contract.sweeps import require_axes
 from evaluator.errors import InputError, first_line
-from evaluator.text_encoding import encoding_of
+from evaluator.util.text_encoding import encoding_of
 
 
 def read_values(path: Path) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from evaluator.contract.model_pin import FOLDER_PIN
 from evaluator.contract.schema import Contract, Scoring
-from evaluator.hashing import value_sha256
+from evaluator.util.hashing import value_sha256
 
 
 def without_paths(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from evaluator.contract.schema import Model, Strategy
 from evaluator.errors import EvaluatorError, InputError, first_line
-from evaluator.hashing import file_sha256, value_sha256
+from evaluator.util.hashing import file_sha256, value_sha256
 
 # The files that decide what a model says. Optimiser state and logs beside them do not.
 WEIGHT_FILES = ("*.safetensors", "*.safetensors.index.json")

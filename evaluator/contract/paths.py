@@ -6,7 +6,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from evaluator.shipped import SHIPPED_SPLITS
+from evaluator.util.shipped import SHIPPED_SPLITS
 
 HUB_FILE = "hf://"
 _SHIPPED = "evaluator:splits/"

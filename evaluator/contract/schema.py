@@ -16,9 +16,9 @@ from pydantic import (
 )
 
 from evaluator.contract.templates import fill, require_placeholders
-from evaluator.lost_backslashes import swallowed_command
 from evaluator.scoring.rules import require_tags
 from evaluator.scoring.selection import BEST_OF_N, METHODS, SELF_REFINE, Method
+from evaluator.util.lost_backslashes import swallowed_command
 from evaluator.verifier.lenient.tolerance import Tolerance, require_tolerance
 
 FORMAT_VERSION = 1

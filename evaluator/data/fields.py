@@ -7,10 +7,10 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
+from evaluator.data.field_paths import MISSING, paths_in, value_at
 from evaluator.data.formats.row import Damaged, Row
-from evaluator.data.paths import MISSING, paths_in, value_at
 from evaluator.errors import shorten
-from evaluator.lost_backslashes import swallowed_command
+from evaluator.util.lost_backslashes import swallowed_command
 
 # Names in one group mean the same, so two of them in a row are ambiguous. An earlier group wins.
 Names = tuple[tuple[str, ...], ...]

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from evaluator.contract.schema import Prompt
 from evaluator.errors import InputError
-from evaluator.files import new_file, require_new
+from evaluator.util.files import new_file, require_new
 
 
 def require_training_file(target: Path | None) -> None:

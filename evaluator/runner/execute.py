@@ -13,8 +13,6 @@ from evaluator.contract.model_pin import require_same_files
 from evaluator.contract.sweeps import Place
 from evaluator.engines.interface import Engine
 from evaluator.errors import EngineError, EvaluatorError, InputError, listed
-from evaluator.files import require_writable
-from evaluator.hashing import value_sha256
 from evaluator.runner.checkpoints import checkpoint_plans
 from evaluator.runner.generation import Progress, generate
 from evaluator.runner.job import Job, in_running_order, prepare_jobs
@@ -29,6 +27,8 @@ from evaluator.store.ledger import log_opening
 from evaluator.store.lock import claimed
 from evaluator.store.sweep_record import SweepRecord
 from evaluator.store.writer import RunWriter
+from evaluator.util.files import require_writable
+from evaluator.util.hashing import value_sha256
 
 log = logging.getLogger(__name__)
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from evaluator.differences import differences
 from evaluator.runner.plan import Plan
 from evaluator.store.folder import RunFolder
 from evaluator.store.record import RunRecord
+from evaluator.util.differences import differences
 
 
 @dataclass(frozen=True)

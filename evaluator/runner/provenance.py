@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from evaluator.installed import installed_versions
 from evaluator.scoring.version import SCORING_VERSION
+from evaluator.util.installed import installed_versions
 from evaluator.version import __version__
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from evaluator.data.problems import Problem
+from evaluator.data.problems.problem import Problem
 
 
 def problem_columns(problem: Problem) -> dict[str, Any]:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from inspect import signature
 from typing import Any
 
-from evaluator.chats import content_text, last_reply, thought_of
 from evaluator.errors import nearest, shorten
-from evaluator.hashing import text_sha256
 from evaluator.scoring.references import Reference, answer_of
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import score
 from evaluator.scoring.thinking import Thinking
+from evaluator.util.chats import content_text, last_reply, thought_of
+from evaluator.util.hashing import text_sha256
 from evaluator.verifier import Answer
 from evaluator.verifier.verdict import reference_fault
 

@@ -16,10 +16,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evaluator.errors import InputError, first_line
-from evaluator.hashing import file_sha256
 from evaluator.store.parts import whole_parts
 from evaluator.store.record import RunRecord
 from evaluator.store.schema import FORMAT_VERSION, SCHEMA
+from evaluator.util.hashing import file_sha256
 
 _ROWS_AT_ONCE = 2048
 _BYTES_AT_ONCE = 8 << 20

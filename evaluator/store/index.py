@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from evaluator.contract.sweeps import Place
 from evaluator.errors import InputError, listed, nearest
-from evaluator.files import write_atomically
 from evaluator.store.folder import RunFolder
 from evaluator.store.record import RunRecord
 from evaluator.store.sweep_record import SweepRecord
+from evaluator.util.files import write_atomically
 
 _FOLDER_NAME = re.compile(r"(.+)-([0-9]{8}T[0-9]{6}Z)-[0-9a-f]+")
 

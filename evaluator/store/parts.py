@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evaluator.errors import EngineError
-from evaluator.files import atomic_path
+from evaluator.util.files import atomic_path
 
 _NAME = re.compile(r"[0-9]{9}-([0-9a-f]{16})\.parquet")
 _SECONDS = b"generate_seconds"

@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from evaluator.differences import differences
 from evaluator.scoring.selection import METHODS, SINGLE, Method
 from evaluator.store.schema import FORMAT_VERSION, SCHEMA
+from evaluator.util.differences import differences
 
 
 class OutputFacts(BaseModel):

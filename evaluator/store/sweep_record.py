@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from evaluator.contract.sweeps import Place
 from evaluator.errors import InputError
-from evaluator.files import write_atomically
+from evaluator.util.files import write_atomically
 
 
 class SweepRecord(BaseModel):

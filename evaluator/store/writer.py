@@ -14,13 +14,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evaluator.errors import EngineError
-from evaluator.files import atomic_path, sync_file, sync_folder, write_atomically
-from evaluator.hashing import file_sha256, texts_sha256
 from evaluator.scoring.calls import problem_scores
 from evaluator.store import parts
 from evaluator.store.folder import RunFolder
 from evaluator.store.record import RunRecord
 from evaluator.store.schema import SCHEMA
+from evaluator.util.files import atomic_path, sync_file, sync_folder, write_atomically
+from evaluator.util.hashing import file_sha256, texts_sha256
 
 _ROW = pa.struct(SCHEMA)
 _GROUP_BYTES = 16 << 20  # Readers hold a row group at a time.

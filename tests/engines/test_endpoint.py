@@ -14,7 +14,7 @@ import pytest
 import requests
 
 from evaluator.engines.endpoint import client, sampler, threads
-from evaluator.installed import installed_versions
+from evaluator.util.installed import installed_versions
 from tests.support.mock_server import completion, mock_server
 from tests.support.paths import CHAT_MODEL, ROOT, require_vllm
 from tests.support.project import assert_refused, cli, cli_json

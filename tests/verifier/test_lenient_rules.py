@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from evaluator import make_reward, report_run, score_output, verify
-from evaluator.data.problem_file import read_problems
+from evaluator.data.problems.problem_file import read_problems
 from evaluator.scoring.voting import vote_winner
 from evaluator.verifier.verdict import reference_fault
 from tests.support.paths import real_file

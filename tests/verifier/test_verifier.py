@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks.hostile import HOSTILE_ANSWERS, HOSTILE_OUTPUTS
 from evaluator import score_output, verify
-from evaluator.data.problem_file import read_problems
+from evaluator.data.problems.problem_file import read_problems
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.verifier.compare.buckets import buckets
 from evaluator.verifier.compare.equivalence import LENIENT_METHODS

@@ -16,7 +16,7 @@ from evaluator.data.formats.headers import Columns
 from evaluator.data.formats.reading import read_rows
 from evaluator.data.formats.row import Row
 from evaluator.errors import InputError
-from evaluator.files import new_file, require_new
+from evaluator.util.files import new_file, require_new
 
 
 def require_copy_target(source: Path, target: Path) -> None:

@@ -19,7 +19,7 @@ from evaluator.data.formats.headers import Columns
 from evaluator.data.formats.json_rows import json_rows
 from evaluator.data.formats.row import Row
 from evaluator.errors import InputError, first_line
-from evaluator.text_encoding import encoding_of
+from evaluator.util.text_encoding import encoding_of
 
 _JSON_KINDS = (".jsonl", ".ndjson", ".json", ".txt")
 _DELIMITED_KINDS = (".csv", ".tsv")

@@ -17,11 +17,11 @@ from evaluator.data.formats.row import Row
 from evaluator.data.leakage.held_out import held_out_in, known_manifests
 from evaluator.data.leakage.normalising import normalise
 from evaluator.data.leakage.similarity import GRAM, gram_matrix
-from evaluator.data.output_layouts import OUTPUT
-from evaluator.data.problems import Problem
+from evaluator.data.problems.problem import Problem
 from evaluator.data.splits.benchmarks import benchmark_manifest, catalogue, manifest_file
 from evaluator.data.splits.checks import manifest_files, missing_seal, open_split
 from evaluator.errors import InputError
+from evaluator.importers.layouts import OUTPUT
 
 _ROWS_AT_ONCE = 1000
 # Anything shorter turns up inside other problems by chance, so it must be a whole line.

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from evaluator.data.leakage.fingerprints import find
-from evaluator.data.problems import Problem
+from evaluator.data.problems.problem import Problem
 from evaluator.data.splits.manifest import AlteredManifest, Manifest, read_manifest
-from evaluator.shipped import SHIPPED_SPLITS
+from evaluator.util.shipped import SHIPPED_SPLITS
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from evaluator.contract.schema import Table
 from evaluator.data.leakage.normalising import normalise
-from evaluator.data.problems import Problem
+from evaluator.data.problems.problem import Problem
 
 GRAM = 5
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)

@@ -7,12 +7,12 @@ from typing import Any
 from evaluator.contract.files import read_toml
 from evaluator.contract.keys import validate
 from evaluator.contract.schema import Scoring, Table
-from evaluator.data.problem_file import read_problems
-from evaluator.data.problems import select
+from evaluator.data.problems.problem import select
+from evaluator.data.problems.problem_file import read_problems
 from evaluator.data.splits.manifest import Manifest, make_manifest, read_manifest
 from evaluator.data.splits.sources import Source, fetch
 from evaluator.errors import InputError, listed, nearest
-from evaluator.shipped import SHIPPED_SPLITS
+from evaluator.util.shipped import SHIPPED_SPLITS
 
 _FOLDER = SHIPPED_SPLITS / "benchmarks"
 

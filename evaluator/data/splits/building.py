@@ -8,15 +8,15 @@ from typing import Any
 
 from evaluator.data.leakage.fingerprints import find, fingerprint
 from evaluator.data.leakage.similarity import Neighbour, Similarity
-from evaluator.data.problem_file import ProblemFile, read_problems
-from evaluator.data.problems import Problem, select
+from evaluator.data.problems.problem import Problem, select
+from evaluator.data.problems.problem_file import ProblemFile, read_problems
 from evaluator.data.splits.manifest import EXCLUDED, Role, make_manifest, to_json
 from evaluator.data.splits.recipe import Recipe, read_recipe
 from evaluator.data.splits.sources import Source, fetch
 from evaluator.data.splits.strata import share_out
 from evaluator.errors import InputError
-from evaluator.files import require_writable, write_atomically
-from evaluator.hashing import file_sha256
+from evaluator.util.files import require_writable, write_atomically
+from evaluator.util.hashing import file_sha256
 
 _FILES = ("train.json", "validation.json", "test.json", EXCLUDED)
 _TRIED_FOR_EACH_PLACE = 4

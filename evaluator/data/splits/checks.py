@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from evaluator.data.leakage.fingerprints import fingerprint
 from evaluator.data.leakage.similarity import Similarity, TwinRule
-from evaluator.data.problems import Problem
+from evaluator.data.problems.problem import Problem
 from evaluator.data.splits.manifest import (
     EXCLUDED,
     AlteredManifest,

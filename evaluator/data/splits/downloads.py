@@ -8,7 +8,7 @@ import pooch
 import requests
 
 from evaluator.errors import InputError
-from evaluator.hashing import file_sha256
+from evaluator.util.hashing import file_sha256
 
 _TIMEOUT_SECONDS = 20
 _RETRIES = 2

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from evaluator.data.leakage.fingerprints import PATTERN, fingerprint
-from evaluator.data.problem_file import read_problems
-from evaluator.data.problems import Problem, data_hash
+from evaluator.data.problems.problem import Problem, data_hash
+from evaluator.data.problems.problem_file import read_problems
 from evaluator.data.splits.sources import Source, fetch
 from evaluator.errors import InputError
 

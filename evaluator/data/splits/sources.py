@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from evaluator.contract.schema import FileLayout, Text
 from evaluator.errors import InputError
-from evaluator.hashing import file_sha256
+from evaluator.util.hashing import file_sha256
 
 DATA_DIR = "EVALUATOR_DATA_DIR"
 

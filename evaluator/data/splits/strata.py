@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from evaluator.data.problems import Problem
-from evaluator.hashing import text_sha256
+from evaluator.data.problems.problem import Problem
+from evaluator.util.hashing import text_sha256
 
 Cell = tuple[str | int, ...]
 

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from evaluator.errors import EngineError, EvaluatorError, InputError, first_line, listed, shorten
-from evaluator.redaction import redacted
+from evaluator.util.redaction import redacted
 
 RETRIES = 5
 _SECONDS_TO_DESCRIBE = 30.0

@@ -9,7 +9,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from evaluator.chats import content_text, thought_of
 from evaluator.engines.endpoint.client import RUN_AGAIN, Client
 from evaluator.engines.endpoint.threads import side_by_side
 from evaluator.engines.interface import (
@@ -25,9 +24,10 @@ from evaluator.engines.interface import (
     thinking_after,
 )
 from evaluator.errors import EngineError, InputError, shorten
-from evaluator.hashing import text_sha256, value_sha256
-from evaluator.installed import installed_versions
 from evaluator.scoring.thinking import Thinking
+from evaluator.util.chats import content_text, thought_of
+from evaluator.util.hashing import text_sha256, value_sha256
+from evaluator.util.installed import installed_versions
 
 _DESCRIBING = ("id", "root", "parent", "owned_by", "max_model_len")
 # OpenAI's protocol lacks these keys. Each is given with the value that turns it off.

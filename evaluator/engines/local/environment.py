@@ -7,7 +7,7 @@ from typing import Any
 from evaluator.engines.local import hardware
 from evaluator.engines.local.hardware import DeviceRequest
 from evaluator.errors import EngineError
-from evaluator.installed import installed_versions
+from evaluator.util.installed import installed_versions
 
 _VARIABLES = (
     *("VLLM_BATCH_INVARIANT", "VLLM_USE_V2_MODEL_RUNNER", "ONEDNN_MAX_CPU_ISA", "ONEDNN_DEFAULT_FPMATH_MODE"),

@@ -16,7 +16,7 @@ from evaluator.engines.local.model_facts import ModelFacts
 from evaluator.engines.local.sizing import power_of_two
 from evaluator.engines.local.tokenizer import Tokenizer
 from evaluator.errors import InputError
-from evaluator.hashing import text_sha256
+from evaluator.util.hashing import text_sha256
 
 _TEMPLATE_ALLOWANCE = 256
 _ENCODED_AT_ONCE = 1024

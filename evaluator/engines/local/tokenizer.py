@@ -15,7 +15,7 @@ from jinja2 import TemplateError
 from evaluator.contract.model_pin import DESCRIPTION_FILES, folder_pin
 from evaluator.engines.interface import Prompt
 from evaluator.errors import InputError, first_line
-from evaluator.imports import import_quietly
+from evaluator.util.imports import import_quietly
 
 # Some chat templates print today's date, which would make one contract a new prompt every day.
 _TEMPLATE_DATE = datetime(2025, 1, 1)

@@ -12,7 +12,7 @@ from evaluator.contract.schema import Model
 from evaluator.contract.weight_files import Tensor, has_whole_weights, read_tensors
 from evaluator.engines.local.model_files import fetch_tensors, fetch_weights
 from evaluator.errors import InputError
-from evaluator.hashing import value_sha256
+from evaluator.util.hashing import value_sha256
 
 ADAPTER_RANKS = (16, 32, 64, 128, 256, 320, 512)  # from vLLM's list; small adapters share the first
 _LORA_TENSOR = re.compile(r"base_model\.model\.(.+)\.lora_([AB])\.weight")

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from evaluator.contract.schema import Generation
 from evaluator.engines.interface import Completion
-from evaluator.hashing import text_sha256
+from evaluator.util.hashing import text_sha256
 
 
 class Question(NamedTuple):

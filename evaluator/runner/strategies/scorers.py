@@ -9,7 +9,7 @@ from types import ModuleType
 
 from evaluator.contract.schema import Strategy
 from evaluator.errors import InputError, first_line
-from evaluator.hashing import text_sha256
+from evaluator.util.hashing import text_sha256
 
 Scorer = Callable[[str, list[str]], list[float]]
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from evaluator import reward
 from evaluator.data.leakage.normalising import normalise
 from evaluator.data.leakage.similarity import Similarity, TwinRule
-from evaluator.data.problems import Problem
+from evaluator.data.problems.problem import Problem
 from evaluator.data.splits.manifest import load_split, read_manifest
 from tests.support.paths import ROOT, real_file
 from tests.support.project import assert_refused, cli, cli_json

@@ -14,12 +14,12 @@ from pathlib import Path
 import psutil
 import pytest
 
-from evaluator.differences import differences
 from evaluator.engines.local import host
 from evaluator.engines.local.hardware import DeviceRequest
 from evaluator.engines.local.worker import WorkerFailure
 from evaluator.engines.local.worker_process import WorkerProcess
 from evaluator.report import progress
+from evaluator.util.differences import differences
 from tests.support import faulty
 from tests.support.paths import ROOT, require_vllm
 from tests.support.project import Project, assert_refused, cli_json

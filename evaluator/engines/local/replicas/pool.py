@@ -13,7 +13,6 @@ from time import monotonic, perf_counter
 from typing import Any
 
 from evaluator.contract.schema import Model
-from evaluator.differences import differences
 from evaluator.engines.local import host
 from evaluator.engines.local.backend import (
     Decoding,
@@ -32,6 +31,7 @@ from evaluator.engines.local.replicas.cluster import connected
 from evaluator.engines.local.replicas.dispatch import Lost, dispatch
 from evaluator.engines.local.weights import Weights
 from evaluator.errors import EngineError, EvaluatorError, first_line
+from evaluator.util.differences import differences
 from evaluator.version import __version__
 
 PLACEMENT_SECONDS = 60

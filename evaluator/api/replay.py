@@ -1,0 +1,159 @@
+"""`evaluator replay`: generating a run again, to see whether it repeats."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from itertools import zip_longest
+from typing import Any
+
+from evaluator.contract.document import resolve
+from evaluator.contract.paths import anchored
+from evaluator.contract.sweeps import Cell
+from evaluator.data.problems.examples import Examples, draw_examples
+from evaluator.data.problems.problem import Problem
+from evaluator.engines.interface import Completion, Engine, Integers
+from evaluator.errors import InputError
+from evaluator.runner.generation import Progress, generate
+from evaluator.runner.job import Job, prepare_jobs
+from evaluator.runner.plan import Plan
+from evaluator.scoring.score import score
+from evaluator.store.folder import RunFolder
+from evaluator.store.record import RunRecord
+from evaluator.util.differences import differences
+from evaluator.util.files import temporary_log
+
+_EXCERPT = 30
+_CHANGE_ONLY_ROUNDING = ("model.dtype", "generation.engine", "generation.batch_size", "generation.batching")
+
+log = logging.getLogger(__name__)
+
+
+def replay(
+    folder: RunFolder,
+    overrides: Mapping[str, object],
+    batches: int | None,
+    engine: Engine,
+    progress: Progress,
+) -> dict[str, Any]:
+    """The problems come from the run's own rows, so their source is not needed. Nothing is stored."""
+    record = folder.read_record()
+    plan = _plan(folder, record, overrides)
+    stored_batch_size = folder.read_contract()["generation"]["batch_size"]
+    count = len(plan.problems) if batches is None else min(len(plan.problems), batches * stored_batch_size)
+    [job] = prepare_jobs([plan], engine)
+    conditions = job.sampler.conditions
+    if job.plan.hashes["generation_hash"] == record.generation_hash and all(
+        conditions.environment.get(key) == record.environment.get(key)
+        for key in ("device", "tensor_parallel_size")
+    ):
+        job = Job(plan, job.sampler.tuned(record.tuning))
+    log.info("%s: %s on %s", plan.contract.name, plan.contract.generation.engine, conditions.device)
+    with temporary_log("replay") as log_file:
+        effective = job.sampler.start(log_file)
+        rows = list(_differing_rows(folder, job, count, progress))
+
+    changed = differences(record.environment, conditions.environment)
+    changed |= {f"engine_settings.{key}": values for key, values in record.engine_changes(effective).items()}
+    return {
+        "run": str(folder.path),
+        "determinism": record.determinism,
+        "overrides": dict(overrides),
+        "problems": len(plan.problems),
+        "replayed": count,
+        "differing": len(rows),
+        "flipped": sum(row["was_correct"] != row["is_correct"] for row in rows),
+        "environment_differences": changed,
+        "rows": rows,
+    }
+
+
+def _plan(folder: RunFolder, record: RunRecord, overrides: Mapping[str, object]) -> Plan:
+    if record.generation_hash is None:
+        raise InputError(
+            f"{folder.path} was generated elsewhere, so it cannot be replayed. Give a run made by `run`."
+        )
+    if other := [key for key in overrides if not key.startswith(("model.", "prompt.", "generation."))]:
+        raise InputError(f"--set {other[0]}: a replay can change only model, prompt and generation keys.")
+    if record.sealed_sets and (chosen := [key for key in overrides if key not in _CHANGE_ONLY_ROUNDING]):
+        raise InputError(
+            f"--set {chosen[0]} would be a new trial on sealed problems. Use `run --unseal` for that."
+        )
+    problems = [
+        Problem(rows[0]["row_id"], rows[0]["problem"], rows[0]["reference"])
+        for rows in folder.read_problems(["problem", "reference"])
+    ]
+    stored = Cell(anchored(folder.read_contract(), folder.path, record.paths))
+    contract = resolve(stored, folder.contract_file, overrides, pins_scorer=False)
+    examples = Examples(**record.examples)
+    if any(key.startswith(("prompt.shot", "generation.seed")) for key in overrides):
+        examples = draw_examples(contract.prompt, contract.generation.seed, problems)
+    return Plan(
+        folder.contract_file,
+        contract,
+        problems,
+        str(record.split),
+        examples,
+        method_version=record.method_version,
+    )
+
+
+def _differing_rows(folder: RunFolder, job: Job, count: int, progress: Progress) -> Iterator[dict[str, Any]]:
+    columns = [
+        "sample",
+        "call_index",
+        "role",
+        "prompt_sha256",
+        "output",
+        "output_token_ids",
+        "output_token_ends",
+    ]
+    stored = folder.read_problems(columns)
+    early: dict[int, list[Completion]] = {}  # finished before an earlier problem
+    next_position = 0
+    progress.begin(job.plan.contract.name, count, 0, 0)
+    try:
+        for generated in generate(job, range(count), progress):
+            new = {
+                at: [call.completion for call in attempt.calls] for at, attempt in generated.attempts.items()
+            }
+            early |= new
+            progress.advance(
+                len(new), None, sum(made.output_tokens or 0 for calls in new.values() for made in calls)
+            )
+            while next_position in early:
+                # Another number of samples, or another draft, can make more calls or fewer.
+                for row, completion in zip(next(stored), early.pop(next_position), strict=False):
+                    if (_listed(row["output_token_ids"]), row["output"]) != (
+                        _listed(completion.token_ids),
+                        completion.text,
+                    ):
+                        yield _describe(job, next_position, row, completion)
+                next_position += 1
+            if next_position == count:  # The rest of a window is not needed.
+                break
+    finally:
+        progress.end()
+
+
+def _listed(token_ids: Integers | None) -> list[int]:
+    return [] if token_ids is None else token_ids.tolist()
+
+
+def _is_correct(job: Job, position: int, output: str) -> bool:
+    """Old and new outputs are both scored now, so that a newer verifier cannot pass for a flip."""
+    return score(output, job.plan.problems[position].reference, job.rules()).correct
+
+
+def _describe(job: Job, position: int, row: Mapping[str, Any], completion: Completion) -> dict[str, Any]:
+    pairs = zip_longest(_listed(row["output_token_ids"]), _listed(completion.token_ids))
+    index = next((index for index, (old, new) in enumerate(pairs) if old != new), 0)
+    is_scored = row["role"] != "critique"
+    start = int(row["output_token_ends"][index - 1]) if index else 0
+    return {
+        **{key: row[key] for key in ("row_id", "sample", "call_index")},
+        "first_differing_token": index,
+        "was": row["output"][start : start + _EXCERPT],
+        "is": completion.text[start : start + _EXCERPT],
+        "was_correct": is_scored and _is_correct(job, position, row["output"]),
+        "is_correct": is_scored and _is_correct(job, position, completion.text),
+        "same_prompt": row["prompt_sha256"] == completion.prompt_sha256,
+    }

@@ -1,0 +1,178 @@
+"""Running contracts from Python."""
+
+import html
+import os
+import threading
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+
+from evaluator.analysis.json_form import as_json
+from evaluator.analysis.stored_run import StoredRun
+from evaluator.analysis.summary import summarise
+from evaluator.api.running import carry_out
+from evaluator.contract.document import only_cell
+from evaluator.contract.overrides import plain_overrides
+from evaluator.engines.choice import Engines
+from evaluator.engines.endpoint.client import ServerRequest
+from evaluator.engines.local.hardware import DeviceRequest
+from evaluator.engines.local.host import Host, open_host
+from evaluator.errors import InputError
+from evaluator.report.escape import printable
+from evaluator.report.summary import summary_text
+from evaluator.runner.execute import RunOptions
+from evaluator.store.folder import RunFolder
+from evaluator.store.results import load_results
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. `summary` is what `evaluator run --json` prints, and `reused` whether it was stored already."""
+
+    path: Path
+    summary: dict[str, Any] = field(repr=False)
+    reused: bool = False
+
+    @property
+    def answers(self) -> pl.LazyFrame:
+        return load_results(self.path)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def _repr_html_(self) -> str:
+        run = StoredRun.open(RunFolder(self.path), self.summary["checkpoint_step"])
+        return f"<pre>{html.escape(printable(summary_text(summarise(run))))}</pre>"
+
+
+class Session:
+    """Keeps its engine between runs, until `close` or the end of its `with` block. The arguments are the flags."""
+
+    def __init__(
+        self,
+        out: str | os.PathLike[str] = "results",
+        *,
+        device: str = "auto",
+        gpu_memory: float | None = None,
+        tensor_parallel: int = 1,
+        replicas: int | None = None,
+        ray_address: str | None = None,
+        base_url: str | None = None,
+        concurrency: int = ServerRequest.concurrency,
+    ) -> None:
+        self._out, self._lock = Path(out), threading.Lock()
+        server = ServerRequest(base_url, concurrency)
+        self._engine = Engines(
+            open_host(DeviceRequest(device, gpu_memory, tensor_parallel, replicas, ray_address)), server
+        )
+        self._close = weakref.finalize(self, _close_in, os.getpid(), self._engine.host)
+
+    def run(
+        self,
+        contract: str | os.PathLike[str],
+        *,
+        overrides: Mapping[str, object] | None = None,
+        fresh: bool = False,
+        reuse: bool = False,
+        unseal: str | None = None,
+        trust_scorer: bool = False,
+        checkpoint_step: int | None = None,
+    ) -> Run:
+        """Carries a contract out, with the outputs that a new engine would give."""
+        options = RunOptions(
+            plain_overrides(overrides),
+            self._out,
+            fresh,
+            unseal,
+            trust_scorer,
+            reuse=reuse,
+            checkpoint_step=checkpoint_step,
+        )
+        only_cell(Path(contract))
+        return self._carry_out(Path(contract), options)[0]
+
+    def sweep(
+        self,
+        contract: str | os.PathLike[str],
+        *,
+        overrides: Mapping[str, object] | None = None,
+        fresh: bool = False,
+        unseal: str | None = None,
+        trust_scorer: bool = False,
+    ) -> list[Run]:
+        """Runs each cell of a sweep that has no run yet. If any fails, it raises once the others are done."""
+        return self._carry_out(
+            Path(contract), RunOptions(plain_overrides(overrides), self._out, fresh, unseal, trust_scorer)
+        )
+
+    def _carry_out(self, path: Path, options: RunOptions) -> list[Run]:
+        with self._lock:
+            if not self._close.alive:
+                raise InputError("this Session is closed. Open a new one.")
+            outcome = carry_out([path], options, self._engine)
+        if outcome.failure:
+            raise outcome.failure
+        return [
+            Run(done.folder.path, as_json(summary), done.reused)
+            for done, summary in zip(outcome.done, outcome.summaries(), strict=True)
+        ]
+
+    def close(self) -> None:
+        """Ends the engine, and returns when its memory is free."""
+        with self._lock:
+            self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def _close_in(owner: int, host: Host) -> None:
+    if os.getpid() == owner:  # A fork, such as a data loader's, must leave its parent's engine alone.
+        host.close()
+
+
+def run(
+    contract: str | os.PathLike[str],
+    *,
+    overrides: Mapping[str, object] | None = None,
+    out: str | os.PathLike[str] = "results",
+    device: str = "auto",
+    gpu_memory: float | None = None,
+    fresh: bool = False,
+    unseal: str | None = None,
+    trust_scorer: bool = False,
+    tensor_parallel: int = 1,
+    replicas: int | None = None,
+    ray_address: str | None = None,
+    reuse: bool = False,
+    base_url: str | None = None,
+    concurrency: int = ServerRequest.concurrency,
+    checkpoint_step: int | None = None,
+) -> Run:
+    """Carries a contract out. `overrides` is `--set`, as in `{"data.subset": 8}`; the rest are the flags."""
+    with Session(
+        out,
+        device=device,
+        gpu_memory=gpu_memory,
+        tensor_parallel=tensor_parallel,
+        replicas=replicas,
+        ray_address=ray_address,
+        base_url=base_url,
+        concurrency=concurrency,
+    ) as session:
+        return session.run(
+            contract,
+            overrides=overrides,
+            fresh=fresh,
+            reuse=reuse,
+            unseal=unseal,
+            trust_scorer=trust_scorer,
+            checkpoint_step=checkpoint_step,
+        )

@@ -1,1 +1,0 @@
-"""The commands other than `run` that need a plan, an engine or a writer."""

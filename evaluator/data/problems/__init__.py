@@ -1,0 +1,1 @@
+"""Problems, and reading them from files and benchmarks."""

@@ -1,0 +1,95 @@
+"""From a contract's [data] table to its problems."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from evaluator.contract.paths import HUB_FILE
+from evaluator.contract.schema import Data
+from evaluator.data.leakage.held_out import Overlap, known_manifests, overlaps
+from evaluator.data.problems.hub_files import hub_file
+from evaluator.data.problems.problem import Problem, select
+from evaluator.data.problems.problem_file import BadRow, read_problems
+from evaluator.data.problems.references import may_have_decimal_comma
+from evaluator.data.splits.benchmarks import manifest_file
+from evaluator.data.splits.manifest import load_split, read_manifest
+from evaluator.data.splits.sources import Source
+from evaluator.errors import InputError, listed
+from evaluator.util.hashing import file_sha256
+
+log = logging.getLogger(__name__)
+
+
+class ProblemSet(NamedTuple):
+    name: str
+    problems: list[Problem]
+    role: str | None
+    sealed: list[Overlap]
+    dropped: list[BadRow]
+    source_problems: int
+
+
+def load_problems(data: Data, contract_folder: Path) -> ProblemSet:
+    if data.benchmark:
+        source = manifest_file(data.benchmark)
+    else:
+        given = str(data.split or data.file)
+        source = hub_file(given) if data.file and given.startswith(HUB_FILE) else Path(given)
+    manifest, near = None if data.file else read_manifest(source), [contract_folder, source.parent]
+    problems, dropped = (load_split(manifest, source), []) if manifest else _read_file(source, data, near)
+    name = data.benchmark or (manifest.name if manifest else source.name)
+    source_problems, problems = len(problems), select(_filtered(problems, data, name), data.subset)
+    if (distinct := len({(problem.text, problem.reference) for problem in problems})) < len(problems):
+        remedy = "" if data.benchmark else "; for avg@k, keep one copy and set generation.samples"
+        log.warning(
+            "%s: %d rows are copies of %d problems. Intervals and tests count each once%s.",
+            *(data.benchmark or source, len(problems), distinct, remedy),
+        )
+    if manifest and manifest.is_sealed:
+        sealed = [Overlap(manifest, [problem.row_id for problem in problems])]
+    else:
+        sealed = overlaps(problems, known_manifests(near))
+    return ProblemSet(name, problems, manifest.role if manifest else None, sealed, dropped, source_problems)
+
+
+def _filtered(problems: list[Problem], data: Data, name: str) -> list[Problem]:
+    """Keeps the subjects and levels that were asked for. A subject's case does not matter."""
+    kept = problems
+    for label, wanted in (("subject", data.subjects), ("level", data.levels)):
+        if wanted is None:
+            continue
+        known = sorted({getattr(problem, label) for problem in problems} - {None})
+        folded = {str(value).casefold() for value in known}
+        if unknown := [value for value in wanted if str(value).casefold() not in folded]:
+            remedy = (
+                f"It has: {listed(list(map(str, known)), most=12)}."
+                if known
+                else "It has none, so remove the key."
+            )
+            raise InputError(f"data.{label}s: {name} has no {label} {unknown[0]!r}. {remedy}")
+        chosen = {str(value).casefold() for value in wanted}
+        kept = [problem for problem in kept if str(getattr(problem, label)).casefold() in chosen]
+    if not kept:
+        raise InputError(f"no problem of {name} has one of data.subjects and one of data.levels. Allow more.")
+    return kept
+
+
+def _read_file(path: Path, data: Data, near: Sequence[Path]) -> tuple[list[Problem], list[BadRow]]:
+    file = read_problems(path, data)
+    commas = [problem.row_id for problem in file.problems if may_have_decimal_comma(problem.reference)]
+    # If this very file is the source of a split, its recipe has already said how to read it.
+    source = _as_known_source(path, near) if file.bad_rows or commas else None
+    file.settle(data.bad_rows or (source.bad_rows if source else None))
+    if commas and source is None:
+        log.warning(
+            "%s: an answer such as 3,5 is read as a list (rows %s). Write a decimal comma as a point.",
+            path,
+            listed(commas),
+        )
+    return file.problems, file.bad_rows
+
+
+def _as_known_source(path: Path, near: Sequence[Path]) -> Source | None:
+    sha256, manifests = file_sha256(path), known_manifests(near, ("validation", "test"))
+    return next((each.source for each in manifests if each.source.sha256 == sha256), None)

@@ -1,0 +1,36 @@
+"""A problem, and the choice and order of the problems in a run."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from evaluator.util.hashing import text_sha256, texts_sha256
+
+_INTEGER = re.compile(r"-?[0-9]{1,100}")
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    row_id: str
+    text: str  # stripped
+    reference: str
+    subject: str | None = None
+    level: int | None = None
+    solution: str | None = None  # read only for few-shot examples
+
+    @property
+    def sha256(self) -> str:
+        return text_sha256(self.text)
+
+
+def select(problems: Sequence[Problem], subset: int | None = None) -> list[Problem]:
+    """Returns the first `subset` problems by hash, in ascending order of row id."""
+    if subset is not None:
+        problems = sorted(problems, key=lambda problem: (problem.sha256, problem.row_id))[:subset]
+    if all(_INTEGER.fullmatch(problem.row_id) for problem in problems):
+        return sorted(problems, key=lambda problem: (int(problem.row_id), problem.row_id))
+    return sorted(problems, key=lambda problem: problem.row_id)
+
+
+def data_hash(problems: Iterable[Problem]) -> str:
+    return texts_sha256(part for p in problems for part in (p.row_id, p.text, p.reference))
