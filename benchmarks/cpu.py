@@ -20,8 +20,8 @@ from benchmarks.real_shape import save_real_shape
 from benchmarks.speed import CONTRACT, OFFLINE, WORKLOADS, describe_work, plain_loop
 from evaluator.contract.overrides import parse_overrides
 from evaluator.engines.local.engine import LocalEngine
-from evaluator.engines.local.hardware import DeviceRequest
-from evaluator.engines.local.host import open_host
+from evaluator.engines.local.sizing.hardware import DeviceRequest
+from evaluator.engines.local.worker.host import open_host
 from evaluator.runner.plan import make_plan
 
 

@@ -22,7 +22,6 @@ from benchmarks.speed import WORKLOADS
 from evaluator.cli import main as command
 from evaluator.data.splits.recipe import read_recipe
 from evaluator.data.splits.sources import fetch
-from evaluator.engines.local import host
 from evaluator.engines.local.backend import (
     Decoding,
     EngineSettings,
@@ -31,7 +30,8 @@ from evaluator.engines.local.backend import (
     TokenOutput,
     TokenRequest,
 )
-from evaluator.engines.local.tokenizer import Tokenizer
+from evaluator.engines.local.model.tokenizer import Tokenizer
+from evaluator.engines.local.worker import host
 
 _TOKENS = 512
 _SOLUTIONS = 2000

@@ -20,7 +20,6 @@ import evaluator
 from benchmarks.harness import SETTINGS, write_inputs
 from benchmarks.peers.install import ROOT
 from evaluator.contract.overrides import parse_overrides
-from evaluator.engines.local import host
 from evaluator.engines.local.backend import (
     Decoding,
     EngineSettings,
@@ -29,7 +28,8 @@ from evaluator.engines.local.backend import (
     TokenOutput,
     TokenRequest,
 )
-from evaluator.engines.local.tokenizer import Tokenizer
+from evaluator.engines.local.model.tokenizer import Tokenizer
+from evaluator.engines.local.worker import host
 
 _BATCH = 32
 _SECONDS_A_BATCH = 2.0

@@ -30,7 +30,9 @@ WORK = {
 
 def measure(flags: list[str]) -> None:
     """Runs the command with its engine in this process, and divides the engine's time among its three parts."""
-    from evaluator.engines.local import host, vllm_backend, vllm_settings
+    from evaluator.engines.local.vllm import backend as vllm_backend
+    from evaluator.engines.local.vllm import settings as vllm_settings
+    from evaluator.engines.local.worker import host
 
     os.environ.update(vllm_settings.variables(batch_invariant=True))
     from vllm.v1.engine.core_client import InprocClient

@@ -21,9 +21,9 @@ from benchmarks.peers.install import ROOT, peer_python
 from evaluator import load_results
 from evaluator.contract.overrides import parse_overrides
 from evaluator.engines.local.engine import LocalEngine
-from evaluator.engines.local.hardware import DeviceRequest
-from evaluator.engines.local.host import open_host
 from evaluator.engines.local.sampler import LocalSampler
+from evaluator.engines.local.sizing.hardware import DeviceRequest
+from evaluator.engines.local.worker.host import open_host
 from evaluator.runner.plan import make_plan
 
 CONTRACT = ROOT / "contracts/boxed_direct.toml"

@@ -105,7 +105,7 @@ def detect_engine() -> str:
 
 def require_gpu_prerequisites() -> None:
     sys.path.insert(0, str(ROOT))
-    from evaluator.engines.local.prerequisites import require_compiler, require_driver
+    from evaluator.engines.local.sizing.prerequisites import require_compiler, require_driver
     from evaluator.errors import EngineError
 
     try:

@@ -3,7 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
-from evaluator.engines.local import host, worker_process
+from evaluator.engines.local.worker import host
+from evaluator.engines.local.worker import process as worker_process
 from tests.support import forked
 from tests.support.in_process import InProcessWorker
 from tests.support.models import save_qwen3

@@ -70,7 +70,7 @@ def weights(folder):
 
 def test_grpo_trains_bit_for_bit_the_same_and_its_figures_reach_tensorboard(contract, qwen3, monkeypatch):
     require_vllm()
-    from evaluator.engines.local import host
+    from evaluator.engines.local.worker import host
 
     starts, start = [], host.WorkerProcess
     monkeypatch.setattr(host, "WorkerProcess", lambda *given: starts.append(1) or start(*given))

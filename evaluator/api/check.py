@@ -9,15 +9,15 @@ from typing import Any
 from evaluator.contract.schema import Contract
 from evaluator.engines.interface import Prompt
 from evaluator.engines.local.engine import engine_settings, require_fit
-from evaluator.engines.local.environment import inspect_machine
-from evaluator.engines.local.hardware import DeviceRequest
-from evaluator.engines.local.host import require_installed
-from evaluator.engines.local.memory import claimed_bytes
-from evaluator.engines.local.model_facts import read_facts
-from evaluator.engines.local.model_files import fetch_description
-from evaluator.engines.local.prompts import Prompts, prepare_prompts
-from evaluator.engines.local.tokenizer import shared_tokenizer
-from evaluator.engines.local.weights import Weights, preview_weights
+from evaluator.engines.local.model.facts import read_facts
+from evaluator.engines.local.model.files import fetch_description
+from evaluator.engines.local.model.prompts import Prompts, prepare_prompts
+from evaluator.engines.local.model.tokenizer import shared_tokenizer
+from evaluator.engines.local.model.weights import Weights, preview_weights
+from evaluator.engines.local.sizing.hardware import DeviceRequest
+from evaluator.engines.local.sizing.machine import inspect_machine
+from evaluator.engines.local.sizing.memory import claimed_bytes
+from evaluator.engines.local.worker.host import require_installed
 from evaluator.errors import EngineError, shorten
 from evaluator.runner.plan import Plan
 from evaluator.verifier.verdict import reference_fault

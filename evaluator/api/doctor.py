@@ -12,12 +12,12 @@ from typing import Any
 
 from evaluator.engines.interface import Completion, Request
 from evaluator.engines.local.engine import make_sampler, prepare_models, require_dtype
-from evaluator.engines.local.environment import Machine
-from evaluator.engines.local.host import LocalHost
-from evaluator.engines.local.memory import GIB, claimed_bytes
-from evaluator.engines.local.prerequisites import require_compiler, require_driver
-from evaluator.engines.local.prompts import Prompts
+from evaluator.engines.local.model.prompts import Prompts
 from evaluator.engines.local.sampler import LocalSampler
+from evaluator.engines.local.sizing.machine import Machine
+from evaluator.engines.local.sizing.memory import GIB, claimed_bytes
+from evaluator.engines.local.sizing.prerequisites import require_compiler, require_driver
+from evaluator.engines.local.worker.host import LocalHost
 from evaluator.errors import EngineError, EvaluatorError, first_line
 from evaluator.runner.plan import Plan, make_plans
 from evaluator.runner.strategies.calls import Question, seed_for

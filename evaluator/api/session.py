@@ -19,8 +19,8 @@ from evaluator.contract.document import only_cell
 from evaluator.contract.overrides import plain_overrides
 from evaluator.engines.choice import Engines
 from evaluator.engines.endpoint.client import ServerRequest
-from evaluator.engines.local.hardware import DeviceRequest
-from evaluator.engines.local.host import Host, open_host
+from evaluator.engines.local.sizing.hardware import DeviceRequest
+from evaluator.engines.local.worker.host import Host, open_host
 from evaluator.errors import InputError
 from evaluator.report.escape import printable
 from evaluator.report.summary import summary_text

@@ -15,7 +15,7 @@ from evaluator.cli.shell import (
     show,
     show_json,
 )
-from evaluator.engines.local.hardware import DeviceRequest
+from evaluator.engines.local.sizing.hardware import DeviceRequest
 
 
 @click.command()

@@ -11,7 +11,7 @@ from evaluator.cli.shell import PATH, json_option, out_option, set_option, show,
 
 if TYPE_CHECKING:
     from evaluator.engines.choice import Engines
-    from evaluator.engines.local.host import LocalHost
+    from evaluator.engines.local.worker.host import LocalHost
 
 
 @click.command()

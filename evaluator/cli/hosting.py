@@ -9,10 +9,10 @@ import click
 
 from evaluator.cli.shell import Command, take_flags
 from evaluator.engines.endpoint.client import ServerRequest
-from evaluator.engines.local.hardware import DeviceRequest
+from evaluator.engines.local.sizing.hardware import DeviceRequest
 
 if TYPE_CHECKING:
-    from evaluator.engines.local.host import Host
+    from evaluator.engines.local.worker.host import Host
 
 
 def device_options(command: Command) -> Command:
@@ -59,7 +59,7 @@ def with_host(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def hosted(**flags: Any) -> None:
-        from evaluator.engines.local.host import open_host
+        from evaluator.engines.local.worker.host import open_host
 
         with closing(open_host(take_flags(DeviceRequest, flags))) as host:
             command(host=host, **flags)

@@ -10,7 +10,7 @@ from evaluator.cli.gate import limit_options
 from evaluator.cli.hosting import device_options, ray_options, server_options
 from evaluator.cli.shell import PATH, contract_arguments, set_option, show, take_flags, trust_scorer_option
 from evaluator.engines.endpoint.client import ServerRequest
-from evaluator.engines.local.hardware import DeviceRequest
+from evaluator.engines.local.sizing.hardware import DeviceRequest
 
 _history_option = click.option(
     "--history",

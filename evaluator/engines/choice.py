@@ -10,8 +10,8 @@ from evaluator.engines.endpoint.client import Client, ServerRequest
 from evaluator.engines.endpoint.sampler import ServedSampler, server_environment
 from evaluator.engines.interface import Sampler, Workload
 from evaluator.engines.local.engine import LocalEngine
-from evaluator.engines.local.hardware import DeviceRequest
-from evaluator.engines.local.host import Host
+from evaluator.engines.local.sizing.hardware import DeviceRequest
+from evaluator.engines.local.worker.host import Host
 from evaluator.errors import InputError, listed
 
 log = logging.getLogger(__name__)

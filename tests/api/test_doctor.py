@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from evaluator.engines.local import hardware, host, service
+from evaluator.engines.local.sizing import hardware
+from evaluator.engines.local.worker import host, service
 from tests.support.paths import ROOT, require_vllm
 from tests.support.project import cli, cli_json
 from tests.support.tools import put_on_path

@@ -1,6 +1,6 @@
 import json
 
-from evaluator.engines.local import hardware
+from evaluator.engines.local.sizing import hardware
 from tests.support.paths import ROOT
 from tests.support.project import assert_refused, cli, cli_json, write_jsonl
 

@@ -5,7 +5,8 @@ import psutil
 import pytest
 
 from evaluator import EngineError, InputError, Session, run
-from evaluator.engines.local import hardware, host
+from evaluator.engines.local.sizing import hardware
+from evaluator.engines.local.worker import host
 from tests.support import faulty
 from tests.support.models import save_qwen3
 from tests.support.paths import require_vllm

@@ -8,9 +8,9 @@ import pytest
 
 from evaluator import load_results
 from evaluator.contract.model_pin import ADAPTER_FILES
-from evaluator.engines.local import service
-from evaluator.engines.local.environment import inspect_machine
-from evaluator.engines.local.hardware import DeviceRequest
+from evaluator.engines.local.sizing.hardware import DeviceRequest
+from evaluator.engines.local.sizing.machine import inspect_machine
+from evaluator.engines.local.worker import service
 from evaluator.runner.checkpoints import checkpoint_plans
 from tests.support.models import save_adapter
 from tests.support.own_splits import build

@@ -40,7 +40,9 @@ def test_what_is_not_reused(project, script, monkeypatch, change):
 
 def test_reuse_needs_no_free_memory(project, script, monkeypatch):
     before = project.summary()
-    monkeypatch.setattr("evaluator.engines.local.hardware.free_and_total_memory", lambda device: (1, 1 << 34))
+    monkeypatch.setattr(
+        "evaluator.engines.local.sizing.hardware.free_and_total_memory", lambda device: (1, 1 << 34)
+    )
     assert project.summary("--reuse")["run"] == before["run"]
 
 

@@ -13,7 +13,8 @@ import pytest
 
 import evaluator
 from evaluator.contract.document import load_contract
-from evaluator.engines.local import hardware, host
+from evaluator.engines.local.sizing import hardware
+from evaluator.engines.local.worker import host
 from evaluator.report.progress import TerminalProgress
 from evaluator.store import parts
 from evaluator.store.schema import SCHEMA

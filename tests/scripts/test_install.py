@@ -59,7 +59,9 @@ def test_a_machine_that_could_not_run_is_not_called_installed(set_up, capsys, ma
 
 def test_the_checks_need_no_installed_package():
     subprocess.run(
-        [sys.executable, "-S", "-c", "import evaluator.engines.local.prerequisites"], cwd=ROOT, check=True
+        [sys.executable, "-S", "-c", "import evaluator.engines.local.sizing.prerequisites"],
+        cwd=ROOT,
+        check=True,
     )
 
 

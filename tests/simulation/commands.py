@@ -73,7 +73,8 @@ def _fork_each(cases):
 
     import pyarrow as pa
 
-    from evaluator.engines.local import host, vllm_settings
+    from evaluator.engines.local.vllm import settings as vllm_settings
+    from evaluator.engines.local.worker import host
 
     gc.disable()
     os.environ.update(vllm_settings.variables(batch_invariant=False), VLLM_LOGGING_STREAM="ext://sys.stderr")

@@ -8,7 +8,7 @@ import threading
 from multiprocessing import connection
 from types import SimpleNamespace
 
-from evaluator.engines.local import worker
+from evaluator.engines.local.worker import main as worker
 
 
 def context():

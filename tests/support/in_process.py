@@ -2,8 +2,8 @@
 
 from collections.abc import Generator
 
-from evaluator.engines.local.service import EngineService
-from evaluator.engines.local.worker import as_failure
+from evaluator.engines.local.worker.main import as_failure
+from evaluator.engines.local.worker.service import EngineService
 
 
 class InProcessWorker:

@@ -4,7 +4,8 @@ import gc
 from importlib import import_module
 from importlib.util import find_spec
 
-from evaluator.engines.local import vllm_settings, worker
+from evaluator.engines.local.vllm import settings as vllm_settings
+from evaluator.engines.local.worker import main as worker
 
 worker._tune_process()
 modules = ["evaluator.runner.execute", "tests.support.victim", "transformers.models.llama.modeling_llama"]

@@ -7,7 +7,7 @@ import signal
 import sys
 
 from evaluator.cli import main
-from evaluator.engines.local import host
+from evaluator.engines.local.worker import host
 from tests.support.forked import context
 from tests.support.in_process import InProcessWorker
 from tests.support.scripted import Script

@@ -10,16 +10,16 @@ from typing import Any
 from evaluator.contract.schema import Contract
 from evaluator.engines.interface import Workload
 from evaluator.engines.local.backend import EngineSettings
-from evaluator.engines.local.environment import Machine
-from evaluator.engines.local.hardware import OLDEST_CARD
-from evaluator.engines.local.host import Host
-from evaluator.engines.local.memory import gib, has_memory, plan_memory, require_memory
-from evaluator.engines.local.model_files import fetch_description
-from evaluator.engines.local.prompts import Prompts, prepare_prompts
+from evaluator.engines.local.model.files import fetch_description
+from evaluator.engines.local.model.prompts import Prompts, prepare_prompts
+from evaluator.engines.local.model.tokenizer import Tokenizer, shared_tokenizer
+from evaluator.engines.local.model.weights import Weights
 from evaluator.engines.local.sampler import LocalSampler
-from evaluator.engines.local.tokenizer import Tokenizer, shared_tokenizer
-from evaluator.engines.local.tuning import is_batch_invariant, tune
-from evaluator.engines.local.weights import Weights
+from evaluator.engines.local.sizing.hardware import OLDEST_CARD
+from evaluator.engines.local.sizing.machine import Machine
+from evaluator.engines.local.sizing.memory import gib, has_memory, plan_memory, require_memory
+from evaluator.engines.local.sizing.tuning import is_batch_invariant, tune
+from evaluator.engines.local.worker.host import Host
 from evaluator.errors import EngineError, InputError
 
 log = logging.getLogger(__name__)

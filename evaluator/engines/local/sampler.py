@@ -30,18 +30,18 @@ from evaluator.engines.local.backend import (
     TokenRequest,
     Tuning,
 )
-from evaluator.engines.local.detokenizing import Detokenizer
-from evaluator.engines.local.host import Host
-from evaluator.engines.local.memory import require_memory
-from evaluator.engines.local.prompts import (
+from evaluator.engines.local.model.detokenizing import Detokenizer
+from evaluator.engines.local.model.prompts import (
     EncodedPrompt,
     GarbledPrompt,
     Prompts,
     forced_closing,
     prepare_prompts,
 )
-from evaluator.engines.local.stop_check import StopCheck, StopRules
-from evaluator.engines.local.tokenizer import Tokenizer
+from evaluator.engines.local.model.stop_check import StopCheck, StopRules
+from evaluator.engines.local.model.tokenizer import Tokenizer
+from evaluator.engines.local.sizing.memory import require_memory
+from evaluator.engines.local.worker.host import Host
 from evaluator.errors import EngineError, InputError
 
 

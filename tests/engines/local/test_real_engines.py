@@ -11,8 +11,8 @@ import pytest
 
 import evaluator
 from evaluator.engines.interface import Chat
-from evaluator.engines.local import sizing
-from evaluator.engines.local.tokenizer import Tokenizer
+from evaluator.engines.local.model.tokenizer import Tokenizer
+from evaluator.engines.local.sizing import cache_size as sizing
 from tests.support.models import STAND_IN, kill_once_stored, load_tokenizer
 from tests.support.paths import CHAT_MODEL, ROOT, require_vllm
 from tests.support.project import Project, assert_refused, cli_json, write_jsonl

@@ -11,10 +11,10 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 
-from evaluator.engines.local import host
-from evaluator.engines.local.replicas import pool
-from evaluator.engines.local.replicas.cluster import offline_ray
-from evaluator.engines.local.replicas.dispatch import Lost, dispatch
+from evaluator.engines.local.ray import pool
+from evaluator.engines.local.ray.cluster import offline_ray
+from evaluator.engines.local.ray.dispatch import Lost, dispatch
+from evaluator.engines.local.worker import host
 from evaluator.errors import EngineError
 from tests.runner.test_strategies import METHODS
 from tests.support.models import kill_once_stored

@@ -7,7 +7,7 @@ import pytest
 from tokenizers import Tokenizer as FileTokenizer
 from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 
-from evaluator.engines.local.tokenizer import Tokenizer
+from evaluator.engines.local.model.tokenizer import Tokenizer
 from tests.support.paths import BASE_MODEL
 from tests.support.project import Project, assert_refused, cli, cli_json
 

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from evaluator.contract.document import load_contract
-from evaluator.engines.local import vllm_settings
 from evaluator.engines.local.backend import EngineSettings
-from evaluator.engines.local.drafts import draft
-from evaluator.engines.local.environment import Machine
-from evaluator.engines.local.memory import GIB, plan_memory, require_memory
-from evaluator.engines.local.model_facts import AttentionLayer, ModelFacts
-from evaluator.engines.local.tuning import tune
-from evaluator.engines.local.weights import Weights
+from evaluator.engines.local.model.facts import AttentionLayer, ModelFacts
+from evaluator.engines.local.model.weights import Weights
+from evaluator.engines.local.sizing.machine import Machine
+from evaluator.engines.local.sizing.memory import GIB, plan_memory, require_memory
+from evaluator.engines.local.sizing.tuning import tune
+from evaluator.engines.local.vllm import settings as vllm_settings
+from evaluator.engines.local.vllm.drafts import draft
 from evaluator.errors import EngineError
 from tests.support.paths import ROOT
 

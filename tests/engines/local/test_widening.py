@@ -19,7 +19,7 @@ def test_a_widened_layer_is_as_exact_as_an_emulated_one(dtype, step, has_bias):
         pytest.skip("needs vLLM's CPU build")
     from vllm.model_executor.layers.utils import dispatch_cpu_unquantized_gemm
 
-    from evaluator.engines.local.widening import choose_wide_kernel
+    from evaluator.engines.local.vllm.widening import choose_wide_kernel
 
     def through(choose):
         layer = torch.nn.Module()

@@ -14,10 +14,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from evaluator.engines.local import host
-from evaluator.engines.local.hardware import DeviceRequest
-from evaluator.engines.local.worker import WorkerFailure
-from evaluator.engines.local.worker_process import WorkerProcess
+from evaluator.engines.local.sizing.hardware import DeviceRequest
+from evaluator.engines.local.worker import host
+from evaluator.engines.local.worker.main import WorkerFailure
+from evaluator.engines.local.worker.process import WorkerProcess
 from evaluator.report import progress
 from evaluator.util.differences import differences
 from tests.support import faulty
@@ -50,7 +50,7 @@ print(json.dumps([before, state(), run.summary["problems"]]))
 OWNER = """
 import signal, sys
 from evaluator.cli import main
-from evaluator.engines.local import host
+from evaluator.engines.local.worker import host
 from tests.support import faulty
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts without it.

@@ -50,7 +50,7 @@ def serve(owner: int) -> None:
         replies.write(pickle.dumps(message))
         replies.flush()
 
-    from evaluator.engines.local.service import EngineService
+    from evaluator.engines.local.worker.service import EngineService
 
     service = EngineService(lambda count: reply(Message("result", count)))
     with suppress(EOFError, BrokenPipeError):

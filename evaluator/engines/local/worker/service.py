@@ -9,10 +9,10 @@ from pathlib import Path
 from time import monotonic
 
 from evaluator.engines.local.backend import Backend, Decoding, EngineSettings, Finished, TokenRequest
-from evaluator.engines.local.environment import Machine, inspect_machine
-from evaluator.engines.local.hardware import DeviceRequest
-from evaluator.engines.local.model_facts import ModelFacts, read_facts
-from evaluator.engines.local.vllm_backend import require_build
+from evaluator.engines.local.model.facts import ModelFacts, read_facts
+from evaluator.engines.local.sizing.hardware import DeviceRequest
+from evaluator.engines.local.sizing.machine import Machine, inspect_machine
+from evaluator.engines.local.vllm.backend import require_build
 
 _SECONDS_BETWEEN_COUNTS = 0.5
 

@@ -14,12 +14,12 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO, Any, cast
 
-from evaluator.engines.local.worker import READY, Message, WorkerFailure
+from evaluator.engines.local.worker.main import READY, Message, WorkerFailure
 from evaluator.errors import EngineError, shorten
 
 # multiprocessing would import the caller's script again, and a fork would inherit its CUDA state.
 _BOOTSTRAP = """import sys; sys.path[:] = sys.argv[2:]
-from evaluator.engines.local.worker import serve; serve(int(sys.argv[1]))"""
+from evaluator.engines.local.worker.main import serve; serve(int(sys.argv[1]))"""
 _EXIT_SECONDS = 10
 _POLL_SECONDS = 0.2
 _TAIL_BYTES = 1 << 18

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 from evaluator.contract.model_pin import require_same_files
 from evaluator.contract.schema import Model
 from evaluator.engines.local.backend import Decoding, EngineSettings, Finished, TokenRequest
-from evaluator.engines.local.environment import Machine
-from evaluator.engines.local.hardware import DeviceRequest
-from evaluator.engines.local.host import LocalHost, Start
-from evaluator.engines.local.weights import Weights
+from evaluator.engines.local.model.weights import Weights
+from evaluator.engines.local.sizing.hardware import DeviceRequest
+from evaluator.engines.local.sizing.machine import Machine
+from evaluator.engines.local.worker.host import LocalHost, Start
 from evaluator.errors import EvaluatorError
 from evaluator.version import __version__
 

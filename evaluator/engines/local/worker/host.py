@@ -9,7 +9,6 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
-from evaluator.engines.local import vllm_backend, vllm_settings
 from evaluator.engines.local.backend import (
     Backend,
     Decoding,
@@ -19,17 +18,19 @@ from evaluator.engines.local.backend import (
     OnTokens,
     TokenRequest,
 )
-from evaluator.engines.local.environment import Machine
-from evaluator.engines.local.hardware import DeviceRequest
-from evaluator.engines.local.model_facts import ModelFacts
+from evaluator.engines.local.model.facts import ModelFacts
+from evaluator.engines.local.sizing.hardware import DeviceRequest
+from evaluator.engines.local.sizing.machine import Machine
 from evaluator.engines.local.transformers_backend import TransformersBackend
-from evaluator.engines.local.worker import WorkerFailure
-from evaluator.engines.local.worker_process import WorkerProcess
+from evaluator.engines.local.vllm import backend as vllm_backend
+from evaluator.engines.local.vllm import settings as vllm_settings
+from evaluator.engines.local.worker.main import WorkerFailure
+from evaluator.engines.local.worker.process import WorkerProcess
 from evaluator.errors import EngineError
 
 if TYPE_CHECKING:  # These need pydantic, and the worker should be started before that is imported.
     from evaluator.contract.schema import Model
-    from evaluator.engines.local.weights import Weights
+    from evaluator.engines.local.model.weights import Weights
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -85,7 +86,7 @@ def open_host(request: DeviceRequest) -> Host:
     """Call it first, so that the worker imports torch while the caller imports and reads."""
     if not request.uses_ray:
         return LocalHost(request)
-    from evaluator.engines.local.replicas.pool import ReplicaPool
+    from evaluator.engines.local.ray.pool import ReplicaPool
 
     return ReplicaPool(request)
 
@@ -160,7 +161,7 @@ class LocalHost:
             self._worker.call("require_vllm_build", machine.kind)
 
     def weights(self, model: "Model") -> "Weights":
-        from evaluator.engines.local.weights import inspect_weights
+        from evaluator.engines.local.model.weights import inspect_weights
 
         return inspect_weights(model)
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from evaluator.engines.interface import FinishReason, Integers
-from evaluator.engines.local.stop_check import StopRules
-from evaluator.engines.local.tokenizer import INCOMPLETE, Tokenizer
+from evaluator.engines.local.model.stop_check import StopRules
+from evaluator.engines.local.model.tokenizer import INCOMPLETE, Tokenizer
 from evaluator.scoring.stopping import Stop, stops
 
 

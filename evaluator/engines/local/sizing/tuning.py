@@ -4,12 +4,18 @@ from collections.abc import Sequence
 
 from evaluator.contract.schema import Contract
 from evaluator.engines.local.backend import Tuning
-from evaluator.engines.local.environment import Machine
-from evaluator.engines.local.hardware import AMPERE
-from evaluator.engines.local.memory import weight_bytes
-from evaluator.engines.local.model_facts import ModelFacts
-from evaluator.engines.local.sizing import BLOCK_SIZE, TOKENS_A_STEP, Sizer, round_up, window_problems
-from evaluator.engines.local.weights import ADAPTER_RANKS, Weights
+from evaluator.engines.local.model.facts import ModelFacts
+from evaluator.engines.local.model.weights import ADAPTER_RANKS, Weights
+from evaluator.engines.local.sizing.cache_size import (
+    BLOCK_SIZE,
+    TOKENS_A_STEP,
+    Sizer,
+    round_up,
+    window_problems,
+)
+from evaluator.engines.local.sizing.hardware import AMPERE
+from evaluator.engines.local.sizing.machine import Machine
+from evaluator.engines.local.sizing.memory import weight_bytes
 
 _WIDENED_MEMORY_SHARE = 2  # a half
 _DRAFT_TOKENS = 8

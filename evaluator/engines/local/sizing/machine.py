@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from evaluator.engines.local import hardware
-from evaluator.engines.local.hardware import DeviceRequest
+from evaluator.engines.local.sizing import hardware
+from evaluator.engines.local.sizing.hardware import DeviceRequest
 from evaluator.errors import EngineError
 from evaluator.util.installed import installed_versions
 

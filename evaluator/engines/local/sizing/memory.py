@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from evaluator.engines.local.backend import EngineSettings, Memory, Tuning
-from evaluator.engines.local.environment import Machine
-from evaluator.engines.local.model_facts import ModelFacts
+from evaluator.engines.local.model.facts import ModelFacts
+from evaluator.engines.local.sizing.machine import Machine
 from evaluator.errors import EngineError
 
 if TYPE_CHECKING:
-    from evaluator.engines.local.weights import Weights
+    from evaluator.engines.local.model.weights import Weights
 
 GIB = 1 << 30
 VALUE_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}

@@ -39,12 +39,12 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
     if tuning.draft_tokens:
         arguments["speculative_config"] = {
             "method": "custom_class",
-            "model": "evaluator.engines.local.drafts.RepeatProposer",
+            "model": "evaluator.engines.local.vllm.drafts.RepeatProposer",
             "num_speculative_tokens": tuning.draft_tokens,
         }
     if settings.device == "cpu":
         worker = "WideningWorker" if tuning.widens_linear_layers else "CpuWorker"
-        arguments["worker_cls"] = f"evaluator.engines.local.vllm_cpu_workers.{worker}"
+        arguments["worker_cls"] = f"evaluator.engines.local.vllm.cpu_workers.{worker}"
     if tuning.max_adapter_rank:
         arguments |= {"enable_lora": True, "max_loras": 1, "max_lora_rank": tuning.max_adapter_rank}
     if settings.device != "cpu":

@@ -17,9 +17,9 @@ from evaluator.engines.local.backend import (
     TokenOutput,
     TokenRequest,
 )
-from evaluator.engines.local.memory import require_memory
-from evaluator.engines.local.vllm_cache import cache_bytes
-from evaluator.engines.local.vllm_settings import engine_arguments
+from evaluator.engines.local.sizing.memory import require_memory
+from evaluator.engines.local.vllm.cache import cache_bytes
+from evaluator.engines.local.vllm.settings import engine_arguments
 from evaluator.errors import EngineError
 
 

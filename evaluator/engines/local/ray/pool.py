@@ -13,7 +13,6 @@ from time import monotonic, perf_counter
 from typing import Any
 
 from evaluator.contract.schema import Model
-from evaluator.engines.local import host
 from evaluator.engines.local.backend import (
     Decoding,
     EngineSettings,
@@ -22,14 +21,15 @@ from evaluator.engines.local.backend import (
     OnTokens,
     TokenRequest,
 )
-from evaluator.engines.local.environment import Machine
-from evaluator.engines.local.hardware import DeviceRequest, usable_cores
-from evaluator.engines.local.host import Result, Task, outputs_of
-from evaluator.engines.local.model_facts import ModelFacts, read_facts
-from evaluator.engines.local.replicas.actor import Replica, Reply
-from evaluator.engines.local.replicas.cluster import connected
-from evaluator.engines.local.replicas.dispatch import Lost, dispatch
-from evaluator.engines.local.weights import Weights
+from evaluator.engines.local.model.facts import ModelFacts, read_facts
+from evaluator.engines.local.model.weights import Weights
+from evaluator.engines.local.ray.actor import Replica, Reply
+from evaluator.engines.local.ray.cluster import connected
+from evaluator.engines.local.ray.dispatch import Lost, dispatch
+from evaluator.engines.local.sizing.hardware import DeviceRequest, usable_cores
+from evaluator.engines.local.sizing.machine import Machine
+from evaluator.engines.local.worker import host
+from evaluator.engines.local.worker.host import Result, Task, outputs_of
 from evaluator.errors import EngineError, EvaluatorError, first_line
 from evaluator.util.differences import differences
 from evaluator.version import __version__

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from evaluator.contract.schema import Contract
 from evaluator.contract.templates import fill
 from evaluator.engines.interface import Prompt, Workload, as_prompt
-from evaluator.engines.local.model_facts import ModelFacts
-from evaluator.engines.local.sizing import power_of_two
-from evaluator.engines.local.tokenizer import Tokenizer
+from evaluator.engines.local.model.facts import ModelFacts
+from evaluator.engines.local.model.tokenizer import Tokenizer
+from evaluator.engines.local.sizing.cache_size import power_of_two
 from evaluator.errors import InputError
 from evaluator.util.hashing import text_sha256
 

@@ -5,7 +5,7 @@ from typing import Any
 from vllm.model_executor.layers.vocab_parallel_embedding import ParallelLMHead
 from vllm.v1.worker.cpu_worker import CPUWorker
 
-from evaluator.engines.local.widening import widening
+from evaluator.engines.local.vllm.widening import widening
 
 
 class CpuWorker(CPUWorker):  # type: ignore[misc]

@@ -10,9 +10,9 @@ from statistics import median_low
 from typing import NamedTuple
 
 from evaluator.contract.schema import Generation
-from evaluator.engines.local.environment import Machine
-from evaluator.engines.local.memory import VALUE_BYTES, WORKING_BYTES, logit_bytes
-from evaluator.engines.local.model_facts import ModelFacts
+from evaluator.engines.local.model.facts import ModelFacts
+from evaluator.engines.local.sizing.machine import Machine
+from evaluator.engines.local.sizing.memory import VALUE_BYTES, WORKING_BYTES, logit_bytes
 
 BLOCK_SIZE = {"cpu": 32, "cuda": 16}  # the smallest that each has a fast kernel for
 TOKENS_A_STEP = {"cpu": 1024, "cuda": 8192}

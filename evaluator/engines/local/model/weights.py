@@ -10,7 +10,7 @@ from pathlib import Path
 from evaluator.contract.model_pin import ADAPTER_FILES, is_local
 from evaluator.contract.schema import Model
 from evaluator.contract.weight_files import Tensor, has_whole_weights, read_tensors
-from evaluator.engines.local.model_files import fetch_tensors, fetch_weights
+from evaluator.engines.local.model.files import fetch_tensors, fetch_weights
 from evaluator.errors import InputError
 from evaluator.util.hashing import value_sha256
 

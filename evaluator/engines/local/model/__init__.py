@@ -1,0 +1,1 @@
+"""A model's files, config, weights and tokenizer, read without loading it."""

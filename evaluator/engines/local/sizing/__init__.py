@@ -1,0 +1,1 @@
+"""The machine, and the engine settings that fit it."""
