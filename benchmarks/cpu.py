@@ -19,9 +19,9 @@ import evaluator
 from benchmarks.real_shape import save_real_shape
 from benchmarks.speed import CONTRACT, OFFLINE, WORKLOADS, describe_work, plain_loop
 from evaluator.contract.overrides import parse_overrides
-from evaluator.engines.local.engine import LocalEngine
+from evaluator.engines.local.open_host import open_host
+from evaluator.engines.local.preparing import prepare_samplers
 from evaluator.engines.local.sizing.hardware import DeviceRequest
-from evaluator.engines.local.worker.host import open_host
 from evaluator.runner.plan import make_plan
 
 
@@ -32,7 +32,7 @@ def ours(overrides: Mapping[str, object]) -> float:
 
 def plain(overrides: Mapping[str, object]) -> float:
     with closing(open_host(DeviceRequest("cpu"))) as host:
-        [sampler] = LocalEngine(host).prepare([make_plan(CONTRACT, overrides).workload])
+        [sampler] = prepare_samplers([make_plan(CONTRACT, overrides).workload], host)
     if not sampler.settings.tuning.widens_linear_layers:
         print("This CPU has bfloat16 instructions, so the plain loop emulates nothing.")
     loop = plain_loop("vllm", describe_work(sampler), Path())

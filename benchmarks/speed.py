@@ -20,10 +20,10 @@ import click
 from benchmarks.peers.install import ROOT, peer_python
 from evaluator import load_results
 from evaluator.contract.overrides import parse_overrides
-from evaluator.engines.local.engine import LocalEngine
+from evaluator.engines.local.open_host import open_host
+from evaluator.engines.local.preparing import prepare_samplers
 from evaluator.engines.local.sampler import LocalSampler
 from evaluator.engines.local.sizing.hardware import DeviceRequest
-from evaluator.engines.local.worker.host import open_host
 from evaluator.runner.plan import make_plan
 
 CONTRACT = ROOT / "contracts/boxed_direct.toml"
@@ -194,7 +194,7 @@ def main(workload: str, extra: tuple[str, ...], device: str, rounds: int, peers:
     assignments = (*WORKLOADS[workload], *extra)
     plan = make_plan(CONTRACT, parse_overrides((*assignments, "generation.batching=continuous")))
     with closing(open_host(DeviceRequest(device))) as host:
-        [sampler] = LocalEngine(host).prepare([plan.workload])
+        [sampler] = prepare_samplers([plan.workload], host)
     work = describe_work(sampler)
     names = [*dict.fromkeys(("fixed", *(mode for peer in peers for mode in PEERS[peer]))), *peers]
     times: dict[str, list[float]] = {name: [] for name in names}

@@ -8,12 +8,12 @@ from typing import Any
 
 from evaluator.contract.schema import Contract
 from evaluator.engines.interface import Prompt
-from evaluator.engines.local.engine import engine_settings, require_fit
 from evaluator.engines.local.model.facts import read_facts
 from evaluator.engines.local.model.files import fetch_description
 from evaluator.engines.local.model.prompts import Prompts, prepare_prompts
 from evaluator.engines.local.model.tokenizer import shared_tokenizer
 from evaluator.engines.local.model.weights import Weights, preview_weights
+from evaluator.engines.local.preparing import engine_settings, require_fit
 from evaluator.engines.local.sizing.hardware import DeviceRequest
 from evaluator.engines.local.sizing.machine import inspect_machine
 from evaluator.engines.local.sizing.memory import claimed_bytes

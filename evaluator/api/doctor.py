@@ -11,8 +11,8 @@ from time import perf_counter
 from typing import Any
 
 from evaluator.engines.interface import Completion, Request
-from evaluator.engines.local.engine import make_sampler, prepare_models, require_dtype
 from evaluator.engines.local.model.prompts import Prompts
+from evaluator.engines.local.preparing import make_sampler, prepare_models, require_dtype
 from evaluator.engines.local.sampler import LocalSampler
 from evaluator.engines.local.sizing.machine import Machine
 from evaluator.engines.local.sizing.memory import GIB, claimed_bytes
@@ -214,8 +214,8 @@ class _Doctor:
             began = perf_counter()
             self.figures["engine_settings"] = sampler.start(log_file)
             started = perf_counter()
-            results = sampler.each([requests], lambda batch, generate: generate(batch), lambda count: None)
-            outputs = dict(each for finished, _ in results for each in finished)
+            results = sampler.generate(host.generate, lambda count: None, requests)
+            outputs = dict(each for finished in results for each in finished)
         tokens = sum(output.output_tokens or 0 for output in outputs.values())
         self.figures["start_seconds"] = round(started - began, 1)
         self.figures["output_tokens_per_second"] = round(tokens / (perf_counter() - started), 1)

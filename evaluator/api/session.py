@@ -17,10 +17,11 @@ from evaluator.analysis.summary import summarise
 from evaluator.api.running import carry_out
 from evaluator.contract.document import only_cell
 from evaluator.contract.overrides import plain_overrides
-from evaluator.engines.choice import Engines
 from evaluator.engines.endpoint.client import ServerRequest
+from evaluator.engines.engines import Engines
+from evaluator.engines.local.host import Host
+from evaluator.engines.local.open_host import open_host
 from evaluator.engines.local.sizing.hardware import DeviceRequest
-from evaluator.engines.local.worker.host import Host, open_host
 from evaluator.errors import InputError
 from evaluator.report.escape import printable
 from evaluator.report.summary import summary_text

@@ -10,7 +10,7 @@ from evaluator.cli.hosting import device_options, ray_options, server_options, w
 from evaluator.cli.shell import PATH, json_option, out_option, set_option, show, show_json
 
 if TYPE_CHECKING:
-    from evaluator.engines.choice import Engines
+    from evaluator.engines.engines import Engines
     from evaluator.engines.local.worker.host import LocalHost
 
 

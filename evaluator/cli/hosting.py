@@ -12,7 +12,7 @@ from evaluator.engines.endpoint.client import ServerRequest
 from evaluator.engines.local.sizing.hardware import DeviceRequest
 
 if TYPE_CHECKING:
-    from evaluator.engines.local.worker.host import Host
+    from evaluator.engines.local.host import Host
 
 
 def device_options(command: Command) -> Command:
@@ -47,7 +47,7 @@ def with_engines(command: Callable[..., None]) -> Callable[..., None]:
     @with_host
     @wraps(command)
     def with_both(host: "Host", base_url: str | None, concurrency: int, **flags: Any) -> None:
-        from evaluator.engines.choice import Engines
+        from evaluator.engines.engines import Engines
 
         command(engine=Engines(host, ServerRequest(base_url, concurrency)), **flags)
 
@@ -59,7 +59,7 @@ def with_host(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def hosted(**flags: Any) -> None:
-        from evaluator.engines.local.worker.host import open_host
+        from evaluator.engines.local.open_host import open_host
 
         with closing(open_host(take_flags(DeviceRequest, flags))) as host:
             command(host=host, **flags)

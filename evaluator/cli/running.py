@@ -25,7 +25,7 @@ from evaluator.cli.shell import (
 
 if TYPE_CHECKING:
     from evaluator.api.running import Outcome
-    from evaluator.engines.choice import Engines
+    from evaluator.engines.engines import Engines
     from evaluator.runner.execute import Done, RunOptions
 
 

@@ -13,7 +13,7 @@ from evaluator.contract.model_pin import pin_adapter, pin_model, pin_scorer
 from evaluator.contract.overrides import with_overrides
 from evaluator.contract.paths import portable
 from evaluator.contract.schema import Contract, Model, ScoringContract
-from evaluator.contract.sweeps import Cell, cells_of, require_true_names
+from evaluator.contract.sweeps import Cell, cells_of, reject_overrides_of_swept_keys
 from evaluator.errors import InputError
 from evaluator.scoring.selection import BEST_OF_N, SELF_REFINE, SINGLE
 
@@ -41,7 +41,7 @@ def only_cell(path: Path) -> Cell:
 
 def resolve(cell: Cell, path: Path, overrides: Mapping[str, object], *, pins_scorer: bool = True) -> Contract:
     """Returns the contract overridden and validated, with its files pinned."""
-    require_true_names(cell, overrides, str(path))
+    reject_overrides_of_swept_keys(cell, overrides, str(path))
     values = with_overrides(cell.values, overrides)
     where = str(path) + (f", cell {'.'.join(cell.variants)}" if cell.variants else "")
     where += " with --set" if overrides else ""

@@ -84,7 +84,7 @@ def cells_of(values: Mapping[str, Any], where: str) -> list[Cell]:
     return cells
 
 
-def require_true_names(cell: Cell, overrides: Collection[str], where: str) -> None:
+def reject_overrides_of_swept_keys(cell: Cell, overrides: Collection[str], where: str) -> None:
     """Refuses an override of what an axis varies: its models, its problems, or its only keys."""
     for axis, variants in cell.axes.items():
         keys = {key for layer in variants.values() for key in dotted_keys(layer)}

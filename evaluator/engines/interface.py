@@ -14,6 +14,7 @@ from evaluator.scoring.thinking import Thinking
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Channel = TypeVar("Channel", covariant=True)
 Integers = NDArray[np.int32]
 FinishReason = Literal["eos", "stop", "length", "box", "loop"]
 
@@ -73,6 +74,16 @@ class Conditions(NamedTuple):
     opens_thought: bool
 
 
+class Scheduler(Protocol[Channel]):
+    def schedule(
+        self, tasks: Sequence[Task], work: Callable[[Task, Channel], Iterator[Result]]
+    ) -> Generator[tuple[Result, float], None, None]:
+        """Does each task with a channel to one engine, and yields results with the seconds that they add to the run.
+
+        Tasks may run in parallel. One whose engine is lost is begun again, so a result may come twice.
+        """
+
+
 class Sampler(Protocol):
     """One workload's model, ready to be started."""
 
@@ -81,14 +92,14 @@ class Sampler(Protocol):
 
     @property
     def window(self) -> int:
-        """The problems in a window of a continuous run, or 0 if the run has no windows."""
+        """The number of problems in a window of a continuous run."""
 
     @property
     def sharing(self) -> tuple[Hashable, ...]:
-        """What it needs started, the dearest first. Samplers that begin alike are best run one after another."""
+        """A sort key that keeps engine restarts few. Its first part is the costliest to change."""
 
     def tuned(self, tuning: Mapping[str, Any]) -> "Sampler":
-        """Returns it with a stored run's tuning, whatever this release would choose."""
+        """Returns it with a stored run's tuning, in place of that for the memory that is free now."""
 
     def start(self, log: Path, /) -> dict[str, object]:
         """Loads the model if need be, and returns the engine's effective settings."""
@@ -96,16 +107,13 @@ class Sampler(Protocol):
     def fits(self, request: Request) -> bool:
         """Returns whether its prompt leaves room for a whole output."""
 
-    def each(
-        self,
-        tasks: Sequence[Task],
-        work: Callable[[Task, Generate], Iterator[Result]],
-        on_tokens: Callable[[int], None],
-    ) -> Generator[tuple[Result, float], None, None]:
-        """Does the tasks, perhaps side by side, and yields each result with the seconds that it adds to the run.
+    @property
+    def scheduler(self) -> Scheduler[Any]: ...
 
-        A task whose engine is lost is begun again, so a result may come twice.
-        """
+    def generate(
+        self, channel: Any, on_tokens: Callable[[int], None], requests: Sequence[Request]
+    ) -> Iterator[list[tuple[int, Completion]]]:
+        """Sends requests through a channel that its scheduler gave. `on_tokens` gets counts of new tokens."""
 
 
 class Engine(Protocol):

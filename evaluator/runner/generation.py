@@ -3,9 +3,9 @@
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
-from evaluator.engines.interface import Generate
 from evaluator.runner.job import Job
 from evaluator.runner.strategies.calls import Attempts
 from evaluator.runner.strategies.refinement import refine
@@ -41,7 +41,8 @@ def generate(job: Job, wanted: Sequence[int], progress: Progress) -> Generator[G
     def reply_of(output: str) -> str:
         return thinking.split(output)[2] if plan.method_version > 1 else output
 
-    def solve(positions: Sequence[int], ask: Generate) -> Iterator[Attempts]:
+    def solve(positions: Sequence[int], channel: object) -> Iterator[Attempts]:
+        ask = partial(sampler.generate, channel, progress.add_tokens)
         problems = {position: questions[position] for position in positions}
         done = draw_samples(problems, plan.prompt_for, generation, ask)
         if plan.contract.strategy.method.refines:
@@ -53,7 +54,7 @@ def generate(job: Job, wanted: Sequence[int], progress: Progress) -> Generator[G
         starts = sorted({position - position % size for position in wanted})
         tasks = [range(len(plan.problems))[start : start + size] for start in starts]
     missing = set(wanted)
-    with closing(sampler.each(tasks, solve, progress.add_tokens)) as results:
+    with closing(sampler.scheduler.schedule(tasks, solve)) as results:
         for attempts, seconds in results:
             if new := sorted(missing.intersection(attempts)):
                 missing.difference_update(new)

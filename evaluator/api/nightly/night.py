@@ -24,10 +24,11 @@ from evaluator.api.replay import replay
 from evaluator.api.running import carry_out
 from evaluator.contract.document import read_cells, resolve
 from evaluator.contract.schema import Contract
-from evaluator.engines.choice import Engines
 from evaluator.engines.endpoint.client import ServerRequest
+from evaluator.engines.engines import Engines
+from evaluator.engines.local.open_host import open_host
 from evaluator.engines.local.sizing.hardware import DeviceRequest
-from evaluator.engines.local.worker.host import LocalHost, open_host
+from evaluator.engines.local.worker.host import LocalHost
 from evaluator.errors import EvaluatorError, InputError
 from evaluator.report.gate import junit_xml
 from evaluator.report.progress import TerminalProgress

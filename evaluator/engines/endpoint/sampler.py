@@ -1,8 +1,8 @@
 """A workload on a server: the body of each request, and the completion in each reply."""
 
 import logging
-from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from evaluator.engines.endpoint.client import RUN_AGAIN, Client
-from evaluator.engines.endpoint.threads import side_by_side
+from evaluator.engines.endpoint.threads import RequestThreads
 from evaluator.engines.interface import (
     Completion,
     Conditions,
@@ -18,8 +18,6 @@ from evaluator.engines.interface import (
     Generate,
     Prompt,
     Request,
-    Result,
-    Task,
     Workload,
     thinking_after,
 )
@@ -88,14 +86,14 @@ class ServedSampler:
         tokens, context = self._tokens(request.prompt), self.description.get("max_model_len")
         return not (tokens and context) or len(tokens) + self._limit(request) <= context
 
-    def each(
-        self,
-        tasks: Sequence[Task],
-        work: Callable[[Task, Generate], Iterator[Result]],
-        on_tokens: Callable[[int], None],
-    ) -> Generator[tuple[Result, float], None, None]:
-        with closing(self.client):
-            yield from side_by_side(tasks, work, self._complete, self.concurrency)
+    @property
+    def scheduler(self) -> RequestThreads:
+        return RequestThreads(self._complete, self.concurrency, self.client.close)
+
+    def generate(
+        self, channel: Generate, on_tokens: Callable[[int], None], requests: Sequence[Request]
+    ) -> Iterator[list[tuple[int, Completion]]]:
+        return channel(requests)
 
     def _complete(self, request: Request) -> Completion:
         is_chat, limit = not isinstance(request.prompt, str), self._limit(request)

@@ -111,7 +111,8 @@ class Decoding:
 
 
 OnTokens = Callable[[int], None]
-GenerateTokens = Callable[[Sequence[TokenRequest]], Iterator[Finished]]
+# Yields outputs as they end, and between them counts of new tokens.
+GenerateTokens = Callable[[Sequence[TokenRequest]], Iterator[Finished | int]]
 
 
 class Backend(Protocol):

@@ -1,8 +1,8 @@
 """A workload on a backend: it tokenizes the requests, and turns the tokens that come back into text."""
 
-from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -12,10 +12,7 @@ import numpy as np
 from evaluator.engines.interface import (
     Completion,
     Conditions,
-    Generate,
     Request,
-    Result,
-    Task,
     Workload,
     thinking_after,
 )
@@ -23,6 +20,7 @@ from evaluator.engines.local.backend import (
     Adapter,
     Decoding,
     EngineSettings,
+    Finished,
     GenerateTokens,
     OnTokens,
     Sampling,
@@ -30,6 +28,7 @@ from evaluator.engines.local.backend import (
     TokenRequest,
     Tuning,
 )
+from evaluator.engines.local.host import Host
 from evaluator.engines.local.model.detokenizing import Detokenizer
 from evaluator.engines.local.model.prompts import (
     EncodedPrompt,
@@ -41,7 +40,6 @@ from evaluator.engines.local.model.prompts import (
 from evaluator.engines.local.model.stop_check import StopCheck, StopRules
 from evaluator.engines.local.model.tokenizer import Tokenizer
 from evaluator.engines.local.sizing.memory import require_memory
-from evaluator.engines.local.worker.host import Host
 from evaluator.errors import EngineError, InputError
 
 
@@ -106,16 +104,20 @@ class LocalSampler:
         room = self.settings.tuning.max_model_len - self._limit(request)
         return len(self.prompts.encoded(request.prompt).token_ids) <= room
 
-    def each(
-        self, tasks: Sequence[Task], work: Callable[[Task, Generate], Iterator[Result]], on_tokens: OnTokens
-    ) -> Generator[tuple[Result, float], None, None]:
-        return self.host.each(
-            tasks, lambda task, backend: work(task, partial(self._generate, backend)), on_tokens
-        )
+    @property
+    def scheduler(self) -> Host:
+        return self.host
 
-    def _generate(
-        self, backend: GenerateTokens, requests: Sequence[Request]
+    def generate(
+        self, channel: GenerateTokens, on_tokens: OnTokens, requests: Sequence[Request]
     ) -> Iterator[list[tuple[int, Completion]]]:
+        def backend(asked: Sequence[TokenRequest]) -> Iterator[Finished]:
+            for step in channel(asked):
+                if isinstance(step, int):
+                    on_tokens(step)
+                else:
+                    yield step
+
         prompts = [self.prompts.encoded(request.prompt) for request in requests]
         asked = [
             TokenRequest(prompt.token_ids, request.seed, request.max_tokens)
@@ -137,7 +139,7 @@ class LocalSampler:
 
     def _replies(
         self,
-        backend: GenerateTokens,
+        backend: Callable[[Sequence[TokenRequest]], Iterator[Finished]],
         requests: Sequence[Request],
         prompts: Sequence[EncodedPrompt],
         thoughts: Mapping[int, TokenOutput],

@@ -26,7 +26,7 @@ _SECONDS_BETWEEN_REPLIES = 0.2
 class Reply(NamedTuple):
     value: Any
     error: EvaluatorError | None
-    chatter: bytes  # for the driver's log, since the two may share no disk
+    log_output: bytes  # for the driver's log, since the two may share no disk
 
 
 class Replica:
@@ -36,15 +36,15 @@ class Replica:
         self._log = Path(tempfile.gettempdir()) / f"evaluator-replica-{os.getpid()}.log"
 
     def call(self, method: str, *arguments: Any) -> Reply:
-        value, error, chatter = None, None, b""
+        value, error, log_output = None, None, b""
         try:
             value = getattr(self, method)(*arguments)
         except EvaluatorError as raised:
             error = raised
         with suppress(FileNotFoundError):
-            chatter = self._log.read_bytes()
+            log_output = self._log.read_bytes()
             self._log.unlink()
-        return Reply(value, error, chatter)
+        return Reply(value, error, log_output)
 
     def describe(self, engines: Sequence[tuple[str, bool]]) -> tuple[str, str, Machine]:
         for engine, has_adapter in engines:

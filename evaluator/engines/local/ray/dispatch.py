@@ -8,13 +8,12 @@ from queue import Empty, PriorityQueue, SimpleQueue
 from threading import Event, Semaphore
 from typing import Any, Literal, TypeVar
 
+from evaluator.engines.interface import Result, Task
 from evaluator.errors import EngineError
 
 TRIES_FOR_A_TASK = 3
 _POLL_SECONDS = 0.2
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 Worker = TypeVar("Worker")
 
 log = logging.getLogger(__name__)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from math import inf
 from pathlib import Path
 from threading import Event
@@ -13,12 +14,12 @@ from time import monotonic, perf_counter
 from typing import Any
 
 from evaluator.contract.schema import Model
+from evaluator.engines.interface import Result, Task
 from evaluator.engines.local.backend import (
     Decoding,
     EngineSettings,
     Finished,
     GenerateTokens,
-    OnTokens,
     TokenRequest,
 )
 from evaluator.engines.local.model.facts import ModelFacts, read_facts
@@ -29,7 +30,6 @@ from evaluator.engines.local.ray.dispatch import Lost, dispatch
 from evaluator.engines.local.sizing.hardware import DeviceRequest, usable_cores
 from evaluator.engines.local.sizing.machine import Machine
 from evaluator.engines.local.worker import host
-from evaluator.engines.local.worker.host import Result, Task, outputs_of
 from evaluator.errors import EngineError, EvaluatorError, first_line
 from evaluator.util.differences import differences
 from evaluator.version import __version__
@@ -101,11 +101,8 @@ class ReplicaPool:
             _require_equal(self._effective, other, "another replica's engine")
         return dict(self._effective)
 
-    def each(
-        self,
-        tasks: Sequence[Task],
-        work: Callable[[Task, GenerateTokens], Iterator[Result]],
-        on_tokens: OnTokens,
+    def schedule(
+        self, tasks: Sequence[Task], work: Callable[[Task, GenerateTokens], Iterator[Result]]
     ) -> Generator[tuple[Result, float], None, None]:
         if len(tasks) < len(self._actors):
             _logger.warning(
@@ -117,9 +114,7 @@ class ReplicaPool:
             if not self._is_alive(actor):
                 raise Lost("it died while it was idle.", by_its_task=False)
             seconds = SILENCE_SECONDS * _PATIENCE_GROWTH ** (tries - 1)
-            return work(
-                task, lambda requests: outputs_of(self._generate(actor, requests, seconds), on_tokens)
-            )
+            return work(task, partial(self._generate, actor, seconds))
 
         def renew(lost: Actor) -> Actor:
             self._drop(lost)
@@ -154,7 +149,7 @@ class ReplicaPool:
                     self._drop(actor)
 
     def _generate(
-        self, actor: Actor, requests: Sequence[TokenRequest], seconds: float
+        self, actor: Actor, seconds: float, requests: Sequence[TokenRequest]
     ) -> Iterator[Finished | int]:
         try:
             steps, has_more = self._answer(actor.call.remote("generate", requests), seconds)
@@ -259,9 +254,9 @@ class ReplicaPool:
             reply: Reply = self._get(reference, monotonic() + seconds)
         except TimeoutError:
             raise EngineError(f"a replica hung: it gave no sign of work for {seconds:g} s.") from None
-        if reply.chatter and self._log is not None:
+        if reply.log_output and self._log is not None:
             with suppress(OSError), self._log.open("ab") as file:
-                file.write(reply.chatter)
+                file.write(reply.log_output)
         if reply.error is not None:
             raise type(reply.error)(f"{reply.error}" + (f" See {self._log}" if self._log else ""))
         return reply.value

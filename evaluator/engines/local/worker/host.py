@@ -1,13 +1,13 @@
-"""Starting, sharing and stopping engines, and putting their failures in a user's words."""
+"""A host with one worker process. It starts, reuses and stops the engine, and explains its failures."""
 
 import os
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from evaluator.engines.local.backend import (
     Backend,
@@ -15,7 +15,6 @@ from evaluator.engines.local.backend import (
     EngineSettings,
     Finished,
     GenerateTokens,
-    OnTokens,
     TokenRequest,
 )
 from evaluator.engines.local.model.facts import ModelFacts
@@ -46,51 +45,6 @@ _RUN_AGAIN = "Finished rows are kept, so mend the cause and run the command agai
 _REINSTALL = "Mend that, or install again: remove .venv and run `make setup`."
 
 
-class Host(Protocol):
-    """Where a run's backends are: in a worker process on this machine, or on Ray."""
-
-    request: DeviceRequest
-
-    def require_installed(self, engine: str, *, has_adapter: bool) -> None: ...
-
-    def machine(self) -> Machine: ...
-
-    def facts(self, folder: Path) -> ModelFacts: ...
-
-    def prepare(self, engine: str, *, batch_invariant: bool) -> None:
-        """Begins to import an engine, and returns at once."""
-
-    def weights(self, model: "Model") -> "Weights": ...
-
-    def use(self, settings: EngineSettings, decoding: Decoding, log: Path) -> dict[str, object]:
-        """Readies engines that write to `log`, and returns their effective settings."""
-
-    def each(
-        self,
-        tasks: Sequence[Task],
-        work: Callable[[Task, GenerateTokens], Iterator[Result]],
-        on_tokens: OnTokens,
-    ) -> Generator[tuple[Result, float], None, None]:
-        """Does each task on one engine. Yields results as they come, with the seconds that they add to the run.
-
-        `on_tokens` is told of new tokens while a task is under way. A task may be begun again if its engine is lost.
-        """
-
-    def release(self) -> None:
-        """Ends the engines and frees their memory. The next run starts anew, and inspects the machine again."""
-
-    def close(self) -> None: ...
-
-
-def open_host(request: DeviceRequest) -> Host:
-    """Call it first, so that the worker imports torch while the caller imports and reads."""
-    if not request.uses_ray:
-        return LocalHost(request)
-    from evaluator.engines.local.ray.pool import ReplicaPool
-
-    return ReplicaPool(request)
-
-
 def require_installed(engine: str, has_adapter: bool) -> None:
     if engine == "vllm" and find_spec("vllm") is None:
         raise EngineError(
@@ -105,14 +59,6 @@ def require_installed(engine: str, has_adapter: bool) -> None:
             raise EngineError(
                 f"{package} is not installed. Run `make setup` in a checkout, or install the transformers extra."
             )
-
-
-def outputs_of(steps: Iterable[Finished | int], on_tokens: OnTokens) -> Iterator[Finished]:
-    for step in steps:
-        if isinstance(step, int):
-            on_tokens(step)
-        else:
-            yield step
 
 
 class LocalHost:
@@ -178,15 +124,12 @@ class LocalHost:
         with self._explained(f"{settings.engine} failed to start"):
             return dict(self._worker.call("use", start or BACKENDS[settings.engine], settings, decoding))
 
-    def each(
-        self,
-        tasks: Sequence[Task],
-        work: Callable[[Task, GenerateTokens], Iterator[Result]],
-        on_tokens: OnTokens,
+    def schedule(
+        self, tasks: Sequence[Task], work: Callable[[Task, GenerateTokens], Iterator[Result]]
     ) -> Generator[tuple[Result, float], None, None]:
         for task in tasks:
             started = perf_counter()
-            for result in work(task, lambda requests: outputs_of(self.generate(requests), on_tokens)):
+            for result in work(task, self.generate):
                 yield result, perf_counter() - started
                 started = perf_counter()
 

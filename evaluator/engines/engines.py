@@ -1,35 +1,51 @@
 """Giving each contract the engine that it names."""
 
 import logging
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, closing
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext, redirect_stdout
 from typing import Any
 
 from evaluator.contract.schema import Contract
 from evaluator.engines.endpoint.client import Client, ServerRequest
 from evaluator.engines.endpoint.sampler import ServedSampler, server_environment
 from evaluator.engines.interface import Sampler, Workload
-from evaluator.engines.local.engine import LocalEngine
+from evaluator.engines.local.host import Host
+from evaluator.engines.local.preparing import prepare_samplers
 from evaluator.engines.local.sizing.hardware import DeviceRequest
-from evaluator.engines.local.worker.host import Host
 from evaluator.errors import InputError, listed
 
 log = logging.getLogger(__name__)
 
 
 class Engines:
-    def __init__(self, host: Host, server: ServerRequest) -> None:
-        self.host, self._local, self._server = host, LocalEngine(host), server
+    """vLLM, transformers or a server, as each contract says."""
 
-    def in_use(self) -> AbstractContextManager[None]:
-        return self._local.in_use()
+    def __init__(self, host: Host, server: ServerRequest) -> None:
+        self.host, self._server = host, server
+        self._tokenizers: list[object] = []  # While they are held, the next workloads share them.
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Surrounds a run. Only bad input leaves the engine as it is: any other failure may have harmed it."""
+        try:
+            # Ray prints on standard output when a worker dies.
+            with redirect_stdout(sys.stderr) if self.host.request.uses_ray else nullcontext():
+                yield
+        except InputError:
+            raise
+        except BaseException:
+            self.host.release()
+            raise
 
     def close(self) -> None:
         self.host.close()
 
     def environment(self, contract: Contract) -> dict[str, Any]:
         if not contract.is_served:
-            return self._local.environment(contract)
+            engine, has_adapter = contract.generation.engine, contract.model.adapter is not None
+            self.host.require_installed(engine, has_adapter=has_adapter)
+            return self.host.machine().environment_for(engine, has_adapter=has_adapter)
         with closing(Client(self._server)) as client:
             return server_environment(client.models().get(contract.model.id, {}))
 
@@ -42,7 +58,9 @@ class Engines:
         elif len(local) == len(workloads) and self._server.base_url:
             raise InputError("--base-url is for a served model. Pass --set generation.engine=openai too.")
         served = iter([self._served(workload) for workload in workloads if workload.contract.is_served])
-        started = iter(self._local.prepare(local) if local else ())
+        samplers = prepare_samplers(local, self.host) if local else []
+        self._tokenizers = [sampler.prompts.tokenizer for sampler in samplers]
+        started = iter(samplers)
         return [next(served) if workload.contract.is_served else next(started) for workload in workloads]
 
     def _served(self, workload: Workload) -> ServedSampler:

@@ -1,82 +1,53 @@
 """Checking workloads against the machine and their models, and sizing a backend for each."""
 
 import logging
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from evaluator.contract.schema import Contract
 from evaluator.engines.interface import Workload
 from evaluator.engines.local.backend import EngineSettings
+from evaluator.engines.local.host import Host
 from evaluator.engines.local.model.files import fetch_description
 from evaluator.engines.local.model.prompts import Prompts, prepare_prompts
-from evaluator.engines.local.model.tokenizer import Tokenizer, shared_tokenizer
+from evaluator.engines.local.model.tokenizer import shared_tokenizer
 from evaluator.engines.local.model.weights import Weights
 from evaluator.engines.local.sampler import LocalSampler
 from evaluator.engines.local.sizing.hardware import OLDEST_CARD
 from evaluator.engines.local.sizing.machine import Machine
 from evaluator.engines.local.sizing.memory import gib, has_memory, plan_memory, require_memory
 from evaluator.engines.local.sizing.tuning import is_batch_invariant, tune
-from evaluator.engines.local.worker.host import Host
 from evaluator.errors import EngineError, InputError
 
 log = logging.getLogger(__name__)
 
 
-class LocalEngine:
-    """vLLM or transformers, as each contract says, on a host that the caller opens and closes."""
-
-    def __init__(self, host: Host) -> None:
-        self.host = host
-        self._tokenizers: list[Tokenizer] = []  # While they are held, the next workloads share them.
-
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        """Surrounds a run. Only bad input leaves the engine as it is: any other failure may have harmed it."""
-        try:
-            # Ray prints on standard output when a worker dies.
-            with redirect_stdout(sys.stderr) if self.host.request.uses_ray else nullcontext():
-                yield
-        except InputError:
-            raise
-        except BaseException:
-            self.host.release()
-            raise
-
-    def environment(self, contract: Contract) -> dict[str, Any]:
-        engine, has_adapter = contract.generation.engine, contract.model.adapter is not None
-        self.host.require_installed(engine, has_adapter=has_adapter)
-        return self.host.machine().environment_for(engine, has_adapter=has_adapter)
-
-    def prepare(self, workloads: Sequence[Workload]) -> list[LocalSampler]:
-        """Checks every workload before any runs, the quickest checks first."""
-        host, request = self.host, self.host.request
-        for workload in workloads:
-            host.require_installed(
-                workload.contract.generation.engine, has_adapter=workload.contract.model.adapter is not None
-            )
-        machine = host.machine()
-        for workload in workloads:
-            require_dtype(workload.contract, machine)
-        samplers = [
-            make_sampler(workload, prompts, host.weights(workload.contract.model), machine, host)
-            for workload, prompts in zip(workloads, prepare_models(workloads, host, machine), strict=True)
-        ]
-        self._tokenizers = [sampler.prompts.tokenizer for sampler in samplers]
-        if machine.device == "cpu" and request.gpu_memory is not None:
-            log.warning("--gpu-memory has no effect: this run is on the CPU.")
-        unaided = {
-            sampler.settings.dtype for sampler in samplers if not sampler.settings.tuning.widens_linear_layers
-        }
-        for dtype in sorted(unaided & machine.lacking_dtypes):
-            log.warning(
-                "This device has no %s instructions, so it will be slow. Given the memory, "
-                "--set model.dtype=float32 is faster.",
-                dtype,
-            )
-        return samplers
+def prepare_samplers(workloads: Sequence[Workload], host: Host) -> list[LocalSampler]:
+    """Checks every workload before any runs, the quickest checks first."""
+    for workload in workloads:
+        host.require_installed(
+            workload.contract.generation.engine, has_adapter=workload.contract.model.adapter is not None
+        )
+    machine = host.machine()
+    for workload in workloads:
+        require_dtype(workload.contract, machine)
+    samplers = [
+        make_sampler(workload, prompts, host.weights(workload.contract.model), machine, host)
+        for workload, prompts in zip(workloads, prepare_models(workloads, host, machine), strict=True)
+    ]
+    if machine.device == "cpu" and host.request.gpu_memory is not None:
+        log.warning("--gpu-memory has no effect: this run is on the CPU.")
+    unaided = {
+        sampler.settings.dtype for sampler in samplers if not sampler.settings.tuning.widens_linear_layers
+    }
+    for dtype in sorted(unaided & machine.lacking_dtypes):
+        log.warning(
+            "This device has no %s instructions, so it will be slow. Given the memory, "
+            "--set model.dtype=float32 is faster.",
+            dtype,
+        )
+    return samplers
 
 
 def prepare_models(workloads: Sequence[Workload], host: Host, machine: Machine) -> list[Prompts]:
