@@ -20,6 +20,7 @@ from evaluator.store.folder import RunFolder
 from evaluator.store.record import RunRecord
 from evaluator.util.differences import differences
 from evaluator.util.files import temporary_log
+from evaluator.version import __version__
 
 _EXCERPT = 30
 _CHANGE_ONLY_ROUNDING = ("model.dtype", "generation.engine", "generation.batch_size", "generation.batching")
@@ -41,9 +42,15 @@ def replay(
     count = len(plan.problems) if batches is None else min(len(plan.problems), batches * stored_batch_size)
     [job] = prepare_jobs([plan], engine)
     conditions = job.sampler.conditions
-    if job.plan.hashes["generation_hash"] == record.generation_hash and all(
-        conditions.environment.get(key) == record.environment.get(key)
-        for key in ("device", "tensor_parallel_size")
+    # Another version of evaluator may tune in other ways, so only its own tuning is applied.
+    is_own = record.environment.get("versions", {}).get("evaluator") == __version__
+    if (
+        is_own
+        and job.plan.hashes["generation_hash"] == record.generation_hash
+        and all(
+            conditions.environment.get(key) == record.environment.get(key)
+            for key in ("device", "tensor_parallel_size")
+        )
     ):
         job = Job(plan, job.sampler.tuned(record.tuning))
     log.info("%s: %s on %s", plan.contract.name, plan.contract.generation.engine, conditions.device)
@@ -86,14 +93,7 @@ def _plan(folder: RunFolder, record: RunRecord, overrides: Mapping[str, object])
     examples = Examples(**record.examples)
     if any(key.startswith(("prompt.shot", "generation.seed")) for key in overrides):
         examples = draw_examples(contract.prompt, contract.generation.seed, problems)
-    return Plan(
-        folder.contract_file,
-        contract,
-        problems,
-        str(record.split),
-        examples,
-        method_version=record.method_version,
-    )
+    return Plan(folder.contract_file, contract, problems, str(record.split), examples)
 
 
 def _differing_rows(folder: RunFolder, job: Job, count: int, progress: Progress) -> Iterator[dict[str, Any]]:

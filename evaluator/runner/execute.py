@@ -205,16 +205,9 @@ def _fill(job: Job, writer: RunWriter, progress: Progress, scorer: Scorer | None
 
     conditions = job.sampler.conditions
     if done:
-        job = Job(
-            replace(job.plan, method_version=writer.record.method_version),
-            job.sampler.tuned(writer.record.tuning),
-        )
-    else:  # No row yet holds the run to the tuning of the release that began it.
-        writer.update(
-            tuning=conditions.tuning,
-            determinism=conditions.determinism,
-            method_version=job.plan.method_version,
-        )
+        job = Job(job.plan, job.sampler.tuned(writer.record.tuning))
+    else:  # No rows are stored, so use the current tuning.
+        writer.update(tuning=conditions.tuning, determinism=conditions.determinism)
     log.info(
         "%s: %s on %s, logging to %s", name, job.plan.contract.generation.engine, conditions.device, log_file
     )

@@ -39,7 +39,7 @@ def generate(job: Job, wanted: Sequence[int], progress: Progress) -> Generator[G
     thinking = job.rules().thought
 
     def reply_of(output: str) -> str:
-        return thinking.split(output)[2] if plan.method_version > 1 else output
+        return thinking.split(output)[2]
 
     def solve(positions: Sequence[int], channel: object) -> Iterator[Attempts]:
         ask = partial(sampler.generate, channel, progress.add_tokens)
@@ -49,10 +49,9 @@ def generate(job: Job, wanted: Sequence[int], progress: Progress) -> Generator[G
             done = refine(problems, _gathered(done), plan.contract, sampler.fits, reply_of, ask)
         yield from [_gathered(done)] if is_fixed else done
 
-    tasks: list[Sequence[int]] = [wanted]  # A continuous run of the first release has no windows.
-    if size := generation.batch_size if is_fixed else sampler.window:
-        starts = sorted({position - position % size for position in wanted})
-        tasks = [range(len(plan.problems))[start : start + size] for start in starts]
+    size = generation.batch_size if is_fixed else sampler.window
+    starts = sorted({position - position % size for position in wanted})
+    tasks = [range(len(plan.problems))[start : start + size] for start in starts]
     missing = set(wanted)
     with closing(sampler.scheduler.schedule(tasks, solve)) as results:
         for attempts, seconds in results:

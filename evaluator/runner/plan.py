@@ -37,8 +37,6 @@ class Plan:
     dropped: Sequence[BadRow] = ()
     source_problems: int | None = None
     checkpoint_step: int | None = None
-    # In version 1, the copies of a problem shared their seeds, and a refinement took a thought for part of its draft.
-    method_version: int = 2
     place: Place | None = None
     notes: Sequence[str] = ()
 
@@ -67,7 +65,7 @@ class Plan:
         questions = []
         for problem in self.problems:
             questions.append(Question(problem.text, earlier[problem.text]))
-            earlier[problem.text] += self.method_version > 1
+            earlier[problem.text] += 1
         return questions
 
     @cached_property

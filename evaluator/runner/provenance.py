@@ -8,16 +8,12 @@ from typing import Any
 
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.util.installed import installed_versions
-from evaluator.version import __version__
 
 
 def provenance() -> dict[str, Any]:
     return {
         "scoring_version": SCORING_VERSION,
-        "versions": {
-            "evaluator": __version__,
-            **installed_versions("polars", "pyarrow", "python-flint"),
-        },
+        "versions": installed_versions("polars", "pyarrow", "python-flint"),
         "host": platform.node(),
         "git_commit": _git_commit(),
     }

@@ -88,7 +88,6 @@ def _new_record(job: Job, **more: Any) -> RunRecord:
         source_problems=plan.source_problems,
         sealed_sets=[overlap.describe() for overlap in plan.sealed],
         dropped_rows=plan.dropped_rows,
-        method_version=plan.method_version,
         prefill=contract.prompt.prefill,
         examples=vars(plan.examples),
         paths=absolute_paths(contract.model_dump()),

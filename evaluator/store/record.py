@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 from evaluator.scoring.selection import METHODS, SINGLE, Method
 from evaluator.store.schema import FORMAT_VERSION, SCHEMA
@@ -40,9 +40,16 @@ class OutputFacts(BaseModel):
     end_token_ids: list[int] = []
     opens_thought: bool | None = None
     prefill: str | None = None
-    method_version: int = 1
     paths: dict[str, str] = {}  # The contract has them relative to the run, which may be moved.
     sweep: dict[str, Any] | None = None
+
+    @field_validator("environment")
+    @classmethod
+    def _has_our_version(cls, environment: dict[str, Any]) -> dict[str, Any]:
+        """Only 0.1.0 left its version out."""
+        if "versions" not in environment:
+            return environment
+        return environment | {"versions": {"evaluator": "0.1.0"} | environment["versions"]}
 
 
 class RunRecord(OutputFacts):
@@ -120,7 +127,6 @@ class RunRecord(OutputFacts):
     def engine_changes(self, effective: Mapping[str, Any]) -> dict[str, list[Any]]:
         """Returns the engine's settings that differ now, of those for which this run recorded a value."""
         recorded = {key: value for key, value in self.engine_settings.items() if value is not None}
-        recorded.pop("seed", None)  # Older runs gave their seed to the engine too, where it decided nothing.
         return differences(recorded, {key: effective.get(key) for key in recorded})
 
     def to_json(self) -> str:

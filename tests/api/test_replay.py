@@ -1,6 +1,6 @@
 import json
 
-from evaluator.engines.local.sizing import hardware
+import evaluator
 from tests.support.paths import ROOT
 from tests.support.project import assert_refused, cli, cli_json, write_jsonl
 
@@ -52,18 +52,17 @@ def test_a_replay_is_tuned_as_its_run_was(project, script):
     assert script.starts[-1].tuning.max_num_batched_tokens == 77
 
 
-def test_a_run_of_format_1_is_replayed_without_the_tuning_that_came_later(project, script, monkeypatch):
-    monkeypatch.setattr(hardware, "_cpu_info", lambda: "flags : avx2")
-    project.summary("--set=model.dtype=bfloat16", "--device=cpu")
+def test_a_run_of_an_older_version_is_replayed_with_todays_tuning_and_says_so(project, script):
+    project.summary()
     file = project.only_run() / "run.json"
     record, released = (json.loads(each.read_text()) for each in (file, ROOT / "tests/format_1/run/run.json"))
-    file.write_text(
-        json.dumps(record | {"tuning": {key: record["tuning"][key] for key in released["tuning"]}})
-    )
-    cli_json("replay", "trial", "--device=cpu")
-    new, old = (settings.tuning for settings in script.starts)
-    assert (new.widens_linear_layers, old.widens_linear_layers) == (True, False)
-    assert (old.compiles, old.schedules_ahead, old.sizes_cache_by_layer) == (True, False, False)
+    del record["environment"]["versions"]["evaluator"]
+    file.write_text(json.dumps(record | {"tuning": released["tuning"]}))
+    result = cli_json("replay", "trial")
+    assert result["environment_differences"] == {"versions.evaluator": ["0.1.0", evaluator.__version__]}
+    assert (result["differing"], script.starts[1].tuning) == (0, script.starts[0].tuning)
+    changes = cli_json("gate", project.summary()["run"], "--baseline", file.parent)["changes"]
+    assert "versions.evaluator" in changes["environment"]
 
 
 def test_what_a_replay_refuses(project, script):

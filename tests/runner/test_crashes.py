@@ -121,18 +121,17 @@ def test_when_a_new_run_is_started_instead(project, script, monkeypatch, change)
 
 
 @pytest.mark.parametrize(("stopped_at", "is_kept"), [("Say 0", False), ("Say 9", True)])
-def test_an_older_tuning_is_kept_only_by_a_run_that_has_rows(project, script, stopped_at, is_kept):
+def test_a_stored_tuning_is_kept_only_by_a_run_that_has_rows(project, script, stopped_at, is_kept):
     stop_at(script, stopped_at)
     project.run()
     file = project.only_run() / "run.json"
     record = json.loads(file.read_text())
-    del record["tuning"]["sizes_cache_by_layer"]
-    record["engine_settings"] = {"engine": None}  # A setting that was left to vLLM was stored as null.
+    record["tuning"]["max_num_batched_tokens"] = 77
     file.write_text(json.dumps(record))
     script.__init__()
     assert project.summary()["correct"] == 10
-    assert script.starts[0].tuning.sizes_cache_by_layer != is_kept
-    assert ("sizes_cache_by_layer" in json.loads(file.read_text())["tuning"]) != is_kept
+    assert (script.starts[0].tuning.max_num_batched_tokens == 77) == is_kept
+    assert (json.loads(file.read_text())["tuning"]["max_num_batched_tokens"] == 77) == is_kept
 
 
 def test_a_stopped_command_does_not_repeat_its_finished_contracts(project, script):
@@ -168,17 +167,3 @@ def test_a_resumed_run_makes_only_its_unfinished_windows_again(project, script):
     script.__init__()
     assert project.summary()["correct"] == 70
     assert [(batch[0], len(batch)) for batch in script.batches] == [("Say 32", 32), ("Say 64", 6)]
-
-
-def test_a_continuous_run_from_before_windows_resumes_as_it_began(project, script):
-    project.write(generation={"batching": "continuous"})
-    stop_at(script, "Say 7")
-    project.run()
-    file = project.only_run() / "run.json"
-    record = json.loads(file.read_text()) | {"determinism": "none"}
-    del record["tuning"]["window_problems"]
-    record["engine_settings"]["seed"] = 42
-    file.write_text(json.dumps(record))
-    script.__init__()
-    assert project.summary()["determinism"] == "none"
-    assert script.batches == [["Say 6", "Say 7", "Say 8", "Say 9"]]

@@ -34,21 +34,18 @@ class Tuning:
     max_num_batched_tokens: int
     block_size: int
     kv_cache_blocks: int
-    kv_cache_bytes: int
+    kv_cache_bytes: int  # an estimate: vLLM's own layers decide
     shares_prefixes: bool
     draft_tokens: int
     batch_invariant: bool
     chunks_prompts: bool
     max_adapter_rank: int
-    # Each default is the behaviour of the runs that were stored without the field.
-    reads_tokenizer_file: bool = False
-    sizes_cache_by_layer: bool = False  # `kv_cache_bytes` is then an estimate, and vLLM's layers decide.
-    compiles: bool = True  # on a GPU
-    schedules_ahead: bool = False
-    widens_linear_layers: bool = False
-    kv_cache_limit: int = 0  # the most bytes that vLLM's layers may decide on, or 0 for no limit
+    compiles: bool  # on a GPU
+    schedules_ahead: bool
+    widens_linear_layers: bool
+    kv_cache_limit: int  # the most bytes that vLLM's layers may decide on, or 0 for no limit
     # The problems in a window of a continuous run. An engine is started without knowing it.
-    window_problems: int = field(default=0, compare=False)
+    window_problems: int = field(compare=False)
 
 
 @dataclass(frozen=True)

@@ -32,15 +32,12 @@ from evaluator.engines.local.host import Host
 from evaluator.engines.local.model.detokenizing import Detokenizer
 from evaluator.engines.local.model.prompts import (
     EncodedPrompt,
-    GarbledPrompt,
     Prompts,
     forced_closing,
-    prepare_prompts,
 )
 from evaluator.engines.local.model.stop_check import StopCheck, StopRules
-from evaluator.engines.local.model.tokenizer import Tokenizer
 from evaluator.engines.local.sizing.memory import require_memory
-from evaluator.errors import EngineError, InputError
+from evaluator.errors import EngineError
 
 
 @dataclass(frozen=True)
@@ -80,22 +77,14 @@ class LocalSampler:
         return (settings.engine, settings.tuning.batch_invariant), settings, settings.weights
 
     def tuned(self, tuning: Mapping[str, Any]) -> "LocalSampler":
-        settings, prompts = replace(self.settings, tuning=Tuning(**tuning)), self.prompts
+        settings = replace(self.settings, tuning=Tuning(**tuning))
         try:
             require_memory(settings, settings.tuning.kv_cache_bytes)
         except EngineError as error:
             raise EngineError(
                 f"{error} A stored run keeps its cache; --fresh sizes a new run anew."
             ) from error
-        if not settings.tuning.reads_tokenizer_file:
-            tokenizer = Tokenizer(prompts.tokenizer.folder, from_file=False)
-            try:
-                prompts = prepare_prompts(self.workload, tokenizer, prompts.facts)
-            except GarbledPrompt as error:
-                raise InputError(
-                    f"this run was made with a tokenizer that {error.finding}. Run its contract again, with --fresh."
-                ) from error
-        return replace(self, prompts=prompts, settings=settings)
+        return replace(self, settings=settings)
 
     def start(self, log: Path) -> dict[str, object]:
         return self.host.use(self.settings, self._decoding, log)

@@ -9,7 +9,7 @@ from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 
 from evaluator.engines.local.model.tokenizer import Tokenizer
 from tests.support.paths import BASE_MODEL
-from tests.support.project import Project, assert_refused, cli, cli_json
+from tests.support.project import Project, assert_refused, cli
 
 TEXTS = ["What is 2 + 2?", "Add  1234 and\n\n 56.", " $\\frac{1}{2}$ √2 ≤ é"]
 
@@ -63,14 +63,7 @@ def test_sentencepiece_spacing_is_no_garbling_but_an_unknown_token_is(tmp_path):
     assert tokenizer.first_garbled(texts, tokenizer.encode(texts, special_tokens=True)) == (2, "x ≤ 2", "x 2")
 
 
-def test_a_stored_run_keeps_the_tokenizer_that_made_it_unless_that_garbles(project, script):
+def test_the_tokenizers_file_counts_and_not_the_class_that_its_config_names(project, script):
     edit(project.model / "tokenizer_config.json", tokenizer_class="LlamaTokenizerFast")
     project.summary()
     assert script.batches[0][0] == "Say 0"
-    assert cli_json("replay", "trial")["differing"] == 0
-
-    record = project.only_run() / "run.json"
-    tuning = json.loads(record.read_text())["tuning"]
-    del tuning["reads_tokenizer_file"]
-    edit(record, tuning=tuning)
-    assert_refused(cli("replay", "trial"), "reaches the model as 'Say0'", "--fresh")

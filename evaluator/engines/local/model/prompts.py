@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from operator import sub
-from pathlib import Path
 from typing import NamedTuple
 
 from evaluator.contract.schema import Contract
@@ -24,18 +23,6 @@ _ENCODED_AT_ONCE = 1024
 _TOKENS_WHEN_READ_BACK = 3
 
 log = logging.getLogger(__name__)
-
-
-class GarbledPrompt(InputError):
-    def __init__(self, folder: Path, finding: str) -> None:
-        super().__init__(folder, finding)
-        self.folder, self.finding = folder, finding
-
-    def __str__(self) -> str:
-        return (
-            f"model.id: the tokenizer in {self.folder} {self.finding}. Put the model's original tokenizer.json "
-            "there, or reword the text if the model has no token for it."
-        )
 
 
 class EncodedPrompt(NamedTuple):
@@ -127,8 +114,11 @@ def _encode(
     )  # A chat template has its own.
     if row_ids and (garbled := tokenizer.first_garbled(sent, encoded)):
         index, meant, got = garbled
-        finding = f"garbles the prompt of row {row_ids[index]}: {meant!r} reaches the model as {got!r}"
-        raise GarbledPrompt(tokenizer.folder, finding)
+        raise InputError(
+            f"model.id: the tokenizer in {tokenizer.folder} garbles the prompt of row {row_ids[index]}: {meant!r} "
+            f"reaches the model as {got!r}. Put the model's original tokenizer.json there, or reword the text if "
+            "the model has no token for it."
+        )
     return [
         EncodedPrompt(text_sha256(text), array("i", ids)) for text, ids in zip(sent, encoded, strict=True)
     ]

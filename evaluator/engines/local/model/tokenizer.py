@@ -24,13 +24,13 @@ INCOMPLETE = "\ufffd"  # what a token decodes to if it has only part of a charac
 
 
 class Tokenizer:
-    def __init__(self, folder: Path, *, from_file: bool = True) -> None:
+    def __init__(self, folder: Path) -> None:
         """AutoTokenizer rebuilds a tokenizer from its class's name, and may then not encode as its file says.
 
-        It is used only where there is no tokenizer.json, and for stored runs that were made with it.
+        It is used only where there is no tokenizer.json.
         """
         self.folder = folder
-        has_file = from_file and (folder / "tokenizer.json").exists()
+        has_file = (folder / "tokenizer.json").exists()
         loader = import_quietly("transformers", "TokenizersBackend" if has_file else "AutoTokenizer")
         remedy = "Save the tokenizer beside the model."
         # Given a config alone, transformers would make up a tokenizer with no vocabulary.

@@ -18,7 +18,6 @@ from evaluator.engines.local.sizing.hardware import DeviceRequest
 from evaluator.engines.local.sizing.machine import Machine
 from evaluator.engines.local.worker.host import LocalHost, Start
 from evaluator.errors import EvaluatorError
-from evaluator.version import __version__
 
 _SECONDS_BETWEEN_REPLIES = 0.2
 
@@ -46,10 +45,10 @@ class Replica:
             self._log.unlink()
         return Reply(value, error, log_output)
 
-    def describe(self, engines: Sequence[tuple[str, bool]]) -> tuple[str, str, Machine]:
+    def describe(self, engines: Sequence[tuple[str, bool]]) -> tuple[str, Machine]:
         for engine, has_adapter in engines:
             self._host.require_installed(engine, has_adapter=has_adapter)
-        return platform.node(), __version__, self._host.machine()
+        return platform.node(), self._host.machine()
 
     def weights(self, model: Model) -> Weights:
         require_same_files(model, platform.node())

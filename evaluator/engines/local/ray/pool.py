@@ -70,13 +70,13 @@ class ReplicaPool:
         else:
             self._refill()
         described = self._ask_all("describe", list(self._engines))
-        first: Machine = described[0][2]
+        first: Machine = described[0][1]
         self._environment = first.environment
         for each in described:
             self._require_alike(*each)
         # Replicas on one CPU share its memory.
-        sharing = Counter(name for name, _, machine in described if machine.device == "cpu")
-        free = min(machine.free_bytes // max(1, sharing[name]) for name, _, machine in described)
+        sharing = Counter(name for name, machine in described if machine.device == "cpu")
+        free = min(machine.free_bytes // max(1, sharing[name]) for name, machine in described)
         self._machine = replace(first, free_bytes=free)
         return self._machine
 
@@ -275,9 +275,8 @@ class ReplicaPool:
                 ) from error
         raise EngineError("the run has ended.")
 
-    def _require_alike(self, name: str, version: str, machine: Machine) -> None:
-        first = {"evaluator": __version__, **self._environment}
-        _require_equal(first, {"evaluator": version, **machine.environment}, f"the replica on {name}")
+    def _require_alike(self, name: str, machine: Machine) -> None:
+        _require_equal(self._environment, machine.environment, f"the replica on {name}")
 
 
 def _require_equal(first: dict[str, Any], other: dict[str, Any], subject: str) -> None:

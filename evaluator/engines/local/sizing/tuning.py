@@ -79,8 +79,6 @@ def tune(
         batch_invariant=batch_invariant,
         chunks_prompts=chunks_prompts,
         max_adapter_rank=adapter_rank and min(rank for rank in ADAPTER_RANKS if rank >= adapter_rank),
-        reads_tokenizer_file=True,
-        sizes_cache_by_layer=True,
         compiles=kind == "cuda" and most_steps >= _STEPS_THAT_REPAY_COMPILING,
         schedules_ahead=kind == "cuda",
         widens_linear_layers=is_widened,

@@ -196,11 +196,9 @@ def _executor_class(config: Any, settings: EngineSettings) -> type:
 
     class Sized(Executor.get_class(config)):  # type: ignore[misc]
         def determine_available_memory(self) -> list[int]:
-            size = settings.tuning.kv_cache_bytes
-            if settings.tuning.sizes_cache_by_layer:
-                size = cache_bytes(config, self.get_kv_cache_specs()[0], settings.tuning)
-                can_shrink = settings.tuning.max_num_seqs > 1 and not settings.tuning.window_problems
-                require_memory(settings, size, ["lower generation.batch_size"] if can_shrink else [])
+            size = cache_bytes(config, self.get_kv_cache_specs()[0], settings.tuning)
+            can_shrink = settings.tuning.max_num_seqs > 1 and not settings.tuning.window_problems
+            require_memory(settings, size, ["lower generation.batch_size"] if can_shrink else [])
             config.cache_config.kv_cache_memory_bytes = size
             return [size for _ in super().determine_available_memory()]  # That call also warms the model up.
 
