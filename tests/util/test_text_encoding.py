@@ -5,12 +5,20 @@ import pytest
 
 from evaluator.data.formats import limits
 from evaluator.data.problems.problem_file import read_problems
-from evaluator.errors import InputError
 from evaluator.util.text_encoding import encoding_of
 from tests.support.paths import real_file
 
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-SYMBOLS = ("", "é", "½ × 3°", "−√2 ≤ π", "€5 “x” – y", "求 x 的值。", "😀", "\xa0")
+SYMBOLS = (
+    "",
+    "é",
+    "½ × 3°",
+    "−√2 ≤ π",
+    "It costs €5, the “café” says – or less.",
+    "求 x 的值。",
+    "😀",
+    "\xa0",
+)
 NOISE = r"Compute $i^{-100}+i^{-99}+i^{-98}+\cdots+i^{-1}+i^0+i^1+\cdots+i^{99}+i^{100}$."
 
 
@@ -33,11 +41,24 @@ def test_the_start_of_a_large_file_is_not_cut_inside_a_character(tmp_path, monke
     assert read_problems(tmp_path / "p.csv").problems[0].text == problem
 
 
-def test_utf_8_with_a_stray_byte_is_refused(tmp_path):
-    with pytest.raises(InputError, match="line 3: not UTF-8"):
-        encoding_of("problem,answer\nIs 1 ≤ 2?,1\n".encode() + b"Caf\xe9,2\n", tmp_path)
+@pytest.mark.parametrize(
+    ("encoding", "problem"),
+    [
+        ("cp1252", "Un café coûte $2^3$ €. Combien coûtent trois cafés?"),
+        ("cp1251", r"Найдите значение выражения $\frac{1}{2}+x$, если $x=3$."),
+        ("gb18030", r"已知函数 $f(x)=x^2$，求这个函数的最小值。"),
+        ("big5hkscs", r"已知函數 $f(x)=x^2$，求這個函數的最小值。"),
+        ("cp932", r"関数 $f(x)=x^2$ の最小値を求めなさい。"),
+        ("cp949", r"함수 $f(x)=x^2$ 의 최솟값을 구하시오."),
+    ],
+)
+def test_another_encoding_is_read_and_named_in_a_warning(tmp_path, caplog, encoding, problem):
+    (tmp_path / "p.csv").write_bytes(f'problem,answer\n"{problem}",1\n'.encode(encoding))
+    assert read_problems(tmp_path / "p.csv").problems[-1].text == problem
+    assert f"read as {encoding}" in caplog.text
 
 
-def test_windows_1252_is_named_in_a_warning(tmp_path, caplog):
-    assert encoding_of("problem,answer\nCafé?,1\n".encode("cp1252"), tmp_path) == "cp1252"
-    assert "read as Windows-1252" in caplog.text
+def test_utf_8_is_found_far_into_a_file(tmp_path):
+    text = f"{NOISE}\n" * 4000 + "≤"
+    assert encoding_of(text.encode(), tmp_path) == "utf-8"
+    assert encoding_of(text[:-1].encode() + b"caf\xe9", tmp_path) == "cp1252"
