@@ -34,6 +34,22 @@ NESTED_REFERENCE = "reward_model.ground_truth"
 SOLUTION: Names = (("solution",),)
 SUBJECT: Names = (("subject",), ("type",))
 LEVEL: Names = (("level",),)
+OUTPUT: Names = (
+    (
+        *("output", "outputs", "generated_text", "completion", "completions", "response", "responses"),
+        *("generation", "generations", "model_output", "model_response", "prediction", "predictions"),
+        "message_content",
+    ),
+)
+USUAL = {
+    "id": ROW_ID,
+    "problem": PROBLEM,
+    "reference": REFERENCE,
+    "other_reference": OTHER_REFERENCE,
+    "solution": SOLUTION,
+    "subject": SUBJECT,
+    "level": LEVEL,
+}
 
 RETYPE = "Format the column as text, and type it again."
 _LEVEL = re.compile(r"(?:level\s*)?(?:([0-9]{1,9})(?:\.0+)?|\?|-|n/?a|nan|none|null|unknown)", re.IGNORECASE)

@@ -7,24 +7,12 @@ from evaluator.data import fields
 from evaluator.data.field_paths import MISSING, value_at
 from evaluator.data.fields import Names
 
-OUTPUT: Names = (
-    (
-        *("output", "outputs", "generated_text", "completion", "completions", "response", "responses"),
-        *("generation", "generations", "model_output", "model_response", "prediction", "predictions"),
-        "message_content",
-    ),
-)
 # A part that a row's layout does not place is looked for under these names.
 USUAL: dict[str, Names] = {
-    "id": fields.ROW_ID,
+    **fields.USUAL,
     "sample": (("sample", "sample_index"),),
-    "problem": fields.PROBLEM,
     "prompt": (("input",), ("query",), ("messages",)),
-    "subject": fields.SUBJECT,
-    "level": fields.LEVEL,
-    "reference": fields.REFERENCE + fields.OTHER_REFERENCE,
-    "solution": fields.SOLUTION,
-    "output": OUTPUT,
+    "output": fields.OUTPUT,
     "thought": (("reasoning_content",), ("message_thinking",), ("reasoning",), ("thinking",)),
     "finish_reason": (("finish_reason",), ("finish_reasons",), ("stop_reason",)),
     "input_tokens": (("input_tokens", "prompt_tokens"), ("num_input_tokens", "num_prompt_tokens")),
@@ -171,7 +159,7 @@ def layout_of(row: dict[str, Any]) -> Layout:
     for first, layout in _MARKED:
         if first in row and _has_marks(row, layout):
             return layout
-    if fields.names_among(tuple(row), OUTPUT):
+    if fields.names_among(tuple(row), fields.OUTPUT):
         return _PLAIN
     return next((layout for layout in _SHAPES if _has_marks(row, layout)), _PLAIN)
 

@@ -11,18 +11,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evaluator.contract.schema import FileLayout
-from evaluator.data import fields
-from evaluator.data.formats.headers import Columns
+from evaluator.data.bad_rows import BadRow, describe_rows, warn_of_rows
 from evaluator.data.formats.reading import read_rows
 from evaluator.data.formats.row import Row, RowFault
 from evaluator.data.problems.problem import Problem
-from evaluator.data.problems.problem_file import BadRow, RowIds, describe_rows
+from evaluator.data.resolver import FieldResolver, RowIds
 from evaluator.errors import InputError, listed, shorten
 from evaluator.importers.joining import ProblemIndex
-from evaluator.importers.layouts import OUTPUT
+from evaluator.importers.layouts import USUAL
 from evaluator.importers.output_row import Output, OutputRow
 from evaluator.util.hashing import text_sha256
 from evaluator.verifier import verify
+
+_FLAGS = {"reference": "--reference-field", "output": "--output-field"}
 
 log = logging.getLogger(__name__)
 
@@ -57,9 +58,9 @@ class OutputFile:
         problems: Path | None = None,
         layout: FileLayout | None = None,
     ) -> None:
-        self.path, self._named, self._layout = path, named, layout or FileLayout()
+        self.path, self._layout = path, layout or FileLayout()
         self._index = problems and ProblemIndex(problems, self._layout)
-        self._warned: set[str] = set()
+        self._fields = FieldResolver(USUAL, {part: [name] for part, name in named.items()}, _FLAGS)
 
     def survey(self) -> Survey:
         """Reads every row, so that a bad one is refused before anything is written, and numbers the samples."""
@@ -115,8 +116,7 @@ class OutputFile:
     def _report(self, found: Survey, steps: list[int]) -> None:
         if not found.problems:
             raise InputError(f"{describe_rows(self.path, found.dropped)} No row is usable.")
-        if found.dropped:
-            log.warning("%s These rows are dropped.", describe_rows(self.path, found.dropped))
+        warn_of_rows(self.path, found.dropped)
         if len(steps) > 1:
             log.warning(
                 "%s mixes the training steps %s, which count as one model.",
@@ -132,9 +132,10 @@ class OutputFile:
             )
 
     def _entries(self, dropped: list[BadRow]) -> Iterator[_Entry]:
-        ids, first_filter = _Ids(), None
-        for raw in read_rows(self.path, self._columns, with_damaged=True):
-            row = OutputRow(raw, self._named, self._warn)
+        ids, first_filter = RowIds(), None
+        columns = self._fields.columns("output", "id", "problem", "reference", "other_reference")
+        for raw in read_rows(self.path, columns, with_damaged=True):
+            row = OutputRow(raw, self._fields)
             # lm-eval logs each response again for every filter.
             first_filter = first_filter or row.value("filter")
             if row.value("filter") not in (None, first_filter):
@@ -152,9 +153,7 @@ class OutputFile:
                         f"{fault} To leave such rows out, pass --set data.bad_rows=drop."
                     ) from None
                 dropped.append(
-                    BadRow(
-                        raw.place, Problem(ids.of(given_id, "", "", ""), "", ""), fault.reason, fault.finding
-                    )
+                    BadRow(raw.place, Problem(ids.of(given_id, ""), "", ""), fault.reason, fault.finding)
                 )
                 continue
             repeat = row.number("repeat")
@@ -162,10 +161,10 @@ class OutputFile:
             is_repeatable = repeat is not None or given_id != problem.row_id
             yield _Entry(raw, problem, outputs, sample, is_repeatable, row.number("step"), prompt)
 
-    def _problem(self, row: OutputRow, given_id: str | None, ids: "_Ids") -> tuple[Problem, str]:
+    def _problem(self, row: OutputRow, given_id: str | None, ids: RowIds) -> tuple[Problem, str]:
         """Returns the row's problem and, if that has no text, its prompt."""
-        text = row.optional("problem", lambda: row.asked("problem")) or ""
-        prompt = "" if text else row.optional("prompt", lambda: row.asked("prompt")) or ""
+        text = self._fields.optional("problem", lambda: row.asked("problem")) or ""
+        prompt = "" if text else self._fields.optional("prompt", lambda: row.asked("prompt")) or ""
         if self._index:
             with suppress(InputError):
                 text = row.whole_problem(text, "", None)[0]
@@ -174,18 +173,12 @@ class OutputFile:
             return (problem, "") if problem.text else (replace(problem, text=text), prompt)
         text, reference = row.whole_problem(text, row.reference(), self._layout.choice_answer)
         asked = text or prompt
-        problem = Problem(
-            ids.of(given_id, text, asked and asked + row.setting(asked), reference),
-            text,
-            reference,
-            row.optional("subject", lambda: row.text("subject")),
-            row.optional("level", lambda: fields.level_of(row.row, row.field("level"))),
-        )
-        return problem, prompt
+        row_id = ids.of(given_id, text, asked and repr((asked + row.setting(asked), reference)))
+        return Problem(row_id, text, reference, *self._fields.labels(row.row)), prompt
 
     def _check_join(self, row: OutputRow, problem: Problem) -> None:
         """Two files may number their rows differently, which only a row's own reference can show."""
-        if "join" in self._warned or row.value("id") is None:
+        if row.value("id") is None:
             return
         with suppress(InputError):
             if (own := row.reference()) != problem.reference and not verify(problem.reference, own):
@@ -193,34 +186,4 @@ class OutputFile:
                     f"its reference is {shorten(own)!r}, but {shorten(problem.reference)!r} from --problems is used. "
                     "Check that the two files have the same ids."
                 )
-                self._warn("join", str(row.row.error(finding)))
-
-    @property
-    def _columns(self) -> Columns:
-        named = tuple(self._named.values())
-        known = (fields.ROW_ID, fields.PROBLEM, fields.REFERENCE, fields.OTHER_REFERENCE, OUTPUT)
-        is_by_position = "output" in self._named and all(map(fields.is_position, named))
-        return Columns(
-            lambda name: name.strip() in named or fields.is_among(name, *known),
-            named if is_by_position else (),
-        )
-
-    def _warn(self, topic: str, message: str) -> None:
-        if topic not in self._warned:
-            self._warned.add(topic)
-            log.warning("%s", message)
-
-
-class _Ids:
-    """Rows that have no ids of their own share one where they ask the same and have the same reference."""
-
-    def __init__(self) -> None:
-        self._ids = RowIds()
-        self._made: dict[tuple[str, str], str] = {}
-
-    def of(self, given: str | None, text: str, asked: str, reference: str) -> str:
-        if given or not asked:
-            return self._ids.of(given, "")
-        if (key := (text_sha256(asked), reference)) not in self._made:
-            self._made[key] = self._ids.of(None, text)
-        return self._made[key]
+                self._fields.warn("join", str(row.row.error(finding)))

@@ -1,9 +1,8 @@
 """The outputs in one row of a file, and what the row says of their problem."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from evaluator.data import fields
 from evaluator.data.cells import unpacked
@@ -12,20 +11,18 @@ from evaluator.data.formats.row import Row
 from evaluator.data.problems.choices import find_choices
 from evaluator.data.problems.problem_parts import BODY, unsure_parts, with_parts
 from evaluator.data.problems.references import damage_to_reference, reference_of
+from evaluator.data.resolver import FieldResolver
 from evaluator.errors import InputError, shorten
-from evaluator.importers.layouts import FINISH_REASONS, USUAL, layout_of
+from evaluator.importers.layouts import FINISH_REASONS, layout_of
 from evaluator.util.chats import content_text, is_parts, last_reply, thought_of
 from evaluator.util.lost_backslashes import swallowed_command
 
-_FLAGS = {"reference": "--reference-field", "output": "--output-field"}
 _DESCRIBING = (fields.ROW_ID, fields.PROBLEM, fields.SUBJECT, fields.LEVEL, BODY, (("options", "choices"),))
 _NUMBERED_ANSWER = re.compile(r"answer_?[0-9]")  # Beside outputs, these are a model's answers and no options.
 _NO_VALUE = ("", "none", "null", "nan", "na", "n/a", "unknown")
 _FAILURES = ("error", "abort")
 _COUNT = re.compile(r"([0-9]{1,12})(?:\.0)?")
 _COUNTS_IN_A_CELL = re.compile(r"\[([0-9, ]*)\]")
-
-T = TypeVar("T")
 
 
 class Output(NamedTuple):
@@ -37,22 +34,23 @@ class Output(NamedTuple):
 
 
 class OutputRow:
-    """`named` has the fields that the user gave, by part. `warn` takes a topic and a message."""
+    """A tool's layout places some parts, and the resolver finds the rest."""
 
-    def __init__(self, row: Row, named: dict[str, str], warn: Callable[[str, str], None]) -> None:
-        self.row, self._named, self._warn = row, named, warn
+    def __init__(self, row: Row, resolver: FieldResolver) -> None:
+        self.row, self._fields = row, resolver
         self._layout = layout = layout_of(row.fields)
         if layout.described_in and isinstance(inner := value_at(row.fields, layout.described_in), dict):
             row.fields = {k: v for k, v in inner.items() if fields.is_among(k, *_DESCRIBING)} | row.fields
         self._free = row
-        if named:
-            taken = named.values()
+        if taken := [names[0] for names in resolver.named.values()]:
             self._free = Row(row.path, row.place, {k: v for k, v in row.fields.items() if k not in taken})
 
     def field(self, part: str) -> str | None:
-        if part in self._named:
-            return fields.named_field(self.row, self._named[part], _FLAGS[part])
-        return self._found(part, self._free)
+        if part in self._fields.named:
+            return self._fields.find(self.row, part)
+        return self._placed(part) or (
+            None if self._layout.parts.get(part) == "" else self._fields.find(self.row, part)
+        )
 
     def value(self, part: str) -> Any:
         return None if (name := self.field(part)) is None else self.row.fields[name]
@@ -61,7 +59,7 @@ class OutputRow:
         return fields.text_of(self.row, self.field(part))
 
     def number(self, part: str) -> int | None:
-        return self.optional(part, lambda: self._count(part, self.value(part)))
+        return self._fields.optional(part, lambda: self._count(part, self.value(part)))
 
     def asked(self, part: str) -> str:
         """Returns a problem's or a prompt's text. Of a chat, that is the user's last message."""
@@ -90,7 +88,7 @@ class OutputRow:
         return repr([each for each in told if each])
 
     def reference(self) -> str:
-        row, name = self.row, self.field("reference") or fields.lifted(self.row, fields.NESTED_REFERENCE)
+        row, name = self.row, self.field("reference") or self._fields.other_reference_field(self.row)
         solution = None if name else self.field("solution")
         if not (source := name or solution):
             raise row.error(
@@ -104,7 +102,7 @@ class OutputRow:
                 "no_answer", f"the reference ({source!r}) {fault}. Fill it in, or remove the row."
             )
         if damage := damage_to_reference(row, source, is_solution=solution is not None):
-            self._warn("reference", f"{row.error(damage)} Such references are taken as they are.")
+            self._fields.warn("reference", f"{row.error(damage)} Such references are taken as they are.")
         return reference
 
     def outputs(self) -> list[Output]:
@@ -139,21 +137,13 @@ class OutputRow:
             reason = self._finish_reason(reason)
             text = self._text(name, "" if text is None and thought else text, reason)
             made = self._count("output_tokens", made)
-            # A zero beside a text only holds the place of a count.
+            # Treat 0 tokens as unknown.
             counts = (
                 (self._count("input_tokens", spent) or 0) + cached or None,
                 made if made or not (text or thought) else None,
             )
             outputs.append(Output(text, thought and fields.storable(thought), reason, *counts))
         return outputs
-
-    def optional(self, part: str, read: Callable[[], T]) -> T | None:
-        """A part that no verdict depends on is left null if it cannot be read."""
-        try:
-            return read()
-        except InputError as error:
-            self._warn(part, f"{error} The {part} of such rows is left out.")
-            return None
 
     def _error_without_output(self) -> Any:
         """Beside an output, a field named error may as well be a grader's remark."""
@@ -162,7 +152,8 @@ class OutputRow:
             return None
         return None if self.value("finish_reason") else error
 
-    def _found(self, part: str, among: Row) -> str | None:
+    def _placed(self, part: str) -> str | None:
+        """Returns the first of the layout's paths for a part that has a value."""
         paths = self._layout.parts.get(part)
         for path in paths.split() if paths else ():
             if "{" in path:
@@ -174,11 +165,7 @@ class OutputRow:
             if (value := value_at(self.row.fields, path)) is not MISSING and value is not None:
                 self.row.fields[path] = value
                 return path
-        if part not in USUAL or paths == "":
-            return None
-        return fields.find_field(
-            among, USUAL[part], f"Name one with {_FLAGS[part]}" if part in _FLAGS else "Rename one"
-        )
+        return None
 
     def _replies(self, name: str) -> list[tuple[Any, str | None]]:
         """Returns each sample's text and thought. A list is several samples, unless it is one chat or message."""
@@ -208,7 +195,11 @@ class OutputRow:
     def _is_beside_the_output(self, name: str, replies: list[tuple[Any, str | None]]) -> bool:
         """Returns whether the user named another text than the one that the row's counts are of."""
         with suppress(InputError):
-            usual = self._found("output", self.row) if "output" in self._named else None
+            usual = (
+                self._placed("output") or self._fields.find_usual(self.row, "output")
+                if "output" in self._fields.named
+                else None
+            )
             if usual is not None and usual != name and not isinstance(self.row.fields[usual], dict):
                 return self._replies(usual) != replies
         return False
@@ -223,7 +214,7 @@ class OutputRow:
     def _text(self, name: str, text: Any, finish_reason: str | None) -> str:
         # A reply that was cut off in its thought may hold no message at all.
         lacks_message = (
-            isinstance(text, dict) and "output" in self._layout.parts and "output" not in self._named
+            isinstance(text, dict) and "output" in self._layout.parts and "output" not in self._fields.named
         )
         if (text is None or lacks_message) and finish_reason == "length":
             return ""
@@ -235,14 +226,16 @@ class OutputRow:
                 f'{name!r} holds {found}. Make it text ("" if there is none), or a list of texts.{inner}',
             )
         if "\b" in str(text) and (command := swallowed_command(str(text), is_prose=True)):
-            self._warn("escape", str(self.row.error(f"the backslash of {command} was read as an escape.")))
+            self._fields.warn(
+                "escape", str(self.row.error(f"the backslash of {command} was read as an escape."))
+            )
         if (
             isinstance(prompt := self.row.fields.get("prompt"), str)
             and prompt
             and str(text).startswith(prompt)
         ):
             finding = "the output begins with its prompt, which is scored too. Save only the new text."
-            self._warn("echo", str(self.row.error(finding)))
+            self._fields.warn("echo", str(self.row.error(finding)))
         return fields.storable(str(text))
 
     def _for_each(self, part: str, count: int, *, is_shared: bool = False) -> list[Any]:
@@ -256,14 +249,14 @@ class OutputRow:
             return values
         if value:
             finding = f"{self.field(part)!r} does not give one value for each of {count} outputs, so it is left out."
-            self._warn(part, str(self.row.error(finding)))
+            self._fields.warn(part, str(self.row.error(finding)))
         return [None] * count
 
     def _finish_reason(self, value: Any) -> str | None:
         text = str(value).strip()
         if (reason := FINISH_REASONS.get(text.lower())) is None and text.lower() not in _NO_VALUE:
             finding = f"the finish reason {shorten(text)!r} is not stop, eos or length, so it is left out."
-            self._warn("unknown finish_reason", str(self.row.error(finding)))
+            self._fields.warn("unknown finish_reason", str(self.row.error(finding)))
         return reason
 
     def _count(self, part: str, value: Any) -> int | None:

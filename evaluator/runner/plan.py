@@ -11,11 +11,11 @@ from evaluator.contract.document import only_cell, read_cells, resolve
 from evaluator.contract.hashes import generation_hash, scoring_hash
 from evaluator.contract.schema import Contract
 from evaluator.contract.sweeps import Cell, Place
+from evaluator.data.bad_rows import BadRow
 from evaluator.data.leakage.held_out import Overlap
 from evaluator.data.problems.examples import Examples, draw_examples
 from evaluator.data.problems.loading import ProblemSet, load_problems
 from evaluator.data.problems.problem import Problem, data_hash
-from evaluator.data.problems.problem_file import BadRow
 from evaluator.data.splits.benchmarks import benchmark_notes
 from evaluator.engines.interface import Prompt, Workload, as_prompt
 from evaluator.runner.strategies.calls import Question

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from evaluator.data import fields
+from evaluator.data.fields import OUTPUT
 from evaluator.data.formats.headers import Columns
 from evaluator.data.formats.reading import read_rows
 from evaluator.data.formats.row import Row
@@ -21,7 +22,6 @@ from evaluator.data.problems.problem import Problem
 from evaluator.data.splits.benchmarks import benchmark_manifest, catalogue, manifest_file
 from evaluator.data.splits.checks import manifest_files, missing_seal, open_split
 from evaluator.errors import InputError
-from evaluator.importers.layouts import OUTPUT
 
 _ROWS_AT_ONCE = 1000
 # Anything shorter turns up inside other problems by chance, so it must be a whole line.

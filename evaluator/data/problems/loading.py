@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from evaluator.contract.paths import HUB_FILE
 from evaluator.contract.schema import Data
+from evaluator.data.bad_rows import BadRow
 from evaluator.data.leakage.held_out import Overlap, known_manifests, overlaps
 from evaluator.data.problems.hub_files import hub_file
 from evaluator.data.problems.problem import Problem, select
-from evaluator.data.problems.problem_file import BadRow, read_problems
+from evaluator.data.problems.problem_file import read_problems
 from evaluator.data.problems.references import may_have_decimal_comma
 from evaluator.data.splits.benchmarks import manifest_file
 from evaluator.data.splits.manifest import load_split, read_manifest

@@ -1,48 +1,26 @@
 """Reading problems from a file."""
 
-import logging
-from collections import Counter
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, TypeVar
 
 from evaluator.contract.schema import FileLayout
 from evaluator.data import fields
+from evaluator.data.bad_rows import BadRow, describe_rows, warn_of_rows
 from evaluator.data.formats import limits
-from evaluator.data.formats.headers import Columns
 from evaluator.data.formats.reading import read_rows
 from evaluator.data.formats.row import Row, RowFault
 from evaluator.data.problems.choices import find_choices
 from evaluator.data.problems.problem import Problem
 from evaluator.data.problems.problem_parts import joined, message_text, whole_problem
 from evaluator.data.problems.references import damage_to_reference, reference_of
-from evaluator.errors import InputError, listed, shorten
-from evaluator.util.hashing import text_sha256
+from evaluator.data.resolver import FieldResolver, RowIds
+from evaluator.errors import InputError, shorten
 from evaluator.verifier import verify
 
-_USUAL = {
-    "problem": fields.PROBLEM,
-    "answer": fields.REFERENCE,
-    "solution": fields.SOLUTION,
-    "id": fields.ROW_ID,
-    "subject": fields.SUBJECT,
-    "level": fields.LEVEL,
+# The key of [data] that names each part's field.
+_KEYS = {part: f"{part}_field" for part in ("id", "problem", "solution", "subject", "level")} | {
+    "reference": "answer_field"
 }
-_MADE_ID_LENGTH = 12
-
-T = TypeVar("T")
-log = logging.getLogger(__name__)
-
-
-class BadRow(NamedTuple):
-    place: str
-    problem: Problem
-    reason: str  # no_problem, no_answer, no_field, repeated_id, unreadable or damaged
-    message: str
-
-    def describe(self) -> dict[str, str]:
-        return {"place": self.place, "row_id": self.problem.row_id, "reason": self.reason}
 
 
 @dataclass
@@ -64,15 +42,8 @@ class ProblemFile:
             can_keep = any(row.reason == "damaged" and row.problem.reference for row in self.bad_rows)
             keep = ', or to "keep" to take damaged ones as they are' if can_keep else ""
             raise self.refusal(f'Mend these rows, or set {setting} to "drop"{keep}')
-        for rows, fate in ((self.bad_rows, "dropped"), (self.kept_rows, "kept as they are")):
-            if rows:
-                log.warning("%s These rows are %s.", describe_rows(self.path, rows), fate)
-
-
-def describe_rows(path: Path, rows: Sequence[BadRow]) -> str:
-    """Returns the first row's fault in full, and a few others in short."""
-    first, *others = (f"{row.place}: {row.message.rstrip('.')}" for row in rows)
-    return f"{path}, {'; '.join(filter(None, [first, listed(others, '; ', 4)]))}."
+        warn_of_rows(self.path, self.bad_rows)
+        warn_of_rows(self.path, self.kept_rows, "kept as they are")
 
 
 def read_problems(
@@ -85,7 +56,7 @@ def read_problems(
 ) -> ProblemFile:
     """Returns the sound rows and the bad ones, which are the caller's to refuse or to record.
 
-    Without `with_parts`, only the usual fields are read, as they were for the manifests of the first release.
+    Without `with_parts`, only the usual fields are read, as a manifest may ask.
     Without `needs_text`, a row may have only an id and an answer.
     """
     given, found = given or FileLayout(), ProblemFile(path)
@@ -116,39 +87,31 @@ def read_problems(
 
 
 class _RowReader:
-    """Finds which field of a row holds each part of a problem, and reads it."""
+    """Reads a problem from each row."""
 
     def __init__(self, given: FileLayout, with_solutions: bool, with_parts: bool, needs_text: bool) -> None:
         self._needs_text = needs_text
         self._given, self._with_solutions, self._with_parts = given, with_solutions, with_parts
-        named = {part: name for part in _USUAL if (name := getattr(given, f"{part}_field"))}
-        self._named = {part: [name] if isinstance(name, str) else name for part, name in named.items()}
-        # A field that is named for one part is not found for another.
-        taken = {fields.plain_name(name) for names in self._named.values() for name in names}
-        self._usual = {
-            part: tuple(tuple(name for name in group if name not in taken) or ("",) for group in names)
-            for part, names in _USUAL.items()
-        }
-        known = (
-            *(self._usual[part] for part in ("problem", "answer", "solution", "id")),
-            fields.OTHER_REFERENCE,
-            (tuple(taken),),
+        named = {part: getattr(given, key) for part, key in _KEYS.items()}
+        self._fields = FieldResolver(
+            fields.USUAL,
+            {part: [name] if isinstance(name, str) else name for part, name in named.items() if name},
+            {part: f"{key} under [data]" for part, key in _KEYS.items()},
         )
-        is_by_position = "problem" in named and all(map(fields.is_position, taken))
-        self.columns = Columns(
-            lambda name: fields.is_among(name, *known), tuple(taken) if is_by_position else ()
-        )
-        self._ids, self._warned, self.has_parts = RowIds(), set[str](), False
+        self.columns = self._fields.columns("problem", "reference", "other_reference", "solution", "id")
+        self._ids, self.has_parts = RowIds(), False
         self.question = ""  # of the last row that was read
 
     def read(self, row: Row) -> tuple[Problem, tuple[str, str] | None]:
         """Returns the row's problem, as far as it can be read, and its fault with the reason for it."""
         given_id, text, reference, solution = None, "", "", None
         try:
-            given_id = fields.text_of(row, self._find(row, "id"))
+            given_id = self._fields.text(row, "id")
             text, reference, fault = self._content(row)
             if self._with_solutions:
-                solution = fields.text_of(row, self._find(row, "solution") or self._find(row, "answer"))
+                solution = fields.text_of(
+                    row, self._fields.find(row, "solution") or self._fields.find(row, "reference")
+                )
         except RowFault as error:
             reference, fault = "", (error.reason, error.finding)
         if row.damage and (fault is None or fault[0] == "damaged"):
@@ -159,17 +122,14 @@ class _RowReader:
                 f"a field is over the limit of {limits.FIELD_CHARACTERS:,} characters. Shorten it."
             )
         try:
-            subject, level = (
-                self._label(row, "subject", fields.text_of),
-                self._label(row, "level", fields.level_of),
-            )
+            subject, level = self._fields.labels(row)
         except RowFault as error:
             return Problem(row_id, text, ""), (error.reason, error.finding)
         return Problem(row_id, text, reference, subject, level, solution), fault
 
     def _content(self, row: Row) -> tuple[str, str, tuple[str, str] | None]:
-        text_field, (source, is_solution) = self._find(row, "problem"), self._reference_field(row)
-        is_id_enough = not (self._needs_text or text_field) and fields.text_of(row, self._find(row, "id"))
+        text_field, (source, is_solution) = self._fields.find(row, "problem"), self._reference_field(row)
+        is_id_enough = not (self._needs_text or text_field) and self._fields.text(row, "id")
         # In a later row than the first, a field that is left out is an empty one.
         if not self._ids.count and not ((text_field or is_id_enough) and source):
             part = "answer" if text_field or is_id_enough else "problem"
@@ -195,12 +155,11 @@ class _RowReader:
 
     def _reference_field(self, row: Row) -> tuple[str | None, bool]:
         """Returns the field that has the answer, and whether it is a solution."""
-        if name := self._find(row, "answer"):
+        if name := self._fields.find(row, "reference"):
             return name, False
-        solution = self._find(row, "solution")
-        other = fields.find_field(row, fields.OTHER_REFERENCE, "Name one with answer_field under [data]")
-        other = other or fields.lifted(row, fields.NESTED_REFERENCE)
-        if not (other and self._with_parts) or (solution and "solution" in self._named):
+        solution = self._fields.find(row, "solution")
+        other = self._fields.other_reference_field(row)
+        if not (other and self._with_parts) or (solution and "solution" in self._fields.named):
             return solution, True
         # A solution that agrees keeps its own spelling, on which the file's hash depends.
         if (
@@ -220,16 +179,16 @@ class _RowReader:
 
     def _with_its_parts(self, row: Row, name: str, reference: str) -> tuple[str, str]:
         def warn(message: str) -> None:
-            self._warn_once("parts", str(row.error(message)))
+            self._fields.warn("parts", str(row.error(message)))
 
         choices = find_choices(row, reference, self._given.choice_answer) if self._with_parts else None
         if isinstance(self._given.problem_field, list):
             names = [fields.named_field(row, each, "problem_field") for each in self._given.problem_field]
             text = joined(row, names, choices)
         else:
-            adds_parts = self._with_parts and "problem" not in self._named
+            adds_parts = self._with_parts and "problem" not in self._fields.named
             text = whole_problem(row, name, choices, adds_parts=adds_parts, warn=warn)
-        if text.isdecimal() and "problem" not in self._named:
+        if text.isdecimal() and "problem" not in self._fields.named:
             raise row.error(
                 f"{name!r} is just the number {shorten(text)}. Name the problem's text with problem_field under "
                 f"[data]. {fields.fields_found(row.fields)}"
@@ -238,39 +197,3 @@ class _RowReader:
         self.has_parts = self.has_parts or choices is not None or text != question
         self.question = text.removeprefix(system).removesuffix(choices.text if choices else "").strip()
         return text, choices.reference if choices else reference
-
-    def _label(self, row: Row, part: str, read: Callable[[Row, str | None], T]) -> T | None:
-        """No verdict depends on a label, so one that was only guessed at need not be readable."""
-        try:
-            return read(row, self._find(row, part))
-        except InputError as error:
-            if part in self._named:
-                raise
-            self._warn_once(part, f"{error} The {part} of such rows is left out.")
-            return None
-
-    def _warn_once(self, topic: str, message: str) -> None:
-        if topic not in self._warned:
-            self._warned.add(topic)
-            log.warning("%s", message)
-
-    def _find(self, row: Row, part: str) -> str | None:
-        if part in self._named:
-            return fields.named_field(row, self._named[part][0], f"{part}_field")
-        return fields.find_field(row, self._usual[part], f"Name one with {part}_field under [data]")
-
-
-class RowIds:
-    """Gives a row its own id, or one made from its problem, which holds when rows are added or moved."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self._made: Counter[str] = Counter()
-
-    def of(self, given: str | None, text: str) -> str:
-        self.count += 1
-        if given or not text:
-            return given or str(self.count - 1)
-        made = text_sha256(text)[:_MADE_ID_LENGTH]
-        self._made[made] += 1
-        return made if self._made[made] == 1 else f"{made}-{self._made[made]}"
