@@ -99,7 +99,7 @@ def test_python_names_and_signatures(released):
         # A parameter may gain a default, and no caller sees the name of **keywords.
         present = [_as_released(each, parameters) for each in signature(name)]
         assert [each for each in present if each in parameters] == parameters, name
-        added = [each for each in present if each not in parameters]
+        added = [each for each in present if each not in parameters and "**" not in each]
         assert all(
             each.startswith("KEYWORD_ONLY") or present.index(each) >= len(parameters) for each in added
         ), name

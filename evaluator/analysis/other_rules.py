@@ -1,7 +1,7 @@
 """How many of a run's verdicts each other scoring rule would change."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -39,7 +39,7 @@ def other_rules(scored: pl.LazyFrame, rules: ScoringRules) -> list[RuleEffect]:
     for key, value, can_change in _SETTINGS:
         if getattr(rules, key) == value or (key == "tolerance" and rules.tolerance != "none"):
             continue
-        column, is_right = _judge(key, replace(rules, **{key: value}))
+        column, is_right = _judge(key, rules.changed(**{key: value}))
         gained = lost = 0
         rows = scored.filter(can_change).select(column, "reference", "correct")
         for batch in rows.collect_batches(chunk_size=_ROWS_AT_ONCE):

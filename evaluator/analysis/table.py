@@ -15,8 +15,9 @@ from evaluator.analysis.scores import Estimate, Interval, Scores
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import known_sum
 from evaluator.analysis.table_layout import lay_out
-from evaluator.contract.schema import Generation, Scoring
+from evaluator.contract.schema import Generation
 from evaluator.errors import InputError, listed
+from evaluator.scoring.rules import Scoring
 from evaluator.store.index import Slot
 from evaluator.store.ledger import SealedSet, sealed_sets
 

@@ -16,11 +16,11 @@ from evaluator.analysis.verdicts import new_verdicts
 from evaluator.contract.document import scoring_contract_from, to_toml
 from evaluator.contract.hashes import generation_hash, scoring_hash
 from evaluator.contract.paths import absolute_paths, anchored
-from evaluator.contract.schema import MEAN_LOGPROB, Contract, Scoring, Strategy
+from evaluator.contract.schema import MEAN_LOGPROB, Contract, Strategy
 from evaluator.errors import InputError
 from evaluator.runner.provenance import provenance
 from evaluator.runner.strategies.scorers import Scorer, load_scorer, selection_scores
-from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.rules import Scoring, ScoringRules
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
 from evaluator.store.writer import RunWriter

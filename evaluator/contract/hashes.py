@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from evaluator.contract.model_pin import FOLDER_PIN
-from evaluator.contract.schema import Contract, Scoring
+from evaluator.contract.schema import Contract
+from evaluator.scoring.rules import Scoring
 from evaluator.util.hashing import value_sha256
 
 

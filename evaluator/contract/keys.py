@@ -6,18 +6,19 @@ from typing import Any, TypeVar, get_args, get_origin
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from evaluator.contract.schema import Contract, Table
+from evaluator.contract.schema import Contract
 from evaluator.errors import InputError, nearest, shorten
+from evaluator.util.section import Section
 
-TableT = TypeVar("TableT", bound=Table)
+SectionT = TypeVar("SectionT", bound=Section)
 
 
-def _annotations(table: type[Table], prefix: str = "") -> dict[str, Any]:
+def _annotations(table: type[Section], prefix: str = "") -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, field in table.model_fields.items():
         found[prefix + name] = field.annotation
         for kind in (field.annotation, *get_args(field.annotation)):
-            if isinstance(kind, type) and issubclass(kind, Table):
+            if isinstance(kind, type) and issubclass(kind, Section):
                 found |= _annotations(kind, f"{prefix}{name}.")
     return found
 
@@ -30,7 +31,7 @@ def with_defaults(contract: Mapping[str, Any]) -> dict[str, Any]:
     """Returns a stored contract with the keys that later releases added, at their defaults."""
     filled = dict(contract)
     for name, field in Contract.model_fields.items():
-        if name in contract and isinstance(table := field.annotation, type) and issubclass(table, Table):
+        if name in contract and isinstance(table := field.annotation, type) and issubclass(table, Section):
             defaults = {
                 key: each.default for key, each in table.model_fields.items() if not each.is_required()
             }
@@ -53,7 +54,7 @@ def takes_text(key: str) -> bool:
     return is_text(KEYS[key])
 
 
-def unknown_key(key: str, schema: type[Table] = Contract) -> str:
+def unknown_key(key: str, schema: type[Section] = Contract) -> str:
     keys = _annotations(schema)
     table, _, leaf = key.rpartition(".")
     by_leaf = {known.rpartition(".")[2]: known for known in keys}
@@ -68,7 +69,7 @@ def unknown_key(key: str, schema: type[Table] = Contract) -> str:
     return f"unknown key {key}. The keys there are: {', '.join(siblings or schema.model_fields)}."
 
 
-def validate(table: type[TableT], values: Mapping[str, Any], where: str) -> TableT:
+def validate(table: type[SectionT], values: Mapping[str, Any], where: str) -> SectionT:
     try:
         return table.model_validate(values)
     except ValidationError as error:
@@ -83,7 +84,7 @@ def validate(table: type[TableT], values: Mapping[str, Any], where: str) -> Tabl
         raise InputError(f"{where}: {_describe(first, table)}") from None
 
 
-def _describe(error: ErrorDetails, schema: type[Table]) -> str:
+def _describe(error: ErrorDetails, schema: type[Section]) -> str:
     # The place of an error also has indexes, and the alternative of a union that was tried.
     is_extra = error["type"] == "extra_forbidden"
     key = ".".join(

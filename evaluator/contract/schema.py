@@ -6,9 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     JsonValue,
     field_validator,
@@ -16,10 +14,10 @@ from pydantic import (
 )
 
 from evaluator.contract.templates import fill, require_placeholders
-from evaluator.scoring.rules import require_tags
+from evaluator.scoring.rules import Scoring
 from evaluator.scoring.selection import BEST_OF_N, METHODS, SELF_REFINE, Method
 from evaluator.util.lost_backslashes import swallowed_command
-from evaluator.verifier.lenient.tolerance import Tolerance, require_tolerance
+from evaluator.util.section import Section
 
 FORMAT_VERSION = 1
 MEAN_LOGPROB = "mean_logprob"
@@ -82,10 +80,6 @@ Name = Annotated[str, AfterValidator(_folder_safe)]
 FormatVersion = Annotated[int, AfterValidator(_readable_version)]
 
 
-class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
-
-
 def _with_defaults(values: Any, switch: str, defaults: Mapping[Any, Mapping[str, object]]) -> Any:
     """Keys that mean something under one setting only get their defaults there, and are None elsewhere."""
     if not isinstance(values, dict):
@@ -93,7 +87,7 @@ def _with_defaults(values: Any, switch: str, defaults: Mapping[Any, Mapping[str,
     return {**next((keys for on, keys in defaults.items() if values.get(switch) == on), {}), **values}
 
 
-class Model(Table):
+class Model(Section):
     id: Text
     revision: str | None = None
     dtype: Dtype | None = None  # Only a served model does without.
@@ -107,7 +101,7 @@ class Model(Table):
         return self
 
 
-class FileLayout(Table):
+class FileLayout(Section):
     """How to read a file of problems."""
 
     problem_field: FieldName | Annotated[list[FieldName], Field(min_length=1)] | None = None
@@ -140,7 +134,7 @@ class Data(FileLayout):
         return self
 
 
-class Prompt(Table):
+class Prompt(Section):
     template: Text
     chat_template: bool = False
     system: Text | None = None
@@ -194,7 +188,7 @@ class Prompt(Table):
         return fill(self.template, problem=problem.strip(), examples=examples)
 
 
-class Generation(Table):
+class Generation(Section):
     engine: EngineName = "vllm"
     do_sample: bool = False
     # vLLM would raise a lower temperature to 0.01, and takes none above 2.
@@ -264,7 +258,7 @@ _STRATEGY_KEYS: dict[str, dict[str, object]] = {
 }
 
 
-class Strategy(Table):
+class Strategy(Section):
     kind: Literal["single", "majority_vote", "best_of_n", "self_refine"] = "single"
     scorer: Text | None = None
     scorer_revision: str | None = None
@@ -302,16 +296,7 @@ class Strategy(Table):
         return self.scorer not in (None, MEAN_LOGPROB)
 
 
-class Scoring(Table):
-    fallback: Literal["last_number", "stated_answer", "none"] = "last_number"
-    box: Literal["last", "first", "final_group"] = "last"
-    tolerance: Annotated[Tolerance, BeforeValidator(require_tolerance)] = "none"
-    generous: bool = False
-    thinking: Literal["exclude", "include"] = "exclude"
-    thinking_tags: Annotated[list[Text], AfterValidator(require_tags)] = ["<think>", "</think>"]
-
-
-class ScoringContract(Table):
+class ScoringContract(Section):
     """The part of a contract that a run needs when its outputs were generated elsewhere."""
 
     format_version: FormatVersion

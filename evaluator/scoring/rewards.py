@@ -2,13 +2,12 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from inspect import signature
+from dataclasses import dataclass
 from typing import Any
 
 from evaluator.errors import nearest, shorten
 from evaluator.scoring.references import Reference, answer_of
-from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.rules import KEYWORDS, ScoringRules
 from evaluator.scoring.score import score
 from evaluator.scoring.thinking import Thinking
 from evaluator.util.chats import content_text, last_reply, thought_of
@@ -79,10 +78,10 @@ class _Reward:
         if isinstance(prompt, str):
             is_opened = self.rules.thought.opened_by(prompt.removesuffix(prefill))
             is_opened = is_opened and self.rules.thought.opening not in prefill
-            return replace(self.rules, opens_thought=is_opened, prefill=prefill)
+            return self.rules.changed(opens_thought=is_opened, prefill=prefill)
         if not prefill and prompt and prompt[-1].get("role") == "assistant":
             prefill = content_text(prompt[-1].get("content")) or ""
-        return replace(self.rules, prefill=prefill)
+        return self.rules.changed(prefill=prefill)
 
 
 def make_reward(
@@ -90,29 +89,16 @@ def make_reward(
     correct: float = 1.0,
     format: float = 0.0,
     fallback: bool | str = False,
-    box: str = "last",
-    tolerance: str | float = "none",
-    generous: bool = False,
     thought: float = 0.0,
     answer_field: str | None = None,
-    thinking: str = "exclude",
-    thinking_tags: Sequence[str] = ScoringRules.thinking_tags,
-    prefill: str = "",
+    **scoring: Any,
 ) -> _Reward:
     """Returns a reward of `correct` for a right answer, `format` for strict format and `thought` for one sound thought.
 
     The references are the column `answer_field`, or else the first of answer, ground_truth and solution. The other
-    keywords are the contract's keys.
+    keywords are the keys of [scoring], and `prefill`.
     """
-    rules = ScoringRules.from_arguments(
-        fallback=fallback,
-        box=box,
-        tolerance=tolerance,
-        generous=generous,
-        thinking=thinking,
-        thinking_tags=thinking_tags,
-        prefill=prefill,
-    )
+    rules = ScoringRules.from_arguments(fallback=fallback, **scoring)
     return _Reward(float(correct), float(format), rules, answer_field, float(thought))
 
 
@@ -131,7 +117,7 @@ def compute_score(
     **keywords: Any,
 ) -> float:
     """Is `reward` for one output, in verl's convention. Its `reward_kwargs` may be those of `make_reward`."""
-    taken = signature(make_reward).parameters.keys() - {"answer_field"}
+    taken = {"correct", "format", "thought", *KEYWORDS}
     for key in keywords.keys() - taken:  # verl passes keywords of its own, so only a near miss is refused.
         if guess := nearest(key, taken):
             raise TypeError(f"compute_score has no keyword {key}. Did you mean {guess}?")

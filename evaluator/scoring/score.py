@@ -1,7 +1,7 @@
 """Scoring one output."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from evaluator.scoring.categories import ErrorCategory, ExtractionMethod, FormatStatus, ThinkingStatus
 from evaluator.scoring.extraction import extract
@@ -29,29 +29,9 @@ class Score:
     thinking_status: ThinkingStatus = "none"
 
 
-def score_output(
-    output: str,
-    reference: Reference,
-    *,
-    fallback: bool | str = True,
-    box: str = "last",
-    tolerance: str | float = "none",
-    generous: bool = False,
-    thinking: str = "exclude",
-    thinking_tags: Sequence[str] = ScoringRules.thinking_tags,
-    prefill: str = "",
-) -> Score:
-    """Extracts the answer, judges the format and verifies. The keywords are the contract's keys."""
-    rules = ScoringRules.from_arguments(
-        fallback=fallback,
-        box=box,
-        tolerance=tolerance,
-        generous=generous,
-        thinking=thinking,
-        thinking_tags=thinking_tags,
-        prefill=prefill,
-    )
-    return score(output, answer_of(reference), rules)
+def score_output(output: str, reference: Reference, *, fallback: bool | str = True, **scoring: Any) -> Score:
+    """Extracts the answer, judges the format and verifies. It takes the keys of [scoring], and `prefill`."""
+    return score(output, answer_of(reference), ScoringRules.from_arguments(fallback=fallback, **scoring))
 
 
 def score(output: str, reference: Answer, rules: ScoringRules) -> Score:

@@ -5,8 +5,9 @@ import pytest
 from evaluator.contract.document import load_contract, to_toml
 from evaluator.contract.hashes import generation_hash, scoring_hash
 from evaluator.contract.overrides import parse_overrides
-from evaluator.contract.schema import Prompt, Scoring
+from evaluator.contract.schema import Prompt
 from evaluator.errors import InputError
+from evaluator.scoring.rules import Scoring
 from tests.support.paths import BASE_MODEL, ROOT
 from tests.support.project import assert_refused, cli, cli_json
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 from scipy import sparse
 
-from evaluator.contract.schema import Table
 from evaluator.data.leakage.normalising import normalise
 from evaluator.data.problems.problem import Problem
+from evaluator.util.section import Section
 
 GRAM = 5
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -22,7 +22,7 @@ _PAIRS_AT_ONCE = 20_000
 Positions = NDArray[np.intp]
 
 
-class TwinRule(Table):
+class TwinRule(Section):
     """Two problems are twins from one similarity up, or from a lower one if their answers are the same."""
 
     similarity: float = Field(default=0.8, ge=0.3, le=1)

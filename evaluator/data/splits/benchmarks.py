@@ -6,18 +6,19 @@ from typing import Any
 
 from evaluator.contract.files import read_toml
 from evaluator.contract.keys import validate
-from evaluator.contract.schema import Scoring, Table
 from evaluator.data.problems.problem import select
 from evaluator.data.problems.problem_file import read_problems
 from evaluator.data.splits.manifest import Manifest, make_manifest, read_manifest
 from evaluator.data.splits.sources import Source, fetch
 from evaluator.errors import InputError, listed, nearest
+from evaluator.scoring.rules import Scoring
+from evaluator.util.section import Section
 from evaluator.util.shipped import SHIPPED_SPLITS
 
 _FOLDER = SHIPPED_SPLITS / "benchmarks"
 
 
-class Benchmark(Table):
+class Benchmark(Section):
     """It has a `source`, from which its manifest is built, or is the `split` of a recipe."""
 
     title: str

@@ -7,14 +7,15 @@ from pydantic import Field
 
 from evaluator.contract.files import read_toml
 from evaluator.contract.keys import validate
-from evaluator.contract.schema import FormatVersion, Name, Table
+from evaluator.contract.schema import FormatVersion, Name
 from evaluator.data.leakage.similarity import GRAM, TwinRule
 from evaluator.data.splits.sources import Source
+from evaluator.util.section import Section
 
 Stratum = Literal["subject", "level"]
 
 
-class Recipe(Table):
+class Recipe(Section):
     format_version: FormatVersion
     name: Name | None = None
     validation_size: Annotated[int, Field(ge=1)]
