@@ -163,7 +163,7 @@ def run_pip(*arguments: str) -> tuple[int, str]:
 def pip(*arguments: str) -> None:
     status, said = run_pip(*arguments)
     if status:
-        sys.exit(f"{said[-4000:]}\npip failed. Mend the cause above, and run the command again.")
+        sys.exit(f"{said[-4000:]}\npip failed. Fix the cause above, and run the command again.")
 
 
 if __name__ == "__main__":

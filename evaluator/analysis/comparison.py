@@ -32,7 +32,7 @@ class EqualBudget:
     """The costlier run, cut down to the other's tokens. There are no sides if it cannot be cut that far."""
 
     total_tokens: int
-    dearer: str  # baseline or run
+    dearer: str  # the costlier side: baseline or run
     sides: dict[str, CostPoint] | None
     test: PairedTest | None = inline(PairedTest)
 
@@ -157,14 +157,14 @@ def _equal_budget(pair: RunPair) -> EqualBudget | None:
         return None
     settings = {name: as_made(run) for name, run in runs.items()}
     costs = {name: setting.total_tokens or 0 for name, setting in settings.items()}
-    budget, dearer = min(costs.values()), max(costs, key=costs.__getitem__)
-    if costs[dearer] > budget:
-        if (cut := within_budget(runs[dearer], budget)) is None:
-            return EqualBudget(total_tokens=budget, dearer=dearer, sides=None, test=None)
-        settings[dearer] = cut
+    budget, costlier = min(costs.values()), max(costs, key=costs.__getitem__)
+    if costs[costlier] > budget:
+        if (cut := within_budget(runs[costlier], budget)) is None:
+            return EqualBudget(total_tokens=budget, dearer=costlier, sides=None, test=None)
+        settings[costlier] = cut
     return EqualBudget(
         total_tokens=budget,
-        dearer=dearer,
+        dearer=costlier,
         sides={name: setting.point for name, setting in settings.items()},
         test=paired_test(settings["baseline"].scores, settings["run"].scores),
     )

@@ -26,7 +26,10 @@ log = logging.getLogger(__name__)
 
 
 def check_plans(plans: Sequence[Plan], request: DeviceRequest) -> list[dict[str, Any]]:
-    """A warning that holds for many cells of a sweep is given once."""
+    """Returns what `evaluator check` says of each plan.
+
+    A warning that holds for many cells of a sweep is given once.
+    """
     warn = cache(log.warning)
     return [_check(plan, request, warn) for plan in plans]
 
@@ -106,7 +109,10 @@ def _describe_model(plan: Plan, warn: Callable[[str], None]) -> tuple[Path, Prom
 
 
 def _memory(contract: Contract, prompts: Prompts, weights: Weights, request: DeviceRequest) -> dict[str, Any]:
-    """A contract that does not fit here is still valid, as it may be meant for another machine."""
+    """Returns the memory that a run would need.
+
+    A contract that does not fit here is still valid, as it may be meant for another machine.
+    """
     require_installed("transformers", has_adapter=False)
     machine = inspect_machine(request)
     settings, refusal = engine_settings(contract, prompts, weights, machine, request.gpu_memory), None
@@ -130,7 +136,10 @@ def _memory(contract: Contract, prompts: Prompts, weights: Weights, request: Dev
 
 
 def _token_figures(plan: Plan, prompts: Prompts) -> dict[str, Any]:
-    """A refinement's later prompts hold its outputs, so they count at the most that there is room for."""
+    """Returns the most tokens that a run can use.
+
+    A refinement's later prompts hold its outputs, so they count at the most that there is room for.
+    """
     generation, lengths = plan.contract.generation, prompts.lengths
     first_calls = generation.samples * (sum(lengths) + len(lengths) * generation.max_new_tokens)
     return {

@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 def examine(path: Path | None, overrides: Mapping[str, object], out: Path, host: LocalHost) -> dict[str, Any]:
-    """Makes every check that its forerunners allow, and returns a report with no secret in it."""
+    """Runs each check whose prerequisites passed, and returns a report with no secret in it."""
     doctor = _Doctor(path, overrides, out, host)
     checks: list[dict[str, Any]] = []
     passed: set[str] = set()
@@ -49,7 +49,7 @@ def examine(path: Path | None, overrides: Mapping[str, object], out: Path, host:
             except Exception as error:  # noqa: BLE001 - A broken machine is what this command is for.
                 is_ok, detail = (
                     False,
-                    f"{type(error).__name__}: {first_line(error)}. Mend that, and try again.",
+                    f"{type(error).__name__}: {first_line(error)}. Fix that, and try again.",
                 )
             checks.append({"name": name, "ok": is_ok, "detail": detail})
     report = {

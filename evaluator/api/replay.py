@@ -35,7 +35,10 @@ def replay(
     engine: Engine,
     progress: Progress,
 ) -> dict[str, Any]:
-    """The problems come from the run's own rows, so their source is not needed. Nothing is stored."""
+    """Generates a run again, and lists the outputs that differ.
+
+    The problems come from the run's own rows, so their source is not needed. Nothing is stored.
+    """
     record = folder.read_record()
     plan = _plan(folder, record, overrides)
     stored_batch_size = folder.read_contract()["generation"]["batch_size"]
@@ -139,7 +142,7 @@ def _listed(token_ids: Integers | None) -> list[int]:
 
 
 def _is_correct(job: Job, position: int, output: str) -> bool:
-    """Old and new outputs are both scored now, so that a newer verifier cannot pass for a flip."""
+    """Scores an output under today's rules, so that a newer verifier is not taken for a changed output."""
     return score(output, job.plan.problems[position].reference, job.rules()).correct
 
 

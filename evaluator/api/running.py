@@ -49,7 +49,7 @@ def carry_out(
     engine: Engine,
     on_done: Callable[[Done], None] = lambda done: None,
 ) -> Outcome:
-    """A failed cell of a sweep stops no other, and is returned as the outcome's failure."""
+    """Runs contracts. A failed cell of a sweep stops no other, and is returned as the outcome's failure."""
     finished, failure = [], None
     with engine.in_use(), closing(execute(paths, options, engine, TerminalProgress())) as runs:
         try:

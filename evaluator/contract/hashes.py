@@ -30,8 +30,8 @@ def generation_hash(contract: Contract, examples: str = "") -> str:
         {name: getattr(contract, name).model_dump(exclude_defaults=True) for name in names}
     )
     generation, tags = contract.generation, contract.scoring.thinking_tags
-    heeds_tags = generation.thinking_budget or "box" in generation.stop_after or contract.strategy.rounds
-    if (heeds_tags or contract.is_served) and tags != Scoring().thinking_tags:
+    uses_tags = generation.thinking_budget or "box" in generation.stop_after or contract.strategy.rounds
+    if (uses_tags or contract.is_served) and tags != Scoring().thinking_tags:
         tables["generation"]["thinking_tags"] = tags
     if examples:
         tables["prompt"]["examples"] = examples

@@ -7,7 +7,7 @@ from typing import Any
 
 from evaluator.contract.schema import SOURCES, FileLayout, Strategy
 
-# A pin belongs to what it was written for.
+# Changing an id clears its revision.
 _PINS = (
     ("model", "id", "revision"),
     ("model", "adapter", "adapter_revision"),

@@ -37,7 +37,10 @@ def is_local(model: Model) -> bool:
 
 
 def pin_model(model: Model, where: str, *, resolves: bool) -> Model:
-    """With `resolves`, a branch or a tag stands for its commit. A contract's file must pin the commit itself."""
+    """Pins the model to a commit or to its folder's hash.
+
+    With `resolves`, a branch or a tag stands for its commit. A contract's file must pin the commit itself.
+    """
     folder = Path(model.id)
     if folder.is_absolute() and folder.is_dir():
         return _pin_folder(model, folder, where)
@@ -99,7 +102,7 @@ def pin_adapter(model: Model, where: str) -> Model:
 
 
 def pin_scorer(strategy: Strategy, where: str) -> Strategy:
-    """Reads the file, and does not import it."""
+    """Pins a Python scorer by its file's hash, without importing it."""
     if not strategy.has_python_scorer:
         return strategy
     name, _, function = str(strategy.scorer).rpartition(":")
@@ -121,7 +124,7 @@ def folder_pin(folder: Path, patterns: Sequence[str]) -> str:
 
 
 def require_same_files(model: Model, machine: str) -> None:
-    """The same path can hold other files later, or on another machine."""
+    """Checks that a model's folder still has the pinned files."""
     for key, folder, files, pin in (
         ("model.id", model.id if is_local(model) else None, MODEL_FILES, model.revision),
         ("model.adapter", model.adapter, ADAPTER_FILES, model.adapter_revision),

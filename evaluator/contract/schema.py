@@ -81,7 +81,7 @@ FormatVersion = Annotated[int, AfterValidator(_readable_version)]
 
 
 def _with_defaults(values: Any, switch: str, defaults: Mapping[Any, Mapping[str, object]]) -> Any:
-    """Keys that mean something under one setting only get their defaults there, and are None elsewhere."""
+    """Fills in the defaults of keys that apply under one setting only. Elsewhere they stay None."""
     if not isinstance(values, dict):
         return values
     return {**next((keys for on, keys in defaults.items() if values.get(switch) == on), {}), **values}
@@ -343,6 +343,9 @@ class Contract(ScoringContract):
 
     @property
     def needs_logprobs(self) -> bool:
-        """A local engine always gives them for several samples, so that a rescore can select by any method."""
+        """Whether to store log-probabilities.
+
+        A local engine always gives them for several samples, so that a rescore can select by any method.
+        """
         is_used = self.strategy.scorer == MEAN_LOGPROB or self.strategy.keep == "if_likelier"
         return self.generation.logprobs or is_used or (self.generation.samples > 1 and not self.is_served)

@@ -57,7 +57,7 @@ def require_axes(axes: object, where: str) -> dict[str, dict[str, dict[str, Any]
 
 
 def cells_of(values: Mapping[str, Any], where: str) -> list[Cell]:
-    """A contract that is no sweep is one cell, with no place."""
+    """Expands a sweep into its cells. A contract that is no sweep is one cell, with no place."""
     base = dict(values)
     if (axes := base.pop("sweep", None)) is None:
         return [Cell(base)]

@@ -6,7 +6,7 @@ _PLACEHOLDER = re.compile(r"\{([a-z]+)\}")
 
 
 def fill(template: str, **values: str) -> str:
-    """In one pass, so that a placeholder inside a value stays as it is."""
+    """Fills placeholders in one pass, so that a placeholder inside a value stays as it is."""
     return _PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), template)
 
 

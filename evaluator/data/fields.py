@@ -174,7 +174,7 @@ def is_chat(value: object) -> bool:
 
 
 def storable(text: str) -> str:
-    """JSON can spell half of a surrogate pair, and UTF-8 cannot."""
+    """Replaces halves of surrogate pairs, which JSON can spell and UTF-8 cannot."""
     return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 

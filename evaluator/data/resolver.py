@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class FieldResolver:
-    """One for each file. A part is in the field that the user named, or else in one with a usual name.
+    """Finds each part of a row: in the field that the user named, or else in one with a usual name.
 
     `settings` has, for each part that a user can name, the key or flag that does so.
     """

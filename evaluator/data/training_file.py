@@ -35,7 +35,7 @@ def trainer_reply(prompt: Prompt, text: str) -> str | list[dict[str, str]]:
 
 
 def write_training_file(rows: Sequence[dict[str, Any]], target: Path | None) -> None:
-    """With no target, JSONL goes to standard output."""
+    """Writes rows as JSONL or Parquet. With no target, JSONL goes to standard output."""
     lines = (json.dumps(row) + "\n" for row in rows)  # ASCII, so it is harmless in a terminal too
     if target is None:
         sys.stdout.writelines(lines)

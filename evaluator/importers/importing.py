@@ -38,7 +38,10 @@ log = logging.getLogger(__name__)
 def import_outputs(
     path: Path, named: dict[str, str], problem_file: Path | None, overrides: Mapping[str, object], out: Path
 ) -> RunFolder:
-    """`named` has the fields that the user gave for the reference and the output."""
+    """Scores a file of outputs as a new run.
+
+    `named` has the fields that the user gave for the reference and the output.
+    """
     require_writable(out)
     if keys := [key for key in overrides if key.startswith("strategy.")]:
         raise InputError(

@@ -38,7 +38,7 @@ class ProblemIndex:
         self._within = lru_cache(maxsize=4096)(self._last_within)
 
     def find(self, row: Row, given_id: str | None, asked: str) -> Problem:
-        """An id counts only where the row's text, if it has any, bears it out."""
+        """Returns a row's problem. An id counts only if the row's text, where it has one, matches."""
         text, by_id = _squeezed(asked), self.problems.get(given_id or "")
         if by_id and (not text or self._questions[by_id.row_id] in text):
             return by_id

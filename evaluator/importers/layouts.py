@@ -27,7 +27,10 @@ FINISH_REASONS = {
 
 
 class Layout(NamedTuple):
-    """Each text is field paths with spaces between them. Of a part's paths, the first that has a value counts."""
+    """Where a tool keeps each part.
+
+    Each text is field paths with spaces between them. Of a part's paths, the first that has a value counts.
+    """
 
     marks: str  # A row is of this layout if it has all of them.
     parts: Mapping[str, str]

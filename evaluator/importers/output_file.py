@@ -49,7 +49,10 @@ class Survey:
 
 
 class OutputFile:
-    """The file is read twice, and warns of each oddity only the first time. `layout` is that of `problems`."""
+    """A file of outputs.
+
+    The file is read twice, and warns of each oddity only the first time. `layout` is that of `problems`.
+    """
 
     def __init__(
         self,
@@ -177,7 +180,7 @@ class OutputFile:
         return Problem(row_id, text, reference, *self._fields.labels(row.row)), prompt
 
     def _check_join(self, row: OutputRow, problem: Problem) -> None:
-        """Two files may number their rows differently, which only a row's own reference can show."""
+        """Warns if a row's own reference differs from its problem's, as when the files' ids do not match."""
         if row.value("id") is None:
             return
         with suppress(InputError):

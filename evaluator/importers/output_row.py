@@ -34,7 +34,7 @@ class Output(NamedTuple):
 
 
 class OutputRow:
-    """A tool's layout places some parts, and the resolver finds the rest."""
+    """One row of an output file. A tool's layout places some parts, and the resolver finds the rest."""
 
     def __init__(self, row: Row, resolver: FieldResolver) -> None:
         self.row, self._fields = row, resolver
@@ -146,7 +146,7 @@ class OutputRow:
         return outputs
 
     def _error_without_output(self) -> Any:
-        """Beside an output, a field named error may as well be a grader's remark."""
+        """Returns the field named error, unless there is an output, beside which it may be a grader's remark."""
         error = self.row.fields.get("error")
         if not error or str(error).strip().lower() in (*_NO_VALUE, "false", "0") or self.value("output"):
             return None
@@ -272,5 +272,5 @@ class OutputRow:
         if self.row.ends_before(name):
             which = f"row {given}" if (given := self.text("id")) else "the row"
             raise self.row.fault(
-                "cut_off", f"{which} is cut off before {name!r}. Copy the file again, or mend the row."
+                "cut_off", f"{which} is cut off before {name!r}. Copy the file again, or fix the row."
             )

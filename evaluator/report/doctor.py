@@ -13,5 +13,5 @@ def doctor_text(report: Mapping[str, Any]) -> str:
     ]
     if report["not_checked"]:
         rows.append(("not checked", ", ".join(report["not_checked"])))
-    verdict = "This machine can run it." if report["ok"] else "Mend what failed, and run this command again."
+    verdict = "This machine can run it." if report["ok"] else "Fix what failed, and run this command again."
     return "\n".join([*labelled(rows, 17), "", verdict])

@@ -29,7 +29,10 @@ log = logging.getLogger(__name__)
 def checkpoint_plans(
     path: Path, overrides: Mapping[str, object], folder: Path, *, may_be_early: bool
 ) -> list[Plan]:
-    """With `may_be_early`, a job that has saved nothing yet has only its starting model."""
+    """Returns a plan for each step.
+
+    With `may_be_early`, a job that has saved nothing yet has only its starting model.
+    """
     generation = with_overrides(only_cell(path).values, overrides).get("generation")
     if isinstance(generation, dict) and generation.get("engine") == "openai":
         raise InputError("--checkpoints: a server does not have the checkpoints. Use a local engine.")
@@ -55,7 +58,10 @@ def checkpoint_plans(
 
 
 def with_checkpoint(overrides: Mapping[str, object], checkpoint: Path) -> dict[str, object]:
-    """A whole checkpoint takes the place of the contract's model and adapter. An adapter is put on that model."""
+    """Returns overrides that run a checkpoint.
+
+    A whole checkpoint takes the place of the contract's model and adapter. An adapter is put on that model.
+    """
     if (checkpoint / ADAPTER_FILES[0]).exists():
         return {**overrides, "model.adapter": str(checkpoint), "model.adapter_revision": None}
     return {key: value for key, value in overrides.items() if key != "model.revision"} | {

@@ -27,7 +27,7 @@ class Identity:
         return list(differences(record.hashes | record.pick(*self.keys), {**self.plan.hashes, **self.keys}))
 
     def has_labels_of(self, folder: RunFolder) -> bool:
-        """Subjects and levels are in no hash, as they change no output."""
+        """Returns whether a run has the plan's subjects and levels, which are in no hash."""
         with folder.reading():
             stored = folder.scan().filter("selected").select("row_id", "subject", "level").collect().rows()
         return stored == [(problem.row_id, problem.subject, problem.level) for problem in self.plan.problems]

@@ -23,7 +23,7 @@ def overlaps_scoring(job: Job) -> bool:
 
 
 class Recorder:
-    """Beside a GPU it works in a thread, so the engine need not wait. A CPU engine wants every core."""
+    """Scores and stores results: in a thread beside a GPU, and inline on a CPU, where the engine needs every core."""
 
     def __init__(self, job: Job, writer: RunWriter, progress: Progress, scorer: Scorer | None) -> None:
         self._job, self._writer, self._progress, self._scorer = job, writer, progress, scorer
@@ -55,7 +55,7 @@ class Recorder:
             raise self._failure
 
     def _store_each(self) -> None:
-        """After a failure it only empties the queue, so that nothing waits on it."""
+        """Stores results from the queue. After a failure it only empties the queue, so that nothing waits on it."""
         is_open = True
         while is_open:
             taken = [self._waiting.get()]

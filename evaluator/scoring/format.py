@@ -11,7 +11,7 @@ _CLOSERS = re.compile(rf"(?:[\s$]++|\\[\])]|\\end{_ENVIRONMENT}|[.。](?!\.))*+"
 
 
 def has_text_after(output: str, box: Box) -> bool:
-    """Closing delimiters and a full stop are not text."""
+    """Returns whether text follows a box. Closing delimiters and a full stop are not text."""
     return not _CLOSERS.fullmatch(output, box.end)
 
 

@@ -34,7 +34,7 @@ _SIGN = re.compile(rf"(?:(?<![\w)\]}}%{DASHES}])(?<![0-9)] )[{DASHES}]|= ?[{DASH
 
 
 def last_number_match(output: str) -> re.Match[str] | None:
-    """Without its sign."""
+    """Finds the last number, without its sign."""
     last_digit = max(map(output.rfind, "0123456789"))
     if last_digit < 0:
         return None

@@ -74,7 +74,10 @@ class _Reward:
         return rewards
 
     def _rules_after(self, prompt: TextOrChat, prefill: str) -> ScoringRules:
-        """A prompt may open the thought, and a chat may end in the start of the model's reply."""
+        """Returns the rules for a completion of this prompt.
+
+        A prompt may open the thought, and a chat may end in the start of the model's reply.
+        """
         if isinstance(prompt, str):
             is_opened = self.rules.thought.opened_by(prompt.removesuffix(prefill))
             is_opened = is_opened and self.rules.thought.opening not in prefill
@@ -116,7 +119,7 @@ def compute_score(
     extra_info: object = None,
     **keywords: Any,
 ) -> float:
-    """Is `reward` for one output, in verl's convention. Its `reward_kwargs` may be those of `make_reward`."""
+    """Scores one output as `reward` does, in verl's convention. Its `reward_kwargs` may be those of `make_reward`."""
     taken = {"correct", "format", "thought", *KEYWORDS}
     for key in keywords.keys() - taken:  # verl passes keywords of its own, so only a near miss is refused.
         if guess := nearest(key, taken):
@@ -140,7 +143,10 @@ def _answer(reference: Reference, *, is_solution: bool) -> Answer:
 
 
 def _text_of(completion: TextOrChat, thinking: Thinking) -> str:
-    """Of a chat, only the model's last message counts: a tool's reply is not its answer."""
+    """Returns a completion's text.
+
+    Of a chat, only the model's last message counts: a tool's reply is not its answer.
+    """
     if isinstance(completion, str):
         return completion
     reply = last_reply([completion] if isinstance(completion, Mapping) else completion)

@@ -98,7 +98,7 @@ class RunFolder:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Around a query, whose errors come only when it is collected."""
+        """Turns a query's errors into one that names the damaged file."""
         try:
             yield
         except (OSError, pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
@@ -149,13 +149,13 @@ class RunFolder:
 
 
 def scan_answers(files: list[Path]) -> pl.LazyFrame:
-    """The files must have the same columns. One scan opens only a few of them at a time."""
+    """Scans files that have the same columns, with only a few open at a time."""
     return pl.concat([no_rows(), pl.scan_parquet(files, glob=False, hive_partitioning=False)], how="diagonal")
 
 
 @lru_cache(maxsize=4096)
 def _check(path: Path, sha256: str | None, state: object) -> None:
-    """A record without the file's hash leaves only the checksums of its pages, which polars does not look at."""
+    """Checks a file against its hash, or without one against its pages' checksums."""
     if sha256 is None:
         if sum(map(len, _batches(path, None))) != pq.read_metadata(path).num_rows:
             raise OSError("rows are missing")
@@ -177,5 +177,5 @@ def _batches(path: Path, columns: list[str] | None) -> Iterator[pa.RecordBatch]:
 
 @cache
 def no_rows() -> pl.LazyFrame:
-    """Put before a run of an older release, it adds the columns that the run lacks."""
+    """Returns an empty frame with every column, to put before a run that lacks some."""
     return pl.DataFrame(pa.Table.from_batches([], SCHEMA)).lazy()

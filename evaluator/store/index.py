@@ -117,7 +117,7 @@ class RunIndex:
         return slots if not plain or any(slot.place for slot in slots) else []
 
     def warn_duplicate_run_name(self, record: RunRecord) -> None:
-        """Two files of one name, from two models, give runs with the same name and hashes."""
+        """Warns if other runs of this name were imported from other files."""
         if (source := record.source_file) is None:
             return
         others = {

@@ -42,7 +42,7 @@ def log_opening(out: Path, record: RunRecord) -> None:
             os.fsync(file.fileno())
     except OSError as error:
         raise EngineError(
-            f"cannot write to {out / LEDGER}: {error.strerror}. Mend that, and try again."
+            f"cannot write to {out / LEDGER}: {error.strerror}. Fix that, and try again."
         ) from error
 
 

@@ -11,7 +11,7 @@ from evaluator.errors import InputError
 
 @contextmanager
 def claimed(out: Path, name: str, identity: str) -> Iterator[None]:
-    """Claims the run by what it is, as its folder may not exist yet."""
+    """Locks a run by its name and hashes, as its folder may not exist yet."""
     path = out / f".{name}-{identity[:16]}.lock"
     made = [folder for folder in (out, *out.parents) if not folder.exists()]
     lock = FileLock(path, thread_local=False)

@@ -40,7 +40,7 @@ def list_parts(folder: Path) -> list[Path]:
 
 
 def read_part(part: Path, columns: list[str] | None = None) -> pa.Table | None:
-    """None if it is damaged."""
+    """Returns a part's rows, or None if it is damaged."""
     name, content = _NAME.fullmatch(part.name), part.read_bytes()
     if name is None or name[1] != _checksum(content):
         return None

@@ -131,7 +131,7 @@ class RunWriter:
         parts.write_part(self.folder.parts, table, first, generate_seconds)
 
     def finish(self) -> None:
-        """The run is complete from the moment `answers.parquet` appears."""
+        """Merges the parts. The run is complete from the moment `answers.parquet` appears."""
         if not self.folder.is_complete:
             self._merge()
         elif self.record.outputs_digest is None:  # An unfinished copy's record was merged over this run's.
@@ -168,7 +168,7 @@ class RunWriter:
             if selected != list(self._positions):
                 raise EngineError(
                     f"{self.folder.parts} does not hold each problem once. Run the command again; "
-                    "if that does not mend it, pass --fresh."
+                    "if that does not fix it, pass --fresh."
                 )
             if self.record.origin == "generated":
                 self.record.timings["generate_seconds"] = round(merge.generate_seconds, 6)
@@ -186,5 +186,5 @@ class RunWriter:
 def _cannot_write(folder: Path, error: OSError) -> EngineError:
     return EngineError(
         f"cannot write to {folder}: {error.strerror or error}. "
-        "Nothing stored is lost, so mend that and run the command again."
+        "Nothing stored is lost, so fix that and run the command again."
     )

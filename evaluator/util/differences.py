@@ -7,7 +7,7 @@ from typing import Any
 def differences(
     before: Mapping[str, Any], after: Mapping[str, Any], prefix: str = ""
 ) -> dict[str, list[Any]]:
-    """Each dotted key that differs, with its two values."""
+    """Returns each dotted key that differs, with its two values."""
     found: dict[str, list[Any]] = {}
     for key in dict.fromkeys([*before, *after]):
         old, new = before.get(key), after.get(key)

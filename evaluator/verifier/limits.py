@@ -13,7 +13,7 @@ MAX_WORK = 60_000  # in steps of about one small arithmetic operation
 
 
 class Unsupported(Exception):
-    """The verifier will not decide. The message says what it could not read or settle."""
+    """Raised when the verifier cannot read or decide something. The message says what."""
 
 
 class OverLimit(Unsupported):

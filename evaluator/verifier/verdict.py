@@ -27,7 +27,10 @@ _SIDES = ("reference", "candidate")
 
 @dataclass(frozen=True)
 class Verdict:
-    """`method` names the rule that decided. `detail` says what could not be read or settled."""
+    """Whether two answers are the same.
+
+    `method` names the rule that decided. `detail` says what could not be read or settled.
+    """
 
     status: Literal["equivalent", "different", "unsupported"]
     method: str
@@ -99,7 +102,7 @@ def reference_fault(reference: Answer) -> str:
 
 
 def _sides_at_fault(readings: tuple[Reading, Reading], error: Unsupported) -> str:
-    """The side that has no value, or is a sentence, or is too large on its own; and else both."""
+    """Returns the side that has no value, or is a sentence, or is too large on its own; and else both."""
     at_fault = []
     for side, reading in zip(_SIDES, readings, strict=True):
         assert reading.value is not None

@@ -256,7 +256,7 @@ def test_a_lone_chart_stands_beside_a_table(open_page):
 def test_a_thought_is_folded_and_a_refinement_shows_its_steps(project, script, open_page):
     templates = {
         "critique_template": "Check {problem} {draft}",
-        "revise_template": "Mend {problem} {critique}",
+        "revise_template": "Fix {problem} {critique}",
     }
     project.write(strategy={"kind": "self_refine", **templates})
     replies = {"Say": r"<think>Hmm.</think>\boxed{9}", "Che": "Too large.", "Men": r"\boxed{0}"}

@@ -54,7 +54,7 @@ def test_a_machine_that_could_not_run_is_not_called_installed(set_up, capsys, ma
     message, count = set_up(**machine)
     assert (cause in message, count) == (True, installs), message
     assert "Installed" not in capsys.readouterr().out
-    assert [set_up(), set_up()] == [(None, 1), (None, 0)]  # Once mended it installs, and is then up to date.
+    assert [set_up(), set_up()] == [(None, 1), (None, 0)]  # Once fixed it installs, and is then up to date.
 
 
 def test_the_checks_need_no_installed_package():

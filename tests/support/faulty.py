@@ -17,8 +17,8 @@ class Faulty:
         self.deed = deed
 
     def __call__(self, settings):
-        print("chatter from Python")
-        os.write(1, b"chatter from C\n")
+        print("log output from Python")
+        os.write(1, b"log output from C\n")
         Path("worker.pid").write_text(str(os.getpid()))
         return _Engine(self.deed)
 

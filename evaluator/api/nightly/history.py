@@ -56,7 +56,7 @@ class History:
         return self.folder / "baselines" / f"{contract}.txt"
 
     def baseline(self, contract: str) -> Path | None:
-        """The last line: the earlier ones are the record of what was accepted when."""
+        """Returns the run on the file's last line. Earlier lines record what was accepted when."""
         file = self.baseline_file(contract)
         if not file.exists():
             return None

@@ -20,7 +20,7 @@ _HEADINGS = ("result", "accuracy", "strict format", "output tokens", "tokens a s
 
 
 def write_broken_machine(faults: Sequence[str], kept: History, tonight: Path) -> str:
-    """Such a night has no outcomes, so the trend shows no regression for it."""
+    """Writes the summary of a night on which nothing ran, which stays out of the trend."""
     said = "The machine is not ready, so nothing was run. This says nothing of the model."
     return _write_summary([], [Block(f"Night {tonight.name}", notes=[said, *faults])], kept, tonight)
 
@@ -38,7 +38,7 @@ def write_reports(outcomes: Sequence[Outcome], kept: History, tonight: Path) -> 
 
 
 def _write_summary(failed: Sequence[Outcome], blocks: Sequence[Block], kept: History, tonight: Path) -> str:
-    """Each of its two copies links from its own folder."""
+    """Writes the summary to the night's folder and the history's, each with its own relative links."""
     for folder in (tonight, kept.folder):
         summary = (
             "\n\n".join([*(_failure(each, kept, folder) for each in failed), as_markdown(blocks)]) + "\n"

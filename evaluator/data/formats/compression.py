@@ -25,7 +25,7 @@ def open_bytes(path: Path) -> IO[bytes]:
 
 
 def seekable(path: Path) -> Path | BytesIO:
-    """Parquet and xlsx are read from their end, so a gzipped one is unpacked into memory."""
+    """Returns a file that can be read from its end, as Parquet and xlsx need. A gzipped one is unpacked into memory."""
     return BytesIO(b"".join(chunks_of(path, limits.PROBLEM_FILE_BYTES))) if is_gzipped(path) else path
 
 

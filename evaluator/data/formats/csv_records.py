@@ -43,7 +43,7 @@ class Records:
         return line, cells
 
     def _unquoted_row(self) -> list[str]:
-        """Many programs write a TSV with no quoting. Then a quote has joined lines that are each a whole row."""
+        """Reads a TSV line without quoting, where a quote would join lines that are each a whole row."""
         if self._delimiter != "\t" or not all(
             self._is_whole_row(line) for line in self._taken if line.strip()
         ):
@@ -53,9 +53,9 @@ class Records:
         return self._taken[0].rstrip("\r\n").split("\t")
 
     def _mended(self) -> list[str]:
-        """Returns the record's cells if exactly one way to mend its quotes gives a whole row and swallows none."""
+        """Returns the record's cells if exactly one way to fix its quotes gives a whole row and swallows none."""
         text, count, mark = "".join(self._taken), len(self._taken), re.escape(self._delimiter)
-        mendings = {
+        fixes = {
             "a closing quote is missing, and was put in before the next cell": re.sub(
                 rf'((?:\A|{mark}) *"(?:[^"]|"")*+)(?<={mark})"(?!{mark}|\r?\n|\Z)',
                 lambda found: f'{found[1][:-1]}"{self._delimiter}"',
@@ -70,8 +70,8 @@ class Records:
             ),
         }
         readings = []
-        for finding, mended in mendings.items():
-            cells = self._first_record(chain([mended], iter(self._take, ""))) if mended != text else []
+        for finding, fixed in fixes.items():
+            cells = self._first_record(chain([fixed], iter(self._take, ""))) if fixed != text else []
             swallows = len(self._taken) > 1 and self._is_whole_row(self._taken[0])
             if len(cells) == self.width and not swallows:
                 readings.append((finding, cells, len(self._taken)))

@@ -56,7 +56,7 @@ class _Scanner:
         self._path, self._file = path, file
         self._text, self._position = "", 0
         self.line = 1
-        self._is_mended = False
+        self._is_fixed = False
 
     def peek(self) -> str:
         """Returns the next character that is not a space, or "" at the end."""
@@ -75,7 +75,7 @@ class _Scanner:
     def row(self, place: str | None = None) -> Row:
         if self.peek() != "{":
             raise self.error("expected a JSON object, one for each row. Check that the file is whole")
-        line, self._is_mended = self.line, False
+        line, self._is_fixed = self.line, False
         fields, raw = self.value()
         if _is_too_deep(fields):
             self.line = line
@@ -85,7 +85,7 @@ class _Scanner:
             place or f"line {line}",
             fields,
             raw,
-            damage=_LONE_BACKSLASH if self._is_mended else None,
+            damage=_LONE_BACKSLASH if self._is_fixed else None,
         )
 
     def items(self, closing: str) -> Iterator[int]:
@@ -135,13 +135,13 @@ class _Scanner:
         return InputError(f"{self._path}, line {self.line}: {message}.")
 
     def _double_backslashes(self, position: int) -> bool:
-        """Mends the lone backslashes of the text at a position, and returns whether it had any."""
+        """Fixes the lone backslashes of the text at a position, and returns whether it had any."""
         start, end = self._text.rfind("\\", 0, position + 1), self._text.find('"', position)
         end = end + 1 if end >= 0 else start + 1
         found = self._text[start:end]
-        mended = _ESCAPE.sub(lambda escape: escape[1] or "\\\\", found)
-        self._text, self._is_mended = self._text[:start] + mended + self._text[end:], True
-        return mended != found
+        fixed = _ESCAPE.sub(lambda escape: escape[1] or "\\\\", found)
+        self._text, self._is_fixed = self._text[:start] + fixed + self._text[end:], True
+        return fixed != found
 
     def _move_to(self, position: int) -> None:
         self.line += self._text.count("\n", self._position, position)

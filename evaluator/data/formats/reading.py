@@ -28,7 +28,7 @@ _DELIMITED_KINDS = (".csv", ".tsv")
 def read_rows(
     path: Path, columns: Columns, most_bytes: int = limits.STREAMED_FILE_BYTES, *, with_damaged: bool = False
 ) -> Iterator[Row]:
-    """A row that had to be mended refuses the file, unless the caller will look at its `damage`."""
+    """Yields a file's rows. One that had to be fixed raises an error, unless `with_damaged` is set."""
     is_empty = True
     try:
         require_size(path, path.stat().st_size, most_bytes)
@@ -49,7 +49,7 @@ def read_rows(
 
 
 def _open_text(path: Path, most_bytes: int) -> TextIOWrapper:
-    """Line ends are left as they are, which the csv module needs."""
+    """Opens a text file in its encoding. Line ends are left as they are, which the csv module needs."""
     if is_gzipped(path):
         sum(map(len, chunks_of(path, most_bytes)))  # Only unpacking it shows whether it is within the limit.
     with open_bytes(path) as file:

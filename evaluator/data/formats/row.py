@@ -18,7 +18,7 @@ class Sheet:
 
 @dataclass(frozen=True)
 class Damaged:
-    """This stands in place of a value that a spreadsheet has changed. It matters only if its field is used."""
+    """A placeholder for a value that a spreadsheet has changed. It is an error only if its field is used."""
 
     cause: str
 
@@ -41,7 +41,7 @@ class Row:
     fields: dict[str, Any]
     raw: Any = None  # the JSON text or the cells, from which the row can be copied unchanged
     sheet: Sheet | None = None
-    damage: str | None = None  # what had to be mended before the row could be read
+    damage: str | None = None  # what had to be fixed before the row could be read
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.path}, {self.place}: {message}")

@@ -51,7 +51,10 @@ TRAINING_COLUMNS = Columns(_is_training_field)
 
 
 def audit_file(path: Path, folder: Path, benchmarks: Sequence[str] = ()) -> dict[str, Any]:
-    """A row is listed once, with its best match. No held-out text is given."""
+    """Finds held-out problems in a training file.
+
+    A row is listed once, with its best match. No held-out text is given.
+    """
     auditor = _Auditor(folder, benchmarks)
     rows = enumerate(read_rows(path, TRAINING_COLUMNS))
     matches, count = [], 0
@@ -164,7 +167,10 @@ class _Auditor:
         return None
 
     def _is_in_train_problem(self, plain: str, places: Sequence[int]) -> bool:
-        """One MATH problem can quote another. The recipe has already told each train problem from these."""
+        """Returns whether a match is only a quotation inside a train problem.
+
+        One MATH problem can quote another. The recipe has already told each train problem from these.
+        """
         for problem in filter(plain.__contains__, self._train):
             start = plain.find(problem)
             if sum(start <= place < start + len(problem) for place in places) >= _COVERED * len(places):

@@ -40,7 +40,10 @@ def known_manifests(near: Iterable[Path] = (), roles: Sequence[str] = ("test",))
 def overlaps(
     problems: Iterable[Problem], manifests: Sequence[Manifest], *, inside: bool = True
 ) -> list[Overlap]:
-    """`inside` also finds a held-out problem that has an instruction around it."""
+    """Finds the problems that are in each manifest.
+
+    `inside` also finds a held-out problem that has an instruction around it.
+    """
     problems = [problem for problem in problems if problem.text]
     rows: list[dict[str, None]] = [{} for _ in manifests]
     for text, manifest, _ in held_out_in([problem.text for problem in problems], manifests, inside=inside):

@@ -41,7 +41,10 @@ class Choices:
 def find_choices(
     row: Row, reference: str, answer_is: str | None, remedy: str = "Under [data], set choice_answer"
 ) -> Choices | None:
-    """`answer_is` is the contract's `choice_answer`, and `remedy` says where to set it."""
+    """Returns a row's options, if it has any.
+
+    `answer_is` is the contract's `choice_answer`, and `remedy` says where to set it.
+    """
     present = tuple(row.fields)
     for name in fields.matching(present, _LIST):
         value = unpacked(row.fields[name])

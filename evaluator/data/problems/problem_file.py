@@ -41,7 +41,7 @@ class ProblemFile:
         if self.bad_rows and bad_rows not in ("drop", "keep"):
             can_keep = any(row.reason == "damaged" and row.problem.reference for row in self.bad_rows)
             keep = ', or to "keep" to take damaged ones as they are' if can_keep else ""
-            raise self.refusal(f'Mend these rows, or set {setting} to "drop"{keep}')
+            raise self.refusal(f'Fix these rows, or set {setting} to "drop"{keep}')
         warn_of_rows(self.path, self.bad_rows)
         warn_of_rows(self.path, self.kept_rows, "kept as they are")
 

@@ -19,7 +19,10 @@ _FOLDER = SHIPPED_SPLITS / "benchmarks"
 
 
 class Benchmark(Section):
-    """It has a `source`, from which its manifest is built, or is the `split` of a recipe."""
+    """An entry of the catalogue.
+
+    It has a `source`, from which its manifest is built, or is the `split` of a recipe.
+    """
 
     title: str
     licence: str
@@ -50,7 +53,7 @@ def benchmark_manifest(name: str) -> Manifest:
 
 
 def build_manifest(name: str, source: Source) -> dict[str, Any]:
-    """A damaged row stays in, as it does in published scores, and is listed."""
+    """Builds a benchmark's manifest. A damaged row stays in, as it does in published scores, and is listed."""
     file = read_problems(fetch(source), source)
     problems = select([*file.problems, *(row.problem for row in file.bad_rows)])
     described = source.model_copy(update={"has_parts": True})

@@ -62,7 +62,7 @@ def _open(source: Source, recipe_file: Path, folder: Path) -> tuple[Source, Prob
     path = fetch(source, recipe_file.parent)
     file = read_problems(path, source)
     if file.bad_rows and source.bad_rows not in ("drop", "keep"):
-        raise file.refusal(f'Mend them, or give that source bad_rows = "drop" in {recipe_file}')
+        raise file.refusal(f'Fix them, or give that source bad_rows = "drop" in {recipe_file}')
     name = source.file if source.url else Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
     facts = {"file": name, "sha256": source.sha256 or file_sha256(path), "has_parts": file.has_parts or None}
     return source.model_copy(update=facts), file

@@ -15,7 +15,10 @@ DATA_DIR = "EVALUATOR_DATA_DIR"
 
 
 class Source(FileLayout):
-    """With a URL, `file` is the name that the download is kept under. Without, it is a path."""
+    """The file that a split's problems come from.
+
+    With a URL, `file` is the name that the download is kept under. Without, it is a path.
+    """
 
     file: Text
     url: str | None = Field(default=None, pattern=r"^https?://")
@@ -33,7 +36,10 @@ class Source(FileLayout):
 
 
 def fetch(source: Source, base: Path = Path()) -> Path:
-    """`base` is the folder of the recipe or manifest that names the source."""
+    """Returns the source's file, and downloads it if need be.
+
+    `base` is the folder of the recipe or manifest that names the source.
+    """
     places = [] if source.url else [base / Path(source.file).expanduser()]
     if folder := os.environ.get(DATA_DIR):
         if not Path(folder).expanduser().is_dir():

@@ -38,7 +38,7 @@ def _is_address(url: str) -> bool:
 
 
 class Client:
-    """Each thread has a connection of its own, as one pool spends time on all of them for each request."""
+    """An OpenAI client with a connection for each thread, as one shared pool is slow."""
 
     def __init__(self, request: ServerRequest) -> None:
         url = (request.base_url or os.environ.get("OPENAI_BASE_URL") or "").strip().rstrip("/")
@@ -80,7 +80,10 @@ class Client:
         return models
 
     def post(self, path: str, body: dict[str, Any], seconds: float = _SECONDS_TO_DESCRIBE) -> Any:
-        """The library tries again after a 429, a 5xx or a time-out, with back-off or as Retry-After says."""
+        """Sends one request.
+
+        The library tries again after a 429, a 5xx or a time-out, with back-off or as Retry-After says.
+        """
         import openai
 
         url = self.url + path if path.startswith("/") else path  # The library is slow to join them.

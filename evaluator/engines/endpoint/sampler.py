@@ -82,7 +82,10 @@ class ServedSampler:
         return {"engine": "openai", **self._settings}
 
     def fits(self, request: Request) -> bool:
-        """Only vLLM can say beforehand. Another server refuses the request."""
+        """Returns whether a prompt fits the context.
+
+        Only vLLM can say beforehand. Another server refuses the request.
+        """
         tokens, context = self._tokens(request.prompt), self.description.get("max_model_len")
         return not (tokens and context) or len(tokens) + self._limit(request) <= context
 
@@ -199,7 +202,10 @@ class ServedSampler:
 
     @cached_property
     def _settings(self) -> dict[str, Any]:
-        """vLLM takes any key that it is not sent from the model's generation config, so it is sent all."""
+        """The sampling keys of each request.
+
+        vLLM takes any key that it is not sent from the model's generation config, so it is sent all.
+        """
         contract = self.workload.contract
         generation = contract.generation
         settings: dict[str, Any] = {
@@ -217,7 +223,7 @@ class ServedSampler:
 
     @cached_property
     def _thinking(self) -> Thinking:
-        """Only vLLM can show whether a chat template opens the thought."""
+        """How the outputs begin. Only vLLM can show whether a chat template opens the thought."""
         prompt, contract = self.workload.prompt_for("x"), self.workload.contract
         sent = prompt if isinstance(prompt, str) else ""
         if not sent and (tokens := self._tokens(prompt)):

@@ -25,7 +25,9 @@ class RequestThreads:
     def schedule(
         self, tasks: Sequence[Task], work: Callable[[Task, Generate], Iterator[Result]]
     ) -> Generator[tuple[Result, float], None, None]:
-        """After a failure nothing more is sent, and what is under way is yielded before the failure is raised.
+        """Does the tasks in threads.
+
+        After a failure nothing more is sent, and what is under way is yielded before the failure is raised.
 
         The threads are daemons, so that Ctrl-C need not wait for a long request.
         """

@@ -96,7 +96,10 @@ class Adapter(NamedTuple):
 
 @dataclass(frozen=True)
 class Decoding:
-    """An output goes on until an end token, the token limit, or `should_stop(generated ids)`."""
+    """How tokens are chosen.
+
+    An output goes on until an end token, the token limit, or `should_stop(generated ids)`.
+    """
 
     max_new_tokens: int
     end_token_ids: tuple[int, ...]
@@ -123,7 +126,7 @@ class Backend(Protocol):
         """
 
     def reload(self, settings: EngineSettings) -> None:
-        """Takes the weights of equal settings, and is then as if it had started with them."""
+        """Loads other weights of the same architecture in place."""
 
     def effective_settings(self) -> dict[str, object]:
         """Returns what the engine itself says it is running with."""

@@ -72,7 +72,7 @@ def prepare_models(workloads: Sequence[Workload], host: Host, machine: Machine) 
 
 
 def require_dtype(contract: Contract, machine: Machine) -> None:
-    """vLLM would refuse only once the weights are downloaded. torch alone emulates what a card lacks."""
+    """Refuses a card or a dtype that vLLM cannot use, before any download."""
     if contract.generation.engine != "vllm" or machine.compute_capability is None:
         return
     major, minor = machine.compute_capability

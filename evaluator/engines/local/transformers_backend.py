@@ -158,7 +158,10 @@ class _Chooser:
         return torch.full_like(logits, -torch.inf).scatter(1, chosen, 0.0)
 
     def _penalised(self, sequences: Any, logits: Any) -> Any:
-        """As in vLLM, repetition counts the prompt too, and the other two only the output. None counts padding."""
+        """Applies the penalties.
+
+        As in vLLM, repetition counts the prompt too, and the other two only the output. None counts padding.
+        """
         import torch
 
         written = sequences[:, max(map(len, self._prompts)) :]

@@ -42,7 +42,7 @@ def load_scorer(strategy: Strategy, *, is_trusted: bool) -> Scorer | None:
             # From the source that was pinned: an import could take an older cached copy.
             exec(compile(Path(file).read_bytes(), file, "exec"), vars(module))  # noqa: S102
     except Exception as error:
-        raise InputError(f"strategy.scorer: {file} failed to load ({_named(error)}). Mend it.") from error
+        raise InputError(f"strategy.scorer: {file} failed to load ({_named(error)}). Fix it.") from error
     if not callable(function := getattr(module, name, None)):
         raise InputError(f"strategy.scorer: {file} has no function {name}. Correct the key.")
 

@@ -24,7 +24,7 @@ def same_condition(left: Condition, right: Condition, budget: Budget) -> bool:
 
 
 def _same_cleared(left: Condition, right: Condition, budget: Budget) -> bool:
-    """y = 1/x is xy = 1 once the denominator is cleared."""
+    """Compares equations with their denominators cleared, so that y = 1/x is xy = 1."""
     (left_top, left_bottom), (right_top, right_bottom) = (
         as_fraction(side.difference, budget) for side in (left, right)
     )
@@ -32,7 +32,7 @@ def _same_cleared(left: Condition, right: Condition, budget: Budget) -> bool:
 
 
 def _same_law(left: Condition, right: Condition, budget: Budget) -> bool:
-    """A differential equation may be multiplied by its parameters."""
+    """Compares differential equations, which may be multiplied by their parameters."""
     names = variables(left.difference) | variables(right.difference)
     unknowns = {name.partition("'")[0] for name in names if "'" in name}
     parameters = [name for name in names if name.partition("'")[0] not in unknowns]
@@ -53,7 +53,7 @@ def is_rational(tree: Node) -> bool:
 
 
 def as_fraction(tree: Node, budget: Budget) -> tuple[Node, Node]:
-    """Numerator and denominator, with nothing cancelled."""
+    """Returns numerator and denominator, with nothing cancelled."""
     if tree.op not in ("add", "multiply", "negate", "invert") or not variables(tree):
         return tree, ONE
     tops, bottoms = zip(*(as_fraction(arg, budget) for arg in tree.args), strict=True)

@@ -88,7 +88,7 @@ class Comparison:
         self._budget, self._tolerance = Budget(), tolerance
 
     def answers(self, left: Value, right: Value) -> Outcome:
-        """As `values`, but a lone value is also a list of one."""
+        """Compares two whole answers. Here a lone value also matches a list of one."""
         if isinstance(right, Collection) and not isinstance(left, Collection):
             left, right = right, left
         if isinstance(left, Collection) and not isinstance(
@@ -356,7 +356,7 @@ class Comparison:
 
 
 def _all_of(attempts: Iterable[Outcome | Unsupported], method: str) -> Outcome:
-    """One entry that differs decides, even if another cannot be settled."""
+    """Combines the entries' results. One entry that differs decides, even if another cannot be settled."""
     unsettled, reported = None, method
     for attempt in attempts:
         if isinstance(attempt, Unsupported):
@@ -381,7 +381,7 @@ def _cells(matrix: Matrix) -> list[Value]:
 
 
 def _letter_as_unit(bare: Scalar, other: Scalar) -> Scalar:
-    r"""The m of `5 m` is a variable, until `5 \text{ m}` on the other side shows that it is a unit."""
+    r"""Reads a trailing letter as a unit, if the other side has that unit: `5 m` against `5 \text{ m}`."""
     *size, last = bare.tree.args
     letter, power = (last.args[0], last.args[1].text) if last.op == "power" else (last, "1")
     is_unit = letter.op == "symbol" and [(name, str(count)) for name, count in other.unit] == [
@@ -391,7 +391,7 @@ def _letter_as_unit(bare: Scalar, other: Scalar) -> Scalar:
 
 
 def spelling_of(value: Value) -> str:
-    """The characters of a value that is only letters and digits side by side, and else ""."""
+    """Returns the characters of a value that is only letters and digits side by side, and else ""."""
 
     def spell(tree: Node) -> str:
         if tree.op == "negate":

@@ -223,7 +223,10 @@ def _initial_values(ours: set[str], theirs: set[str]) -> dict[str, Node]:
 
 
 def _may_be_renamed(left: Named, right: Named) -> bool:
-    """`x = 3` and `y = 3` are two lines, and `f(2) = 3` says nothing of f(5)."""
+    """Returns whether a name may differ between the answers.
+
+    `x = 3` and `y = 3` are two lines, and `f(2) = 3` says nothing of f(5).
+    """
     names = {*left.names, *right.names}
     places = {found[0] for name in names if (found := re.search(r"[(_].*", name))}
     are_points = len(places) > 1 or any("'" in name for name in names)
@@ -287,7 +290,10 @@ def _constants(tree: Node) -> list[str]:
 
 
 def _coefficients(tree: Node, is_in_wave: bool) -> Iterator[str]:
-    """Brackets beside an exponential or a sine are looked into, as in (A + Bx)e^x, but not those of (A - B)e^x."""
+    """Finds the constants that act as coefficients.
+
+    Brackets beside an exponential or a sine are looked into, as in (A + Bx)e^x, but not those of (A - B)e^x.
+    """
     for term in tree.args if tree.op == "add" else (tree,):
         factors = term.args[0] if term.op == "negate" else term
         is_transcendental = is_in_wave or any(

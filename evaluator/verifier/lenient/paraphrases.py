@@ -37,7 +37,10 @@ _MEANINGS = [
 
 
 def say_the_same(left: Sequence[Token], right: Sequence[Token]) -> bool:
-    """`n is odd` says what `all odd integers` does, and not what `m is odd` does."""
+    """Returns whether two short answers mean the same.
+
+    `n is odd` says what `all odd integers` does, and not what `m is odd` does.
+    """
     if not (first := _meaning(left)) or not (second := _meaning(right)):
         return False
     return first[0] == second[0] and len(first[1] | second[1]) < 2

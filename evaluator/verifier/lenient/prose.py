@@ -165,7 +165,10 @@ def _value_in(tokens: list[Token]) -> list[Token] | None:
 
 
 def _has_number(tokens: list[Token]) -> bool:
-    """The subscript of a chemical formula, which is set as text, is no number."""
+    """Returns whether the tokens hold a number.
+
+    The subscript of a chemical formula, which is set as text, is no number.
+    """
     is_formula = (tokens[0].in_text and tokens[0].text.isupper()) or tokens[0].text == "_"
     pairs = pairwise(each for each in [Token("end", ""), *tokens] if each.text != "{")
     return any(token.kind == "number" and not (is_formula and before.text == "_") for before, token in pairs)

@@ -80,7 +80,10 @@ def _is_scale(tree: Node) -> bool:
 
 
 def _may_round(short: _Decimal, long: _Decimal | None) -> bool:
-    """A plain whole number is the rounding only of a measured one: not of another whole number, or a formula."""
+    """Returns whether one number may be a rounding of the other.
+
+    A plain whole number is the rounding only of a measured one: not of another whole number, or a formula.
+    """
     if short.scales or "." in short.digits:
         return True
     return long is not None and bool(long.scales or long.digits.partition(".")[2].strip("0"))

@@ -12,7 +12,7 @@ def straighten(tokens: list[Token]) -> list[Token]:
 
 
 def _unstacked(tokens: list[Token]) -> list[Token]:
-    """One assignment a line is a list."""
+    """Turns assignments on separate lines into a list."""
     if len(tokens) < 3 or not any(
         (tokens[0].text, tokens[-1].text) == (f"begin {s}", f"end {s}") for s in _STACKS
     ):
@@ -26,7 +26,7 @@ def _unstacked(tokens: list[Token]) -> list[Token]:
 
 
 def _unit_fraction(tokens: list[Token]) -> list[Token]:
-    r"""A final \frac{\text{km}}{\text{h}} is km/h."""
+    r"""Rewrites a final \frac{\text{km}}{\text{h}} as km/h."""
     if len(tokens) < 8 or tokens[-1].text != "}":
         return tokens
     *_, start, top, bottom = 0, 0, 0, *(index for index, _ in top_level(tokens))
@@ -46,7 +46,7 @@ def _unit_fraction(tokens: list[Token]) -> list[Token]:
 
 
 def _bracketed_modulus(tokens: list[Token]) -> list[Token]:
-    """The brackets of `(mod 7)` mean nothing."""
+    """Drops the brackets of `(mod 7)`."""
     texts = [token.text for token in tokens]
     for index in reversed(range(1, len(texts))):
         if (
@@ -59,7 +59,10 @@ def _bracketed_modulus(tokens: list[Token]) -> list[Token]:
 
 
 def _without_aside(tokens: list[Token]) -> list[Token]:
-    """A remark in brackets at the end is no factor: it is another form, a unit or an option's letter."""
+    """Separates a closing remark in brackets from the value.
+
+    A remark in brackets at the end is no factor: it is another form, a unit or an option's letter.
+    """
     if not tokens or tokens[-1].text != ")":
         return tokens
     depth = 0

@@ -65,7 +65,10 @@ _OPENING, _CLOSING = ("(", "[", "\\{", "langle"), (")", "]", "\\}", "rangle")
 
 
 def tokenize(answer: str) -> list[Token]:
-    """Runs of letters come out whole, as `letters`; `words.classify` tells what they are."""
+    """Cuts an answer into tokens.
+
+    Runs of letters come out whole, as `letters`; `words.classify` tells what they are.
+    """
     if len(answer) > MAX_CHARACTERS:
         raise OverLimit(f"more than {MAX_CHARACTERS:,} characters")
     text = as_latex(answer).strip()
@@ -184,7 +187,7 @@ class _Tokenizer:
         self._emit("number", digits)
 
     def _is_euler(self, digits: str, exponent: str) -> bool:
-        """Whether 2e-1 is twice e, less one: so in typeset maths, and with a plus, but not on its own."""
+        """Returns whether 2e-1 means twice e less one, as it does in typeset maths or with a plus."""
         could_be = digits.isdigit() and digits != "1" and re.fullmatch("e[-+][0-9]", exponent) is not None
         return could_be and (bool(self._braces) or "+" in exponent)
 

@@ -23,7 +23,7 @@ def known_unit(word: str) -> str | None:
 
 
 def read_unit(parts: Sequence[str]) -> Unit:
-    """`parts` are words, "/" and powers such as "^2"."""
+    """Reads a unit. `parts` are words, "/" and powers such as "^2"."""
     powers: Counter[str] = Counter()
     sign, next_power, last = 1, 1, None
     for written in parts:
@@ -47,7 +47,7 @@ def read_unit(parts: Sequence[str]) -> Unit:
 
 
 def _noun(word: str) -> str:
-    """Any other noun counts things, as in "14 triangles"."""
+    """Reads a noun as the unit of a count, as in "14 triangles"."""
     singular = re.sub(r"(?<=[sxh])es$|(?<!s)s$", "", re.sub(r"ies$", "y", word))
     is_ordinal = singular.endswith(("teenth", "tieth", "ionth"))
     if (
@@ -65,7 +65,10 @@ def is_measure(unit: Unit) -> bool:
 
 
 def units_agree(left: Unit, right: Unit) -> bool:
-    """One may say more than the other ("right triangles", "degrees Celsius"), but no other measure."""
+    """Returns whether two units match.
+
+    One may say more than the other ("right triangles", "degrees Celsius"), but no other measure.
+    """
     if not left or not right:
         return True
     fewer, more = sorted((left, right), key=len)

@@ -6,7 +6,7 @@ def words(text: str) -> frozenset[str]:
 
 
 def _aliases(table: str) -> dict[str, str]:
-    """In each comma-separated group, every name means the first."""
+    """Maps each name to the first of its comma-separated group."""
     return {name: group.split()[0] for group in table.split(",") for name in group.split()}
 
 

@@ -81,7 +81,7 @@ def _is_unit_in_brackets(before: list[Token], token: Token, following: list[Toke
 
 
 def _wide_space(previous: Token, following: list[Token]) -> list[Token]:
-    r"""Between two answers a \quad separates them. Elsewhere it is only space."""
+    r"""Reads a \quad as a separator between two answers, and elsewhere as a space."""
     if following[1].text == "=" and following[0].kind != "op":
         return [Token("op", ",")] * _ends_operand(previous)
     is_aside = following[0].text == "(" and following[1].text in ("=", "approx")
@@ -199,7 +199,10 @@ def _is_word(token: Token, previous: Token, following: list[Token]) -> bool:
 
 
 def looks_like_word(run: str) -> bool:
-    """It has a vowel, and is not a few neighbours in the alphabet (abc, xyz) or letters in order (abxy)."""
+    """Returns whether letters are a word.
+
+    It has a vowel, and is not a few neighbours in the alphabet (abc, xyz) or letters in order (abxy).
+    """
     letters = sorted(run.lower())
     are_neighbours = ord(letters[-1]) - ord(letters[0]) < len(run) and len(set(letters)) == len(run)
     is_in_order = len(run) < 5 and list(run) == letters

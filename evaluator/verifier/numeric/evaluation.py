@@ -29,11 +29,11 @@ _OF_RECIPROCAL = {"arcsec": "arccos", "arccsc": "arcsin"}
 
 
 class Undefined(Unsupported):
-    """No value at this one point, as at a pole."""
+    """Raised when an expression has no value at one point, as at a pole."""
 
 
 class OutsideDomain(Undefined):
-    """No real value over a whole range, as for the root of a negative variable."""
+    """Raised when an expression has no real value over a range, as for the root of a negative variable."""
 
 
 def exact(text: str) -> Number:
@@ -53,7 +53,7 @@ def _log2(size: Any) -> int:
 
 
 class Evaluation:
-    """Runs at FLINT's current precision, which the caller sets."""
+    """Evaluates trees at FLINT's current precision, which the caller sets."""
 
     def __init__(self, point: Point, precision: int, budget: Budget) -> None:
         self._point, self._precision, self._budget = point, precision, budget
@@ -87,7 +87,7 @@ class Evaluation:
         return self._noted(self._apply(tree, *arguments))
 
     def settled(self, value: Number) -> Number:
-        """The value with any part that may be zero made exactly zero, which `doubt` records."""
+        """Returns the value with any part that may be zero made exactly zero, which `doubt` records."""
         if is_exact(value):
             return value
         real, imaginary = self._zeroed(value.real), self._zeroed(value.imag)
@@ -162,7 +162,7 @@ class Evaluation:
         return 1 / value
 
     def _sign(self, value: Number) -> int | None:
-        """Of a settled value; None if it is not real."""
+        """Returns the sign of a settled value, or None if it is not real."""
         if not is_exact(value):
             if not value.imag.is_zero():
                 return None

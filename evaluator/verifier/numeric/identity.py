@@ -60,7 +60,7 @@ def agree(left: Node, right: Node, budget: Budget) -> bool:
 
 
 def constant_ratio(left: Node, right: Node, budget: Budget) -> int:
-    """The sign of c if `left` is c times `right` for a constant c other than 0, and else 0."""
+    """Returns the sign of c if `left` is c times `right` for a constant c other than 0, and else 0."""
     if variables(left) != variables(right) and not (variables(left) and variables(right)):
         return 0
     for point in _points(minus(left, right), budget):
@@ -96,7 +96,7 @@ def _is_defined(tree: Node, point: Point, budget: Budget) -> bool:
 
 @lru_cache(maxsize=4096)
 def scatter(name: str, round_: int) -> Number:
-    """A fixed number between 1 and 2 that no answer has a reason to single out."""
+    """Returns a fixed number between 1 and 2 that no answer has a reason to single out."""
     digest = blake2b(f"{round_} {name}".encode(errors="replace"), digest_size=2).digest()
     return 1 + fmpq(int.from_bytes(digest) + 1, 65_539)
 
@@ -140,7 +140,7 @@ def _scales(tree: Node, count: int) -> Iterator[Sequence[Number]]:
 
 
 def _corners(tree: Node) -> list[Node]:
-    """The arguments at whose zeros the expression may change its formula or its domain."""
+    """Returns the arguments at whose zeros the expression may change its formula or its domain."""
     found = []
     for part in walk(tree):
         if part.op in _CORNERED or (part.op == "power" and not is_whole(part.args[1])):
@@ -155,7 +155,7 @@ def is_whole(exponent: Node) -> bool:
 
 
 def _around_corners(tree: Node, name: str, budget: Budget) -> Iterator[Number]:
-    """Points in each stretch between corners, however narrow, and beyond the outermost."""
+    """Returns points in each stretch between corners, however narrow, and beyond the outermost."""
     places = []
     for argument in _corners(tree)[:_MAX_CORNERS]:
         if any(part.op == "index" for part in walk(argument)):

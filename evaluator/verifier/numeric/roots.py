@@ -27,7 +27,10 @@ _MAX_COEFFICIENT_BITS = 128
 
 
 def sign_changes(tree: Node, name: str, budget: Budget) -> list[Node]:
-    """Every such point, and perhaps more. Raises Unsupported where they cannot all be found."""
+    """Returns every point where the sign can change, and perhaps more.
+
+    Raises Unsupported if it cannot find them all.
+    """
     bars = list(dict.fromkeys(part for part in walk(tree) if part.op == "abs" and variables(part)))
     if len(bars) > _MAX_BARS:
         raise Unsupported("too many absolute values to solve")
@@ -71,7 +74,7 @@ def _whole_exponent(tree: Node, budget: Budget) -> int:
 
 
 def _degrees(tree: Node, budget: Budget) -> tuple[int, int]:
-    """Bounds on the degrees of numerator and denominator."""
+    """Returns bounds on the degrees of numerator and denominator."""
     if tree.op == "symbol":
         return 1, 0
     if not variables(tree):
@@ -139,7 +142,7 @@ def _factor_roots(factor: Any) -> list[Node]:
 
 
 def _has_real_root(factor: Any) -> bool:
-    """By Sturm's theorem, it has one if the signs of its chain change more often at one infinity than at the other."""
+    """Returns whether a polynomial has a real root, by Sturm's theorem."""
     chain = [factor, factor.derivative()]
     while chain[-1].degree() > 0:
         chain.append(-(chain[-2] % chain[-1]))

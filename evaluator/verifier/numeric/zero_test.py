@@ -19,10 +19,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def value_of(tree: Node, budget: Budget, point: Point = _NO_VARIABLES) -> Number:
-    """An exact rational, or a ball that is certainly not zero.
+    """Returns an exact rational, or a ball that is certainly not zero.
 
-    A ball that holds zero counts as zero only once it is narrower than the square of the
-    smallest thing that the tree's own numbers could make, with 128 bits to spare.
+    A ball that holds zero counts as zero only once it is narrower than the square of the smallest thing that the
+    tree's own numbers could make, with 128 bits to spare.
     """
     precision = _FIRST_PRECISION
     while True:
@@ -61,7 +61,7 @@ def sign(tree: Node, budget: Budget, point: Point = _NO_VARIABLES) -> int:
 
 
 def order(left: Node, right: Node, budget: Budget) -> int:
-    """-1, 0 or 1, as `left` is less than, equal to or greater than `right`. Either may be infinite."""
+    """Returns -1, 0 or 1, as `left` is less than, equal to or greater than `right`. Either may be infinite."""
     budget.spend()
     if left == right:
         return 0

@@ -20,7 +20,7 @@ class Cursor:
         return self.tokens[index] if index < len(self.tokens) else _END
 
     def op(self, ahead: int = 0) -> str:
-        """The operator there, or "" if the token is of another kind."""
+        """Returns the operator there, or "" if the token is of another kind."""
         index = self.position + ahead
         token = self.tokens[index] if index < len(self.tokens) else _END
         return token.text if token.kind == "op" else ""
@@ -52,7 +52,7 @@ class Cursor:
         )
 
     def nested(self) -> Self:
-        """Is entered around each level of nesting."""
+        """Counts one level of nesting, and enforces the limit."""
         return self
 
     def __enter__(self) -> None:

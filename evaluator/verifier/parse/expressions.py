@@ -48,7 +48,7 @@ class ExpressionParser(Cursor, ABC):
 
     @abstractmethod
     def enclosed(self) -> Node:
-        """Whatever starts with a bracket or a brace, which may hold more than arithmetic."""
+        """Parses whatever starts with a bracket or a brace, which may hold more than arithmetic."""
 
     def sum(self) -> Node:
         terms = [self._signed_term()]
@@ -123,7 +123,10 @@ class ExpressionParser(Cursor, ABC):
         return False
 
     def _exponent(self) -> Node:
-        """Without braces it is a whole number, as `2^10` is meant, and towers rise to the right."""
+        """Parses an exponent.
+
+        Without braces it is a whole number, as `2^10` is meant, and towers rise to the right.
+        """
         with self.nested():
             sign = _SIGNS.get(self.accept("+", "-"))
             exponent = self._plain_number() if self.peek().kind == "number" else self._atom()
@@ -232,7 +235,7 @@ class ExpressionParser(Cursor, ABC):
         return Node("constant", text=name) if name in ("e", "i") else symbol(name)
 
     def _is_before_binomial(self) -> bool:
-        """C(5, 2) and C(2n, n - 1) are binomials, and C(-1, 2) is a point."""
+        """Returns whether a binomial follows. C(5, 2) and C(2n, n - 1) are binomials, and C(-1, 2) is a point."""
         inside = [token.text for token in self._in_brackets()]
         return inside.count(",") == 1 and (len(inside) == 3 or "n" in inside)
 
@@ -277,7 +280,7 @@ class ExpressionParser(Cursor, ABC):
         return name in _FUNCTION_LETTERS and len(followers) > 1 and set(followers) == {"("}
 
     def _in_brackets(self) -> list[Token]:
-        """The tokens of a short, following `(...)` that has no brackets inside it."""
+        """Returns the tokens of a short, following `(...)` that has no brackets inside it."""
         if self.op() != "(":
             return []
         length = next((ahead for ahead in range(1, _LONGEST_NAME) if self.op(ahead) in ("(", ")")), 0)
@@ -329,7 +332,10 @@ class ExpressionParser(Cursor, ABC):
             )
 
     def _function_argument(self, name: str) -> Node:
-        r"""Without brackets it runs to the next operator or function, as in `\sin 2x \cos x`."""
+        r"""Parses a function's argument.
+
+        Without brackets it runs to the next operator or function, as in `\sin 2x \cos x`.
+        """
         if self.op() in ("(", "["):
             return self._atom()
         if self.op() == "{":

@@ -30,7 +30,7 @@ def parse_number(cursor: Cursor) -> Node:
 
 
 def take_digit(cursor: Cursor) -> Node:
-    r"""TeX gives a command one character, so `\frac12` is a half."""
+    r"""Takes a single digit. TeX gives a command one character, so `\frac12` is a half."""
     token = cursor.peek()
     if not token.text[0].isdigit():
         raise cursor.unexpected()
@@ -44,7 +44,7 @@ def take_digit(cursor: Cursor) -> Node:
 
 
 def _cycle(cursor: Cursor, before: str) -> str:
-    """The digits that repeat: under a bar, between two dots, or in brackets straight after the point."""
+    """Parses the digits that repeat: under a bar, between two dots, or in brackets straight after the point."""
     if cursor.accept("overline"):
         cycle = _marked_digits(cursor)
         while cursor.accept("overline"):

@@ -27,7 +27,7 @@ _TIME = re.compile(
 
 
 def parse_notation(tokens: Sequence[Token]) -> Node | None:
-    """The tokens, all of them, in one of these notations."""
+    """Parses all of the tokens as one of these notations."""
     if any(left.kind == right.kind == "number" for left, right in pairwise(tokens)):
         return None
     spelling = "".join(token.text for token in tokens)

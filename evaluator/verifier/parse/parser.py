@@ -35,7 +35,7 @@ def parse(tokens: list[Token]) -> Node:
 
 
 def _sharing_modulus(items: list[Node]) -> tuple[Node, ...]:
-    r"""In `n \equiv 1, 3 \pmod 4` the last modulus is that of every item."""
+    r"""Gives the last modulus to every item, as in `n \equiv 1, 3 \pmod 4`."""
     last = items[-1].args[-1] if items[-1].op == "relation" else items[-1]
 
     def shared(item: Node) -> Node:
@@ -54,7 +54,7 @@ class _Parser(ExpressionParser):
                 del self.tokens[: found[0].count(" ")]
 
     def items(self) -> Node:
-        """One item, or a `list` whose text is the separators between its items."""
+        """Parses one item, or a `list` whose text is the separators between its items."""
         items, separators = [self._item()], []
         while separator := self.accept(*_SEPARATORS):
             separators.append(self.accept("and", "or") or separator.replace(";", ","))
@@ -87,7 +87,7 @@ class _Parser(ExpressionParser):
         return self.accept(*_RELATIONS)
 
     def _choice(self) -> Node | None:
-        """`(C)`, `C)` or `C.`, and what the option says, if that follows."""
+        """Parses `(C)`, `C)` or `C.`, and the option's text if that follows."""
         is_bracketed = self.op() == "(" and self.op(2) == ")"
         letter = self.peek(is_bracketed)
         if letter.kind not in ("symbol", "word") or len(letter.text) != 1 or not letter.text.isascii():

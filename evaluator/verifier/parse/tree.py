@@ -15,7 +15,7 @@ def node(op: str, *args: Node) -> Node:
 
 
 def number(value: object) -> Node:
-    """An unsigned integer or decimal, kept as it was spelt."""
+    """Makes the node of an unsigned integer or decimal, kept as it was spelt."""
     return Node("number", text=str(value))
 
 

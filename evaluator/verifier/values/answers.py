@@ -22,7 +22,7 @@ _LONGEST_CACHED = 200
 
 
 class Reading(NamedTuple):
-    """Without a value, `method` and `fault` say why."""
+    """The result of reading one answer. Without a value, `method` and `fault` say why."""
 
     value: Value | None
     tokens: Sequence[Token] = ()

@@ -44,7 +44,10 @@ def name_derivatives(tokens: list[Token]) -> list[Token]:
 
 
 def in_one_notation(values: Sequence[Value]) -> Sequence[Value]:
-    """Where all derivatives are by one variable, dx/dt and x'(t) are x', and x(t) is x."""
+    """Rewrites derivatives in one notation.
+
+    Where all derivatives are by one variable, dx/dt and x'(t) are x', and x(t) is x.
+    """
     names = {name for value in values for name in names_in(value)}
     if not any("'" in name for name in names):
         return values

@@ -46,7 +46,7 @@ def read_list(items: Sequence[Value], separators: Sequence[str], budget: Budget)
 
 
 def _continuing(before: Named, item: Value, budget: Budget) -> Named:
-    r"""A name carries on, as in `n = 5, 6` and `x \ne 1, 2`."""
+    r"""Applies a name to the items after it, as in `n = 5, 6` and `x \ne 1, 2`."""
     if isinstance(before.value, RealSet) and isinstance(item, Scalar):
         excluded = real_sets.complement(before.value).intervals
         if len(excluded) != 1 or excluded[0].low != excluded[0].high:
@@ -56,7 +56,10 @@ def _continuing(before: Named, item: Value, budget: Budget) -> Named:
 
 
 def _conditions(values: Sequence[Value], separators: Sequence[str], budget: Budget) -> RealSet:
-    """ "and" binds tighter than "or". A comma is "and", unless nothing could then be left."""
+    """Combines conditions on one variable.
+
+    "and" binds tighter than "or". A comma is "and", unless nothing could then be left.
+    """
     groups = [[real_sets.require_real_set(values[0], budget)]]
     for value, separator in zip(values[1:], separators, strict=True):
         if separator == "or":
@@ -70,7 +73,7 @@ def _conditions(values: Sequence[Value], separators: Sequence[str], budget: Budg
 
 
 def _several_solutions(named: Sequence[Named], names: list[str]) -> Named:
-    """`x = 1, y = 2 or x = 3, y = 4`, whose values belong together in pairs."""
+    """Reads `x = 1, y = 2 or x = 3, y = 4` as pairs of values."""
     solutions = []
     for start in range(0, len(named), len(names)):
         solution = {item.names[0]: item.value for item in named[start : start + len(names)]}

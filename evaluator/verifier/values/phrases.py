@@ -30,7 +30,7 @@ def read_phrase(text: str) -> Value:
 
 
 def _number_in_words(words: list[str]) -> Node | None:
-    """Up to two words for a number below 100, with a sign before or a multiplier after."""
+    """Reads a number below 100 in up to two words, with a sign before or a multiplier after."""
     if len(words) > 1 and words[0] in ("negative", "minus") and words[1] not in ("negative", "minus"):
         size = _number_in_words(words[1:])
         return None if size is None else node("negate", size)

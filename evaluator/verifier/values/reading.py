@@ -84,7 +84,7 @@ def _integer(tree: Node, budget: Budget) -> int:
 
 
 def _both_signs(tree: Node, budget: Budget) -> list[Node]:
-    r"""The tree for each choice of signs. They are chosen together if a \mp ties them."""
+    r"""Returns the tree for each choice of signs. They are chosen together if a \mp ties them."""
     found = _signs_in(tree)
     if not found:
         return [tree]
@@ -228,7 +228,7 @@ def _set_operation(parts: list[Value], operators: list[str], budget: Budget) -> 
 
 
 def _matrix_rows(tree: Node) -> list[list[Node]]:
-    """The cells of a matrix, transposed or multiplied as it says. Empty for anything else."""
+    """Returns the cells of a matrix, transposed or multiplied as it says. Empty for anything else."""
     if tree.op == "matrix":
         return [list(row.args) for row in tree.args]
     if tree.op == "power" and tree.args[1] == symbol("T"):

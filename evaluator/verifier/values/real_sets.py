@@ -30,7 +30,7 @@ REALS = RealSet((Interval(MINUS_INFINITY, INFINITY, False, False),))
 
 
 def as_real_set(value: Value, budget: Budget) -> RealSet | None:
-    """The value as a set of reals, if it can be read as one."""
+    """Returns the value as a set of reals, if it can be read as one."""
     match value:
         case RealSet():
             return value
@@ -86,7 +86,7 @@ def intersection(sets: Iterable[RealSet], budget: Budget) -> RealSet:
 
 
 def solve(left: Node, relation: str, right: Node, name: str, budget: Budget) -> RealSet:
-    """The values of the one variable for which `left relation right` holds, by a chart of signs."""
+    """Returns the values of the one variable for which `left relation right` holds, by a chart of signs."""
     signs = _SIGNS[relation]
     if left in _INFINITE or right in _INFINITE:
         return REALS if order(left, right, budget) in signs else RealSet(())

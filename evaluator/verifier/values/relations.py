@@ -89,7 +89,7 @@ def _finite(trees: list[Node]) -> list[Node]:
 
 
 def _chain(sides: Sequence[Value], relations: Sequence[str], budget: Budget) -> Value:
-    r"""The exact value in a true chain such as `2/4 = 1/2` or `\sqrt2 \approx 1.41`."""
+    r"""Returns the exact value in a true chain such as `2/4 = 1/2` or `\sqrt2 \approx 1.41`."""
     _finite(_trees(sides))
     scalars = [side for side in sides if isinstance(side, Scalar)]
     for (left, right), relation in zip(pairwise(scalars), relations, strict=True):
@@ -108,7 +108,10 @@ def _chain(sides: Sequence[Value], relations: Sequence[str], budget: Budget) -> 
 
 
 def _roundedness(tree: Node, budget: Budget) -> int:
-    """The exact side is an irrational one, or else a fraction, or else the first."""
+    """Ranks the sides of a chain by how exact they are.
+
+    The exact side is an irrational one, or else a fraction, or else the first.
+    """
     tree, _ = coefficients(tree, tree) or (tree, tree)
     if not is_exact(value_of(tree, budget)):
         return 0
@@ -128,7 +131,7 @@ def _literal(tree: Node) -> str | None:
 
 
 def _is_near(left: Node, right: Node, budget: Budget) -> bool:
-    """Within a twentieth, or within one in the last digit of a rounded side."""
+    """Returns whether two sides agree within a twentieth, or within one in the last digit of a rounded side."""
     if variables(minus(left, right)):
         numbers = coefficients(left, right)
         return numbers is not None and _is_near(*numbers, budget)

@@ -41,7 +41,7 @@ def read_scalar(tree: Node) -> Scalar:
 
 
 def _without_percent(tree: Node) -> Node | None:
-    r"""The tree less a final percent sign that governs all of it, as in `-50/3\%`."""
+    r"""Returns the tree less a final percent sign that governs all of it, as in `-50/3\%`."""
     if tree.op == "percent":
         return tree.args[0]
     if tree.op in ("negate", "multiply", "invert") and (last := _without_percent(tree.args[-1])):

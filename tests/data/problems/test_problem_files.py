@@ -30,7 +30,7 @@ CSV = pl.DataFrame(ROWS).write_csv()
 def read_problems(path):
     file = problem_file.read_problems(path)
     if file.bad_rows:
-        raise file.refusal("Mend them")
+        raise file.refusal("Fix them")
     return file.problems
 
 

@@ -129,8 +129,8 @@ def test_progress_moves_during_a_batch_and_the_engine_prints_to_its_log(project,
     doing(faulty.crawl)
     result = project.run()
     assert len(set(re.findall(r"trial: 0/4 rows, ([\d,]+) tokens", result.stderr))) > 1
-    assert "chatter from Python\nchatter from C\n" in (project.only_run() / "engine.log").read_text()
-    assert "chatter" not in result.output
+    assert "log output from Python\nchatter from C\n" in (project.only_run() / "engine.log").read_text()
+    assert "log output" not in result.output
 
 
 def test_a_worker_outlasts_the_thread_that_started_it_and_noise_at_start_up(tmp_path, monkeypatch):

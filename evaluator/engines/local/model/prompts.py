@@ -41,7 +41,7 @@ class Prompts:
 
     @property
     def end_token_ids(self) -> tuple[int, ...]:
-        """A base model can end on its config's token while its tokenizer names another."""
+        """The end tokens of both the config and the tokenizer, which can differ for a base model."""
         known = self.tokenizer.end_token_ids | self.facts.end_token_ids
         return tuple(sorted(token for token in known if 0 <= token < self.facts.vocabulary_size))
 
@@ -107,7 +107,7 @@ def _key(prompt: Prompt) -> str:
 def _encode(
     tokenizer: Tokenizer, prompts: Sequence[Prompt], row_ids: Sequence[str] = ()
 ) -> list[EncodedPrompt]:
-    """Given the prompts' rows, it refuses a prompt that the model would not get as it is written."""
+    """Tokenizes prompts. Given their rows, it refuses one that the model would not get as it is written."""
     sent = list(map(tokenizer.as_sent, prompts))
     encoded = tokenizer.encode(
         sent, special_tokens=isinstance(prompts[0], str)
@@ -125,7 +125,10 @@ def _encode(
 
 
 def _room(workload: Workload, lengths: list[int], tokenizer: Tokenizer, context: int | None) -> list[int]:
-    """The template is rounded up, so that contracts that differ only in a short prompt ask for the same engine."""
+    """Returns the most tokens that each problem's sequence can reach.
+
+    The template is rounded up, so that contracts that differ only in a short prompt ask for the same engine.
+    """
     strategy, new_tokens = workload.contract.strategy, workload.contract.generation.max_new_tokens
     template = len(_encode(tokenizer, [workload.prompt_for("x")])[0].token_ids)
     allowance = power_of_two(max(template, _TEMPLATE_ALLOWANCE)) - template + new_tokens

@@ -30,7 +30,10 @@ class _Pieces(dict[int, str]):
 
 
 class StopCheck:
-    """Most tokens can complete no stop, and cost one look-up."""
+    """Decides after each token whether an output should stop.
+
+    Most tokens can complete no stop, and cost one look-up.
+    """
 
     def __init__(self, tokenizer: Tokenizer, rules: StopRules) -> None:
         self._tokenizer, self._rules = tokenizer, rules

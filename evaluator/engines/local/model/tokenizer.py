@@ -25,7 +25,9 @@ INCOMPLETE = "\ufffd"  # what a token decodes to if it has only part of a charac
 
 class Tokenizer:
     def __init__(self, folder: Path) -> None:
-        """AutoTokenizer rebuilds a tokenizer from its class's name, and may then not encode as its file says.
+        """Loads tokenizer.json as it is.
+
+        AutoTokenizer rebuilds a tokenizer from its class's name, and may then not encode as its file says.
 
         It is used only where there is no tokenizer.json.
         """
@@ -119,7 +121,7 @@ _in_use: WeakValueDictionary[str, Tokenizer] = WeakValueDictionary()
 
 
 def shared_tokenizer(folder: Path) -> Tokenizer:
-    """The checkpoints of one job have the same files, and a tokenizer can take 100 MB."""
+    """Returns one tokenizer for all folders with the same files, as each can take 100 MB."""
     pin = folder_pin(folder, DESCRIPTION_FILES)
     tokenizer = _in_use[pin] = _in_use.get(pin) or Tokenizer(folder)
     return tokenizer

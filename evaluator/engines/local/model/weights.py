@@ -73,13 +73,19 @@ def _architecture(folder: Path, tensors: Mapping[str, Tensor]) -> str | None:
 
 
 def _weight_files(folder: Path) -> list[Path]:
-    """Mistral's models come twice: in shards, which the engines load, and in one consolidated file."""
+    """Lists the files that the engines load.
+
+    Mistral's models come twice: in shards, which the engines load, and in one consolidated file.
+    """
     files = list(folder.glob("*.safetensors"))
     return [path for path in files if not path.name.startswith("consolidated")] or files
 
 
 def _adapter_rank(folder: Path, base: Mapping[str, Tensor], model_id: str) -> int:
-    """An engine passes over a tensor that it cannot place, and would then score the base model."""
+    """Returns an adapter's rank, and refuses one that does not fit the model.
+
+    An engine passes over a tensor that it cannot place, and would then score the base model.
+    """
     config_file, weights_file = (folder / name for name in ADAPTER_FILES)
     try:
         config = json.loads(config_file.read_bytes())

@@ -59,13 +59,16 @@ def connected(address: str | None, replicas: int) -> Iterator[Any]:
                         )
         except Exception as error:  # Ray has no common class for these.
             action = "start Ray" if address is None else f"join Ray at {address}"
-            raise EngineError(f"cannot {action} ({first_line(error)}). Mend that, and try again.") from error
+            raise EngineError(f"cannot {action} ({first_line(error)}). Fix that, and try again.") from error
         yield ray
 
 
 @contextmanager
 def offline_ray(home: Path) -> Iterator[None]:
-    """A head asks the cloud metadata addresses where it is, unless a file in its home folder says."""
+    """Keeps a Ray head off the network.
+
+    A head asks the cloud metadata addresses where it is, unless a file in its home folder says.
+    """
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     (home / ".ray").mkdir(mode=0o700, exist_ok=True)
     token = home / ".ray" / "auth_token"
@@ -78,7 +81,7 @@ def offline_ray(home: Path) -> Iterator[None]:
 
 
 def _require_listener(address: str) -> None:
-    """Ray itself would go on trying for minutes."""
+    """Fails quickly if nothing listens at the address, where Ray would retry for minutes."""
     host, _, port = address.removeprefix("ray://").rpartition(":")
     if not host or not port.isdecimal() or int(port) > 65535:
         raise InputError(f"--ray-address is {address!r}. Give the head's HOST:PORT, or auto.")
@@ -106,7 +109,7 @@ def _variables(values: Mapping[str, str]) -> Iterator[None]:
 
 @contextmanager
 def _signals_kept() -> Iterator[None]:
-    """ray.init puts its own SIGTERM handler in place of the command's."""
+    """Restores our SIGTERM handler, which ray.init replaces."""
     handler = signal.getsignal(signal.SIGTERM)
     try:
         yield

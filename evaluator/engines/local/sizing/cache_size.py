@@ -40,7 +40,7 @@ def power_of_two(number: int) -> int:
 
 
 def window_problems(generation: Generation, kind: str) -> int:
-    """A window is long enough to keep an engine full, and short enough to make again after a crash."""
+    """Returns the problems in a window: enough to keep an engine full, and few enough to redo after a crash."""
     calls = max(_FEWEST_WINDOW_CALLS, _TOKENS_A_WINDOW // generation.max_new_tokens)
     problems = min(calls, _MOST_WINDOW_CALLS[kind]) // generation.samples
     return max(1, min(problems, _BATCHES_A_WINDOW * generation.batch_size))
@@ -69,7 +69,7 @@ class Sizer:
         return min(longest, self.facts.context_length or longest)
 
     def fixed(self, padding: int) -> Size:
-        """The cache holds a whole batch at its longest, so nothing is ever preempted.
+        """Sizes the cache to hold a whole batch at its longest, so that nothing is ever preempted.
 
         Where memory is short, it does without rounding, and then without the `padding` that each room has.
         """
@@ -86,7 +86,7 @@ class Sizer:
         return Size(samples * min(size, len(blocks)), max(batch, self._blocks(self.max_model_len)))
 
     def continuous(self) -> Size:
-        """The cache is what the work can use, within a budget that is halved until it is free."""
+        """Sizes the cache to what the work can use, within a budget that is halved until it is free."""
         total, kind = self.machine.total_bytes, self.machine.kind
         if self.share is None:
             budget = int(_DEFAULT_SHARE[kind] * (total - self._base_bytes))

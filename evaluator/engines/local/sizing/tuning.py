@@ -39,7 +39,10 @@ def tune(
     share: float | None = None,
     padding: int = 0,
 ) -> Tuning:
-    """`room` holds the most tokens that each problem's sequences can reach, and `share` is `--gpu-memory`."""
+    """Chooses the engine's settings.
+
+    `room` holds the most tokens that each problem's sequences can reach, and `share` is `--gpu-memory`.
+    """
     generation, dtype, kind = contract.generation, str(contract.model.dtype), machine.kind
     adapter_rank = weights.adapter_rank
     window = window_problems(generation, kind) if generation.batching == "continuous" else 0

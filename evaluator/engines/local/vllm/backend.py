@@ -206,7 +206,10 @@ def _executor_class(config: Any, settings: EngineSettings) -> type:
 
 
 def _chosen_in_worker(worker: Any) -> dict[str, object]:
-    """On several cards, only vLLM's own workers have the layers, and the graphs that their attention allows."""
+    """Returns the attention back ends and the graph mode.
+
+    On several cards, only vLLM's own workers have the layers, and the graphs that their attention allows.
+    """
     compilation = worker.vllm_config.compilation_config
     layers = [
         layer for layer in compilation.static_forward_context.values() if hasattr(layer, "get_attn_backend")

@@ -18,7 +18,7 @@ _choose_kernel = utils.dispatch_cpu_unquantized_gemm
 
 @contextmanager
 def widening() -> Iterator[None]:
-    """Layers whose weights are loaded meanwhile get wide kernels."""
+    """Gives float32 kernels to the layers that are loaded inside the block."""
     utils.dispatch_cpu_unquantized_gemm = choose_wide_kernel
     try:
         yield

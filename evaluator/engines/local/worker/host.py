@@ -41,8 +41,8 @@ _OF_A_TRAINER = re.compile(
     r"(?:LOCAL_|GROUP_|ROLE_)?(?:RANK|WORLD_SIZE)|MASTER_(?:ADDR|PORT)|(?:TORCHELASTIC|ACCELERATE)_.*"
 )
 _FIRST_IMPORTS = ("torch", "transformers.models.auto.configuration_auto")
-_RUN_AGAIN = "Finished rows are kept, so mend the cause and run the command again."
-_REINSTALL = "Mend that, or install again: remove .venv and run `make setup`."
+_RUN_AGAIN = "Finished rows are kept, so fix the cause and run the command again."
+_REINSTALL = "Fix that, or install again: remove .venv and run `make setup`."
 
 
 def require_installed(engine: str, has_adapter: bool) -> None:
@@ -146,7 +146,7 @@ class LocalHost:
         self._worker.close()
 
     def _usable_worker(self) -> WorkerProcess:
-        """A failure ends a worker, and `doctor` goes on after one."""
+        """Returns the worker, and replaces it first if a failure has ended it."""
         if not self._worker.is_usable:
             self._replace_worker()
         return self._worker

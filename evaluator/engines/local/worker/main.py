@@ -101,7 +101,7 @@ def _answer(service: object, request: bytes, reply: Callable[[Message], None]) -
 
 
 def _end_with(owner: int) -> None:
-    """Has this process ended when its owner dies, even in the middle of a batch."""
+    """Arranges for this process to end when its owner dies, even in the middle of a batch."""
 
     def watch() -> None:
         while os.getppid() == parent:

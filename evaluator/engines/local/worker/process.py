@@ -98,7 +98,10 @@ class WorkerProcess:
                 pipe.close()
 
     def _run(self, started: "Future[subprocess.Popen[bytes]]") -> None:
-        """Linux ends the worker with the thread that started it, so this one lasts as long as its output."""
+        """Starts the worker and collects its output.
+
+        Linux ends the worker with the thread that started it, so this one lasts as long as its output.
+        """
         try:
             process = subprocess.Popen(
                 [sys.executable, "-u", "-c", _BOOTSTRAP, str(os.getpid()), *map(str, sys.path)],
@@ -134,7 +137,7 @@ class WorkerProcess:
             self._requests.flush()
 
     def _read(self) -> Message:
-        """Waits in short spells, as polars has the system restart a plain read that Ctrl-C interrupts."""
+        """Returns the next message. It polls, since polars makes the system restart a read that Ctrl-C interrupts."""
         while True:
             with suppress(Empty):
                 message = self._messages.get(timeout=_POLL_SECONDS)
@@ -158,7 +161,10 @@ class WorkerProcess:
             self._messages.put(error)
 
     def _with_logged_cause(self, failure: WorkerFailure) -> WorkerFailure:
-        """vLLM logs some causes, such as those in its own workers, and raises only "see the logs"."""
+        """Adds the cause from the log to a failure.
+
+        vLLM logs some causes, such as those in its own workers, and raises only "see the logs".
+        """
         self._kill()  # An engine that has failed is not used again, and now its output is complete.
         logged = _LOGGED_ERROR.search(self._tail.decode(errors="replace"))
         if logged is None or logged[1].partition(": ")[2][:40] in failure.cause:
