@@ -259,7 +259,7 @@ def test_a_thought_is_folded_and_a_refinement_shows_its_steps(project, script, o
         "revise_template": "Fix {problem} {critique}",
     }
     project.write(strategy={"kind": "self_refine", **templates})
-    replies = {"Say": r"<think>Hmm.</think>\boxed{9}", "Che": "Too large.", "Men": r"\boxed{0}"}
+    replies = {"Say": r"<think>Hmm.</think>\boxed{9}", "Che": "Too large.", "Fix": r"\boxed{0}"}
     script.reply = lambda prompt: replies[prompt[:3]]
     project.summary()
     page = open_page("report", "trial")

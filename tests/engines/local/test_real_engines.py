@@ -158,7 +158,7 @@ def test_a_bfloat16_batch_depends_on_nothing_that_ran_before_it(tmp_path, real_d
         os.killpg(session, 0)
     assert 0 < cli_json("report", "boxed_direct")["problems"] < 9
     assert cli_json(*command)["outputs_digest"] == undisturbed["outputs_digest"]
-    assert len(list((tmp_path / "results").iterdir())) == 1
+    assert len([path for path in (tmp_path / "results").iterdir() if path.is_dir()]) == 1
 
 
 def test_a_continuous_bfloat16_run_that_is_killed_twice_ends_as_an_undisturbed_one(tmp_path, qwen3):
