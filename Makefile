@@ -3,7 +3,7 @@ PYTHON ?= python3
 ENGINE ?= auto
 BIN := .venv/bin
 
-.PHONY: setup demo test
+.PHONY: setup demo lint quick test
 
 setup:
 	@$(PYTHON) scripts/install.py $(ENGINE)
@@ -12,8 +12,13 @@ demo:
 	@$(PYTHON) scripts/install.py $(ENGINE) --lean
 	$(BIN)/evaluator run contracts/quickstart.toml $$(cat .venv/demo-flags)
 
-test: setup
+lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+quick: lint
+	$(BIN)/pytest -n 2 --dist worksteal -q -m "not model and not slow"
+
+test: lint
 	$(BIN)/pytest -n 2 --dist worksteal

@@ -47,6 +47,7 @@ def assert_resumes(project, script, out, digest, *flags):
         ("full disk", {0, 3}, 3, "fixed"),
     ],
 )
+@pytest.mark.slow
 def test_the_same_command_resumes_from_any_point(project, script, tmp_path, harm, statuses, stride, batching):
     flags = ("--set", f"generation.batching={batching}")
     digest = project.summary(*flags)["outputs_digest"]

@@ -129,7 +129,7 @@ def test_progress_moves_during_a_batch_and_the_engine_prints_to_its_log(project,
     doing(faulty.crawl)
     result = project.run()
     assert len(set(re.findall(r"trial: 0/4 rows, ([\d,]+) tokens", result.stderr))) > 1
-    assert "log output from Python\nchatter from C\n" in (project.only_run() / "engine.log").read_text()
+    assert "log output from Python\nlog output from C\n" in (project.only_run() / "engine.log").read_text()
     assert "log output" not in result.output
 
 

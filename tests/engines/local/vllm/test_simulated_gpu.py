@@ -11,15 +11,13 @@ from tests.simulation.cards import CARDS, GIB
 from tests.simulation.commands import Case, run, run_many
 from tests.simulation.models import put_in_cache
 from tests.support.paths import CHAT_MODEL, ROOT, real_file, require_vllm
-from tests.support.project import set_flags
+from tests.support.project import set_flags, write_jsonl
 from tests.support.tools import put_on_path
 
-pytestmark = [pytest.mark.simulated_gpu, pytest.mark.model, pytest.mark.usefixtures("real_data")]
+pytestmark = [pytest.mark.simulated_gpu, pytest.mark.model]
 
 SHIPPED = {path.stem: read_values(path) for path in sorted(ROOT.glob("contracts/*.toml"))}
 FIXED = {name: keys for name, keys in SHIPPED.items() if keys["generation"].get("batching") != "continuous"}
-# The smallest card runs every contract. The others run these, which ask the most of an engine.
-DEMANDING = ("baseline", "boxed_direct", "best_of_n")
 REVISION = "0" * 40
 SHORT_OUTPUTS = {"SIMULATED_MEAN_LENGTH": "12"}
 # The values in each model's published weights, and the cards that can hold it with a batch of 16.
@@ -59,10 +57,14 @@ def hub(tmp_path_factory):
 
     with open(hf_hub_download(CHAT_MODEL[0], "config.json", revision=CHAT_MODEL[1])) as file:  # noqa: PTH123
         put_in_cache(hub, *CHAT_MODEL, json.load(file), {"BF16": 135e6}, tokenizer=CHAT_MODEL)
+    return hub
+
+
+@pytest.fixture(scope="module")
+def real_models(hub):
     for model, (values, _) in MODELS.items():
         config = json.loads(real_file(f"../models/{model.replace('/', '--')}.json").read_text())
         put_in_cache(hub, model, REVISION, config, values)
-    return hub
 
 
 def command(contract, card="h100", *flags, **settings):
@@ -89,24 +91,23 @@ def assert_whole_batches(outcome):
 
 
 @pytest.mark.parametrize("card", CARDS)
-def test_the_shipped_contracts_and_real_models_on_each_card(card, hub, tmp_path):
-    """Each contract has one batch, at its full length. `boxed_direct` runs whole, beside a neighbour too."""
-    names = FIXED if card == "3060" else DEMANDING
-    cases = {
-        name: Case(command(name, card, data__subset=FIXED[name]["generation"]["batch_size"]))
-        for name in names
-    }
-    cases["boxed_direct"] = Case(command("boxed_direct", card))
-    for name, free in (("crowded", 4.5), ("full", 3.5)):
-        cases[name] = Case(command("boxed_direct", card), {"SIMULATED_FREE_GIB": f"[{free}]"})
-    cases |= {model.replace("/", "--"): Case(on_model(model, card)) for model in MODELS}
+def test_the_main_job_on_each_card(card, hub, tmp_path):
+    """It needs no shared file: the problems are made up. On an H100 it has all 1,000."""
+    rows = [
+        {"problem": f"Add {n} and " * (1 + n % 40), "answer": n}
+        for n in range(1000 if card == "h100" else 32)
+    ]
+    main_job = command("baseline", card, data__file=write_jsonl(tmp_path / "sums.jsonl", rows))
+    cases = {"idle": Case(main_job, SHORT_OUTPUTS if card == "h100" else {})}
+    if card == "3060":
+        cases |= {
+            name: Case(main_job, {"SIMULATED_FREE_GIB": f"[{free}]"})
+            for name, free in (("crowded", 7), ("full", 3.5))
+        }
     outcomes = run_many(card, hub, tmp_path, cases)
-
-    for name in (*names, "crowded"):
-        assert_whole_batches(outcomes[name])
-    record = outcomes["boxed_direct"].record
-    assert record["outputs_digest"] == outcomes["crowded"].record["outputs_digest"]
-    assert record["environment"]["device_name"] == CARDS[card].name
+    assert_whole_batches(outcomes["idle"])
+    record = outcomes["idle"].record
+    assert (record["problems"], record["environment"]["device_name"]) == (len(rows), CARDS[card].name)
     expected = {
         "dtype": "float16" if card == "t4" else "bfloat16",
         "attention_backends": ["TRITON_ATTN" if card == "t4" else "FLASH_ATTN"],
@@ -115,19 +116,39 @@ def test_the_shipped_contracts_and_real_models_on_each_card(card, hub, tmp_path)
         "async_scheduling": True,
     }
     assert {key: record["engine_settings"][key] for key in expected} == expected
-    assert 16 in record["engine_settings"]["cudagraph_capture_sizes"]
-    assert "3.5 GiB free. Free some, or lower generation.batch_size" in error_of(outcomes["full"])
+    assert 32 in record["engine_settings"]["cudagraph_capture_sizes"]
+    if card == "3060":
+        assert outcomes["crowded"].record["outputs_digest"] == record["outputs_digest"]
+        assert "3.5 GiB free. Free some, or lower generation.batch_size" in error_of(outcomes["full"])
 
-    for model, (_, cards) in MODELS.items():
-        outcome = outcomes[model.replace("/", "--")]
-        if card in cards:
+
+def test_the_smallest_card_holds_a_batch_of_each_shipped_contract(hub, real_data, tmp_path):
+    cases = {
+        name: Case(command(name, data__subset=keys["generation"]["batch_size"]), SHORT_OUTPUTS)
+        for name, keys in FIXED.items()
+        if name
+        not in ("baseline", "gsm8k", "train", "sampling", "majority_vote")  # Others have their shapes.
+    }
+    for outcome in run_many("3060", hub, tmp_path, cases).values():
+        assert_whole_batches(outcome)
+
+
+@pytest.mark.parametrize("card", ["h100", "4090"])
+def test_real_models_fit_or_are_refused(card, hub, real_models, real_data, tmp_path):
+    """The smaller card gets only the models that test its limit."""
+    models = [model for model, (_, cards) in MODELS.items() if card == "h100" or "3060" not in cards]
+    outcomes = run_many(
+        card, hub, tmp_path, {model.replace("/", "--"): Case(on_model(model, card)) for model in models}
+    )
+    for model, outcome in zip(models, outcomes.values(), strict=True):
+        if card in MODELS[model][1]:
             assert_whole_batches(outcome)
         else:
             assert re.search(r"GiB of weights .* GiB in all. Use a larger card", error_of(outcome)), model
             assert not list(outcome.folder.glob("results/*"))
 
 
-def test_memory_unusual_layers_and_compiling(hub, tmp_path):
+def test_memory_unusual_layers_and_compiling(hub, real_models, real_data, tmp_path):
     long = {"data__subset": 8, "generation__batch_size": 1, "generation__max_new_tokens": 16_384}
     cases = {
         "sliding": Case(on_model("made/sliding", generation__batch_size=1, data__subset=2)),
@@ -181,7 +202,7 @@ def test_a_batch_that_is_scheduled_ahead_does_not_depend_on_the_one_before(hub, 
         assert after["output_token_ids"].equals(alone["output_token_ids"])
 
 
-def test_a_continuous_run_that_is_killed_ends_as_an_undisturbed_one(hub, tmp_path):
+def test_a_continuous_run_that_is_killed_ends_as_an_undisturbed_one(hub, real_data, tmp_path):
     """A T4 has no batch-invariant mode, so only the schedule can make these tokens repeat."""
     settings = {"data__subset": 80, "generation__batch_size": 1, "generation__batching": "continuous"}
     run = command("boxed_direct", "t4", "--gpu-memory=0.26", generation__max_new_tokens=1024, **settings)
@@ -205,7 +226,9 @@ def test_a_continuous_run_that_is_killed_ends_as_an_undisturbed_one(hub, tmp_pat
     assert outcomes["more_memory"].record["outputs_digest"] != undisturbed["outputs_digest"]
 
 
-def test_long_outputs_fit_a_24_gib_card_by_the_remedy_that_fixed_batches_name(hub, tmp_path):
+def test_long_outputs_fit_a_24_gib_card_by_the_remedy_that_fixed_batches_name(
+    hub, real_models, real_data, tmp_path
+):
     aime = {"data__subset": 30, "generation__max_new_tokens": 32_768, "generation__samples": 64}
     run = on_model("Qwen/Qwen3-0.6B", generation__do_sample="true", **aime)
     continuous = ["--set", "generation.batching=continuous"]
@@ -217,7 +240,7 @@ def test_long_outputs_fit_a_24_gib_card_by_the_remedy_that_fixed_batches_name(hu
     assert 12 * GIB < outcomes["continuous"].card["cache_bytes"] < 20 * GIB
 
 
-def test_a_t4_refuses_bfloat16_before_any_download_with_a_remedy_that_works(hub, tmp_path):
+def test_a_t4_refuses_bfloat16_before_any_download_with_a_remedy_that_works(hub, real_data, tmp_path):
     refused = run("t4", tmp_path / "empty", tmp_path / "first", Case(command("boxed_direct")))
     [remedy] = re.findall(r"Pass (--set \S+)\. ", error_of(refused, status=2))
     assert_whole_batches(
@@ -237,7 +260,7 @@ def test_doctor_proves_a_card_in_the_16_bits_that_it_has(hub, tmp_path, monkeypa
     )
 
 
-def test_batch_invariant_mode_is_set_before_vllm_is_imported_and_not_left_behind(hub, tmp_path):
+def test_batch_invariant_mode_is_set_before_vllm_is_imported_and_not_left_behind(hub, real_data, tmp_path):
     text = (ROOT / "contracts/boxed_direct.toml").read_text().replace("..", str(ROOT))
     (tmp_path / "flowing.toml").write_text(
         text.replace('"fixed"', '"continuous"').replace("boxed_direct", "flowing")

@@ -104,6 +104,7 @@ def started_batches(project):
     return [(path.name.split("-")[2], path.read_text()) for path in sorted(project.folder.glob("batch-*"))]
 
 
+@pytest.mark.slow
 class TestOnTwoNodes:
     def test_every_strategy_gives_the_digest_of_one_process(self, project, remote):
         flags = ["--set=generation.batch_size=1", "--set=generation.stop=['2']"]

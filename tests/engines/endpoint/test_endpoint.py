@@ -182,7 +182,8 @@ def test_the_time_in_which_threads_start_counts(monkeypatch):
         clock[0] += 5
         yield task
 
-    assert list(threads.side_by_side(["a"], work, None, 64)) == [("a", 5)]
+    scheduler = threads.RequestThreads(None, 64, lambda: None)
+    assert list(scheduler.schedule(["a"], work)) == [("a", 5)]
 
 
 @pytest.mark.parametrize("rest", [":PORT/v1", ":99999/v1", ":{port}/v1 x", ":{port}/v1#chat"])

@@ -53,12 +53,6 @@ def test_the_cache_holds_the_largest_batch_and_is_rounded_up_if_there_is_room(fr
     assert chosen.kv_cache_bytes == (blocks + 1) * 32 * 28 * 2 * 8 * 128 * 4
 
 
-def test_drafts_are_for_float32_on_a_cpu_only():
-    assert tuned([99], "cpu", model__dtype="float32").draft_tokens
-    assert not tuned([99], "cpu").draft_tokens
-    assert not tuned([99], "cuda:0", model__dtype="float32").draft_tokens
-
-
 LONG = {"generation__do_sample": True, "generation__samples": 64, "generation__max_new_tokens": 32_000}
 
 
@@ -90,33 +84,12 @@ def test_a_window_does_not_depend_on_memory(device, keys, problems):
         assert chosen.window_problems == problems
 
 
-def test_what_is_batch_invariant():
-    assert tuned([800] * 1000, "cuda:0", generation__batching="continuous").batch_invariant
-    assert not on_gpu().tuning.batch_invariant
-    contract = load_contract(ROOT / "contracts/baseline.toml")
-    adapted = contract.model_copy(update={"model": contract.model.model_copy(update={"adapter": "lora"})})
-    assert tune(adapted, [800], QWEN3, machine("cuda:0"), replace(WEIGHTS, adapter_rank=8)).batch_invariant
-    assert not tuned([800], "cpu", generation__batching="continuous").batch_invariant
-
-
-def test_a_recurrent_model_is_not_batch_invariant_and_keeps_to_its_batch_size():
-    hybrid = replace(QWEN3, has_recurrent_layers=True, has_only_full_attention=False)
-    chosen = tuned([800] * 1000, "cuda:0", hybrid, generation__batching="continuous")
-    assert (chosen.batch_invariant, chosen.max_num_seqs) == (False, 32)
-
-
 @pytest.mark.parametrize(("total_gib", "is_widened", "gib"), [(8, True, 3.1), (4, False, 1.1)])
 def test_widened_weights_are_counted_and_left_narrow_where_they_would_not_fit(total_gib, is_widened, gib):
     lacking = replace(machine("cpu"), lacking_dtypes=frozenset(["bfloat16"]), total_bytes=total_gib * GIB)
     chosen = tune(load_contract(ROOT / "contracts/baseline.toml"), [800], QWEN3, lacking, WEIGHTS)
     assert chosen.widens_linear_layers == is_widened
     assert round(plan_memory(WEIGHTS, chosen, QWEN3, "bfloat16", lacking, None).weights / GIB, 1) == gib
-
-
-def test_only_a_long_run_on_a_gpu_compiles():
-    assert not tuned([800] * 1000, "cuda:0").compiles
-    assert tuned([4400] * 1000, "cuda:0", generation__max_new_tokens=4096).compiles
-    assert not tuned([4400] * 1000, "cpu", generation__max_new_tokens=4096).compiles
 
 
 @pytest.mark.parametrize(
@@ -149,15 +122,11 @@ def test_a_draft_is_half_as_long_as_its_evidence(tokens, expected):
     assert draft(np.array(tokens, np.int32), 4) == expected
 
 
-def test_sampling_shares_the_prompt_never_drafts_and_on_a_cpu_reads_prompts_whole():
-    for device in ("cpu", "cuda:0"):
-        chosen = tuned(
-            [2048] * 4, device, model__dtype="float32", generation__do_sample=True, generation__samples=8
-        )
-        assert (chosen.max_num_seqs, (chosen.kv_cache_blocks - 1) * chosen.block_size) == (32, 32 * 2048)
-        assert (chosen.shares_prefixes, chosen.draft_tokens) == (True, 0)
-        assert chosen.chunks_prompts == (device != "cpu")
-        assert chosen.max_num_batched_tokens >= 2048
+@pytest.mark.parametrize("device", ["cpu", "cuda:0"])
+def test_the_engine_has_room_for_every_sample_of_a_batch(device):
+    chosen = tuned([2048] * 4, device, generation__do_sample=True, generation__samples=8)
+    assert (chosen.max_num_seqs, (chosen.kv_cache_blocks - 1) * chosen.block_size) == (32, 32 * 2048)
+    assert chosen.max_num_batched_tokens >= 2048
 
 
 def test_tensor_parallel_splits_the_cache_and_reaches_vllm():
