@@ -2,12 +2,14 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import polars as pl
 import pytest
+from huggingface_hub import snapshot_download
 
 import evaluator
 from evaluator.engines.interface import Chat
@@ -212,3 +214,21 @@ def test_the_budget_curve_is_what_a_real_smaller_run_gets():
     assert short.summary["truncated"] > 0
     cut = pl.col("output").str.slice(0, pl.col("output_token_ends").list.head(16).list.last())
     assert full.answers.select(cut).collect().equals(short.answers.select("output").collect())
+
+
+def test_a_chat_ends_with_its_turn_whatever_the_end_token(tmp_path):
+    """Fine-tuning often leaves the base model's end token in place."""
+    require_vllm()
+    files = ["config.json", "generation_config.json", "*token*.json", "model.safetensors"]
+    source = snapshot_download(CHAT_MODEL[0], revision=CHAT_MODEL[1], allow_patterns=files)
+    tuned = shutil.copytree(source, tmp_path / "tuned", copy_function=shutil.copyfile)
+    for name in ("config", "generation_config", "tokenizer_config", "special_tokens_map"):
+        change = {"eos_token": "<|endoftext|>"} if "token" in name else {"eos_token_id": 0}
+        file = tuned / f"{name}.json"
+        file.write_text(json.dumps(json.loads(file.read_text()) | change))
+    project = Project(tmp_path, tuned)
+    project.problems([{"id": n, "problem": f"What is {n} + 1?", "answer": n + 1} for n in range(2)])
+    project.write(prompt={"template": "{problem}", "chat_template": True}, generation={"max_new_tokens": 64})
+    rows = project.rows("--set", "generation.engine=vllm")
+    assert rows["finish_reason"].to_list() == ["eos"] * 2
+    assert not any("<|im_" in output for output in rows["output"])

@@ -20,6 +20,7 @@ from evaluator.util.imports import import_quietly
 # Some chat templates print today's date, which would make one contract a new prompt every day.
 _TEMPLATE_DATE = datetime(2025, 1, 1)
 _EXCERPT = 30
+_REPLY = "the-reply-of-the-model"
 INCOMPLETE = "\ufffd"  # what a token decodes to if it has only part of a character
 
 
@@ -58,6 +59,19 @@ class Tokenizer:
     @property
     def end_token_ids(self) -> frozenset[int]:
         return frozenset({self._tokenizer.eos_token_id} - {None})
+
+    @cached_property
+    def end_of_turn_ids(self) -> frozenset[int]:
+        """The added token that the chat template puts right after the model's reply, if it has one."""
+        chat = [{"role": "user", "content": "x"}, {"role": "assistant", "content": _REPLY}]
+        try:
+            text = self._tokenizer.apply_chat_template(
+                chat, tokenize=False, strftime_now=_TEMPLATE_DATE.strftime
+            )
+        except (TemplateError, TypeError):  # It needs variables or a system message.
+            return frozenset()
+        found = self._added_tokens.match(text.partition(_REPLY)[2].lstrip(" "))
+        return frozenset([self._backend.token_to_id(found[0])] if found and found[0].strip() else [])
 
     def as_sent(self, prompt: Prompt) -> str:
         """Returns the text that the model gets, which for a chat is its template filled in."""
