@@ -12,7 +12,7 @@ from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import score
 
 _FIRST_BUDGET = 16
-_COLUMNS = ("row_id", "output", "output_token_ends", "output_tokens", "reference", "correct")
+_COLUMNS = ("row_id", "output", "output_token_ends", "output_tokens", "reference", "problem", "correct")
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,12 @@ def scores_within(run: StoredRun, budgets: Sequence[int]) -> list[Scores]:
 def _verdicts(rows: pl.DataFrame, budget: int, rules: ScoringRules) -> pl.Series:
     is_cut = rows["output_tokens"] > budget
     cut = rows.filter(is_cut).select(
-        pl.col("output").str.slice(0, pl.col("output_token_ends").list.get(budget - 1)), "reference"
+        pl.col("output").str.slice(0, pl.col("output_token_ends").list.get(budget - 1)),
+        "reference",
+        "problem",
     )
-    verdicts = [score(output, reference, rules).correct for output, reference in cut.iter_rows()]
+    verdicts = [
+        score(output, reference, rules, problem, "length").correct
+        for output, reference, problem in cut.iter_rows()
+    ]
     return rows["correct"].clone().scatter(is_cut.arg_true(), pl.Series(verdicts, dtype=pl.Boolean))

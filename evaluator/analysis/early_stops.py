@@ -9,7 +9,15 @@ from evaluator.analysis.stored_run import StoredRun
 from evaluator.scoring.score import score
 from evaluator.scoring.stopping import RULES, stops
 
-_COLUMNS = ("output", "output_token_ids", "output_token_ends", "finish_reason", "reference", "correct")
+_COLUMNS = (
+    "output",
+    "output_token_ids",
+    "output_token_ends",
+    "finish_reason",
+    "reference",
+    "problem",
+    "correct",
+)
 
 
 @dataclass
@@ -35,17 +43,17 @@ def early_stops(run: StoredRun) -> dict[str, StopEffect] | None:
 
 def _count(batch: pl.DataFrame, run: StoredRun, found: dict[Any, StopEffect]) -> None:
     rules = run.rules
-    for output, ids, ends, finish_reason, reference, was_right in zip(*batch, strict=True):
+    for output, ids, ends, finish_reason, reference, problem, was_right in zip(*batch, strict=True):
         thinking = rules.thought
         if run.record.opens_thought is None:  # The record does not say, so the output must.
-            thinking = thinking._replace(is_opened=thinking.closing in output.partition(thinking.opening)[0])
+            thinking = thinking._replace(is_opened=thinking.closes_unopened(output))
         written = ids.to_list()[: -1 if finish_reason == "eos" else None]
         for tokens, characters, rule in stops(found, output, written, ends.to_numpy(), thinking):
             rest = output[characters:]
-            is_last = rule == "box" and not any(
-                mark in rest for mark in ("\\boxed", "\\fbox", *rules.thinking_tags)
+            is_last = rule == "box" and not ("\\boxed" in rest or "\\fbox" in rest or thinking.has_tag(rest))
+            is_right = (
+                was_right if is_last else score(output[:characters], reference, rules, problem, rule).correct
             )
-            is_right = was_right if is_last else score(output[:characters], reference, rules).correct
             counts = found[rule]
             counts.stopped += 1
             counts.tokens_saved += len(ids) - tokens

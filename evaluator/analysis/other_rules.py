@@ -1,15 +1,13 @@
 """How many of a run's verdicts each other scoring rule would change."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import polars as pl
 
 from evaluator.scoring.rules import ScoringRules
-from evaluator.scoring.score import score
-from evaluator.verifier import verify
+from evaluator.scoring.score import SCORED_COLUMNS, judge, score_row
 
 _ROWS_AT_ONCE = 256
 _HAS_TWO_BOXES = pl.col("output").str.count_matches(r"\\(?:boxed|fbox)") > 1
@@ -19,7 +17,9 @@ _SETTINGS: list[tuple[str, Any, pl.Expr]] = [
     ("tolerance", "rounded", _IS_WRONG),
     ("generous", True, _IS_WRONG),
     ("fallback", "stated_answer", ~pl.col("has_box")),
+    ("fallback", "last_number", ~pl.col("has_box")),
     ("box", "first", _HAS_TWO_BOXES),
+    ("box", "last", _HAS_TWO_BOXES),
     ("box", "final_group", _HAS_TWO_BOXES),
 ]
 
@@ -39,22 +39,20 @@ def other_rules(scored: pl.LazyFrame, rules: ScoringRules) -> list[RuleEffect]:
     for key, value, can_change in _SETTINGS:
         if getattr(rules, key) == value or (key == "tolerance" and rules.tolerance != "none"):
             continue
-        column, is_right = _judge(key, rules.changed(**{key: value}))
-        gained = lost = 0
-        rows = scored.filter(can_change).select(column, "reference", "correct")
-        for batch in rows.collect_batches(chunk_size=_ROWS_AT_ONCE):
-            for text, reference, was_right in batch.iter_rows():
-                if is_right(text, reference) != was_right:
-                    gained, lost = gained + (not was_right), lost + was_right
+        other, gained, lost = rules.changed(**{key: value}), 0, 0
+        # Only a rule of extraction needs the whole output.
+        extracts = key in ("fallback", "box")
+        columns = SCORED_COLUMNS if extracts else ("reference", "extracted_answer", "problem")
+        for batch in (
+            scored.filter(can_change).select(*columns, "correct").collect_batches(chunk_size=_ROWS_AT_ONCE)
+        ):
+            for row in batch.iter_rows(named=True):
+                is_right = score_row(row, other).correct if extracts else _is_right(row, other)
+                gained, lost = gained + (is_right > row["correct"]), lost + (is_right < row["correct"])
         if gained or lost:
             found.append(RuleEffect(f"scoring.{key}", value, gained + lost, gained, lost))
     return found
 
 
-def _judge(key: str, rules: ScoringRules) -> tuple[str, Callable[[str, str], bool]]:
-    """Returns the column to read and the verdict on it. Only a rule of extraction needs the whole output."""
-    if key in ("tolerance", "generous"):
-        return "extracted_answer", cache(
-            lambda answer, reference: bool(verify(reference, answer, rules.tolerance, rules.generous))
-        )
-    return "output", lambda output, reference: score(output, reference, rules).correct
+def _is_right(row: Mapping[str, Any], rules: ScoringRules) -> bool:
+    return bool(judge(row["reference"], row["extracted_answer"], row["problem"] or "", rules))

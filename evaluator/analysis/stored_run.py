@@ -8,7 +8,7 @@ from typing import Any, Self
 import polars as pl
 
 from evaluator.analysis.scores import Scores
-from evaluator.analysis.verdicts import CALL, WRITTEN, new_verdicts
+from evaluator.analysis.verdicts import CALL, WRITTEN, new_verdicts, opens_thought
 from evaluator.contract.keys import with_defaults
 from evaluator.data.leakage.held_out import known_manifests, overlaps
 from evaluator.data.problems.problem import Problem
@@ -122,10 +122,10 @@ class StoredRun:
     def rescored_like(self, other: Self) -> Self:
         """Returns it scored again in memory, with this release's scoring and the other run's scoring keys."""
         alike = replace(self, contract=self.contract | {"scoring": other.contract["scoring"]})
+        changes = {
+            "scoring_version": SCORING_VERSION,
+            "opens_thought": opens_thought(self.folder, self.record, alike.rules),
+        }
+        alike = replace(alike, record=self.record.model_copy(update=changes))
         verdicts = pl.DataFrame(new_verdicts(self.folder, alike.rules, self.method)).lazy()
-        rows = self.rows.drop(WRITTEN).join(verdicts, on=CALL, maintain_order="left")
-        return replace(
-            alike,
-            record=self.record.model_copy(update={"scoring_version": SCORING_VERSION}),
-            rows=rows,
-        )
+        return replace(alike, rows=self.rows.drop(WRITTEN).join(verdicts, on=CALL, maintain_order="left"))

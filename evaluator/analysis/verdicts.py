@@ -7,10 +7,12 @@ from typing import Any
 import pyarrow as pa
 
 from evaluator.scoring.calls import READ_COLUMNS, score_calls
+from evaluator.scoring.opened_thoughts import OpenedThoughts
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import Score
 from evaluator.scoring.selection import Method
 from evaluator.store.folder import RunFolder
+from evaluator.store.record import RunRecord
 from evaluator.store.schema import SCHEMA
 
 CALL = ("row_id", "sample", "call_index")
@@ -21,15 +23,24 @@ _ROWS_AT_ONCE = 4096
 Rows = list[dict[str, Any]]
 
 
+def opens_thought(folder: RunFolder, record: RunRecord, rules: ScoringRules) -> bool:
+    """Returns whether a run's prompts opened the thought. If its record does not say, its outputs tell."""
+    if record.opens_thought is not None:
+        return record.opens_thought
+    opened = OpenedThoughts(rules.thought)
+    for rows in folder.read_rows(["output", "finish_reason"]):
+        for row in rows:
+            opened.add(row["output"], row["finish_reason"])
+    return bool(opened)
+
+
 def new_verdicts(
     folder: RunFolder, rules: ScoringRules, method: Method, prepare: Callable[[Rows], None] | None = None
 ) -> pa.Table:
     """Returns the keys and the scoring columns of every row. `prepare` may change a problem's rows first."""
     done: list[pa.Table] = []
     held: Rows = []
-    for rows in folder.read_problems(
-        [*CALL[1:], *READ_COLUMNS, *(("problem", "mean_logprob") if prepare else ())]
-    ):
+    for rows in folder.read_problems([*CALL[1:], *READ_COLUMNS, *(("mean_logprob",) if prepare else ())]):
         if prepare:
             prepare(rows)
         score_calls(rows, rules, method)

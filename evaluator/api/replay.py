@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import Any
 
 from evaluator.contract.document import resolve
+from evaluator.contract.keys import with_defaults
 from evaluator.contract.paths import anchored
 from evaluator.contract.sweeps import Cell
 from evaluator.data.problems.examples import Examples, draw_examples
@@ -91,7 +92,8 @@ def _plan(folder: RunFolder, record: RunRecord, overrides: Mapping[str, object])
         Problem(rows[0]["row_id"], rows[0]["problem"], rows[0]["reference"])
         for rows in folder.read_problems(["problem", "reference"])
     ]
-    stored = Cell(anchored(folder.read_contract(), folder.path, record.paths))
+    values = folder.read_contract()
+    stored = Cell(anchored(values | {"scoring": with_defaults(values)["scoring"]}, folder.path, record.paths))
     contract = resolve(stored, folder.contract_file, overrides, pins_scorer=False)
     examples = Examples(**record.examples)
     if any(key.startswith(("prompt.shot", "generation.seed")) for key in overrides):
@@ -106,6 +108,7 @@ def _differing_rows(folder: RunFolder, job: Job, count: int, progress: Progress)
         "role",
         "prompt_sha256",
         "output",
+        "finish_reason",
         "output_token_ids",
         "output_token_ends",
     ]
@@ -141,9 +144,10 @@ def _listed(token_ids: Integers | None) -> list[int]:
     return [] if token_ids is None else token_ids.tolist()
 
 
-def _is_correct(job: Job, position: int, output: str) -> bool:
+def _is_correct(job: Job, position: int, output: str, finish_reason: str | None) -> bool:
     """Scores an output under today's rules, so that a newer verifier is not taken for a changed output."""
-    return score(output, job.plan.problems[position].reference, job.rules()).correct
+    problem = job.plan.problems[position]
+    return score(output, problem.reference, job.rules(), problem.text, finish_reason).correct
 
 
 def _describe(job: Job, position: int, row: Mapping[str, Any], completion: Completion) -> dict[str, Any]:
@@ -156,7 +160,7 @@ def _describe(job: Job, position: int, row: Mapping[str, Any], completion: Compl
         "first_differing_token": index,
         "was": row["output"][start : start + _EXCERPT],
         "is": completion.text[start : start + _EXCERPT],
-        "was_correct": is_scored and _is_correct(job, position, row["output"]),
-        "is_correct": is_scored and _is_correct(job, position, completion.text),
+        "was_correct": is_scored and _is_correct(job, position, row["output"], row["finish_reason"]),
+        "is_correct": is_scored and _is_correct(job, position, completion.text, completion.finish_reason),
         "same_prompt": row["prompt_sha256"] == completion.prompt_sha256,
     }

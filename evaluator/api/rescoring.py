@@ -12,9 +12,10 @@ from evaluator.analysis.json_form import inline
 from evaluator.analysis.rescore_changes import Change, rescore_changes
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
-from evaluator.analysis.verdicts import new_verdicts
+from evaluator.analysis.verdicts import new_verdicts, opens_thought
 from evaluator.contract.document import scoring_contract_from, to_toml
 from evaluator.contract.hashes import generation_hash, scoring_hash
+from evaluator.contract.keys import with_defaults
 from evaluator.contract.paths import absolute_paths, anchored
 from evaluator.contract.schema import MEAN_LOGPROB, Contract, Strategy
 from evaluator.errors import InputError
@@ -39,19 +40,23 @@ def rescore(
 ) -> Rescored:
     require_writable(out)
     record = source.read_record()
-    contract = scoring_contract_from(anchored(source.read_contract(), source.path, record.paths), overrides)
+    stored = source.read_contract()
+    stored["scoring"] = with_defaults(stored)["scoring"]
+    scoring = Scoring.model_validate(stored["scoring"])
+    contract = scoring_contract_from(anchored(stored, source.path, record.paths), overrides)
     rules = ScoringRules.from_table(contract.scoring.model_dump(), record.opens_thought, record.prefill)
     strategy = contract.strategy
     facts: dict[str, Any] = {"paths": absolute_paths(contract.model_dump())}
     selects_anew = strategy.kind != record.strategy or "strategy.scorer" in overrides
     scorer = None
+    if record.opens_thought is None and opens_thought(source, record, rules):
+        facts["opens_thought"], rules = True, rules.changed(opens_thought=True)
     if selects_anew:
         _require_choice(source, strategy)
         scorer = load_scorer(strategy, is_trusted=trust_scorer)
         facts["strategy"] = strategy.kind
         if isinstance(contract, Contract):
             # The outputs were made under the source's thinking tags, whatever they are scored under now.
-            scoring = Scoring.model_validate(source.read_contract().get("scoring", {}))
             made = contract.model_copy(update={"scoring": scoring})
             facts["generation_hash"] = generation_hash(made, record.examples.get("text", ""))
     new = record.rescored(

@@ -9,6 +9,7 @@ from typing import Any
 from evaluator.contract.model_pin import FOLDER_PIN
 from evaluator.contract.schema import Contract
 from evaluator.scoring.rules import Scoring
+from evaluator.scoring.thinking import THINK
 from evaluator.util.hashing import value_sha256
 
 
@@ -31,7 +32,7 @@ def generation_hash(contract: Contract, examples: str = "") -> str:
     )
     generation, tags = contract.generation, contract.scoring.thinking_tags
     uses_tags = generation.thinking_budget or "box" in generation.stop_after or contract.strategy.rounds
-    if (uses_tags or contract.is_served) and tags != Scoring().thinking_tags:
+    if (uses_tags or contract.is_served) and tags not in ("all", [THINK.opening, THINK.closing]):
         tables["generation"]["thinking_tags"] = tags
     if examples:
         tables["prompt"]["examples"] = examples

@@ -24,11 +24,13 @@ def _annotations(table: type[Section], prefix: str = "") -> dict[str, Any]:
 
 
 KEYS = _annotations(Contract)
+_SCORING_OF_FORMAT_1 = {"box": "last", "thinking_tags": ["<think>", "</think>"]}  # when it had no such keys
 _OF_FILES = ("extends", "sweep")  # These are gone by the time that the schema sees a contract.
 
 
 def with_defaults(contract: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns a stored contract with the keys that later releases added, at their defaults."""
+    """Returns a stored contract with the keys that later releases added, at the values that it ran under."""
+    contract = {**contract, "scoring": {**_SCORING_OF_FORMAT_1, **contract["scoring"]}}
     filled = dict(contract)
     for name, field in Contract.model_fields.items():
         if name in contract and isinstance(table := field.annotation, type) and issubclass(table, Section):

@@ -1,4 +1,4 @@
-"""The keys of a contract. Hashes leave out keys at their default, so a default may never change."""
+"""The keys of a contract. Hashes leave out keys at their default, so only a scoring default may ever change."""
 
 import re
 from collections.abc import Mapping

@@ -71,7 +71,7 @@ class Conditions(NamedTuple):
     environment: dict[str, Any]
     tuning: dict[str, Any]
     end_token_ids: list[int]
-    opens_thought: bool
+    opens_thought: bool | None  # None if the prompt cannot be seen as the model gets it
 
 
 class Scheduler(Protocol[Channel]):
@@ -136,6 +136,4 @@ def as_prompt(text: str, contract: Contract) -> Prompt:
 
 def thinking_after(sent: str, contract: Contract) -> Thinking:
     """Returns how a contract's outputs begin, given a prompt as the model gets it."""
-    opening, closing = contract.scoring.thinking_tags
-    thinking = Thinking(opening, closing, False, contract.prompt.prefill or "")
-    return thinking._replace(is_opened=thinking.opened_by(sent.removesuffix(thinking.prefill)))
+    return Thinking(contract.scoring.tag_pairs, False, contract.prompt.prefill or "").after(sent)

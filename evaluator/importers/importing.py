@@ -15,11 +15,14 @@ from evaluator.data.leakage.held_out import known_manifests, overlaps
 from evaluator.data.problems.problem import data_hash, select
 from evaluator.errors import InputError
 from evaluator.importers.output_file import OutputFile
+from evaluator.importers.output_row import Output
 from evaluator.runner.provenance import provenance
 from evaluator.runner.rows import problem_columns
 from evaluator.scoring.calls import thinking_tokens
+from evaluator.scoring.opened_thoughts import OpenedThoughts
 from evaluator.scoring.rules import ScoringRules
-from evaluator.scoring.score import score
+from evaluator.scoring.score import score_row
+from evaluator.scoring.thinking import Thinking
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
 from evaluator.store.index import RunIndex
@@ -62,7 +65,19 @@ def import_outputs(
     )
     rules = ScoringRules.from_table(contract.scoring.model_dump(), prefill=prefill)
     file = OutputFile(path, named, problem_file, layout)
-    survey = file.survey()
+    opened, by_prompt = OpenedThoughts(rules.thought), Counter[bool]()
+
+    def look_for_thought(output: Output) -> None:
+        opened.add(_whole(output, rules.thought), output.finish_reason)
+        by_prompt[rules.thought.after(output.prompt).is_opened] += 1
+
+    survey = file.survey(look_for_thought)
+    if not by_prompt[False] or (opened and not by_prompt[True]):
+        log.info(
+            "The %s that each output begins inside a thought.",
+            "outputs show" if by_prompt[False] else "prompts show",
+        )
+        rules = rules.changed(opens_thought=True)
     problems = survey.problems
     sealed = overlaps(problems.values(), known_manifests([file.path.parent]))
     record = RunRecord.begin(
@@ -73,6 +88,7 @@ def import_outputs(
         origin="imported",
         **labels,
         prefill=prefill,
+        opens_thought=rules.opens_thought or None,
         checkpoint_step=survey.step,
         dropped_rows=[row.describe() for row in survey.dropped],
         split=(problem_file or path).name,
@@ -83,30 +99,26 @@ def import_outputs(
     )
     with RunWriter.create(out, list(problems), to_toml(contract, out / record.run_id), record) as writer:
         rows: list[dict[str, Any]] = []
-        characters, shapes = 0, Counter[tuple[str, bool]]()
+        characters = 0
         for (row_id, output), sample in zip(file.outputs(), survey.samples, strict=True):
             if len(rows) >= _ROWS_A_PART or characters >= _CHARACTERS_A_PART:
                 writer.add_scattered(rows)
                 rows, characters = [], 0
-            text = rules.thought.joined(
-                output.thought, output.text, is_cut_off=output.finish_reason == "length"
-            )
+            text = _whole(output, rules.thought)
+            if not rules.opens_thought and (own := rules.thought.after(output.prompt)).is_opened:
+                text = (
+                    own.pairs[0].opening + text
+                )  # Only some rows' prompts open it, so the row must show that.
             characters += len(text)
-            row = problem_columns(problems[row_id]) | vars(score(text, problems[row_id].reference, rules))
-            row |= output._asdict() | {"output": text, "call_index": 0, "role": "answer", "sample": sample}
+            row = problem_columns(problems[row_id]) | output._asdict()
+            row |= {"output": text, "call_index": 0, "role": "answer", "sample": sample}
+            row |= vars(score_row(row, rules))
             row |= {
                 "selected": sample == survey.first_samples[row_id],
                 "thinking_tokens": thinking_tokens(row, rules),
             }
             row["problem_sha256"] = survey.prompt_hashes.get(row_id, row["problem_sha256"])
             rows.append(row)
-            shapes[row["thinking_status"], rules.thought.opening in text] += 1
-        if shapes["closed", False] and shapes["none", False] and not prefill:
-            log.warning(
-                "%d outputs close a thought that they did not open, and %d have no tag. If the prompt opened the "
-                "thought, those never ended: pass --set 'prompt.prefill=%s'.",
-                *(shapes["closed", False], shapes["none", False], rules.thought.opening),
-            )
         writer.add(rows)
         for overlap in sealed:
             log.warning(
@@ -117,3 +129,7 @@ def import_outputs(
         writer.finish()
     RunIndex(out).warn_duplicate_run_name(record)
     return writer.folder
+
+
+def _whole(output: Output, thinking: Thinking) -> str:
+    return thinking.joined(output.thought, output.text, output.finish_reason)

@@ -3,7 +3,7 @@
 import logging
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -65,7 +65,7 @@ class OutputFile:
         self._index = problems and ProblemIndex(problems, self._layout)
         self._fields = FieldResolver(USUAL, {part: [name] for part, name in named.items()}, _FLAGS)
 
-    def survey(self) -> Survey:
+    def survey(self, on_output: Callable[[Output], None]) -> Survey:
         """Reads every row, so that a bad one is refused before anything is written, and numbers the samples."""
         found, steps = Survey(), set()
         places: dict[tuple[str, int], str] = {}
@@ -84,7 +84,8 @@ class OutputFile:
             steps.add(step)
             if isinstance(model := row.fields.get("model"), str) and model:
                 models.add(model)
-            for index in range(len(outputs)):
+            for index, output in enumerate(outputs):
+                on_output(output)
                 number = sample if sample is not None and len(outputs) == 1 else index
                 if is_repeatable:
                     repeats[row_id].append((sample or 0, len(found.samples)))

@@ -14,6 +14,7 @@ from evaluator.data.problems.references import damage_to_reference, reference_of
 from evaluator.data.resolver import FieldResolver
 from evaluator.errors import InputError, shorten
 from evaluator.importers.layouts import FINISH_REASONS, layout_of
+from evaluator.scoring.run_on import without_echo
 from evaluator.util.chats import content_text, is_parts, last_reply, thought_of
 from evaluator.util.lost_backslashes import swallowed_command
 
@@ -31,6 +32,7 @@ class Output(NamedTuple):
     finish_reason: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    prompt: str = ""  # as the model got it, where the file has that
 
 
 class OutputRow:
@@ -106,6 +108,18 @@ class OutputRow:
         return reference
 
     def outputs(self) -> list[Output]:
+        """A prompt that is saved before an output is taken off it."""
+        texts = (self.row.fields.get("prompt"), self._as_text("prompt"), self._as_text("problem"))
+        prompt = next((text for text in texts if isinstance(text, str) and text.strip()), "")
+        return [
+            each._replace(text=without_echo(each.text, prompt), prompt=prompt) for each in self._outputs()
+        ]
+
+    def _as_text(self, part: str) -> Any:
+        with suppress(InputError):
+            return self.value(part)
+
+    def _outputs(self) -> list[Output]:
         row = self.row
         if error := self.value("error") or self._error_without_output():
             raise row.fault("failed", f"the request failed ({shorten(str(error), 120)}). Send it again.")
@@ -229,13 +243,6 @@ class OutputRow:
             self._fields.warn(
                 "escape", str(self.row.error(f"the backslash of {command} was read as an escape."))
             )
-        if (
-            isinstance(prompt := self.row.fields.get("prompt"), str)
-            and prompt
-            and str(text).startswith(prompt)
-        ):
-            finding = "the output begins with its prompt, which is scored too. Save only the new text."
-            self._fields.warn("echo", str(self.row.error(finding)))
         return fields.storable(str(text))
 
     def _for_each(self, part: str, count: int, *, is_shared: bool = False) -> list[Any]:

@@ -14,7 +14,11 @@ from evaluator.verifier.lenient.generous import GENEROUS_METHODS
 
 Call = Mapping[str, Any]
 
-_BOXES = {"last": "the last box", "first": "the first box", "final_group": "the closing boxes"}
+_BOXES = {"last": "the last box", "first": "the first box", "final_group": "its final box"}
+_BY_THE_PROBLEM = {
+    "restates_problem": "That only copies what the problem asks to work out.",
+    "option_value": "They are the letter and the value of one option.",
+}
 _SOURCES = {
     "last_number": "the last number, as there is no box",
     "stated_answer": "what it stated, as there is no box",
@@ -43,6 +47,8 @@ def verdict_sentence(call: Call, rules: ScoringRules) -> str:
         return f"Gave no answer{' before the token limit' if call['finish_reason'] == 'length' else ''}; {reference}."
     source = _SOURCES.get(call["extraction_method"], _BOXES[rules.box])
     said = f"Answered {shorten(call['extracted_answer'])}, from {source}; {reference}."
+    if call["verify_method"] in _BY_THE_PROBLEM:
+        return f"{said} {_BY_THE_PROBLEM[call['verify_method']]}"
     if call["verify_detail"]:
         return f"{said} They could not be compared ({call['verify_detail']})."
     if call["verify_method"] in (*LENIENT_METHODS, *GENEROUS_METHODS) and call["correct"]:

@@ -14,6 +14,7 @@ from evaluator.contract.sweeps import Place
 from evaluator.engines.interface import Engine
 from evaluator.errors import EngineError, EvaluatorError, InputError, listed
 from evaluator.runner.checkpoints import checkpoint_plans
+from evaluator.runner.finishing import finish
 from evaluator.runner.generation import Progress, generate
 from evaluator.runner.job import Job, in_running_order, prepare_jobs
 from evaluator.runner.plan import Plan, make_plans
@@ -122,7 +123,7 @@ def execute(
                     log_opening(out, writer.record)
                     if not writer.folder.is_complete:
                         _fill(job, writer, progress, scorers[position])
-                    writer.finish()
+                    finish(job, writer)
             except EvaluatorError as error:
                 if job.plan.place is None:
                     raise

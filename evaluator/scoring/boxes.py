@@ -34,7 +34,11 @@ _BARE = re.compile(
 _STYLE = r"q?quad|text(?:bf|rm|it)?|math(?:bf|rm|it)|displaystyle|boxed"
 _SPACING = rf"(?:[\s{{}}$~]|\\[,;:! ]|\\(?:{_STYLE})(?![a-zA-Z]))*+"
 # Nothing, or the placeholder that a prompt showed.
-_EMPTY = re.compile(rf"{_SPACING}(?:(?i:<?answer>?)|\\phantom\{{[^{{}}]{{0,50}}\}})?{_SPACING}")
+_PLACEHOLDER = (
+    r"(?i:[<\[]?(?:(?:your|the|final|insert|put)(?:\\?[ _])?){0,3}answer(?:(?:\\?[ _])?(?:goes )?here)?[>\]]?)"
+    r"|\.{2,}|…|\\[lc]?dots|\?++|(?:\\?_)++|\\phantom\{[^{}]{0,50}\}"
+)
+_EMPTY = re.compile(rf"{_SPACING}(?:{_PLACEHOLDER})?{_SPACING}")
 
 
 class Box(NamedTuple):

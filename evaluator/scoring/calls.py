@@ -6,13 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from evaluator.scoring.rules import ScoringRules
-from evaluator.scoring.score import score
+from evaluator.scoring.score import SCORED_COLUMNS, score_row
 from evaluator.scoring.selection import Candidate, Method
 
 READ_COLUMNS = (
     "role",
-    "output",
-    "reference",
+    *SCORED_COLUMNS,
     "selection_score",
     "kept",
     "output_tokens",
@@ -25,7 +24,7 @@ def score_calls(rows: Sequence[dict[str, Any]], rules: ScoringRules, method: Met
     """Fills in the scoring columns of one problem's rows, and marks the row that the method selects."""
     for row in rows:
         if row["role"] != "critique":
-            row.update(vars(score(row["output"], row["reference"], rules)))
+            row.update(vars(score_row(row, rules)))
             row["thinking_tokens"] = thinking_tokens(row, rules)
     candidates = [Candidate(row.get("extracted_answer"), row["selection_score"], row["kept"]) for row in rows]
     selected = method.select(candidates)

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from evaluator import verifier
 from evaluator.scoring.boxes import find_boxes
+from evaluator.scoring.stated_answer import announced_answer
 from evaluator.verifier import Answer, Verdict
 from evaluator.verifier.lenient.tolerance import require_tolerance
 
 Reference = Answer | Sequence[Answer]
 
 _WORD = re.compile(r"(?<![\\a-zA-Z])(?!and\b|or\b)[a-zA-Z]{2,} ")
+_ANNOUNCES = re.compile("answer|答案", re.IGNORECASE)
 _END_MARK = re.compile(r"####|\nA:")  # GSM8K's
 
 
@@ -23,7 +26,15 @@ def marked_answer(text: str, *, is_solution: bool = False) -> str | None:
     # Several boxes and no words are one answer, such as two roots.
     if boxes and (is_solution or len(boxes) == 1 or _WORD.search(text)):
         return boxes[-1].content(text)
-    return None
+    stated = announced_answer(text) if is_solution else None
+    return stated.answer if stated else None
+
+
+@lru_cache(maxsize=4096)
+def stated_reference(reference: str) -> str:
+    """Returns the answer that a reference announces, as in "... so the answer is 12", or else all of it."""
+    stated = announced_answer(reference) if _ANNOUNCES.search(reference) else None
+    return stated.answer if stated else reference
 
 
 def answer_of(reference: Reference, *, is_solution: bool = False) -> Answer:
@@ -37,7 +48,7 @@ def answer_of(reference: Reference, *, is_solution: bool = False) -> Answer:
         return answer_of(value[0], is_solution=is_solution)
     if isinstance(value, str):
         marked = marked_answer(value.strip(), is_solution=is_solution)
-        return value if marked is None else marked
+        return stated_reference(value) if marked is None else marked
     return value  # type: ignore[return-value]
 
 

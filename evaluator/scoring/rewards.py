@@ -1,22 +1,24 @@
 """Reward functions for reinforcement learning, in TRL's calling convention."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from evaluator.errors import nearest, shorten
+from evaluator.scoring.opened_thoughts import OpenedThoughts
 from evaluator.scoring.references import Reference, answer_of
 from evaluator.scoring.rules import KEYWORDS, ScoringRules
+from evaluator.scoring.run_on import without_echo
 from evaluator.scoring.score import score
-from evaluator.scoring.thinking import Thinking
-from evaluator.util.chats import content_text, last_reply, thought_of
+from evaluator.util.chats import content_text, is_parts, last_reply, thought_of
 from evaluator.util.hashing import text_sha256
 from evaluator.verifier import Answer
 from evaluator.verifier.verdict import reference_fault
 
 TextOrChat = str | Sequence[Mapping[str, Any]]
 
+_BESIDE = (("prompts", "prompt"), ("problem", "question"), ("prefill",))
 _COLUMNS = ("answer", "ground_truth", "solution")
 
 log = logging.getLogger(__name__)
@@ -58,15 +60,23 @@ class _Reward:
             raise ValueError(
                 f"{len(completions)} completions but {len(references)} answers. Give one for each."
             )
-        prompts, prefills = columns.get("prompts") or (), columns.get("prefill")
+        prompts, problems, prefills = (_column(columns, names, len(completions)) for names in _BESIDE)
+        all_rules = [
+            self._rules_after(prompt or "", self.rules.prefill or prefill or "")
+            for prompt, prefill in zip(prompts, prefills, strict=True)
+        ]
+        texts = list(map(_text_of, completions, prompts, all_rules))
+        opened = OpenedThoughts(self.rules.thought)
+        for text, rules in zip(texts, all_rules, strict=True):
+            opened.add(rules.prefill + text)
         rewards = []
-        for index, (completion, reference) in enumerate(zip(completions, references, strict=True)):
-            rules = self._rules_after(
-                prompts[index] if len(prompts) == len(completions) else "",
-                self.rules.prefill or ("" if prefills is None else prefills[index] or ""),
+        for text, rules, reference, prompt, problem in zip(
+            texts, all_rules, references, prompts, problems, strict=True
+        ):
+            rules = rules.changed(opens_thought=True) if opened else rules
+            scored = score(
+                text, _answer(reference, is_solution=name == "solution"), rules, _asked(problem or prompt)
             )
-            text = _text_of(completion, rules.thought)
-            scored = score(text, _answer(reference, is_solution=name == "solution"), rules)
             shape = self.format * scored.strict_format_valid + self.thought * rules.thought.is_one_thought(
                 text
             )
@@ -74,15 +84,13 @@ class _Reward:
         return rewards
 
     def _rules_after(self, prompt: TextOrChat, prefill: str) -> ScoringRules:
-        """Returns the rules for a completion of this prompt.
-
-        A prompt may open the thought, and a chat may end in the start of the model's reply.
-        """
+        """A prompt may open the thought, and a chat may end in the start of the model's reply."""
         if isinstance(prompt, str):
-            is_opened = self.rules.thought.opened_by(prompt.removesuffix(prefill))
-            is_opened = is_opened and self.rules.thought.opening not in prefill
-            return self.rules.changed(opens_thought=is_opened, prefill=prefill)
-        if not prefill and prompt and prompt[-1].get("role") == "assistant":
+            thinking = self.rules.thought._replace(prefill=prefill).after(prompt)
+            return self.rules.changed(
+                opens_thought=thinking.is_opened and not thinking.opens(prefill), prefill=prefill
+            )
+        if not prefill and prompt[-1].get("role") == "assistant":
             prefill = content_text(prompt[-1].get("content")) or ""
         return self.rules.changed(prefill=prefill)
 
@@ -124,9 +132,29 @@ def compute_score(
     for key in keywords.keys() - taken:  # verl passes keywords of its own, so only a near miss is refused.
         if guess := nearest(key, taken):
             raise TypeError(f"compute_score has no keyword {key}. Did you mean {guess}?")
+    known = {key: [value] for key, value in extra_info.items()} if isinstance(extra_info, Mapping) else {}
+    beside = {name: known[name] for names in _BESIDE for name in names if name in known}
     return make_reward(**{key: keywords[key] for key in taken & keywords.keys()})(
-        [solution_str], [ground_truth]
+        [solution_str], [ground_truth], **beside
     )[0]
+
+
+def _column(columns: Mapping[str, Any], names: Sequence[str], length: int) -> Sequence[Any]:
+    """Returns the first of these columns that has a value for each completion, or else Nones."""
+    for column in map(columns.get, names):
+        if isinstance(column, Collection) and not isinstance(column, str) and len(column) == length:
+            return [each if isinstance(each, str) or is_parts(each) else None for each in column]
+    return [None] * length
+
+
+def _asked(prompt: TextOrChat | None) -> str:
+    """Returns a prompt's text, which of a chat is the user's last message."""
+    if prompt is None or isinstance(prompt, str):
+        return prompt or ""
+    return next(
+        (str(content_text(each.get("content"))) for each in reversed(prompt) if each.get("role") == "user"),
+        "",
+    )
 
 
 def _answer(reference: Reference, *, is_solution: bool) -> Answer:
@@ -142,12 +170,12 @@ def _answer(reference: Reference, *, is_solution: bool) -> Answer:
     return answer
 
 
-def _text_of(completion: TextOrChat, thinking: Thinking) -> str:
+def _text_of(completion: TextOrChat, prompt: TextOrChat | None, rules: ScoringRules) -> str:
     """Returns a completion's text.
 
     Of a chat, only the model's last message counts: a tool's reply is not its answer.
     """
     if isinstance(completion, str):
-        return completion
+        return without_echo(completion, prompt if isinstance(prompt, str) else "")
     reply = last_reply([completion] if isinstance(completion, Mapping) else completion)
-    return thinking.joined(thought_of(reply), str(content_text(reply.get("content")) or ""), is_cut_off=True)
+    return rules.thought.joined(thought_of(reply), str(content_text(reply.get("content")) or ""), "length")

@@ -4,29 +4,42 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ValidationError
+from pydantic import BeforeValidator, ValidationError
 
 from evaluator.errors import nearest
-from evaluator.scoring.thinking import Thinking
+from evaluator.scoring.thinking import KNOWN_TAGS, THINK, Tags, Thinking
 from evaluator.util.section import Section
 from evaluator.verifier.lenient.tolerance import Tolerance, require_tolerance
 
 
-def _require_tags(tags: Sequence[str]) -> Sequence[str]:
-    if len(tags) != 2 or not all(map(str.strip, tags)) or tags[1] in tags[0]:
+def _require_tags(tags: object) -> object:
+    is_pair = (
+        isinstance(tags, list | tuple)
+        and len(tags) == 2
+        and all(isinstance(t, str) and t.strip() for t in tags)
+    )
+    if tags != "all" and not (is_pair and isinstance(tags, Sequence) and tags[1] not in tags[0]):
         raise ValueError(
-            "thinking_tags are an opening tag and another, closing one, as in ['<think>', '</think>']"
+            "give \"all\", or an opening tag and another, closing one, as in ['<think>', '</think>']"
         )
     return tags
 
 
 class Scoring(Section):
-    fallback: Literal["last_number", "stated_answer", "none"] = "last_number"
-    box: Literal["last", "first", "final_group"] = "last"
+    fallback: Literal["last_number", "stated_answer", "none"] = "stated_answer"
+    box: Literal["last", "first", "final_group"] = "final_group"
     tolerance: Annotated[Tolerance, BeforeValidator(require_tolerance)] = "none"
     generous: bool = False
     thinking: Literal["exclude", "include"] = "exclude"
-    thinking_tags: Annotated[list[str], AfterValidator(_require_tags)] = ["<think>", "</think>"]
+    thinking_tags: Annotated[Literal["all"] | list[str], BeforeValidator(_require_tags)] = "all"
+
+    @property
+    def tag_pairs(self) -> tuple[Tags, ...]:
+        if self.thinking_tags == "all":
+            return KNOWN_TAGS
+        opening, closing = self.thinking_tags
+        known = (tags for tags in KNOWN_TAGS if (tags.opening, tags.closing) == (opening, closing))
+        return (next(known, THINK._replace(opening=opening, closing=closing)),)
 
 
 class ScoringRules(Scoring):
@@ -37,11 +50,11 @@ class ScoringRules(Scoring):
 
     @cached_property
     def thought(self) -> Thinking:
-        opening, closing = self.thinking_tags
-        return Thinking(opening, closing, self.opens_thought, self.prefill)
+        return Thinking(self.tag_pairs, self.opens_thought, self.prefill)
 
     def scored_text(self, output: str) -> str:
-        return self.thought.split(output)[2] if self.thinking == "exclude" else self.prefill + output
+        _, thought, reply = self.thought.split(output)
+        return reply if self.thinking == "exclude" else thought + reply
 
     def changed(self, **keys: Any) -> Self:
         return self.model_validate(self.model_dump() | keys)

@@ -1,14 +1,20 @@
 """Scoring one output."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from evaluator.scoring.categories import ErrorCategory, ExtractionMethod, FormatStatus, ThinkingStatus
 from evaluator.scoring.extraction import extract
 from evaluator.scoring.format import format_status, has_text_after
-from evaluator.scoring.references import Reference, answer_of
+from evaluator.scoring.options import is_same_option
+from evaluator.scoring.references import Reference, answer_of, stated_reference
+from evaluator.scoring.restating import restates_problem
 from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.sentence_value import plain_numbers
+from evaluator.scoring.stated_answer import COMMA_PAIR
 from evaluator.verifier import Answer, Verdict, verify
+from evaluator.verifier.verdict import as_text
 
 
 @dataclass(frozen=True)
@@ -29,16 +35,40 @@ class Score:
     thinking_status: ThinkingStatus = "none"
 
 
-def score_output(output: str, reference: Reference, *, fallback: bool | str = True, **scoring: Any) -> Score:
+def score_output(
+    output: str,
+    reference: Reference,
+    *,
+    fallback: bool | str = True,
+    problem: str | None = None,
+    finish_reason: str | None = None,
+    **scoring: Any,
+) -> Score:
     """Extracts the answer, judges the format and verifies. It takes the keys of [scoring], and `prefill`."""
-    return score(output, answer_of(reference), ScoringRules.from_arguments(fallback=fallback, **scoring))
+    rules = ScoringRules.from_arguments(fallback=fallback, **scoring)
+    return score(output, answer_of(reference), rules, problem, finish_reason)
 
 
-def score(output: str, reference: Answer, rules: ScoringRules) -> Score:
-    thinking_status, output = rules.thought.split(output)[0], rules.scored_text(output)
-    answer, method, _, answer_box, last_box = extract(output, rules)
+# The columns that `score_row` reads.
+SCORED_COLUMNS = ("output", "reference", "problem", "finish_reason")
+
+
+def score_row(row: Mapping[str, Any], rules: ScoringRules) -> Score:
+    return score(row["output"], row["reference"], rules, row["problem"], row["finish_reason"])
+
+
+def score(
+    output: str,
+    reference: Answer,
+    rules: ScoringRules,
+    problem: str | None = None,
+    finish_reason: str | None = None,
+) -> Score:
+    thinking_status, thought, reply = rules.thought.split(output)
+    output = reply if rules.thinking == "exclude" else thought + reply
+    answer, method, _, answer_box, last_box = extract(output, rules, problem or "", is_cut_off(finish_reason))
     status = format_status(output, last_box)
-    verdict = None if answer is None else verify(reference, answer, rules.tolerance, rules.generous)
+    verdict = None if answer is None else judge(reference, answer, problem or "", rules)
     return Score(
         extracted_answer=answer,
         extraction_method=method,
@@ -53,6 +83,23 @@ def score(output: str, reference: Answer, rules: ScoringRules) -> Score:
         error_category=_category(verdict, status),
         thinking_status=thinking_status,
     )
+
+
+def is_cut_off(finish_reason: str | None) -> bool | None:
+    return None if finish_reason is None else finish_reason in ("length", "loop")
+
+
+def judge(reference: Answer, answer: str, problem: str, rules: ScoringRules) -> Verdict:
+    """Verifies an answer in the light of its problem, which may list options or hold the expression to work out."""
+    reference = stated_reference(reference) if isinstance(reference, str) else as_text(reference)
+    verdict = verify(reference, answer, rules.tolerance, rules.generous)
+    if not verdict and COMMA_PAIR.fullmatch(answer):
+        verdict = verify(reference, plain_numbers(answer), rules.tolerance, rules.generous) or verdict
+    if verdict and restates_problem(reference, answer, problem, rules):
+        return Verdict("different", "restates_problem")
+    if not verdict and is_same_option(reference, answer, problem, rules):
+        return Verdict("equivalent", "option_value")
+    return verdict
 
 
 def _category(verdict: Verdict | None, status: FormatStatus) -> ErrorCategory:

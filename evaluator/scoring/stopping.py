@@ -51,8 +51,8 @@ def first_box_end(output: str, thinking: Thinking) -> int | None:
     """Returns the end of the first usable box outside a thought. Without braces, a box has no sure end."""
     text, start, in_thought = thinking.prefill + output, 0, thinking.is_opened
     while True:
-        tag = thinking.closing if in_thought else thinking.opening
-        found = text.find(tag, start)
+        tags = (pair.closing if in_thought else pair.opening for pair in thinking.pairs)
+        found, tag = min(((at, tag) for tag in tags if (at := text.find(tag, start)) >= 0), default=(-1, ""))
         if not in_thought:
             reply = text[start : None if found < 0 else found]
             for box in find_boxes(reply):

@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections import defaultdict
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import UTC, datetime
@@ -130,10 +130,13 @@ class RunWriter:
         first = min(map(self._positions.__getitem__, table["row_id"].to_pylist()))
         parts.write_part(self.folder.parts, table, first, generate_seconds)
 
-    def finish(self) -> None:
-        """Merges the parts. The run is complete from the moment `answers.parquet` appears."""
+    def finish(self, revise: Callable[[pa.Table], pa.Table] = lambda rows: rows) -> None:
+        """Merges the parts, whose whole problems pass through `revise`.
+
+        The run is complete from the moment `answers.parquet` appears.
+        """
         if not self.folder.is_complete:
-            self._merge()
+            self._merge(revise)
         elif self.record.outputs_digest is None:  # An unfinished copy's record was merged over this run's.
             batches = self.folder.read_batches(["output"])
             digest = texts_sha256(output for batch in batches for output in batch["output"].to_pylist())
@@ -142,14 +145,14 @@ class RunWriter:
             sync_folder(self.folder.path)  # so that a power cut cannot keep the removal and lose the file
             shutil.rmtree(self.folder.parts)
 
-    def _merge(self) -> None:
+    def _merge(self, revise: Callable[[pa.Table], pa.Table]) -> None:
         merge = parts.Merge(self.folder.parts, self._positions)
         selected: list[str] = []
 
         def write_and_yield_outputs(file: pq.ParquetWriter) -> Generator[str, None, None]:
             with ThreadPoolExecutor(1) as thread:  # compresses one table while the next is read
                 written = thread.submit(lambda: None)
-                for table in merge:
+                for table in map(revise, merge):
                     written.result()
                     written = thread.submit(
                         file.write_table, table, max(1, len(table) * _GROUP_BYTES // table.nbytes)

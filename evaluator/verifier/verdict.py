@@ -44,7 +44,7 @@ def verify(
     reference: Answer, candidate: Answer, tolerance: Tolerance = "none", generous: bool = False
 ) -> Verdict:
     """Compares two final answers. Swapping them never changes the status, and no text makes it raise."""
-    texts = _as_text(reference), _as_text(candidate)
+    texts = as_text(reference), as_text(candidate)
     readings = read(texts[0]), read(texts[1])
     # A fixed order, so that even running out of work is symmetric.
     left, right = readings if texts[0] <= texts[1] else readings[::-1]
@@ -95,7 +95,7 @@ def _other_pairs(left: Reading, right: Reading, generous: bool) -> Iterator[Pair
 
 def reference_fault(reference: Answer) -> str:
     """Returns why no answer but the same text can match a reference, or "" if one can."""
-    reading = read(_as_text(reference))
+    reading = read(as_text(reference))
     return reading.fault or (
         "a number inside a sentence" if reading.value and is_sentence(reading.value) else ""
     )
@@ -114,7 +114,7 @@ def _sides_at_fault(readings: tuple[Reading, Reading], error: Unsupported) -> st
     return " and ".join(at_fault or _SIDES)
 
 
-def _as_text(answer: Answer) -> str:
+def as_text(answer: Answer) -> str:
     if isinstance(answer, str):
         return answer
     if isinstance(answer, bool) or not isinstance(answer, numbers.Real | Decimal):

@@ -70,7 +70,7 @@ def test_a_change_of_scoring_is_told_apart(project, script):
 def test_a_kinder_scoring_hides_no_loss(project, script, baseline, monkeypatch):
     script.reply = wrong_below(10)
     with monkeypatch.context() as patch:
-        patch.setattr(calls, "score", lambda output, reference, rules: score_output(output, "99"))
+        patch.setattr(calls, "score_row", lambda row, rules: score_output(row["output"], "99"))
         flattered = project.summary("--set", "generation.seed=1")
     assert flattered["accuracy"] == 1
     assert gate(flattered["run"], baseline)[0] == ["accuracy"]

@@ -105,8 +105,8 @@ def test_real_samples(tmp_path):
     by_spelling = [fmean(answer == row["answer"] for answer in row["diverse_result"]) for row in rows]
     assert (summary["problems"], summary["samples"], len(summary["pass_at_k"])) == (20, 320, 16)
     assert summary["pass_at_k"]["1"] == pytest.approx(summary["sample_accuracy"])
-    # 16 more differ from the reference only in spacing or case, and 12 have no box.
-    assert summary["sample_accuracy"] == pytest.approx(fmean(by_spelling) + (16 + 12) / 320)
+    # 16 more differ from the reference only in spacing or case, and 13 have no box.
+    assert summary["sample_accuracy"] == pytest.approx(fmean(by_spelling) + (16 + 13) / 320)
     votes = cli_json("report", "n16")["vote_at_k"]
     assert votes["1"] == summary["accuracy"]
     assert all(votes[k] <= summary["pass_at_k"]["16"] for k in votes)

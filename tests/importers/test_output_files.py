@@ -305,12 +305,6 @@ def test_a_reply_with_only_a_cut_off_thought_is_an_empty_answer():
     assert (summary["correct"], summary["truncated"]) == (0, 1)
 
 
-@pytest.mark.parametrize(
-    ("rows", "warning"),
-    [
-        ([{"prompt": f"As in {RIGHT}:", "output": f"As in {RIGHT}: no idea"}], "begins with its prompt"),
-        ([{"problem": "a", "model": name, "output": RIGHT} for name in "xy"], "mixes the models x, y"),
-    ],
-)
-def test_outputs_that_may_mislead_are_named(rows, warning):
-    assert warning in cli("score", write_jsonl(Path("o.jsonl"), [row | {"answer": 4} for row in rows])).stderr
+def test_a_file_that_mixes_models_is_named():
+    rows = [{"problem": "a", "model": name, "output": RIGHT, "answer": 4} for name in "xy"]
+    assert "mixes the models x, y" in cli("score", write_jsonl(Path("o.jsonl"), rows)).stderr

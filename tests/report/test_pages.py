@@ -87,7 +87,13 @@ def test_a_report_draws_filters_and_searches(project, script, open_page):
 def test_a_comparison_shows_both_outputs_as_text(open_page):
     for name, answer in (("old", "2"), ("new", "\\boxed{1}")):
         rows = [
-            {"id": HOSTILE, "problem": HOSTILE, "subject": HOSTILE, "answer": 1, "output": HOSTILE + answer}
+            {
+                "id": HOSTILE,
+                "problem": HOSTILE + "?",
+                "subject": HOSTILE,
+                "answer": 1,
+                "output": HOSTILE + answer,
+            }
         ]
         cli_json(
             "score",
@@ -150,7 +156,7 @@ def test_a_wrong_answer_is_explained_and_its_mark_is_in_view(generated, open_pag
     page = open_page("report", "trial")
     expect(choose(page, outcome="wrong", extraction="last_boxed")).to_have_text("1–25 of 40")
     page.click("summary")
-    expect(page.locator("p.why")).to_have_text("Answered -34, from the last box; the reference is 1.")
+    expect(page.locator("p.why")).to_have_text("Answered -34, from its final box; the reference is 1.")
     for _ in range(2):
         box = page.locator(".output:visible")
         box.scroll_into_view_if_needed()
@@ -231,7 +237,7 @@ def test_a_comparison_filters_one_named_run(open_page):
 
 
 def test_every_sample_is_shown_with_the_vote_under_one_score(open_page):
-    outputs = [r"\boxed{34}", *[r"\boxed{18}"] * 6, *[r"\boxed{18.0}"] * 5, *["none"] * 4]
+    outputs = [r"\boxed{34}", *[r"\boxed{18}"] * 6, *[r"\boxed{18.0}"] * 5, *["I do not know."] * 4]
     imported("sampled", [{"id": 1, "problem": "Eggs?", "answer": 18, "output": outputs}])
     page = open_page("report", "sampled")
     expect(page.locator(".badge")).to_have_text("11 of 16 right")

@@ -59,6 +59,7 @@ def varied(project, script):
             for i, (p, (s, n)) in enumerate(zip(REPLIES, places, strict=True))
         ]
     )
+    project.write(scoring={"box": "last", "fallback": "last_number"})
     script.reply = REPLIES.get
     return project.summary()
 

@@ -60,7 +60,7 @@ def test_the_summary_counts_what_was_said(project, script):
         "strict_format_valid": 3,
         "last_boxed_extractions": 4,
         "truncated": 1,
-        "correct_by_extraction": {"last_boxed": 2, "stated_answer": 0, "last_number": 1, "none": 0},
+        "correct_by_extraction": {"last_boxed": 2, "stated_answer": 1, "last_number": 0, "none": 0},
         "input_tokens": sum(map(len, REPLIES)),
         "output_tokens": sum(lengths),
         "output_tokens_mean": pytest.approx(sum(lengths) / 7),

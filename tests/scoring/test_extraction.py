@@ -36,7 +36,7 @@ from evaluator import score_output
     ],
 )
 def test_the_last_usable_box_is_the_answer(output, answer, status):
-    score = score_output(output, "5")
+    score = score_output(output, "5", box="last")
     assert (score.extracted_answer, score.extraction_method, score.format_status) == (
         answer,
         "last_boxed",
@@ -107,8 +107,8 @@ def test_no_answer(output, status):
         pytest.param("1" * 5000, "1" * 5000, id="long"),
     ],
 )
-def test_the_fallback_takes_a_whole_number(output, number):
-    score = score_output(output, "5")
+def test_the_last_number_is_taken_whole(output, number):
+    score = score_output(output, "5", fallback="last_number")
     assert (score.extracted_answer, score.extraction_method, score.has_box) == (number, "last_number", False)
     assert score_output(output, "5", fallback=False).error_category == "no_answer"
 
@@ -121,7 +121,7 @@ def test_the_fallback_takes_a_whole_number(output, number):
         ("1/2", "correct_noncompliant"),
         ("\\boxed{2}\nno, 0.5", "wrong_answer"),
         (r"\boxed{\int_0^1 x dx}", "unsupported_expression"),
-        ("a half", "no_answer"),
+        ("I do not know.", "no_answer"),
     ],
 )
 def test_error_categories(output, category):
@@ -156,4 +156,5 @@ def test_text_after_box(output, has_text):
     ],
 )
 def test_an_answer_is_taken_whole(output, right, wrong):
-    assert (score_output(output, right).correct, score_output(output, wrong).correct) == (True, False)
+    verdicts = [score_output(output, each, fallback="last_number").correct for each in (right, wrong)]
+    assert verdicts == [True, False]

@@ -32,7 +32,10 @@ def test_only_the_reply_is_scored(output, keys, answer, status):
 def test_the_shared_cases():
     rows = answers(cli_json("score", real_file("../cases/think.jsonl")))
     assert rows.filter("correct")["row_id"].to_list() == ["retracted_ref_15", "prefilled_tag"]
-    assert cli_json("rescore", "think", "--set=scoring.thinking=include")["correct"] == 3
+    assert (
+        cli_json("rescore", "think", "--set=scoring.thinking=include", "--set=scoring.box=last")["correct"]
+        == 2
+    )
 
 
 def test_no_box_in_a_thought_earns_a_reward():
@@ -66,11 +69,40 @@ def test_a_reasoning_field_is_kept_as_the_thought():
     assert answers(score(rows))["output"].to_list() == ["<think>5?</think>6", "<think>5?"]
 
 
-def test_an_import_whose_prompt_opened_the_thought_says_how_to_score_it():
-    file = write_jsonl(Path("f.jsonl"), [{"answer": 5, "output": text} for text in ("4</think>5", "maybe 5")])
-    assert "prompt.prefill=<think>" in cli("score", file).stderr
-    assert cli_json("score", file, "--set=prompt.prefill=<think>")["correct"] == 1
-    assert cli_json("rescore", "f")["correct"] == 1
+def test_outputs_show_that_their_prompt_opened_the_thought():
+    outputs = [r"4</think>\boxed{5}", r"maybe \boxed{5}, but"]
+    file = write_jsonl(Path("f.jsonl"), [{"answer": 5, "output": text} for text in outputs])
+    assert cli_json("score", file)["correct"] == cli_json("rescore", "f")["correct"] == 1
+    assert reward(outputs, [5, 5]) == [1, 0]
+
+
+def test_a_stray_tag_changes_nothing_for_other_outputs():
+    assert reward([r"4</think>\boxed{5}", *[r"\boxed{5}"] * 7], [5] * 8) == [1] * 8
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [
+        ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+        ("<|channel>thought", "<channel|>"),
+        ("[THINK]", "[/THINK]"),
+        ("<seed:think>", "</seed:think>"),
+        ("<|open|>think<|sep|>", "<|close|>think<|sep|>"),
+        ("<|START_THINKING|>", "<|END_THINKING|>"),
+    ],
+)
+def test_each_familys_tags_are_known_to_rewards_and_the_budget(opening, closing, project, script):
+    box = r"\boxed{5}"
+    assert reward([opening + box, opening + box + closing, opening + "4" + closing + box], [5] * 3) == [
+        0,
+        0,
+        1,
+    ]
+    assert make_reward(thinking_tags=["<think>", "</think>"])([opening + box], [5]) == [1]
+    project.problems([{"id": 1, "problem": "Say 5", "answer": 5}])
+    project.write(generation={"max_new_tokens": 128, "thinking_budget": 40})
+    script.reply = lambda prompt: box if prompt.endswith(closing) else opening + "hm " * 50
+    assert project.rows().select("correct", "thinking_status").rows() == [(True, "closed")]
 
 
 def test_a_run_counts_its_thoughts(project, script):

@@ -1,5 +1,6 @@
 """Where things are, and what to do when the real data or vLLM is not here."""
 
+import json
 import os
 from importlib.util import find_spec
 from pathlib import Path
@@ -27,3 +28,7 @@ def real_file(name):
 def require_vllm():
     if find_spec("vllm") is None:
         lacking("needs vLLM, which this install does not have")
+
+
+def shared(name):
+    return [json.loads(line) for line in real_file(f"../{name}").read_text("utf-8").split("\n") if line]

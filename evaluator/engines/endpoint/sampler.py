@@ -60,7 +60,13 @@ class ServedSampler:
     @property
     def conditions(self) -> Conditions:
         return Conditions(
-            "server", 1, "none", server_environment(self.description), {}, [], self._thinking.is_opened
+            "server",
+            1,
+            "none",
+            server_environment(self.description),
+            {},
+            [],
+            self._thinking.is_opened if self._sent else None,
         )
 
     def tuned(self, tuning: Mapping[str, Any]) -> "ServedSampler":
@@ -139,9 +145,9 @@ class ServedSampler:
             count if type(count) is int and count > 0 else None
             for count in (*counts, (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
         )
-        if thinking and not thought and self._thinking.opening not in (content or ""):
+        if thinking and not thought and not self._thinking.opens(content or ""):
             thought = "\n"  # The server counts a thought that it does not show.
-        text = self._thinking.joined(thought, content or "", is_cut_off=reason == "length")
+        text = self._thinking.joined(thought, content or "", reason)
         text = text.encode(errors="replace").decode()  # JSON can spell half of a surrogate pair.
         return Completion(
             text, reason, prompt_sha256, spent, made, self._mean_logprob(choice), thinking_tokens=thinking
@@ -223,11 +229,15 @@ class ServedSampler:
 
     @cached_property
     def _thinking(self) -> Thinking:
-        """How the outputs begin. Only vLLM can show whether a chat template opens the thought."""
+        return thinking_after(self._sent, self.workload.contract)
+
+    @cached_property
+    def _sent(self) -> str:
+        """A prompt as the model gets it, or "" for a chat on a server that is not vLLM."""
         prompt, contract = self.workload.prompt_for("x"), self.workload.contract
         sent = prompt if isinstance(prompt, str) else ""
         if not sent and (tokens := self._tokens(prompt)):
             sent = self.client.post(
                 self.client.beside("/detokenize"), {"model": contract.model.id, "tokens": tokens}
             )["prompt"]
-        return thinking_after(sent, contract)
+        return sent

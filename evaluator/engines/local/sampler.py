@@ -112,13 +112,15 @@ class LocalSampler:
             TokenRequest(prompt.token_ids, request.seed, request.max_tokens)
             for prompt, request in zip(prompts, requests, strict=True)
         ]
-        thoughts: dict[int, TokenOutput] = {}
+        thoughts: dict[int, TokenOutput] = {}  # Each is cut at the budget, and ends in its forced closing.
         for finished in backend(asked):
             done = []
             for index, output in finished:
                 completion = self._completion(prompts[index], output)
-                if self._is_over_budget(completion, requests[index]):
-                    thoughts[index] = output
+                if closing := self._closing_at_budget(completion, requests[index]):
+                    thoughts[index] = output._replace(
+                        token_ids=output.token_ids[: self._stop_rules.thinking_budget] + closing
+                    )
                 else:
                     done.append((index, completion))
             if done:
@@ -135,7 +137,7 @@ class LocalSampler:
     ) -> Iterator[list[tuple[int, Completion]]]:
         """Closes the thoughts at their budget, and has them answered in a call of their own."""
         budget, order = self._stop_rules.thinking_budget or 0, sorted(thoughts)
-        starts = {index: thoughts[index].token_ids[:budget] + self._closing for index in order}
+        starts = {index: thoughts[index].token_ids for index in order}
         asked = [
             TokenRequest(
                 [*prompts[index].token_ids, *start],
@@ -154,13 +156,19 @@ class LocalSampler:
         for finished in backend(asked):
             yield [completed(order[position], reply) for position, reply in finished]
 
-    def _is_over_budget(self, completion: Completion, request: Request) -> bool:
+    def _closing_at_budget(self, completion: Completion, request: Request) -> list[int]:
+        """Returns the tokens that close an output's thought, if that is open at the budget and they leave room."""
         _, _, thinking, budget = self._stop_rules
         ends = completion.token_ends
-        if budget is None or ends is None or self._limit(request) <= budget + len(self._closing):
-            return False
-        goes_on = len(ends) > budget or (len(ends) == budget and completion.finish_reason == "length")
-        return goes_on and thinking.split(completion.text[: ends[budget - 1]])[0] == "unclosed"
+        if budget is None or ends is None or len(ends) < budget + (completion.finish_reason != "length"):
+            return []
+        thought = completion.text[: ends[budget - 1]]
+        closing = forced_closing(thinking.open_tags(thought), self.prompts.tokenizer)
+        return (
+            closing
+            if thinking.split(thought)[0] == "unclosed" and self._limit(request) > budget + len(closing)
+            else []
+        )
 
     def _completion(
         self, prompt: EncodedPrompt, output: TokenOutput, forced: slice | None = None
@@ -169,16 +177,16 @@ class LocalSampler:
         text, finish_reason, ids, ends = self._detokenizer.read(output.token_ids)
         spent = len(prompt.token_ids)
         if forced:
-            ids, ends, spent = np.delete(ids, forced), np.delete(ends, forced), spent + len(self._closing)
+            ids, ends, spent = (
+                np.delete(ids, forced),
+                np.delete(ends, forced),
+                spent + forced.stop - forced.start,
+            )
         mean_logprob = None if output.logprobs is None else fmean(output.logprobs[: len(ids)])
         return Completion(text, finish_reason, prompt.sha256, spent, len(ids), mean_logprob, ids, ends)
 
     def _limit(self, request: Request) -> int:
         return request.max_tokens or self.workload.contract.generation.max_new_tokens
-
-    @cached_property
-    def _closing(self) -> list[int]:
-        return forced_closing(self.workload.contract, self.prompts.tokenizer)
 
     @cached_property
     def _stop_rules(self) -> StopRules:

@@ -12,6 +12,7 @@ from evaluator.analysis.stored_run import StoredRun
 from evaluator.report.explanation import call_name, thought_label, verdict_sentence, vote_sentence
 from evaluator.scoring.extraction import extract
 from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.score import is_cut_off
 from evaluator.scoring.selection import BEST_OF_N, MAJORITY_VOTE, Method
 
 _MOST_PROBLEMS = 20_000
@@ -112,11 +113,12 @@ def _answer(calls: Sequence[Row], run: StoredRun, longest: int) -> dict[str, Any
 def _call(row: Row, rules: ScoringRules, method: Method, longest: int) -> dict[str, Any]:
     _, thought, reply = rules.thought.split(row["output"])
     scored, is_critique = rules.scored_text(row["output"]), row["role"] == "critique"
-    start, end = (
+    span = (
         (0, 0)
         if is_critique
-        else (len(thought + reply) - len(scored) + at for at in extract(scored, rules).span)
+        else extract(scored, rules, row["problem"] or "", is_cut_off(row["finish_reason"])).span
     )
+    start, end = (len(thought + reply) - len(scored) + at for at in span)
     is_scored = row["selected"] or not method.selects
     for_reply = max(longest // 2, longest - len(thought))
     return {

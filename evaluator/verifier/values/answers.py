@@ -12,7 +12,7 @@ from evaluator.verifier.lex.unit_symbols import spell_units
 from evaluator.verifier.lex.words import classify
 from evaluator.verifier.limits import Budget, OverLimit, Unsupported
 from evaluator.verifier.parse.parser import parse
-from evaluator.verifier.parse.tree import number
+from evaluator.verifier.parse.tree import Node, number
 from evaluator.verifier.values.derivatives import name_derivatives
 from evaluator.verifier.values.permutations import in_every_order, without_permutations
 from evaluator.verifier.values.reading import read_value
@@ -64,11 +64,22 @@ def read_tokens(tokens: Sequence[Token]) -> Reading:
     return reading
 
 
+def syntax_tree(answer: str) -> Node | None:
+    """Returns the answer as it was written, before any of it is worked out, or None if it cannot be parsed."""
+    try:
+        return _parsed(tokenize(answer))
+    except Unsupported:
+        return None
+
+
+def _parsed(tokens: Sequence[Token]) -> Node:
+    return parse(straighten(name_derivatives(classify(spell_units(list(tokens))))))
+
+
 def _read_whole(tokens: Sequence[Token]) -> Reading:
     try:
         permuted, budget = without_permutations(tokens), Budget()
-        classified = name_derivatives(classify(spell_units(list(permuted or tokens))))
-        value = read_value(parse(straighten(classified)), budget)
+        value = read_value(_parsed(permuted or tokens), budget)
         return Reading(in_every_order(value, budget) if permuted else value, tokens)
     except Unsupported as error:
         method = "over_limit" if isinstance(error, OverLimit) else "unreadable"

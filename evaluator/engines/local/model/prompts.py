@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from operator import sub
 from typing import NamedTuple
 
-from evaluator.contract.schema import Contract
 from evaluator.contract.templates import fill
-from evaluator.engines.interface import Prompt, Workload, as_prompt
+from evaluator.engines.interface import Prompt, Workload, as_prompt, thinking_after
 from evaluator.engines.local.model.facts import ModelFacts
 from evaluator.engines.local.model.tokenizer import Tokenizer
 from evaluator.engines.local.sizing.cache_size import power_of_two
 from evaluator.errors import InputError
+from evaluator.scoring.thinking import Tags
 from evaluator.util.hashing import text_sha256
 
 _TEMPLATE_ALLOWANCE = 256
@@ -38,11 +38,13 @@ class Prompts:
     room: list[int]  # the most tokens that a sequence of each problem can reach
     padding: int  # the part of each room that only rounds it up
     known: dict[str, EncodedPrompt]  # The first prompts are kept by a hash, as their texts can be large.
+    is_chat: bool = False
 
     @property
     def end_token_ids(self) -> tuple[int, ...]:
-        """The end tokens of both the config and the tokenizer, which can differ for a base model."""
+        """The end tokens of the config and of the tokenizer, and in a chat the one that ends a turn."""
         known = self.tokenizer.end_token_ids | self.facts.end_token_ids
+        known |= self.tokenizer.end_of_turn_ids if self.is_chat else set()
         return tuple(sorted(token for token in known if 0 <= token < self.facts.vocabulary_size))
 
     def encoded(self, prompt: Prompt) -> EncodedPrompt:
@@ -72,12 +74,20 @@ def prepare_prompts(workload: Workload, tokenizer: Tokenizer, facts: ModelFacts)
     _require_fit(workload, lengths, facts.context_length)
     room, contract = _room(workload, lengths, tokenizer, facts.context_length), workload.contract
     padding = min(map(sub, room, lengths)) - contract.generation.max_new_tokens
-    return Prompts(tokenizer, facts, lengths, room, 0 if contract.strategy.rounds else padding, dict(encoded))
+    return Prompts(
+        tokenizer,
+        facts,
+        lengths,
+        room,
+        0 if contract.strategy.rounds else padding,
+        dict(encoded),
+        contract.prompt.chat_template,
+    )
 
 
-def forced_closing(contract: Contract, tokenizer: Tokenizer) -> list[int]:
+def forced_closing(tags: Tags, tokenizer: Tokenizer) -> list[int]:
     """Returns the tokens that end a thought at its budget."""
-    return tokenizer.encode([f"\n{contract.scoring.thinking_tags[1]}\n\n"], special_tokens=False)[0]
+    return tokenizer.encode([tags.forced_closing], special_tokens=False)[0]
 
 
 def _check_template(workload: Workload, tokenizer: Tokenizer) -> None:
@@ -92,7 +102,11 @@ def _check_template(workload: Workload, tokenizer: Tokenizer) -> None:
             log.warning(
                 "prompt.chat_template_kwargs.%s has no effect: the chat template never reads it.", variable
             )
-    most = generation.max_new_tokens - len(forced_closing(workload.contract, tokenizer)) - 1
+    most = (
+        generation.max_new_tokens
+        - len(forced_closing(thinking_after(sent, workload.contract).open_tags(""), tokenizer))
+        - 1
+    )
     if generation.thinking_budget and generation.thinking_budget > most:
         raise InputError(
             f"{workload.source}: generation.thinking_budget leaves no room to close the thought and reply. "

@@ -1,0 +1,68 @@
+"""Where a reply ends, in an output that goes on to invent the next question or turn."""
+
+import re
+from itertools import islice
+
+from evaluator.scoring.boxes import find_boxes
+from evaluator.scoring.stated_answer import announced_answer
+
+_MOST_HEADINGS = 8
+_HEADING = re.compile(
+    r"(?:\A\s*+|\n)[ #*\[]{0,8}+(?:(?:(?:New|Next|Another|Similar) )?(?:[Qq]uestion|Problem|Exercise)"
+    r"(?: ?#?(?P<number>\d++)[:.\]*\n ]|\**[:\]]| *\r?\n)"
+    r"|Q\d*+[:.] |(?:问题|题目)\d*+[:：]|Instruction:)"
+    r"|(?P<turn>(?:\n|(?<=[.$>]) ?)(?:(?:User|Human|USER) ?:|You are an? [\w ]{0,30}assistant)|<\|"
+    r"(?:im_start|user|start_header_id)\|?>|\nuser\n|\[INST\])"
+)
+_ONLY_TOKENS = re.compile(r"(?:\s|<[^<>\s]{1,30}>)*+")
+_OPENS_A_CHAT = re.compile(
+    r"(?:\s|<[^<>\s]{1,30}>)*?<(?:\|im_start\||\|start_header_id\||start_of_turn)>(?:system|user)"
+)
+_ASSISTANT = re.compile(
+    r"<(?:\|im_start\||\|start_header_id\||start_of_turn)>(?:assistant|model)(?:<\|end_header_id\|>)?\s*+"
+)
+_SOLVED = re.compile(r"\n[ #*]{0,8}+(?:A|Answer|Solution)\**:")
+_WORD = re.compile(r"\w{3,}|\d++")
+
+
+def without_echo(output: str, prompt: str) -> str:
+    """Takes off the prompt, where a tool has saved it before the output, perhaps with special tokens around it."""
+    prompt = prompt.strip()
+    at = output.find(prompt) if prompt else -1
+    is_echo = at >= 0 and _ONLY_TOKENS.fullmatch(output, 0, at) is not None
+    if (
+        _OPENS_A_CHAT.match(output)
+        and (turn := _ASSISTANT.search(output, at + len(prompt) if at >= 0 else 0))
+        and not is_echo
+    ):
+        return output[turn.end() :]
+    return output[at + len(prompt) :] if is_echo else output
+
+
+def reply_span(text: str, problem: str) -> tuple[int, int]:
+    """A heading such as `Question:` ends the reply once something has been answered."""
+    headings = list(islice(_HEADING.finditer(text), _MOST_HEADINGS))
+    start = 0
+    # It may open by repeating the prompt, or with its own numbered parts.
+    if headings and headings[0].start() == 0:
+        if problem and (at := text.find(problem)) >= 0:
+            start = at + len(problem)
+        elif headings[0]["number"]:
+            return 0, len(text)
+    for heading in headings:
+        if heading.start() > start and _is_next(text[start : heading.start()], heading, problem):
+            return start, heading.start()
+    return start, len(text)
+
+
+def _is_next(before: str, heading: re.Match[str], problem: str) -> bool:
+    if any(box.is_usable(before) for box in find_boxes(before)) or announced_answer(before):
+        return True
+    if not any(map(str.isdigit, before)):
+        return False
+    asked = heading.string[heading.end() : heading.end() + 2000]
+    if heading["turn"]:
+        return True
+    words = set(_WORD.findall(asked.strip().partition("\n")[0].lower()))
+    is_restated = 5 * len(words.intersection(_WORD.findall(problem.lower()))) > 4 * len(words)
+    return not is_restated and "*" not in heading[0] and bool(problem or _SOLVED.search(asked))
