@@ -227,7 +227,7 @@ def test_a_chat_ends_with_its_turn_whatever_the_end_token(tmp_path):
         file = tuned / f"{name}.json"
         file.write_text(json.dumps(json.loads(file.read_text()) | change))
     project = Project(tmp_path, tuned)
-    project.problems([{"id": n, "problem": f"What is {n} + 1?", "answer": n + 1} for n in range(2)])
+    project.problems([{"id": n, "problem": text, "answer": 1} for n, text in enumerate(["Hi!", "Thanks."])])
     project.write(prompt={"template": "{problem}", "chat_template": True}, generation={"max_new_tokens": 64})
     rows = project.rows("--set", "generation.engine=vllm")
     assert rows["finish_reason"].to_list() == ["eos"] * 2
