@@ -15,6 +15,7 @@ PIECES = [
     *"0 1 2 9 10 100 0.5 . , ,000 : ; + - * / ^ _ ! | = < > ( ) [ ] { } & % $ ' x y e i n A C f m E".split(),  # noqa: SIM905
     *r"\frac \sqrt \sqrt[ \pi \infty \pm \mp \sin \tan \arcsin \ln \log_ \exp \binom \overline \dot".split(),  # noqa: SIM905
     *r"\{ \} \\ \cup \cap \setminus \in \le \ne \approx \lfloor \rfloor \text{ \boxed{ \boxed \quad".split(),  # noqa: SIM905
+    *r"\sum_{n=0}^\infty \int_0^1 dx +\cdots +O(x^3) +C C_ \sinh^{-1} \text{sgn} k\pi 2^x".split(),  # noqa: SIM905
     *(
         " ",
         "\n",
@@ -68,8 +69,7 @@ def main() -> None:
         tried += 1
         try:
             statuses = {
-                verify(*pair, tolerance="rounded", generous=True).status
-                for pair in ((left, right), (right, left))
+                verify(*pair, tolerance=0.01, generous=True).status for pair in ((left, right), (right, left))
             }
             fault = "asymmetric" if len(statuses) > 1 else ""
             score_output(f"{left}\\boxed{{{right}" + chance.choice(("", "}")), left, box="final_group")

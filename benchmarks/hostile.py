@@ -33,6 +33,16 @@ HOSTILE_ANSWERS: dict[str, Callable[[], str]] = {
     "long union": lambda: r"\cup".join(f"({n},{n}.5)" for n in range(300, 0, -1)),
     "many conditions": lambda: ",".join(rf"x^2 \ne {n}" for n in range(2, 300)),
     "hard inequality": lambda: "||x^2-3|-|x^4-5x+1|| < x^8",
+    "inequalities for SymPy": lambda: ",".join(
+        rf"\sqrt{{x+{n}}}+\sqrt{{x^2-3}} > {n}x" for n in range(2, 90)
+    ),
+    "nested series": lambda: r"\sum_{n=0}^\infty " * 25 + "x^n",
+    "nested integrals": lambda: r"\int_0^1 " * 25 + "x" + " dx" * 25,
+    "many series": lambda: "+".join(rf"\sum_{{n={k}}}^\infty \sin(nx)/n!" for k in range(80)),
+    "nested binomials": lambda: "C_{" * 30 + "5" + "}" * 30,
+    "a huge power's conjugate": lambda: (
+        r"(1+\sqrt2)^{19000}(\sqrt2-1)^{19000}+\sin(3^{30000})-\sin(9^{15000})"
+    ),
     "many corners": lambda: "+".join(f"|x^2-{n}|" for n in range(200)),
     "many variables": lambda: "+".join(f"|{a}_{{{n}}}|" for n in range(10) for a in ascii_lowercase),
     "many denominators": lambda: "y=" + "+".join(f"1/(x+{n})" for n in range(200)),

@@ -1,5 +1,6 @@
 """Scoring one output."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,8 @@ from evaluator.scoring.sentence_value import plain_numbers
 from evaluator.scoring.stated_answer import COMMA_PAIR
 from evaluator.verifier import Answer, Verdict, verify
 from evaluator.verifier.verdict import as_text
+
+_INDEFINITE = re.compile(r"\\int(?![a-z]|\s*+[_^]|\\limits)")
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,10 @@ def judge(reference: Answer, answer: str, problem: str, rules: ScoringRules) -> 
     verdict = verify(reference, answer, rules.tolerance, rules.generous)
     if not verdict and COMMA_PAIR.fullmatch(answer):
         verdict = verify(reference, plain_numbers(answer), rules.tolerance, rules.generous) or verdict
+    if (
+        not verdict and rules.generous and _INDEFINITE.search(problem)
+    ):  # The reference may leave out its constant.
+        verdict = verify(f"{reference} + C", answer, generous=True) or verdict
     if verdict and restates_problem(reference, answer, problem, rules):
         return Verdict("different", "restates_problem")
     if not verdict and is_same_option(reference, answer, problem, rules):

@@ -114,7 +114,8 @@ def announced_answer(
             if stated and found[0].endswith(("must be", "should be")) and _ADJECTIVE.fullmatch(stated.answer):
                 continue  # It is a demand, as in "the answer must be positive".
             # The token limit may have cut the value itself short.
-            if stated and not (is_cut_off and stated.span[1] == len(reply)):
+            is_open = stated and stated.answer.count("{") > stated.answer.count("}")
+            if stated and not ((is_cut_off or is_open) and stated.span[1] == len(reply)):
                 return stated
     return None
 

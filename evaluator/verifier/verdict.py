@@ -9,19 +9,20 @@ from fractions import Fraction
 from typing import Literal
 
 from evaluator.verifier.compare.equivalence import Comparison, is_sentence
+from evaluator.verifier.compare.paraphrases import say_the_same
 from evaluator.verifier.lenient.generous import Pair, generous_pairs
 from evaluator.verifier.lenient.tolerance import Tolerance
 from evaluator.verifier.lex.capitals import split_capitals
 from evaluator.verifier.limits import MAX_CHARACTERS, OutOfWork, OverLimit, Unsupported
 from evaluator.verifier.parse.tree import ZERO
 from evaluator.verifier.values.answers import Reading, read, read_tokens
-from evaluator.verifier.values.derivatives import in_one_notation
+from evaluator.verifier.values.derivatives import as_products, in_one_notation
 from evaluator.verifier.values.types import Scalar
 
 Answer = str | int | float | Decimal | Fraction
 
-# Only with one of these can capitals or derivatives be read in another way.
-_NOTATION = re.compile(r"[A-Z]{2}|['′’∂]|prime|\\d?dot|partial|[{/]\s*d")
+# Only with one of these can capitals, calls or derivatives be read in another way.
+_NOTATION = re.compile(r"[A-Z]{2}|[xyz]\([xyz]\)|['′’∂]|prime|\\d?dot|partial|[{/]\s*d")
 _SIDES = ("reference", "candidate")
 
 
@@ -43,7 +44,7 @@ class Verdict:
 def verify(
     reference: Answer, candidate: Answer, tolerance: Tolerance = "none", generous: bool = False
 ) -> Verdict:
-    """Compares two final answers. Swapping them never changes the status, and no text makes it raise."""
+    """Compares two final answers. No text makes it raise, and only under `rounded` does their order matter."""
     texts = as_text(reference), as_text(candidate)
     readings = read(texts[0]), read(texts[1])
     # A fixed order, so that even running out of work is symmetric.
@@ -51,11 +52,14 @@ def verify(
     verdict = _exact_verdict(readings, left, right)
     if verdict or verdict.method == "over_limit":
         return verdict
+    if say_the_same(left.tokens, right.tokens):
+        return Verdict("equivalent", "word")
     has_notation = any(_NOTATION.search(text) for text in texts)
     if not (has_notation or generous or tolerance != "none"):
         return verdict
     # All the further readings share one budget.
-    comparison = Comparison(tolerance)
+    spelt = (token.text.partition("e")[0] for token in readings[0].tokens if token.kind == "number")
+    comparison = Comparison(tolerance, frozenset(spelt))
     for rule, first, second in _other_pairs(left, right, generous):
         try:
             outcome = comparison.answers(*in_one_notation((first, second)))
@@ -89,6 +93,8 @@ def _other_pairs(left: Reading, right: Reading, generous: bool) -> Iterator[Pair
     if split != (list(left.tokens), list(right.tokens)):
         readings.append((read_tokens(split[0]), read_tokens(split[1])))
     yield from (("", first.value, second.value) for first, second in readings if first.value and second.value)
+    if left.value and right.value and (products := as_products(left.value, right.value)):
+        yield "", *products
     for first, second in readings if generous else ():
         yield from generous_pairs(first, second)
 

@@ -119,7 +119,7 @@ def test_a_hostile_answer_gets_a_verdict(name):
 def test_a_hostile_output_does_not_hide_a_later_box(name):
     output = HOSTILE_OUTPUTS[name](200_000)
     assert not score_output(output, "7").correct
-    assert score_output(output + "\nNo, it is:\n\\boxed{7}", "7").error_category == "correct_compliant"
+    assert score_output(output + "\nNo, wait. It is:\n\\boxed{7}", "7").error_category == "correct_compliant"
 
 
 def test_verdicts_change_only_with_the_scoring_version():

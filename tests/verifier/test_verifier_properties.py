@@ -1,6 +1,7 @@
 from fractions import Fraction
 
-from hypothesis import given
+import sympy
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.fuzz import PIECES
@@ -62,7 +63,68 @@ def test_order_matters_in_a_tuple_and_not_in_a_list(values, random):
 @given(soup, soup)
 def test_nothing_raises_and_the_sides_can_be_swapped(left, right):
     assert verify(left, right).status == verify(right, left).status
-    lenient = {"generous": True, "tolerance": "rounded"}
+    lenient = {"generous": True, "tolerance": 0.01}
     assert verify(left, right, **lenient).status == verify(right, left, **lenient).status
+    assert verify(left, right, tolerance="rounded") or not verify(left, right)
     score = score_output(left + right, "1", fallback="stated_answer", box="final_group")
     assert (score.extracted_answer is None) == (score.error_category == "no_answer")
+
+
+HEDGES = [
+    *(r"{0}00\%", r"{0}00.0\%", "{0}.{1}", "{0}e1", "{0}, {1}", "{0},{1}", "{0} or {1}", "{0} ({1})", "{0}_{{{1}}}"),
+    *(r"{0} \text{{ m}} = {1} \text{{ cm}}", r"{0} \text{{ km}} = {0}000 \text{{ m}}", r"{0} \approx {1}", "{0}:00"),
+    *("x = {0} when n = {1}", "It is {0} for n = {1}", "{0}. So x = {1}", r"{0} \pmod{{{1}}}", "(A) {0}"),
+    *(r"x = {0} \implies y = {1}", "There are {0} ways to seat {1}", "f({0}) = {1}", "x + {0} = {1}", r"{0}\% = {1}"),
+    "{0} million",
+]  # fmt: skip
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(HEDGES), st.integers(1, 60), st.integers(1, 60), st.sampled_from(["none", "rounded"]))
+def test_no_answer_matches_two_whole_numbers(form, first, second, tolerance):
+    answer = form.format(first, second)
+    wholes = {
+        n * scale + step for n in (first, second) for scale in (1, 10, 100, 10**3, 10**6) for step in (0, 1)
+    }
+    assert sum(bool(verify(whole, answer, tolerance, generous=True)) for whole in wholes) <= 1
+
+
+X = sympy.Symbol("x", real=True)
+formulas = st.recursive(
+    st.sampled_from(
+        [X, X**2, sympy.sin(X), sympy.exp(X), sympy.sqrt(2), sympy.Rational(3, 4), 1 / (X**2 + 1)]
+    ),
+    lambda inner: st.builds(sympy.Add, inner, inner) | st.builds(sympy.Mul, inner, inner),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=40)
+@given(formulas, formulas)
+def test_sympy_agrees_on_expressions(first, second):
+    product = sympy.Mul(first, second + 1)
+    assert verify(sympy.latex(product), sympy.latex(sympy.expand(product))).status == "equivalent"
+    is_same = sympy.expand(sympy.together(first - second)) == 0
+    assert bool(verify(sympy.latex(first), sympy.latex(second))) == is_same
+
+
+@settings(max_examples=30)
+@given(formulas, formulas)
+def test_sympy_agrees_on_antiderivatives(first, second):
+    first, second = first + X**9, second + X**9
+    is_same = sympy.expand(sympy.together(sympy.diff(first - second, X))) == 0
+    for other, expected in ((second, is_same), (sympy.expand(first) + 5, True)):
+        assert (
+            bool(verify(f"{sympy.latex(first)} + C", f"C + {sympy.latex(other)}", generous=True)) == expected
+        )
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(st.integers(-6, 6), min_size=3, max_size=3, unique=True), st.sampled_from([sympy.Lt, sympy.Ge])
+)
+def test_sympy_agrees_on_inequalities(roots, relation):
+    inequality = relation((X - roots[0]) * (X - roots[1]) / (X - roots[2]), 0)
+    solved = sympy.solveset(inequality, X, sympy.S.Reals)
+    assert verify(sympy.latex(solved), sympy.latex(inequality)).status == "equivalent"
+    assert verify(sympy.latex(sympy.S.Reals - solved), sympy.latex(inequality)).status == "different"

@@ -5,17 +5,19 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from evaluator.verifier.compare.calculus import same_in_calculus
 from evaluator.verifier.compare.equations import same_condition
 from evaluator.verifier.lenient.tolerance import Tolerance, is_close
-from evaluator.verifier.lex.units import PERCENT, known_unit, units_agree
+from evaluator.verifier.lex.units import DEGREES, PERCENT, known_unit, units_agree
 from evaluator.verifier.lex.vocabulary import MONTHS
 from evaluator.verifier.limits import Budget, OutOfWork, OverLimit, Unsupported
-from evaluator.verifier.numeric.evaluation import Undefined, is_exact
+from evaluator.verifier.numeric.evaluation import NotComputed, Undefined, is_exact
 from evaluator.verifier.numeric.identity import agree, is_whole
 from evaluator.verifier.numeric.zero_test import is_zero, value_of
 from evaluator.verifier.parse.tree import (
     INFINITY,
     MINUS_INFINITY,
+    PI,
     Node,
     coefficients,
     in_order,
@@ -84,8 +86,9 @@ _UNLIKE = Outcome(False, "kind")
 
 
 class Comparison:
-    def __init__(self, tolerance: Tolerance = "none") -> None:
-        self._budget, self._tolerance = Budget(), tolerance
+    def __init__(self, tolerance: Tolerance = "none", roundings: frozenset[str] = frozenset()) -> None:
+        """`roundings` are the reference's numbers, as they are spelt."""
+        self._budget, self._tolerance, self._roundings = Budget(), tolerance, roundings
 
     def answers(self, left: Value, right: Value) -> Outcome:
         """Compares two whole answers. Here a lone value also matches a list of one."""
@@ -125,7 +128,7 @@ class Comparison:
                 return self._named(left, right)
             case Condition(), Condition():
                 return self._conditions(left, right)
-            case Condition(), RealSet() if left.relation != "=":
+            case Condition(), RealSet() | Tuple() if left.relation != "=":
                 raise Unsupported("an inequality that cannot be solved")
             case RealSet(), _:
                 other = as_real_set(right, self._budget)
@@ -178,6 +181,8 @@ class Comparison:
             left, right = right, left
         if not units_agree(left.unit, right.unit):
             return Outcome(False, "unit")
+        if left.unit == DEGREES and not right.unit and self._is_multiple_of_pi(left.tree):
+            return Outcome(False, "unit")  # The other side is in radians.
         if left.unit and not right.unit and right.tree.op == "multiply":
             right = _letter_as_unit(right, left)
         outcome = self._trees(left.tree, right.tree)
@@ -185,7 +190,7 @@ class Comparison:
             return outcome
         if outcome.is_same:
             return _all_of([outcome], "percent_as_number")
-        if right.tree in _INFINITE:
+        if right.tree in _INFINITE or self._is_whole(right.tree):  # 1200% is not both 1200 and 12.
             return outcome
         as_fraction = self._trees(left.tree, node("multiply", right.tree, number(100)))
         return _all_of([as_fraction], "percent_as_fraction") if as_fraction.is_same else outcome
@@ -203,6 +208,16 @@ class Comparison:
         return self._ordered(first, second, "real_set")
 
     def _trees(self, left: Node, right: Node) -> Outcome:
+        if left.op == "antiderivative":
+            return Outcome(True, same_in_calculus(left, right, self._budget))
+        try:
+            return self._computed(left, right)
+        except NotComputed:
+            return Outcome(
+                True, "same_text" if left == right else same_in_calculus(left, right, self._budget)
+            )
+
+    def _computed(self, left: Node, right: Node) -> Outcome:
         if left in _INFINITE or right in _INFINITE:
             return Outcome(left == right, "exact")
         if _is_short_integer(left) and _is_short_integer(right) and not isinstance(self._tolerance, float):
@@ -222,12 +237,19 @@ class Comparison:
                 return Outcome(True, "same_text")
             return Outcome(True, "exact")
         is_same = is_zero(difference, self._budget)
-        if not is_same and self._tolerance != "none" and is_close(left, right, self._tolerance, self._budget):
+        if not is_same and is_close(left, right, self._tolerance, self._roundings, self._budget):
             return Outcome(True, "rounded" if self._tolerance == "rounded" else "relative_tolerance")
         is_rational = all(part.op in _RATIONAL_OPS for part in walk(difference)) or all(
             map(self._is_rational, (left, right))
         )
         return Outcome(is_same, "exact" if is_rational else "numeric")
+
+    def _is_whole(self, tree: Node) -> bool:
+        return not variables(tree) and is_zero(minus(tree, node("floor", tree)), self._budget)
+
+    def _is_multiple_of_pi(self, tree: Node) -> bool:
+        divisors = (part for part in walk(tree) if part.op == "invert")
+        return PI in walk(tree) and not any(PI in walk(part) for part in divisors)
 
     def _is_rational(self, tree: Node) -> bool:
         has_only_powers = all(

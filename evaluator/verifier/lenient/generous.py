@@ -4,26 +4,20 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import permutations, product
 
-from evaluator.verifier.lenient.families import as_residues, renamed_parameters
+from evaluator.verifier.lenient.constants import as_antiderivatives, constant_renamings
+from evaluator.verifier.lenient.families import as_periodic_sets, as_residues, renamed_parameters
 from evaluator.verifier.lenient.last_side import last_side
-from evaluator.verifier.lenient.measures import in_each_unit
-from evaluator.verifier.lenient.paraphrases import say_the_same
 from evaluator.verifier.lenient.prose import stated_value
 from evaluator.verifier.lex.conditions import split_condition
 from evaluator.verifier.lex.tokens import Token
 from evaluator.verifier.lex.vocabulary import words
-from evaluator.verifier.numeric.identity import at_point, scatter
 from evaluator.verifier.parse.tree import (
     INFINITY,
     ONE,
     PI,
-    ZERO,
     Node,
-    minus,
     node,
     number,
-    over,
-    substitute,
     symbol,
     variables,
     walk,
@@ -48,16 +42,14 @@ Pair = tuple[str, Value, Value]
 
 GENEROUS_METHODS = words(
     "arbitrary_constant log_as_ln list_as_tuple expression_as_name trailing_condition prose renamed_variable "
-    "integer_variables positive_variables slash_in_exponent letter_as_unit unit_step second_unit"
+    "integer_variables positive_variables letter_as_unit solution_family"
 )
 
-_MOST_CONSTANTS = 4
-# One character stands for each token, and "a" for any letters.
-_SHAPES = {"exp": "e", **{text: text for text in "e/^_{}()"}}
-_DIVISOR = re.compile(r"e\^?[{(][^/{}()]{1,12}/((?:a(?:_[a?]|_\{[a?]\})?){1,4})[})]")
 _MEASUREMENT = re.compile(
-    r"(?:.{1,20}(?:=|approx))?-?(?:[0-9]+\.[0-9]+[JKVW]|[0-9.]+(?:[*x]10\^\{?-?[0-9]+\}?|e[-+]?[0-9]+)[JKVWNFCmsg])"
+    r"(?:.{1,20}(?:=|approx))?-?(?:[0-9]+\.[0-9]+(?:[JKVW]|[LMR]_\{?odot\}?)"
+    r"|[0-9.]+(?:[*x]10\^\{?-?[0-9]+\}?|e[-+]?[0-9]+)(?:[JKVWNFCmsg]|[LMR]_\{?odot\}?))"
 )
+_NARROWING = words("if odd even prime composite divisible multiple square mod pmod equiv")
 _INTEGERS = words("n m k j N M K")
 _LIMITS = words("< <= > >= != notin - sqrt odd even positive negative nonnegative prime nonzero")
 
@@ -65,14 +57,8 @@ _LIMITS = words("< <= > >= != notin - sqrt odd even positive negative nonnegativ
 def generous_pairs(left: Reading, right: Reading) -> Iterator[Pair]:
     """Yields each rule's name with the two values that it would compare."""
     yield from _pairs(left, right)
-    if say_the_same(left.tokens, right.tokens):
-        yield "prose", Scalar(ONE), Scalar(ONE)
-    for one, other in ((left, right), (right, left)):
-        if one.value is None and other.value is not None:
-            yield from (("second_unit", measure, other.value) for measure in in_each_unit(one.tokens))
     for rule, respell in (
         ("log_as_ln", _with_natural_logs),
-        ("slash_in_exponent", _with_whole_divisors),
         ("letter_as_unit", _with_unit_letter),
     ):
         respelt = [respell(side.tokens) for side in (left, right)]
@@ -90,23 +76,21 @@ def _with_natural_logs(tokens: Sequence[Token]) -> list[Token]:
     ]
 
 
-def _with_whole_divisors(tokens: Sequence[Token]) -> list[Token]:
-    """Brackets the letters that end an exponent of e after a slash, as physicists mean e^{-E/kT}."""
-    done = list(tokens)
-    shape = "".join(
-        _SHAPES.get(token.text, "a" if token.kind in ("letters", "symbol") else "?") for token in tokens
-    )
-    for found in reversed(list(_DIVISOR.finditer(shape))):
-        done.insert(found.end(1), Token("op", ")"))
-        done.insert(found.start(1), Token("op", "("))
-    return done
-
-
 def _with_unit_letter(tokens: Sequence[Token]) -> list[Token]:
-    """Makes a unit of the letter after a measured number, as in `24.4 K`."""
-    if tokens and tokens[-1].spaced and _MEASUREMENT.fullmatch("".join(token.text for token in tokens)):
-        return [*tokens[:-1], tokens[-1]._replace(kind="word")]
-    return list(tokens)
+    r"""Reads a letter as a unit: after a measured number, as in `24.4 K`, or set off, as in `\;m^2`."""
+    letters = [place for place, token in enumerate(tokens) if token.kind == "letters" and token.spaced]
+    if not letters or not (place := letters[-1]):
+        return list(tokens)
+    spelt = "".join(token.text for token in tokens)
+    is_area = tokens[place].set_off and re.fullmatch(r"(?:[0-9.]|pi)+m\^\{?[23]\}?", spelt)
+    if spelt.rstrip("}").endswith("odot") and _MEASUREMENT.fullmatch(spelt):
+        return list(tokens[:place])
+    is_unit = is_area or _MEASUREMENT.fullmatch(spelt)
+    return [
+        *tokens[:place],
+        tokens[place]._replace(kind="word" if is_unit else "letters"),
+        *tokens[place + 1 :],
+    ]
 
 
 def _pairs(left: Reading, right: Reading) -> Iterator[Pair]:
@@ -120,7 +104,10 @@ def _pairs(left: Reading, right: Reading) -> Iterator[Pair]:
             )
         ):
             continue
-        if "trailing_condition" in set(left_rules) & set(right_rules) and _bounds(left) != _bounds(right):
+        dropped = ("trailing_condition" in left_rules) + ("trailing_condition" in right_rules)
+        if dropped == 2 and _bounds(left) != _bounds(right):
+            continue
+        if dropped == 1 and _is_narrowed(left if "trailing_condition" in left_rules else right):
             continue
         rule = next(iter(left_rules + right_rules), "")
         yield rule, first, second
@@ -143,12 +130,23 @@ def _forms(reading: Reading) -> list[tuple[tuple[str, ...], Value]]:
         ):
             continue  # The words after its number are its unit.
         forms += [((*rules, rule), read_tokens(rest)) for rules, form in forms if (rest := cut(form.tokens))]
-    return [
+    values: list[tuple[tuple[str, ...], Value]] = [
         (rules, form.value) for rules, form in forms if form.value and not isinstance(form.value, Qualified)
     ]
+    bare = (value.value if isinstance(value, Named) else value for _, value in values)
+    numbers = {value.tree for value in bare if isinstance(value, Scalar) and not variables(value.tree)}
+    # Where the rules find different numbers in one answer, it is not clear which it gives.
+    return values if len(numbers) < 2 else [(rules, value) for rules, value in values if not rules]
 
 
 def _without_condition(tokens: Sequence[Token]) -> list[Token] | None:
+    texts = [token.text for token in tokens]
+    if (
+        texts[:1] == ["\\{"]
+        and texts[-3:] == ["in", "set Z", "\\}"]
+        and texts[-5:-4] in (["|"], [":"], [","])
+    ):
+        return list(tokens[1:-5])  # as in {k pi | k in Z}
     parts = split_condition(tokens)
     return parts[0] if parts else None
 
@@ -156,6 +154,12 @@ def _without_condition(tokens: Sequence[Token]) -> list[Token] | None:
 def _bounds(reading: Reading) -> list[str]:
     _, condition = split_condition(reading.tokens) or ([], [])
     return [token.text for token in condition if token.kind == "number" or token.text in _LIMITS]
+
+
+def _is_narrowed(reading: Reading) -> bool:
+    """Returns whether its condition claims the answer for some cases only, as in `n if n is prime`."""
+    _, condition = split_condition(reading.tokens) or ([], [])
+    return not _NARROWING.isdisjoint(token.text.lower() for token in condition)
 
 
 def _has_relation(value: Value) -> bool:
@@ -180,11 +184,13 @@ def _value_pairs(left: Value, right: Value) -> Iterator[Pair]:
         if isinstance(one, Residue) and isinstance(other, Scalar):
             yield "trailing_condition", Scalar(one.tree), other
     if isinstance(bare[0], Scalar) and isinstance(bare[1], Scalar):
-        for method, letters in _renamings(bare[0].tree, bare[1].tree):
-            yield method, renamed(bare[0], letters), bare[1]
+        for letters in constant_renamings(bare[0].tree, bare[1].tree):
+            yield "arbitrary_constant", renamed(bare[0], letters), bare[1]
+        yield from (("arbitrary_constant", *pair) for pair in as_antiderivatives(bare[0].tree, bare[1].tree))
+        for letters in _renamed_counters(bare[0].tree, bare[1].tree):
+            yield "renamed_variable", renamed(bare[0], letters), bare[1]
+    yield from (("solution_family", *pair) for pair in as_periodic_sets(left, right))
     names = variables_in(left) | variables_in(right)
-    if "u(t)" in names and all(isinstance(side, Scalar) and side.tree.args for side in bare):
-        yield "unit_step", renamed(left, {"u(t)": ONE}), renamed(right, {"u(t)": ONE})
     own = {frozenset(names - variables_in(side)) for side in (left, right)}
     if own == {frozenset("c"), frozenset("C")} and names & {"x", "t"}:
         yield "arbitrary_constant", renamed(left, {"C": symbol("c")}), renamed(right, {"C": symbol("c")})
@@ -243,67 +249,9 @@ def _is_plain_tuple(value: Value) -> bool:
     return not any(isinstance(part, Node) and INFINITY in walk(part) for part in parts_of(value))
 
 
-def _renamings(left: Node, right: Node) -> Iterator[tuple[str, dict[str, Node]]]:
-    """Yields ways to give the left side's free letters the right side's names."""
-    ours, theirs = _constants(left), _constants(right)
-    if 0 < len(ours) == len(theirs) <= _MOST_CONSTANTS:
-        for order in permutations(theirs):
-            yield "arbitrary_constant", dict(zip(ours, map(symbol, order), strict=True))
-    yield from _absorptions(left, right)
+def _renamed_counters(left: Node, right: Node) -> Iterator[dict[str, Node]]:
     first, second = variables(left), variables(right)
     if len(first) == len(second) == 1 and first != second and first | second <= _INTEGERS and left.args:
         is_periodic = PI in walk(left)  # as in k\pi
         if is_periodic or min(first).lower() == min(second).lower():
-            yield "renamed_variable", {min(first): symbol(min(second))}
-
-
-def _absorptions(left: Node, right: Node) -> Iterator[tuple[str, dict[str, Node]]]:
-    """Yields the value of the left side's constant at which the sides meet, as c may stand for C/2 + 1.
-
-    A letter that both sides use may be a given quantity, so it absorbs nothing.
-    """
-    shared = variables(left) & variables(right)
-    ours, theirs = variables(left) - shared, variables(right) - shared
-    if shared not in ({"x"}, {"t"}) or len(ours) != 1 or len(theirs) != 1:
-        return
-    [variable], [constant] = shared, ours
-    if _is_added_constant(constant, left) and _is_added_constant(min(theirs), right):
-        here, there = (at_point(side, {variable: scatter(variable, -1)}) for side in (left, right))
-        start, end = (substitute(here, constant, value) for value in (ZERO, ONE))
-        yield "arbitrary_constant", {constant: over(minus(there, start), minus(end, start))}
-
-
-def _is_added_constant(name: str, tree: Node) -> bool:
-    """Returns whether it is a C that occurs once, in a sum, with only sums and products around it."""
-    around = [part for part in walk(tree) if name in variables(part)]
-    ops = [part.op for part in around]
-    is_linear = ops.count("symbol") == 1 and set(ops) <= {"symbol", "add", "multiply", "negate"}
-    return is_linear and "add" in ops and re.fullmatch("[cC](?:_[0-9])?", name) is not None
-
-
-def _constants(tree: Node) -> list[str]:
-    """Returns the letters such as C and c_1 that each multiply one term of a function of x, t or an angle."""
-    if not variables(tree) & {"x", "t", "theta", "y", "z", "u", "n"}:
-        return []
-    uses = [part.text for part in walk(tree) if part.op == "symbol"]
-    return [name for name in _coefficients(tree, is_in_wave=False) if uses.count(name) == 1]
-
-
-def _coefficients(tree: Node, is_in_wave: bool) -> Iterator[str]:
-    """Finds the constants that act as coefficients.
-
-    Brackets beside an exponential or a sine are looked into, as in (A + Bx)e^x, but not those of (A - B)e^x.
-    """
-    for term in tree.args if tree.op == "add" else (tree,):
-        factors = term.args[0] if term.op == "negate" else term
-        is_transcendental = is_in_wave or any(
-            part.op in ("sin", "cos", "exp", "ln") or part.text == "e" for part in walk(term)
-        )
-        pattern = "[cCkKABD](?:_[0-9])?" if is_transcendental else "[cCK](?:_[0-9])?"
-        for factor in factors.args if factors.op == "multiply" else (factors,):
-            if factor.op == "symbol" and re.fullmatch(pattern, factor.text):
-                if tree.op == "add" or is_transcendental or factor.text[0] in "cC":
-                    yield factor.text
-            elif factor.op == "add" and is_transcendental:
-                steady = [part for part in factor.args if not variables(part) & {"x", "t"}]
-                yield from _coefficients(factor, is_in_wave=True) if len(steady) < 2 else ()
+            yield {min(first): symbol(min(second))}

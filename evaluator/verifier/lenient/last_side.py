@@ -11,6 +11,7 @@ from evaluator.verifier.values.answers import read_tokens
 from evaluator.verifier.values.types import Scalar
 
 OBSTACLES = frozenset({*BOUNDS, *OPENERS, *DOUBTS, ",", ";", "or", "and", "implies", "row", "quad"}) - {"t"}
+_UNKNOWNS = frozenset("abkmnrtuxyz")
 
 
 def last_side(tokens: Sequence[Token]) -> list[Token] | None:
@@ -40,6 +41,8 @@ def _is_equation(left: Node, right: Node) -> bool:
     is_differential = any("'" in name and name.partition("'")[0] in names for name in names)
     if names & variables(right) or is_curve or is_differential:
         return True
+    if len(names) == 1 and names <= _UNKNOWNS and left.args and not variables(right):
+        return True  # It is still to be solved.
     divisors = (part.args[0] for part in walk(left) if _divides(part))
     if not is_rational(left) or any(map(variables, divisors)):
         return False

@@ -12,7 +12,7 @@ from evaluator.verifier.lex.words import looks_like_word
 
 DOUBTS = words(
     "not cannot never neither nor t maybe perhaps possibly probably either wrong incorrect false unless except than "
-    "between instead alternatively also otherwise could might"
+    "between instead alternatively also otherwise could might check consider try test examine"
 )
 _SMALL_WORDS = vocabulary.SHORT_WORDS | words("be it so we in as by if an he do up my for how its got")
 _MATHS = frozenset({*vocabulary.FUNCTIONS, *vocabulary.GREEK}) | words("pi or and inf infty infinity mod")
@@ -32,7 +32,7 @@ _OPERATIONS |= words(
 # These do so only before it, as in "the digits of 48" and not "48 digits".
 _LEADS = words(
     "inverse logarithm digits coprime exceeds complement opposite sine cosine apart example instance infinitely "
-    "ends ending step permutation permutations"
+    "ends ending step permutation permutations after before next previous following preceding successor predecessor"
 )
 _AFFIRMATIONS = words("the our correct right optimal minimal maximal")
 _SEPARATORS = (",", ";", "and", "or", "quad")
@@ -43,7 +43,9 @@ def stated_value(tokens: Sequence[Token]) -> list[Token] | None:
     """Returns None where there is no prose, or where it denies its value or offers more than one."""
     texts = [token.text.lower() for token in tokens]
     if texts[:1] in (["yes"], ["no"], ["true"], ["false"]) and texts[1:2] in ([","], ["."], [";"], [":"]):
-        return None if words("yes maybe perhaps unless or but").intersection(texts[1:]) else [tokens[0]]
+        opposites = "no not false" if texts[0] in ("yes", "true") else "yes true"
+        doubts = words(f"{opposites} maybe perhaps unless or but wrong wait actually")
+        return [tokens[0]] if doubts.isdisjoint(texts[1:]) else None
     ending = _last_step(tokens)
     if ending is None or _is_doubted(ending):
         return None
@@ -177,6 +179,7 @@ def _has_number(tokens: list[Token]) -> bool:
 def _is_operation(word: str) -> bool:
     return (
         word in _OPERATIONS
+        or vocabulary.NOT_IN_UNITS.search(word) is not None
         or word.removesuffix("s") in _OPERATIONS
         or (word.endswith("ths") and not known_unit(word))
     )

@@ -9,9 +9,10 @@ from evaluator.verifier.parse.tree import Node, minus, node, number
 
 Tolerance = Literal["none", "rounded"] | float
 
-_COARSEST_ROUNDING = number("0.04")  # So 48.5 rounds to 50, and 3.14 does not to 3.
-# So 1.325, which may itself be rounded, matches 1.32, and 17.5 does not match 17.
+_COARSEST_ROUNDING = number("0.04")  # So 713 rounds to 7e2, and 1.4 does not to 1e0.
+# So 1.325, which may itself be rounded, matches 1.32, and 1.25 does not match 1.2.
 _COARSEST_TIE = number("0.01")
+_MEASURED_DIGITS = 3
 
 
 def require_tolerance(value: object) -> Tolerance:
@@ -26,7 +27,11 @@ def require_tolerance(value: object) -> Tolerance:
     return value
 
 
-def is_close(left: Node, right: Node, tolerance: Tolerance, budget: Budget) -> bool:
+def is_close(
+    left: Node, right: Node, tolerance: Tolerance, roundings: frozenset[str], budget: Budget
+) -> bool:
+    if tolerance == "none":
+        return False
     gap = node("abs", minus(left, right))
 
     def is_within(allowed: Node) -> bool:
@@ -39,7 +44,7 @@ def is_close(left: Node, right: Node, tolerance: Tolerance, budget: Budget) -> b
         return True
     first, second = _decimal(left), _decimal(right)
     for short, long, rounded, value in ((first, second, left, right), (second, first, right, left)):
-        if short is None or not _may_round(short, long):
+        if short is None or not _may_round(short, long, roundings):
             continue
         excess = sign(minus(gap, short.half_unit()), budget)
         if excess < 0:
@@ -79,11 +84,17 @@ def _is_scale(tree: Node) -> bool:
     return base.op == "number" and base.text.rstrip("0") == "1"
 
 
-def _may_round(short: _Decimal, long: _Decimal | None) -> bool:
+def _may_round(short: _Decimal, long: _Decimal | None, roundings: frozenset[str]) -> bool:
     """Returns whether one number may be a rounding of the other.
 
-    A plain whole number is the rounding only of a measured one: not of another whole number, or a formula.
+    The reference may be, unless it is a plain whole number, which is exact. An answer may be only of a measurement in
+    scientific notation, to which it keeps three digits.
     """
-    if short.scales or "." in short.digits:
-        return True
-    return long is not None and bool(long.scales or long.digits.partition(".")[2].strip("0"))
+    if short.digits in roundings:
+        return bool(short.scales) or "." in short.digits
+    is_measured = long is not None and long.digits in roundings and "." in long.digits and bool(long.scales)
+    return (
+        is_measured
+        and len(short.digits.replace(".", "").lstrip("0")) >= _MEASURED_DIGITS
+        and "." in short.digits
+    )

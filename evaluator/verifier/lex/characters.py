@@ -14,7 +14,8 @@ _COMMANDS = {
     "℃": "degree\\text{C}", "℉": "degree\\text{F}", "⌊": "lfloor", "⌋": "rfloor", "⌈": "lceil", "⌉": "rceil",
     "⟨": "langle", "⟩": "rangle", "〈": "langle", "〉": "rangle", "∠": "angle", "△": "triangle", "∣": "mid",
     "€": "euro", "£": "pounds", "¥": "yen", "₹": "rupee", "¢": "cent", "∨": "lor", "∧": "land", "…": "dots",
-    "≡": "equiv", "ħ": "hbar", "ℏ": "hbar", "∂": "partial", "∑": "sum", "∏": "prod", "∀": "forall", "⊙": "odot",
+    "≡": "equiv", "ħ": "hbar", "ℏ": "hbar", "∂": "partial", "∑": "sum", "∫": "int", "⋯": "dots",
+    "∏": "prod", "∀": "forall", "⊙": "odot",
     "☉": "odot", "⇒": "implies", "⟹": "implies", "∴": "therefore", "→": "to",
 }  # fmt: skip
 _PLAIN = {
@@ -38,6 +39,8 @@ _TABLE = str.maketrans(
 )
 _SCRIPTS = re.compile("([⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁽⁾ⁿⁱˣʸᵏᵐᵗ]+)(?!⁄)|([₀-₉₊₋ₙₖᵢ]+)")
 _VULGAR = re.compile("[¼½¾⅐-⅞]|[⁰¹²³⁴⁵⁶⁷⁸⁹]{1,9}⁄[₀-₉]{1,9}")
+_CHINESE = re.compile("万亿|[千百]?万|[亿萬億和或]者?")
+_CHINESE_WORDS = {"和": "and", "或": "or", "或者": "or", "萬": "万", "億": "亿"}
 _OVERLINED = re.compile("(?:[0-9][\u0304\u0305])+")
 
 
@@ -48,6 +51,7 @@ def as_latex(text: str) -> str:
     text = _VULGAR.sub(lambda found: "\\frac{" + _flat(found[0]).replace("⁄", "}{") + "}", text)
     text = _SCRIPTS.sub(lambda found: ("^{" if found[1] else "_{") + _flat(found[0]) + "}", text)
     text = _OVERLINED.sub(lambda found: "\\overline{" + found[0][::2] + "}", text)
+    text = _CHINESE.sub(lambda found: f" {_CHINESE_WORDS.get(found[0], found[0])} ", text)
     return "".join(map(_flat_unless_raised, text.translate(_TABLE))).translate(_TABLE)
 
 
@@ -59,4 +63,6 @@ def _flat_unless_raised(character: str) -> str:
     is_script = unicodedata.decomposition(character).startswith(
         ("<super>", "<sub>", "<circle>", "<fraction>")
     )
+    if character.isdecimal():  # in any script
+        return str(unicodedata.decimal(character))
     return character if is_script else _flat(character)

@@ -50,6 +50,9 @@ def _starts_condition(tokens: Sequence[Token], index: int, last_outer: int) -> b
     rest = [each for each in tokens[index + 1 : index + _LOOK_AHEAD] if each.text != "quad"]
     if is_aside and rest and rest[0].text.lower() in OPENERS:
         return True
+    rest = rest[1:] if rest and rest[0].text == "-" else rest
+    if rest and rest[0].text in ("|", "lvert"):  # a radius of convergence, as in |x - 2| < 1
+        rest = rest[1:2] + [each for each in rest if each.text in BOUNDS][:1] + rest[-1:]
     if len(rest) > 2 and rest[0].kind == "number" and rest[1].text in ("<", "<="):  # as in 0 < x < 1
         rest = rest[2::-1]
     if rest and rest[0].text == "Re":  # a region of convergence, as in Re(s) > 0

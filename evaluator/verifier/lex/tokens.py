@@ -21,7 +21,7 @@ class Token(NamedTuple):
 
 _SCAN = re.compile(
     r"(?P<space>(?:[\s~]|\\[,;:>\s]|\\(?:hspace\*?|phantom) ?(?:\{[^{}]*\}|[-+0-9]))+)"
-    r"|(?P<nothing>\\[!()\[\]/]|\\(?:text)?color\{[^{}]*\}|\\(?:left|right)\s*\.|[\"`]"
+    r"|(?P<nothing>\\[!()\[\]/]|\\(?:text)?color(?:\[\w+\])?\{[^{}]*\}|\\(?:left|right)\s*\.|[\"`]"
     r"|(?:np|numpy|math|sympy|sp)\.(?=[a-z]))"
     r"|(?P<primes>\^\s*(?:\{(?:\s*\\prime)+\s*\}|\\prime))"
     r"|(?P<angstrom>\\AA\b|Å|\\(?:mathring|r|(?:overset|stackrel)\{\\circ\}) ?\{(?:A|\\(?:text|mathrm)\{A\})\})"
@@ -45,6 +45,10 @@ _PLAIN = re.compile(rf"[0-9]*{_END}")
 _IN_BRACKETS = re.compile(rf"(?:[1-9][0-9]{{0,2}}(?:{_TYPESET_COMMA}[0-9]{{3}}(?![0-9]))+|[0-9]*){_END}")
 _OUTSIDE = re.compile(
     rf"(?<![0-9],)[1-9][0-9]{{0,2}}(?:(?:{_TYPESET_COMMA}|,)[0-9]{{3}})++(?![0-9]|,[0-9]){_END}"
+    rf"|(?<![0-9],)[1-9][0-9]?(?:,[0-9]{{2}}(?=,))++,000(?![0-9]|,[0-9]){_END}"  # in lakhs
+)
+_DECIMAL_COMMA = re.compile(
+    r"(?<=[0-9])\{,\}(?=(?:[0-9]{1,2}+|[0-9]{4,}+)(?![0-9]|\{,))|(?<=\b0)\{,\}(?=[0-9])"
 )
 _EXPONENT = re.compile(r"[eE][-+]?[0-9]+(?![0-9]*[.a-zA-Z_][0-9a-zA-Z{])")
 # With a whole number before it and the sign after it, a typeset e is the constant.
@@ -76,6 +80,8 @@ def tokenize(answer: str) -> list[Token]:
         text = listed[2].replace("\\\\", "\\")
     if "\\\\" in text:
         text = _undoubled(text)
+    if "{,}" in text:
+        text = _DECIMAL_COMMA.sub(".", text)
     if "{\\rm" in text:
         text = _OLD_ROMAN.sub(r"\\mathrm{", text)
     if "{e" in text or "{E" in text:

@@ -1,14 +1,13 @@
-"""Units that are written with a Greek letter or a sign, made into words."""
+"""Units that are written with a Greek letter, made into words."""
 
 from evaluator.verifier.lex.tokens import Token, top_level
 from evaluator.verifier.lex.vocabulary import UNIT_SYMBOLS
 
-_SIGNS = frozenset({"mu", "Omega", "odot", "sun", "Sun"})
-_SOLAR = {"M": "solarmass", "L": "solarluminosity", "R": "solarradius"}
+_SIGNS = frozenset({"mu", "Omega"})
 
 
 def spell_units(tokens: list[Token]) -> list[Token]:
-    r"""Makes one word of \mu m, k\Omega or M_\odot after a number. In `2\mu m` the letters are variables."""
+    r"""Makes one word of \mu m or k\Omega after a number. In `2\mu m` the letters are variables."""
     if _SIGNS.isdisjoint(token.text for token in tokens):
         return tokens
     done: list[Token] = []
@@ -17,7 +16,7 @@ def spell_units(tokens: list[Token]) -> list[Token]:
         follows_value = bool(done) and (
             done[-1].kind in ("number", "word") or done[-1].text in ("}", "/", "*")
         )
-        word, length = _unit(tokens[index : index + 5]) if follows_value and index in outer else ("", 1)
+        word, length = _unit(tokens[index : index + 2]) if follows_value and index in outer else ("", 1)
         done.append(tokens[index]._replace(kind="word", text=word) if word else tokens[index])
         index += length
     return done
@@ -26,9 +25,6 @@ def spell_units(tokens: list[Token]) -> list[Token]:
 def _unit(tokens: list[Token]) -> tuple[str, int]:
     """Returns the unit that the tokens start with, or "", and how many of them it takes."""
     texts = [token.text for token in tokens]
-    for form in (["_", "odot"], *(["_", "{", sun, "}"] for sun in ("odot", "sun", "Sun"))):
-        if texts[0] in _SOLAR and texts[1 : len(form) + 1] == form:
-            return _SOLAR[texts[0]], len(form) + 1
     for length in (2, 1):
         word = "".join({"mu": "µ", "Omega": "ohm"}.get(text, text) for text in texts[:length])
         is_marked = tokens[0].set_off or any(token.in_text for token in tokens[:length])

@@ -4,11 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from evaluator.verifier.lex.vocabulary import NOT_UNITS, UNIT_EXPANSIONS, UNIT_POWERS, UNIT_SYMBOLS, UNITS
+from evaluator.verifier.lex.vocabulary import (
+    NOT_IN_UNITS,
+    NOT_UNITS,
+    UNIT_EXPANSIONS,
+    UNIT_POWERS,
+    UNIT_SYMBOLS,
+    UNITS,
+)
 from evaluator.verifier.limits import Unsupported
 
 Unit = frozenset[tuple[str, int]]
 NO_UNIT: Unit = frozenset()
+DEGREES: Unit = frozenset({("degree", 1)})
 PERCENT: Unit = frozenset({("percent", 1)})
 
 _MEASURES = frozenset({*UNITS.values(), *UNIT_SYMBOLS.values()})
@@ -50,18 +58,10 @@ def _noun(word: str) -> str:
     """Reads a noun as the unit of a count, as in "14 triangles"."""
     singular = re.sub(r"(?<=[sxh])es$|(?<!s)s$", "", re.sub(r"ies$", "y", word))
     is_ordinal = singular.endswith(("teenth", "tieth", "ionth"))
-    if (
-        is_ordinal
-        or {word, singular} & NOT_UNITS
-        or not re.fullmatch(r"(?=.*(?:[aeiou]|.y.))[a-z]{3,}", word)
-    ):
+    is_word = re.fullmatch(r"(?=.*(?:[aeiou]|.y.))[a-z]{3,}", word) or not word.isascii()
+    if is_ordinal or {word, singular} & NOT_UNITS or NOT_IN_UNITS.search(word) or not is_word:
         raise Unsupported(f"the word {word!r} after a number")
     return singular
-
-
-def is_measure(unit: Unit) -> bool:
-    """Returns whether it is made of known units alone, and so counts no things and is no share."""
-    return bool(unit) and unit != PERCENT and all(name in _MEASURES for name, _ in unit)
 
 
 def units_agree(left: Unit, right: Unit) -> bool:

@@ -1,5 +1,7 @@
 """The names that the verifier knows."""
 
+import re
+
 
 def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -15,9 +17,11 @@ GREEK = words(
     "omega Gamma Delta Theta Lambda Phi Psi Omega"
 )
 TRIGONOMETRIC = words("sin cos tan cot sec csc")
+HYPERBOLIC = words("sinh cosh tanh")
 FUNCTIONS = _aliases(
-    "sin, cos, tan tg, cot ctg, sec, csc cosec, arcsin asin, arccos acos, arctan atan arctg, arccot, arcsec, arccsc,"
-    "sinh, cosh, tanh, exp, ln, log, log2, log10 lg, sqrt, cbrt, abs, floor, ceil ceiling, factorial,"
+    "sin, cos, tan tg, cot ctg, sec, csc cosec, arcsin asin, arccos acos, arctan atan arctg, arccot arcctg,"
+    "arcsec, arccsc, sinh, cosh, tanh, coth, sech, csch, arcsinh arsinh asinh, arccosh arcosh acosh,"
+    "arctanh artanh atanh, sign sgn, exp, ln, log, log2, log10 lg, sqrt, cbrt, abs, floor, ceil ceiling, factorial,"
     "binomial comb"
 )
 
@@ -34,7 +38,7 @@ TEXT_COMMANDS = words(
     "text textbf textit textrm textsf texttt textnormal textup emph mbox hbox mathrm operatorname"
 )
 STYLE_COMMANDS = words(
-    "mathbf mathit mathsf mathtt mathnormal boldsymbol bm pmb boxed fbox underline ensuremath"
+    "mathbf mathcal mathit mathsf mathtt mathnormal boldsymbol bm pmb boxed fbox underline ensuremath"
 )
 IGNORED_COMMANDS = words(
     "displaystyle textstyle scriptstyle limits big Big bigg Bigg bigl bigr Bigl Bigr biggl biggr Biggl Biggr "
@@ -60,7 +64,7 @@ UNITS = _aliases(
     "angstrom, au, ly lightyear, erg, dyn dyne, cal calorie, kcal kilocalorie, atm, torr, mmhg, psi, amu, db decibel,"
     "ppm, ppb, sr steradian, arcsec arcsecond, arcmin arcminute, mag magnitude, hp horsepower, btu, lbf, bit, bpm, fps,"
     "µm micron micrometer micrometre, µs microsecond, ns nanosecond, kB KB kilobyte, MB megabyte, GB gigabyte,"
-    "TB terabyte, solarmass, solarluminosity, solarradius"
+    "TB terabyte"
 )
 # These are told by their case, as mW and MW are not the same.
 UNIT_SYMBOLS = {
@@ -82,6 +86,15 @@ MULTIPLIERS = {
     "million": 10**6,
     "billion": 10**9,
     "trillion": 10**12,
+    **dict.fromkeys(("millionen", "millón", "millone", "milione", "milioni", "milhão", "milhõe"), 10**6),
+    **dict.fromkeys(("миллион", "миллиона", "миллионов", "млн", "百万"), 10**6),
+    **dict.fromkeys(("milliard", "milliarde", "milliarden", "млрд"), 10**9),
+    "lakh": 10**5,
+    "crore": 10**7,
+    "万": 10**4,
+    "千万": 10**7,
+    "亿": 10**8,
+    "万亿": 10**12,
 }
 NUMBER_WORDS = {
     **{
@@ -105,8 +118,16 @@ NOT_UNITS = frozenset({*NUMBER_WORDS, *MULTIPLIERS, *MONTHS}) | words(
     "than least most above below over under up upward onward beyond between to through from plus minus negative "
     "divided multiplied power root factorial mod modulo remainder base repeating recurring etc pi tau infinity "
     "imaginary half halves third fourth fifth sixth seventh eighth ninth tenth twelfth hundredth thousandth "
-    "millionth twice double doubled triple tripled halved lakh crore quadrillion bc bce is isn be "
-    "can cannot rejected extraneous excluded discarded fail fails eleventh"
+    "millionth twice double doubled triple tripled halved bc bce is isn be "
+    "can cannot rejected extraneous excluded discarded fail fails eleventh gross score myriad googol bn mln"
+    " oder nicht bis mehr weniger etwa mal hundert tausend dutzend ou pas moins environ mille mil mila demi fois "
+    "douzaine más menos hasta cien ciento docena medio veces não oppure più meno cento или либо не"
+    " более менее больше меньше до около раз раза"
+)
+# So do these parts of words: the names of large numbers, and numerals or bounds in Chinese, Japanese and Korean.
+NOT_IN_UNITS = re.compile(
+    "ill?(?:i[oa]|ón|on[ei]|hão|hõe)|илли[оа]|тыс|сот[ен]|полов"
+    "|[一二两三四五六七八九十百半倍成折余多不非负以至到或约만억천백]|千(?![克米瓦焦卡])|分之|左右|平方$"
 )
 # Before an equation, these say that it is not the answer.
 DENIALS = words("no not never cannot except excluding unless than fail fails false impossible up")

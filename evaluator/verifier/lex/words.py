@@ -75,6 +75,8 @@ def _is_unit_in_brackets(before: list[Token], token: Token, following: list[Toke
     """Returns whether it is the first word of `12 (pears)` or `5 (cm)`."""
     if len(before) < 2 or before[-1].text != "(" or not _ends_operand(before[-2]) or len(token.text) < 2:
         return False
+    if token.text in vocabulary.FUNCTIONS and following[0].text not in (")", "/"):
+        return False
     is_known = known_unit(token.text) is not None and (before[-1].spaced or token.text not in _ALSO_PRODUCTS)
     is_word = len(token.text) > 2 and looks_like_word(token.text) and token.text.lower() not in _NOT_WORDS
     return (is_known or is_word) and (following[0].text in (")", "/", "^") or following[0].kind == "letters")
@@ -111,6 +113,8 @@ def _pieces(token: Token, previous: Token, following: list[Token], has_variable:
         yield token._replace(kind="op")
     elif lower in vocabulary.FUNCTIONS and not is_last and not _is_seconds(token, previous, following):
         yield token._replace(kind="function", text=vocabulary.FUNCTIONS[lower])
+    elif lower in ("const", "constant") and previous.text == "+":
+        yield Token("symbol", "C")
     elif lower == "pi":
         yield token._replace(kind="op", text="pi")
     elif run in vocabulary.GREEK:

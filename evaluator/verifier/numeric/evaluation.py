@@ -17,14 +17,14 @@ from evaluator.verifier.limits import (
     OverLimit,
     Unsupported,
 )
-from evaluator.verifier.parse.tree import Node, variables
+from evaluator.verifier.parse.tree import CALCULUS, Node, variables
 
 Number = Any  # an exact fmpq, or an acb ball
 Point = Mapping[str, Number]
 
 _MAX_ARGUMENT_BITS = 64  # of an exponent or a factorial; past it even a ball's exponent is too long
 _MAX_FALLING_TERMS = 64
-_RECIPROCALS = {"sec": "cos", "csc": "sin"}
+_RECIPROCALS = {"sec": "cos", "csc": "sin", "sech": "cosh", "csch": "sinh", "coth": "tanh"}
 _OF_RECIPROCAL = {"arcsec": "arccos", "arccsc": "arcsin"}
 
 
@@ -34,6 +34,10 @@ class Undefined(Unsupported):
 
 class OutsideDomain(Undefined):
     """Raised when an expression has no real value over a range, as for the root of a negative variable."""
+
+
+class NotComputed(Unsupported):
+    """Raised at a series or an integral."""
 
 
 def exact(text: str) -> Number:
@@ -75,6 +79,8 @@ class Evaluation:
             return self._indices[tree.text]
         if op in ("sum", "prod"):
             return self._series(op, *tree.args)
+        if op in CALCULUS:
+            raise NotComputed("a series or an integral, which has no value here")
         arguments = list(map(self.value, tree.args))
         if op in ("add", "multiply"):
             result = arguments[0]
@@ -182,6 +188,10 @@ class Evaluation:
                 return self._power(tree, *arguments)
             case "abs":
                 return abs(arguments[0]) if is_exact(arguments[0]) else acb(abs(self.settled(arguments[0])))
+            case "sign":
+                if (found := self._sign(self.settled(arguments[0]))) is None:
+                    raise Undefined("the sign of a complex number")
+                return fmpq(found)
             case "conjugate":
                 return arguments[0] if is_exact(arguments[0]) else arguments[0].conjugate()
             case "floor":
@@ -200,7 +210,7 @@ class Evaluation:
 
     def _elementary(self, name: str, argument: Node, value: Number) -> Number:
         if name in _RECIPROCALS:
-            return self._invert(self._transcendental(_RECIPROCALS[name], value))
+            return self._invert(self._elementary(_RECIPROCALS[name], argument, value))
         if name == "arccot":  # between 0 and pi
             return acb.pi() / 2 - self._transcendental("atan", value)
         if name in _OF_RECIPROCAL:
@@ -220,6 +230,9 @@ class Evaluation:
                 raise Undefined("the logarithm of zero")
             if self._sign(value) == -1 and variables(argument):
                 raise OutsideDomain("the logarithm of a negative number")
+        elif name in ("arccosh", "arctanh"):
+            if self._sign(self.settled(value - 1 if name == "arccosh" else 1 - value * value)) != 1:
+                raise OutsideDomain(f"{name} outside its domain")
         elif name in ("arcsin", "arccos"):
             slack = self.settled(1 - value * value)
             if self._sign(slack) == -1:
@@ -291,6 +304,8 @@ class Evaluation:
         return self._transcendental("gamma", value + 1)
 
     def _double_factorial(self, value: Number) -> Number:
+        if is_exact(value) and value == -1:
+            return fmpq(1)
         if not (is_exact(value) and value.q == 1 and value >= 0):
             raise Undefined("the double factorial of what is not a whole number")
         half = value.p // 2

@@ -1,6 +1,7 @@
 """Whether two expressions agree for all real values of their variables, judged at fixed points."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from hashlib import blake2b
 from itertools import pairwise, product
@@ -15,6 +16,7 @@ from evaluator.verifier.parse.tree import (
     Node,
     minus,
     node,
+    number,
     over,
     rational,
     rewrite,
@@ -26,20 +28,29 @@ from evaluator.verifier.parse.tree import (
 _ENOUGH_POINTS = 3
 _SIGN_PATTERNS = 4  # variables whose every combination of signs is tried
 _CORNERED = frozenset(
-    {"abs", "floor", "ceil", "ln", "arcsin", "arccos", "arctan", "arcsec", "arccsc", "arccot"}
+    {"abs", "sign", "floor", "ceil", "ln", "arcsin", "arccos", "arctan", "arcsec", "arccsc", "arccot"}
 )
 _MAX_CORNERS = 12
+# Where a logarithm or a root is whole, and just beside it, a floor and a ceiling part.
+_STEPS = (0, 1, 5, 8, 9, 10, 11, 15, 16, 17, 99, 100)
 
 
 def agree(left: Node, right: Node, budget: Budget) -> bool:
     difference = minus(left, right)
     if not variables(difference):
         return is_zero(difference, budget)
-    has_corners = bool(_corners(difference))
+    if _parts_at_a_step(difference, budget):
+        return False
+    corners = _corners(difference)
+    has_corners = bool(corners)
+    # With no corner but at zero, the first points of each sign are enough, if larger ones cost too much.
+    is_plain = (
+        len(variables(difference)) == 1 and not _steps(difference) and not any(each.args for each in corners)
+    )
     agreed = 0
     obstacle: Unsupported | None = None
     domains_differ = False
-    for point in _points(difference, budget):
+    for point in sample_points(difference, budget):
         try:
             if not is_zero(difference, budget, point):
                 return False
@@ -48,6 +59,8 @@ def agree(left: Node, right: Node, budget: Budget) -> bool:
             obstacle = error
             domains_differ |= _is_defined(left, point, budget) or _is_defined(right, point, budget)
         except (Undefined, OverLimit) as error:
+            if isinstance(error, OutOfWork) and is_plain and agreed > _ENOUGH_POINTS:
+                break
             # A smooth expression shows itself anywhere, but one with corners may differ just here.
             if isinstance(error, OutOfWork) or (has_corners and isinstance(error, OverLimit)):
                 raise
@@ -59,11 +72,31 @@ def agree(left: Node, right: Node, budget: Budget) -> bool:
     return True
 
 
+def _steps(tree: Node) -> set[Node]:
+    return {part for part in walk(tree) if part.op in ("floor", "ceil") and variables(part)}
+
+
+def _parts_at_a_step(difference: Node, budget: Budget) -> bool:
+    """A floor and a ceiling of one argument differ only where that is whole, which a fixed point may never meet."""
+    steps = _steps(difference)
+    for step in sorted(steps):
+        if step.op == "floor" and node("ceil", *step.args) in steps:
+            there = _replaced(difference, step.args[0], number(7))
+            with suppress(Undefined):
+                if not variables(there) and not is_zero(there, budget):
+                    return True
+    return False
+
+
+def _replaced(tree: Node, old: Node, new: Node) -> Node:
+    return new if tree == old else tree._replace(args=tuple(_replaced(each, old, new) for each in tree.args))
+
+
 def constant_ratio(left: Node, right: Node, budget: Budget) -> int:
     """Returns the sign of c if `left` is c times `right` for a constant c other than 0, and else 0."""
     if variables(left) != variables(right) and not (variables(left) and variables(right)):
         return 0
-    for point in _points(minus(left, right), budget):
+    for point in sample_points(minus(left, right), budget):
         try:
             zeros = is_zero(left, budget, point), is_zero(right, budget, point)
         except Undefined:
@@ -101,7 +134,7 @@ def scatter(name: str, round_: int) -> Number:
     return 1 + fmpq(int.from_bytes(digest) + 1, 65_539)
 
 
-def _points(tree: Node, budget: Budget) -> Iterator[Point]:
+def sample_points(tree: Node, budget: Budget) -> Iterator[Point]:
     names = sorted(variables(tree))
     size = sum(1 for _ in walk(tree))
     for round_, scales in enumerate(_scales(tree, len(names))):
@@ -114,6 +147,8 @@ def _points(tree: Node, budget: Budget) -> Iterator[Point]:
             name: fmpq(start + 3 * (len(names) - 1 - index) * (start % 3 + 1))
             for index, name in enumerate(names)
         }
+    if _steps(tree):
+        yield from (dict.fromkeys(names, fmpq(place)) for place in _STEPS)
     if len(names) == 1:
         yield from ({names[0]: place} for place in _around_corners(tree, names[0], budget))
 
@@ -135,7 +170,7 @@ def _scales(tree: Node, count: int) -> Iterator[Sequence[Number]]:
             yield [fmpq(signs[index % len(signs)]) for index in range(count)]
         for chosen, scale in product(range(count), (5 * far, -5 * far)):
             yield [scale if index == chosen else fmpq(1) for index in range(count)]
-    if any(part.op in ("floor", "ceil") for part in walk(tree)):
+    if _steps(tree):
         yield from ([fmpq(step, 4)] * count for step in range(-12, 13))
 
 

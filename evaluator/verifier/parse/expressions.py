@@ -1,15 +1,15 @@
 """Parsing arithmetic, by recursive descent."""
 
-import re
-from abc import ABC, abstractmethod
+from contextlib import suppress
 from itertools import pairwise
 
 from evaluator.verifier.lex.tokens import Token
-from evaluator.verifier.lex.vocabulary import CURRENCIES, TRIGONOMETRIC
+from evaluator.verifier.lex.vocabulary import CURRENCIES, HYPERBOLIC, TRIGONOMETRIC
 from evaluator.verifier.limits import Unsupported
-from evaluator.verifier.parse.cursor import Cursor
+from evaluator.verifier.parse.calculus import CalculusParser
 from evaluator.verifier.parse.literals import parse_number, take_digit
 from evaluator.verifier.parse.tree import (
+    DOTS,
     INFINITY,
     ONE,
     PI,
@@ -18,9 +18,7 @@ from evaluator.verifier.parse.tree import (
     node,
     number,
     over,
-    rewrite,
     symbol,
-    variables,
     walk,
 )
 
@@ -28,7 +26,7 @@ _SIGNS = {"+": "", "-": "negate", "pm": "plus_minus", "mp": "minus_plus"}
 _FENCES = {"lvert": ("rvert", "abs"), "lfloor": ("rfloor", "floor"), "lceil": ("rceil", "ceil")}
 _DECORATIONS = ("overline", "vec", "hat", "angle", "triangle")
 _STARTS_FACTOR = frozenset(
-    {"(", "[", "{", "frac", "binom", "pi", "sum", "prod", "max", "min", *_FENCES, *_DECORATIONS}
+    {"(", "[", "{", "frac", "binom", "pi", "sum", "prod", "int", "max", "min", *_FENCES, *_DECORATIONS}
 )
 _FUNCTION_LETTERS = ("g", "F", "G", "P", "Q", "S", "T", "phi", "sigma", "tau")
 _SUBSCRIPT_SIGNS = ("odot", "oplus", "infty", "max", "min", "*", "star", "perp", "parallel")
@@ -43,24 +41,20 @@ _LOGARITHM_BASES = {
 _STARTS_POSTFIX = frozenset(("degree", "^", "{", "!", "%", *CURRENCIES))
 
 
-class ExpressionParser(Cursor, ABC):
+class ExpressionParser(CalculusParser):
     _open_bars = 0
 
-    @abstractmethod
-    def enclosed(self) -> Node:
-        """Parses whatever starts with a bracket or a brace, which may hold more than arithmetic."""
-
     def sum(self) -> Node:
-        terms = [self._signed_term()]
+        terms = [self.term()]
         while self.op() in _SIGNS:
-            terms.append(self._signed_term())
+            terms.append(self.term())
         return terms[0] if len(terms) == 1 else node("add", *terms)
 
-    def _signed_term(self) -> Node:
+    def term(self) -> Node:
         if sign := self.accept(*_SIGNS):
             with self.nested():
-                term = self._signed_term()
-            return node(_SIGNS[sign], term) if _SIGNS[sign] else term
+                term = self.dots() or self.term()
+            return node(_SIGNS[sign], term) if _SIGNS[sign] and term != DOTS else term
         factors = [self._factor()]
         while True:
             if op := self.accept("*", "/"):
@@ -150,10 +144,12 @@ class ExpressionParser(Cursor, ABC):
         if token.text in ("{", "("):
             return self._enclosed_atom()
         if op := self.accept("frac", "binom"):
-            top, bottom = self._argument(), self._argument()
+            top, bottom = self.argument(), self.argument()
             return over(top, bottom) if op == "frac" else node("binomial", top, bottom)
         if op := self.accept("sum", "prod"):
-            return self._series(op)
+            return self.series(op)
+        if self.accept("int"):
+            return self.integral()
         if op := self.accept("max", "min"):
             return self._extreme(op)
         if op := self.accept("pi", "infty"):
@@ -168,7 +164,7 @@ class ExpressionParser(Cursor, ABC):
             self.expect(closing)
             return node(name, inside)
         if op := self.accept(*_DECORATIONS):
-            marked = self._argument()
+            marked = self.argument()
             if op == "overline" and marked.op in ("add", "multiply") and _I in walk(marked):
                 return node("conjugate", marked)
             if marked.op not in ("symbol", "constant"):
@@ -183,26 +179,9 @@ class ExpressionParser(Cursor, ABC):
         self._open_bars = outer
         return inside
 
-    def _argument(self) -> Node:
+    def argument(self) -> Node:
         with self.nested():
             return take_digit(self) if self.peek().kind == "number" else self._atom()
-
-    def _series(self, op: str) -> Node:
-        """Parses a sum or a product over a range. Its index is no variable."""
-        self.expect("_")
-        self.expect("{")
-        if self.peek().kind != "symbol":
-            raise self.unexpected()
-        index = Node("index", text=self.take().text)
-        self.expect("=")
-        low = self.sum()
-        self.expect("}")
-        self.expect("^")
-        high, term = self._argument(), self._signed_term()
-        if any(re.search(rf"[_(].*{index.text}", name) for name in variables(term)):
-            raise Unsupported("a sum over a sequence that is not known")
-        term = rewrite(term, lambda part: index if part.text == index.text and not part.args else part)
-        return node(op, index, low, high, term)
 
     def _extreme(self, op: str) -> Node:
         argument = self._atom()
@@ -219,13 +198,12 @@ class ExpressionParser(Cursor, ABC):
             return self._atom()
         if name == "Delta" and self.peek().kind == "symbol":  # a change in
             name += f" {self.take().text}"
+        if name == "C" and self.op() == "_" and self.depth < 8 and (binomial := self._combination()):
+            return binomial
         name += self._primes()
         if self.accept("_"):
             stem = name.rstrip("'")
             name = f"{stem}_{self._subscript()}{name[len(stem) :]}{self._primes()}"
-        if self.op() == "^" and re.fullmatch("C_(?:[5-9]|[1-9][0-9]+)", name):  # C_1^2 may be a square.
-            self.take()
-            return node("binomial", number(name[2:]), self._exponent())
         if name == "C" and self._is_before_binomial():
             return self._call("binomial", self.enclosed())
         if name in ("f", "g", "h") and [self.peek(offset).text for offset in range(6)] == list("^{-1}("):
@@ -233,6 +211,22 @@ class ExpressionParser(Cursor, ABC):
         if self.op() == "(" and (applied := self._applied(name, starts_item)):
             return applied
         return Node("constant", text=name) if name in ("e", "i") else symbol(name)
+
+    def _combination(self) -> Node | None:
+        """Parses C_n^k as a binomial. C_1^2 and C_p^2 are squares of constants."""
+        start, tokens = self.position, list(self.tokens)
+        with suppress(Unsupported):
+            self.expect("_")
+            top = self._plain_number() if self.peek().kind == "number" else self.argument()
+            self.expect("^")
+            bottom = self._exponent()
+            if top.args or top.text in ("n", "m") or (top.text.isdigit() and float(top.text) > 2):
+                is_swapped = any(
+                    part.op == "invert" for part in walk(bottom)
+                )  # Only the top can be a fraction.
+                return node("binomial", *((bottom, top) if is_swapped else (top, bottom)))
+        self.position, self.tokens = start, tokens
+        return None
 
     def _is_before_binomial(self) -> bool:
         """Returns whether a binomial follows. C(5, 2) and C(2n, n - 1) are binomials, and C(-1, 2) is a point."""
@@ -309,11 +303,11 @@ class ExpressionParser(Cursor, ABC):
                 is_whole = self.peek().kind == "number" and (
                     self.peek(1).kind in ("number", "symbol") or self.op(1) in _STARTS_FACTOR
                 )
-                base = self._plain_number() if is_whole else self._argument()
+                base = self._plain_number() if is_whole else self.argument()
             elif power is None and self.accept("^"):
-                power = node("negate", self._argument()) if self.accept("-") else self._argument()
+                power = node("negate", self.argument()) if self.accept("-") else self.argument()
         if power == node("negate", ONE):
-            if name not in TRIGONOMETRIC:
+            if name not in TRIGONOMETRIC | HYPERBOLIC:
                 raise Unsupported(f"the inverse of {name}")
             name, power = f"arc{name}", None
         argument = self._function_argument(name)

@@ -81,6 +81,9 @@ class _Parser(ExpressionParser):
         return Node("relation", tuple(operands), " ".join(relations)) if relations else operands[0]
 
     def _relation(self) -> str:
+        if self.op() == "sim" and any(token.text == "sum" for token in self.tokens):  # a Fourier series
+            self.take()
+            return "="
         if self.op() == "not" and self.op(1) in ("=", "in"):
             self.take()
             return "!=" if self.take().text == "=" else "notin"
@@ -178,8 +181,11 @@ class _Parser(ExpressionParser):
         if self.op() == ":" and not NOT_UNITS.intersection(map(str.lower, words)):  # as in "Area: 12"
             self.tokens[self.position] = Token("op", "=")
         text = " ".join(words)
-        if self.op() == "=" and len(words[-1]) == 1 and DENIALS.intersection(map(str.lower, words)):
-            raise Unsupported("an equation that is denied")
+        if self.op() == "=" and len(words[-1]) == 1:
+            if DENIALS.intersection(map(str.lower, words)):
+                raise Unsupported("an equation that is denied")
+            if any(map(str.isdigit, words[:-1])):
+                raise Unsupported("an equation after another value")
         return symbol(text.lower()) if self.op() in ("=", "approx") else Node("phrase", text=text)
 
     def _joins_words(self) -> bool:

@@ -40,6 +40,9 @@ ZERO, ONE = number(0), number(1)
 PI = Node("constant", text="pi")
 INFINITY = Node("infinity")
 MINUS_INFINITY = node("negate", INFINITY)
+DOTS = Node("dots")
+# These have no value that can be computed, and are compared by their parts.
+CALCULUS = frozenset({"series", "integral", "dots", "antiderivative"})
 
 
 def walk(tree: Node) -> Iterator[Node]:
@@ -58,6 +61,10 @@ def variables(tree: Node) -> set[str]:
         elif part.op == "symbol":
             found.add(part.text)
     return found
+
+
+def is_calculus(tree: Node) -> bool:
+    return any(part.op in CALCULUS for part in walk(tree))
 
 
 def in_order(tree: Node) -> Node:

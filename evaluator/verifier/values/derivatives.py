@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from evaluator.verifier.lex.tokens import Token
-from evaluator.verifier.parse.tree import Node, symbol
-from evaluator.verifier.values.types import Value, names_in, renamed
+from evaluator.verifier.parse.tree import Node, node, symbol
+from evaluator.verifier.values.types import Value, names_in, renamed, variables_in
 
 _MARKS = frozenset({"d", "partial", "dot", "ddot"})
 _LONGEST = 32
@@ -56,3 +56,14 @@ def in_one_notation(values: Sequence[Value]) -> Sequence[Value]:
         return values
     short: dict[str, Node] = {name: symbol(parts[1]) for name, parts in found.items() if parts}
     return [renamed(value, short) for value in values]
+
+
+def as_products(left: Value, right: Value) -> tuple[Value, Value] | None:
+    """Reads x(y) as a product, where the other side has both letters as variables."""
+    names = variables_in(left) | variables_in(right)
+    products = {
+        name: node("multiply", symbol(name[0]), symbol(name[2]))
+        for name in names
+        if re.fullmatch(r"[xyz]\([xyz]\)", name) and {name[0], name[2]} <= names
+    }
+    return (renamed(left, products), renamed(right, products)) if products else None

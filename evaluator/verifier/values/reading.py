@@ -7,6 +7,7 @@ from evaluator.verifier.limits import MAX_PLUS_MINUS, MAX_PROGRESSION, Budget, O
 from evaluator.verifier.numeric.evaluation import is_exact
 from evaluator.verifier.numeric.zero_test import value_of
 from evaluator.verifier.parse.tree import (
+    DOTS,
     INFINITY,
     MINUS_INFINITY,
     Node,
@@ -36,14 +37,13 @@ from evaluator.verifier.values.types import (
     Value,
 )
 
-_DOTS = node("dots")
 _LARGEST_INTEGER_BITS = 8192
 _SIGNS = ("plus_minus", "minus_plus")
 _SETS = ("set", "set_builder", "set_operation", "reals")
 
 
 def read_value(tree: Node, budget: Budget) -> Value:
-    if tree.op == "list" and _DOTS in tree.args:
+    if tree.op == "list" and DOTS in tree.args:
         entries = _progression(tree.args, budget)
         tree = Node("list", entries, " ".join("," * len(entries[1:])))
     entries = tree.args if tree.op == "list" else (tree,)
@@ -58,9 +58,9 @@ def read_value(tree: Node, budget: Budget) -> Value:
 
 def _progression(entries: tuple[Node, ...], budget: Budget) -> tuple[Node, ...]:
     """Fills in `1, 2, ..., 9`. A step other than 1 must be shown twice, as `2, 4, ..., 64` may be doubling."""
-    if _DOTS not in entries:
+    if DOTS not in entries:
         return entries
-    gap = entries.index(_DOTS)
+    gap = entries.index(DOTS)
     before, after = (
         [_integer(entry, budget) for entry in side] for side in (entries[:gap], entries[gap + 1 :])
     )
@@ -173,7 +173,8 @@ def _choice(tree: Node, budget: Budget) -> Choice:
         content = _read(tree.args[0], budget) if tree.args else None
     except Unsupported:
         return Choice(tree.text.upper(), None, has_unread_text=True)
-    if isinstance(content, Choice):
+    letters = {part.text for part in walk(tree.args[0]) if not part.args} if tree.args else set()
+    if isinstance(content, Choice) or (letters - {tree.text} and letters <= set("ABCDEFGH")):
         raise Unsupported("one choice after another")
     return Choice(tree.text.upper(), content)
 

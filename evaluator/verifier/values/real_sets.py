@@ -5,9 +5,10 @@ from functools import cmp_to_key
 from itertools import pairwise
 
 from evaluator.verifier.limits import Budget, Unsupported
-from evaluator.verifier.numeric.evaluation import Undefined
+from evaluator.verifier.numeric.evaluation import Undefined, is_exact
 from evaluator.verifier.numeric.roots import sign_changes
-from evaluator.verifier.numeric.zero_test import order, sign
+from evaluator.verifier.numeric.symbolic import solved_sign_changes
+from evaluator.verifier.numeric.zero_test import order, sign, value_of
 from evaluator.verifier.parse.tree import (
     INFINITY,
     MINUS_INFINITY,
@@ -20,6 +21,7 @@ from evaluator.verifier.parse.tree import (
     over,
     substitute,
     variables,
+    walk,
 )
 from evaluator.verifier.values.types import Collection, Interval, RealSet, Scalar, Tuple, Value
 
@@ -98,11 +100,21 @@ def solve(left: Node, relation: str, right: Node, name: str, budget: Budget) -> 
     elif right.op == "symbol" and not variables(left):
         changes = [left]
     else:
-        changes = sign_changes(difference, name, budget)
+        try:
+            changes = sign_changes(difference, name, budget)
+        except Unsupported as error:
+            if type(error) is not Unsupported:
+                raise
+            changes = solved_sign_changes(difference, budget)
+
+    def is_real_at(place: Node) -> bool:
+        inner = (part for part in walk(difference) if part.op in ("ln", "power") and variables(part))
+        values = (value_of(substitute(part, name, place), budget) for part in inner)
+        return all(is_exact(value) or value.imag.is_zero() for value in values)
 
     def holds_at(place: Node) -> bool:
         try:
-            return sign(substitute(difference, name, place), budget) in signs
+            return is_real_at(place) and sign(substitute(difference, name, place), budget) in signs
         except Undefined:
             return False
 

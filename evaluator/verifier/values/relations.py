@@ -14,6 +14,7 @@ from evaluator.verifier.parse.tree import (
     ZERO,
     Node,
     coefficients,
+    is_calculus,
     minus,
     node,
     number,
@@ -61,6 +62,8 @@ def _is_capitals(value: Value) -> bool:
 
 def _equalities(sides: Sequence[Value], relations: Sequence[str], budget: Budget) -> Value:
     first, last = sides[0], sides[-1]
+    if isinstance(last, Scalar) and is_calculus(last.tree) and len(sides) <= 3:
+        return Named(_names(first), last) if _names(first) else last  # a function and its expansion
     if isinstance(first, Scalar) and first.tree == Node("constant", text="e") and len(sides) == 2:
         return Named(("e",), last)  # an eccentricity
     if (names := _names(first)) and not all(map(_is_capitals, sides)):  # MR = MC gives no value a name.

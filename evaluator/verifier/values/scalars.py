@@ -3,7 +3,17 @@
 from evaluator.verifier.lex.units import read_unit
 from evaluator.verifier.lex.vocabulary import FUNCTIONS, TRIGONOMETRIC
 from evaluator.verifier.limits import Unsupported
-from evaluator.verifier.parse.tree import INFINITY, MINUS_INFINITY, PI, Node, node, number, over
+from evaluator.verifier.parse.tree import (
+    CALCULUS,
+    DOTS,
+    INFINITY,
+    MINUS_INFINITY,
+    PI,
+    Node,
+    node,
+    number,
+    over,
+)
 from evaluator.verifier.values.types import Scalar
 
 _ARITHMETIC = frozenset(
@@ -19,6 +29,7 @@ _ARITHMETIC = frozenset(
         "double_factorial",
         "conjugate",
         *("sum", "prod", "index", "max", "min"),
+        *CALCULUS,
         *FUNCTIONS.values(),
     }
 )
@@ -27,6 +38,8 @@ _ARITHMETIC = frozenset(
 def read_scalar(tree: Node) -> Scalar:
     if tree in (INFINITY, MINUS_INFINITY):
         return Scalar(tree)
+    if tree == DOTS:
+        raise Unsupported("dots that stand for no certain numbers")
     marks: list[str] = []
     words: list[str] = []
     if tree.op == "unit":
@@ -52,6 +65,11 @@ def _without_percent(tree: Node) -> Node | None:
 def _plain(tree: Node, marks: list[str], in_angle: bool) -> Node:
     if not tree.args and tree.op in _ARITHMETIC:
         return tree
+    if tree.op == "integral":  # Its limits may be infinite.
+        infinite = (INFINITY, MINUS_INFINITY)
+        return node(
+            "integral", *(arg if arg in infinite else _plain(arg, marks, in_angle) for arg in tree.args)
+        )
     in_angle = in_angle or tree.op in TRIGONOMETRIC
     if in_angle and tree.op == "unit" and read_unit(tree.text.split()) == {("degree", 1)}:
         tree = node("degrees", *tree.args)

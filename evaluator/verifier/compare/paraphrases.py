@@ -1,4 +1,4 @@
-"""Short answers in words that have many wordings, for `scoring.generous`."""
+"""Short answers in words that have many wordings."""
 
 import re
 from collections.abc import Sequence
@@ -26,12 +26,6 @@ _MEANINGS = [
         ),
         ("converges", r"(?:the (?:series|sequence|integral) |it )?(?:converges|(?:is )?convergent) "),
         ("diverges", r"(?:the (?:series|sequence|integral) |it )?(?:diverges|(?:is )?divergent) "),
-        *(
-            (roman, rf"(?:the )?(?:quadrant (?:{roman}|{digit})|(?:{ordinal}|{digit}) quadrant) ")
-            for digit, (roman, ordinal) in enumerate(
-                (("i", "first"), ("ii", "second"), ("iii", "third"), ("iv", "fourth")), 1
-            )
-        ),
     )
 ]
 
@@ -48,7 +42,7 @@ def say_the_same(left: Sequence[Token], right: Sequence[Token]) -> bool:
 
 def _meaning(tokens: Sequence[Token]) -> tuple[str, set[str]] | None:
     """Returns what the words say, and the letters that they say it of."""
-    if not 0 < len(tokens) <= _LONGEST:
+    if not 0 < len(tokens) <= _LONGEST or tokens[0].kind == "number":
         return None
     spelt = "".join(token.text.lower() + " " for token in tokens)
     for meaning, pattern in _MEANINGS:
