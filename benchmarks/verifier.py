@@ -3,7 +3,8 @@
 python -m benchmarks.verifier PAIRS.jsonl
 
 Each line of the file has `reference`, `candidate`, `equivalent` and, if wanted, `origin` and `tolerance`.
-Lenient is `generous`, and `rounded` where a pair has `tolerance`.
+A file of whole outputs has `problem`, `reference`, `output`, `right` and `set` instead.
+Lenient is `generous`, and `rounded` where a pair has `tolerance` or its set is minerva.
 """
 
 import json
@@ -30,6 +31,7 @@ def one_pass(name: str, pairs_file: str) -> Any:
 def main() -> None:
     [pairs_file] = sys.argv[1:]
     pairs = [json.loads(line) for line in Path(pairs_file).read_bytes().splitlines()]
+    pairs = [{"equivalent": pair.get("right"), "origin": pair.get("set", "pairs")} | pair for pair in pairs]
     peer_python()
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
@@ -42,7 +44,7 @@ def main() -> None:
     for name, results in passes.items():
         speeds.append(len(pairs) / statistics.median(result["seconds"] for result in results))
         print(f"{name}: {speeds[-1]:,.0f} pairs a second")
-        for origin in (*sorted({pair["origin"] for pair in pairs if "origin" in pair}), "all"):
+        for origin in (*sorted({pair["origin"] for pair in pairs}), "all"):
             judged = [
                 (pair["equivalent"], verdict)
                 for pair, verdict in zip(pairs, results[0]["verdicts"], strict=True)

@@ -13,21 +13,30 @@ from typing import Any
 
 def load(name: str) -> Callable[[Any], bool]:
     if name != "math-verify":
+        from evaluator import score_output
         from evaluator import verify as ours
 
-        is_lenient = name == "evaluator, lenient"
-        return lambda pair: bool(
-            ours(
-                pair["reference"],
-                pair["candidate"],
-                generous=is_lenient,
-                tolerance="rounded" if is_lenient and pair.get("tolerance") else "none",
-            )
-        )
+        def is_right(pair: Any) -> bool:
+            is_rounded = pair.get("tolerance") or pair.get("set") == "minerva"
+            lenient: dict[str, Any] = {"generous": True, "tolerance": "rounded" if is_rounded else "none"}
+            rules = lenient if name == "evaluator, lenient" else {}
+            if "output" in pair:
+                return score_output(
+                    pair["output"], pair["reference"], problem=pair["problem"], **rules
+                ).correct
+            return bool(ours(pair["reference"], pair["candidate"], **rules))
+
+        return is_right
     from math_verify import parse, verify
 
+    def boxed(answer: str) -> str:
+        return f"\\boxed{{{answer}}}"
+
     return lambda pair: bool(
-        verify(*(parse(f"\\boxed{{{pair[side]}}}") for side in ("reference", "candidate")))
+        verify(
+            parse(boxed(pair["reference"])),
+            parse(pair["output"] if "output" in pair else boxed(pair["candidate"])),
+        )
     )
 
 
