@@ -16,6 +16,7 @@ from evaluator.scoring.categories import (
     FORMAT_STATUSES,
     THINKING_STATUSES,
 )
+from evaluator.scoring.rules import Scoring
 from evaluator.scoring.selection import METHODS, SINGLE, Method
 from evaluator.store.ledger import SealedSet, sealed_sets
 
@@ -23,6 +24,9 @@ _FROM_RECORD = (
     *("contract", "origin", "model_id", "model_revision", "split", "checkpoint_step", "strategy"),
     *("determinism", "generation_hash", "data_hash", "scoring_hash", "outputs_digest"),
 )
+_IS_UNREAD = (pl.col("reference") == "") | pl.col("verify_detail").str.starts_with("reference:")
+# Counts the problems that an answer lost because their reference could not be read.
+UNREADABLE_REFERENCES = pl.col("row_id").filter(_IS_UNREAD).n_unique()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +42,9 @@ class Summary:
     checkpoint_step: int | None
     strategy: str
     sealed_sets: list[SealedSet]
+    scoring: dict[str, Any]  # the keys that are not at their default
     dropped_rows: int
+    unreadable_references: int
     partial: bool
     planned_problems: int
     determinism: str | None
@@ -104,6 +110,7 @@ def summarise(run: StoredRun) -> Summary:
         run=run.folder.path,
         **record.pick(*_FROM_RECORD),
         sealed_sets=sealed_sets(run.folder.path.absolute().parent, record),
+        scoring=Scoring.model_validate(run.contract["scoring"]).model_dump(exclude_defaults=True),
         dropped_rows=len(record.dropped_rows),
         partial=is_partial,
         planned_problems=record.problems,
@@ -149,6 +156,7 @@ def _answer_counts() -> dict[str, Any]:
         pl.col("thinking_tokens"),
     )
     return {
+        "unreadable_references": UNREADABLE_REFERENCES,
         "context_full": (pl.col("refinement_end") == "context_full").sum(),
         "strict_format_valid": pl.col("strict_format_valid").sum(),
         "last_boxed_extractions": (method == "last_boxed").sum(),

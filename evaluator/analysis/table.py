@@ -13,7 +13,7 @@ from evaluator.analysis.json_form import inline
 from evaluator.analysis.paired_test import PairedTest, paired_test, with_holm
 from evaluator.analysis.scores import Estimate, Interval, Scores
 from evaluator.analysis.stored_run import StoredRun
-from evaluator.analysis.summary import known_sum
+from evaluator.analysis.summary import UNREADABLE_REFERENCES, known_sum
 from evaluator.analysis.table_layout import lay_out
 from evaluator.contract.schema import Generation
 from evaluator.errors import InputError, listed
@@ -57,6 +57,7 @@ class TableCell:
     damage: str | None = None
     score: Estimate | None = inline(Estimate)
     problems: int
+    unreadable_references: int = 0
     output_tokens_mean: float | None = None
     total_tokens_mean: float | None = None
     best: bool = False
@@ -200,6 +201,7 @@ def _complete_cell(
         status="complete",
         score=score,
         problems=score.problems,
+        unreadable_references=run.scored.select(UNREADABLE_REFERENCES).collect().item(),
         output_tokens_mean=output_mean,
         total_tokens_mean=total_mean,
         best=is_best,

@@ -7,6 +7,7 @@ from typing import Any
 
 import tomli_w
 
+from evaluator.contract.benchmark_rules import with_benchmark_rules
 from evaluator.contract.files import read_values
 from evaluator.contract.keys import validate
 from evaluator.contract.model_pin import pin_adapter, pin_model, pin_scorer
@@ -56,7 +57,10 @@ def resolve(cell: Cell, path: Path, overrides: Mapping[str, object], *, pins_sco
     else:
         model = pin_model(model, where, resolves="model.id" in overrides or "model.revision" in overrides)
     strategy = pin_scorer(contract.strategy, where) if pins_scorer else contract.strategy
-    return contract.model_copy(update={"model": pin_adapter(model, where), "strategy": strategy})
+    scoring = with_benchmark_rules(contract.scoring, contract.data.benchmark)
+    return contract.model_copy(
+        update={"model": pin_adapter(model, where), "strategy": strategy, "scoring": scoring}
+    )
 
 
 def scoring_contract_from(values: dict[str, Any], overrides: Mapping[str, object]) -> ScoringContract:

@@ -26,7 +26,7 @@ def benchmarks_text(benchmarks: Sequence[Mapping[str, Any]]) -> str:
             + (", sealed" if each["sealed"] else ""),
             "  source": f"{'/'.join(each['source'].split('/')[3:5])} on GitHub, {each['licence']}",
             "  protocol": each["protocol"],
-            "  needs": rules and f"{rules}, as {each['scoring_reason']}",
+            "  scoring": rules and f"{rules}, as {each['scoring_reason']}",
             "  damaged": each["damaged_rows"]
             and f"{counted(len(each['damaged_rows']), 'row')}, which --json lists",
         }

@@ -1,6 +1,7 @@
 """A run's summary as text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from evaluator.analysis.scores import Estimate
 from evaluator.analysis.summary import Summary
@@ -87,6 +88,14 @@ def copy_notes(rows: int, distinct: int) -> list[str]:
     return [said] if distinct < rows else []
 
 
+def rules_text(scoring: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key} = {str(value).lower()}" for key, value in scoring.items())
+
+
+def unreadable_text(problems: int) -> str:
+    return f"{counted(problems, 'problem')} counted as wrong, as the reference cannot be read"
+
+
 def title(summary: Summary) -> str:
     done = f"{summary.score.problems:,} of {summary.planned_problems:,} problems are done"
     return (
@@ -99,6 +108,7 @@ def heading_rows(summary: Summary) -> Rows:
         ("model", model_name(summary.model_id, summary.model_revision)),
         *([] if summary.checkpoint_step is None else [("step", f"{summary.checkpoint_step:,}")]),
         ("data", f"{counted(summary.planned_problems, 'problem')} of {summary.split}"),
+        *([("scoring", rules_text(summary.scoring))] if summary.scoring else []),
         ("run", str(summary.run)),
         *([("repeats", GUARANTEES[summary.determinism])] if summary.determinism else []),
     ]
@@ -145,6 +155,8 @@ def notes(summary: Summary) -> list[str]:
     """What a reader of the headline figure alone would get wrong."""
     score = summary.score
     said = seal_notes(summary.sealed_sets) + copy_notes(score.problems, score.distinct_problems)
+    if summary.unreadable_references:
+        said.append(f"{unreadable_text(summary.unreadable_references)}; `report` lists the answers.")
     if summary.dropped_rows:
         said.append(f"{counted(summary.dropped_rows, 'bad row')} of the file dropped; run.json lists them.")
     if summary.context_full:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from evaluator.analysis.table import Settings, Table, TableCell
 from evaluator.report.layout import counted
-from evaluator.report.summary import seal_notes
+from evaluator.report.summary import seal_notes, unreadable_text
 
 _LENIENT = ("tolerance", "generous", "thinking")
 
@@ -40,6 +40,10 @@ def legend(
         notes.append(
             f"The baseline, {table.baseline}, has no figure for {', '.join(lacking)}, so nothing is tested there."
         )
+    unread: dict[str, int] = defaultdict(int)
+    for cell in cells:
+        unread[cell.column] = max(unread[cell.column], cell.unreadable_references)
+    notes += (f"{column}: {unreadable_text(count)}." for column, count in unread.items() if count)
     notes += (f"{cell.row}, {cell.column}: {cell.damage}" for cell in cells if cell.damage)
     return [*notes, *seal_notes(table.sealed_sets)]
 

@@ -125,5 +125,5 @@ def _plan(cell: Cell, path: Path, overrides: Mapping[str, object], loaded: dict[
         dropped,
         source_problems,
         place=cell.place and cell.place._replace(name=str(overrides.get("name", cell.place.name))),
-        notes=benchmark_notes(data.benchmark, contract.scoring, row_ids) if data.benchmark else (),
+        notes=benchmark_notes(data.benchmark, row_ids) if data.benchmark else (),
     )

@@ -7,13 +7,17 @@ from functools import lru_cache
 from evaluator import verifier
 from evaluator.scoring.boxes import find_boxes
 from evaluator.scoring.stated_answer import announced_answer
+from evaluator.util.lost_backslashes import with_backslashes
 from evaluator.verifier import Answer, Verdict
 from evaluator.verifier.lenient.tolerance import require_tolerance
+from evaluator.verifier.verdict import reference_fault
 
 Reference = Answer | Sequence[Answer]
 
 _WORD = re.compile(r"(?<![\\a-zA-Z])(?!and\b|or\b)[a-zA-Z]{2,} ")
 _ANNOUNCES = re.compile("answer|答案", re.IGNORECASE)
+_SECOND_SPELLING = re.compile(r"(?<=[\d}]) ?\\# ?\\#.*")
+_SPLIT_DECIMAL = re.compile(r"\A(0)\. (?=\d)")
 _END_MARK = re.compile(r"####|\nA:")  # GSM8K's
 
 
@@ -32,7 +36,19 @@ def marked_answer(text: str, *, is_solution: bool = False) -> str | None:
 
 @lru_cache(maxsize=4096)
 def stated_reference(reference: str) -> str:
-    """Returns the answer that a reference announces, as in "... so the answer is 12", or else all of it."""
+    """Returns the answer that a reference announces, as in "... so the answer is 12", or else all of it.
+
+    Damage that leaves no doubt is repaired: a backslash that became an escape, or a lost final brace.
+    """
+    reference = with_backslashes(reference)
+    if (
+        reference.endswith("}")
+        and reference.count("{") - reference.count("}") == 1
+        and reference_fault(reference)
+    ):
+        reference += "}"
+    # Gaokao's sheets part two spellings of one value with ##, and may have a space after a decimal point.
+    reference = _SECOND_SPELLING.sub("", _SPLIT_DECIMAL.sub(r"\1.", reference))
     stated = announced_answer(reference) if _ANNOUNCES.search(reference) else None
     return stated.answer if stated else reference
 

@@ -18,3 +18,7 @@ def swallowed_command(text: str, *, is_prose: bool = False) -> str | None:
     """Returns a LaTeX command in the text that lost its backslash, spelt as it was meant."""
     found = (_IN_PROSE if is_prose else _IN_MATHS).search(text)
     return None if found is None else f"\\{_LETTERS[found[0][0]]}{found[0][1:]}"
+
+
+def with_backslashes(maths: str) -> str:
+    return _IN_MATHS.sub(lambda found: f"\\{_LETTERS[found[0][0]]}{found[0][1:]}", maths)

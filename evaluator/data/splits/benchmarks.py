@@ -4,14 +4,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from evaluator.contract.files import read_toml
+from evaluator.contract.benchmark_rules import catalogue_keys
 from evaluator.contract.keys import validate
 from evaluator.data.problems.problem import select
 from evaluator.data.problems.problem_file import read_problems
 from evaluator.data.splits.manifest import Manifest, make_manifest, read_manifest
 from evaluator.data.splits.sources import Source, fetch
 from evaluator.errors import InputError, listed, nearest
-from evaluator.scoring.rules import Scoring
 from evaluator.util.section import Section
 from evaluator.util.shipped import SHIPPED_SPLITS
 
@@ -35,8 +34,7 @@ class Benchmark(Section):
 
 @cache
 def catalogue() -> dict[str, Benchmark]:
-    file = _FOLDER / "catalogue.toml"
-    return {name: validate(Benchmark, keys, str(file)) for name, keys in read_toml(file).items()}
+    return {name: validate(Benchmark, keys, "catalogue.toml") for name, keys in catalogue_keys().items()}
 
 
 def manifest_file(name: str) -> Path:
@@ -62,16 +60,9 @@ def build_manifest(name: str, source: Source) -> dict[str, Any]:
     }
 
 
-def benchmark_notes(name: str, scoring: Scoring, row_ids: set[str]) -> list[str]:
+def benchmark_notes(name: str, row_ids: set[str]) -> list[str]:
     """Returns what a user should know before trusting a score on these rows."""
-    benchmark, notes = catalogue()[name], []
-    if lacking := {
-        key: value
-        for key, value in benchmark.scoring.items()
-        if getattr(scoring, key) == getattr(Scoring(), key)
-    }:
-        flags = " ".join(f"--set scoring.{key}={str(value).lower()}" for key, value in lacking.items())
-        notes.append(f"{name}: {benchmark.scoring_reason} To allow for that, pass {flags}.")
+    notes = []
     damaged = [row for row in benchmark_manifest(name).damaged or () if row["row_id"] in row_ids]
     for reason, said in (
         ("no_answer", "no answer, and count as wrong"),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from evaluator import score_output
 from evaluator.data.splits.benchmarks import build_manifest, catalogue, manifest_file
 from evaluator.runner.plan import make_plan
 from tests.support.paths import ROOT
@@ -55,12 +56,14 @@ def test_the_list_the_docs_and_the_notice_name_them_all():
         assert "/".join(each["source"].split("/")[3:5]) in notice
 
 
-def test_a_rule_that_a_benchmark_needs_and_its_damage_are_said_and_not_applied(project, script, real_data):
+def test_a_benchmarks_rules_are_applied_stored_and_shown_unless_the_user_sets_the_key(
+    project, script, real_data
+):
     small = "--set=data.benchmark=minerva", "--set=data.subset=2"
-    for result in (project.run(*small), cli("check", project.contract, *small)):
-        assert "scoring.tolerance=rounded" in result.output
-    assert 'tolerance = "none"' in (project.only_run() / "contract.toml").read_text()
-    assert cli_json("check", project.contract, *small, "--set=scoring.tolerance=1e-2")["notes"] == []
+    assert "tolerance = rounded, generous = true" in project.run(*small).output
+    assert 'tolerance = "rounded"' in (project.only_run() / "contract.toml").read_text()
+    assert project.summary(*small, "--set=scoring.tolerance=none")["scoring"] == {"generous": True}
+    assert project.summary("--set=data.benchmark=svamp", small[1])["scoring"] == {}
     assert "have no answer" in plan_of(project, benchmark="gaokao2023en").notes[0]
     assert_refused(project.run("--set=data.benchmark=aime2024"), "Did you mean aime24?")
     assert_refused(project.run("--set=data.benchmark=math500"), "--unseal")
@@ -137,3 +140,15 @@ def test_a_file_on_the_hub_is_fetched_at_its_commit_and_then_needs_no_server(pro
     assert (absent.returncode, "cannot download" in absent.stderr) == (2, True)
     assert check("data/test.jsonl").stdout == fetched.stdout
     assert_refused(project.run("--set=data.file=hf://datasets/me/sums@main/a.jsonl"), "full commit hash")
+
+
+def test_a_damaged_reference_is_repaired_or_else_counted(tmp_path):
+    references = ["\frac{1}{2}", r"\frac{1}{2^{1}", r"\oint"]
+    rows = [
+        {"problem": f"p{n}", "answer": text, "output": r"\boxed{0.5}"} for n, text in enumerate(references)
+    ]
+    assert [score_output(row["output"], row["answer"]).correct for row in rows] == [True, True, False]
+    summary = cli_json("score", write_jsonl(tmp_path / "made.jsonl", rows[1:]))
+    assert (summary["correct"], summary["unreadable_references"]) == (1, 1)
+    for command in ("report", "table"):
+        assert "1 problem counted as wrong, as the reference" in " ".join(cli(command, "made").output.split())
