@@ -40,6 +40,8 @@ def stated_reference(reference: str) -> str:
 
     Damage that leaves no doubt is repaired: a backslash that became an escape, or a lost final brace.
     """
+    if reference.isdecimal():
+        return reference
     reference = with_backslashes(reference)
     if (
         reference.endswith("}")

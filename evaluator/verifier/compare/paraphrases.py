@@ -42,7 +42,7 @@ def say_the_same(left: Sequence[Token], right: Sequence[Token]) -> bool:
 
 def _meaning(tokens: Sequence[Token]) -> tuple[str, set[str]] | None:
     """Returns what the words say, and the letters that they say it of."""
-    if not 0 < len(tokens) <= _LONGEST or tokens[0].kind == "number":
+    if not 0 < len(tokens) <= _LONGEST or not (tokens[0].kind == "letters" or tokens[0].text == "emptyset"):
         return None
     spelt = "".join(token.text.lower() + " " for token in tokens)
     for meaning, pattern in _MEANINGS:

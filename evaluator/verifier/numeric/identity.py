@@ -39,14 +39,10 @@ def agree(left: Node, right: Node, budget: Budget) -> bool:
     difference = minus(left, right)
     if not variables(difference):
         return is_zero(difference, budget)
-    if _parts_at_a_step(difference, budget):
-        return False
     corners = _corners(difference)
+    if corners and _parts_at_a_step(difference, budget):
+        return False
     has_corners = bool(corners)
-    # With no corner but at zero, the first points of each sign are enough, if larger ones cost too much.
-    is_plain = (
-        len(variables(difference)) == 1 and not _steps(difference) and not any(each.args for each in corners)
-    )
     agreed = 0
     obstacle: Unsupported | None = None
     domains_differ = False
@@ -59,8 +55,8 @@ def agree(left: Node, right: Node, budget: Budget) -> bool:
             obstacle = error
             domains_differ |= _is_defined(left, point, budget) or _is_defined(right, point, budget)
         except (Undefined, OverLimit) as error:
-            if isinstance(error, OutOfWork) and is_plain and agreed > _ENOUGH_POINTS:
-                break
+            if isinstance(error, OutOfWork) and agreed > _ENOUGH_POINTS and _turns_only_at_zero(difference):
+                break  # The first points of each sign are enough, where larger ones cost too much.
             # A smooth expression shows itself anywhere, but one with corners may differ just here.
             if isinstance(error, OutOfWork) or (has_corners and isinstance(error, OverLimit)):
                 raise
@@ -70,6 +66,10 @@ def agree(left: Node, right: Node, budget: Budget) -> bool:
     if obstacle is not None and agreed < _ENOUGH_POINTS:
         raise obstacle
     return True
+
+
+def _turns_only_at_zero(tree: Node) -> bool:
+    return len(variables(tree)) == 1 and not _steps(tree) and not any(each.args for each in _corners(tree))
 
 
 def _steps(tree: Node) -> set[Node]:

@@ -1,5 +1,6 @@
 """Reading one answer, from its text to a typed value."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,13 +13,17 @@ from evaluator.verifier.lex.unit_symbols import spell_units
 from evaluator.verifier.lex.words import classify
 from evaluator.verifier.limits import Budget, OverLimit, Unsupported
 from evaluator.verifier.parse.parser import parse
-from evaluator.verifier.parse.tree import Node, number
+from evaluator.verifier.parse.tree import Node, node, number, over
 from evaluator.verifier.values.derivatives import name_derivatives
 from evaluator.verifier.values.permutations import in_every_order, without_permutations
 from evaluator.verifier.values.reading import read_value
 from evaluator.verifier.values.types import Qualified, Scalar, Value, Words
 
 _LONGEST_CACHED = 200
+_DIGITS = "[0-9]{1,18}"
+_PLAIN = re.compile(
+    rf"-?(?:(?P<decimal>{_DIGITS}(?:\.{_DIGITS})?)|\\[dt]?frac\{{(?P<top>{_DIGITS})\}}\{{(?P<bottom>{_DIGITS})\}})"
+)
 
 
 class Reading(NamedTuple):
@@ -46,6 +51,13 @@ def _read(answer: str) -> Reading:
     if len(answer) <= _LONGEST_CACHED and answer.isascii() and answer.isdecimal():  # as most answers are
         return Reading(Scalar(number(answer)), [Token("number", answer)])
     try:
+        if plain := _PLAIN.fullmatch(answer):  # These are common too, and need no parser.
+            size = (
+                number(plain["decimal"])
+                if plain["decimal"]
+                else over(*map(number, plain.group("top", "bottom")))
+            )
+            return Reading(Scalar(node("negate", size) if answer[0] == "-" else size), tokenize(answer))
         return read_tokens(tokenize(answer))
     except OverLimit as error:
         return Reading(None, (), "over_limit", str(error))
