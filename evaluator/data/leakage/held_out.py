@@ -1,5 +1,6 @@
 """Recognising sealed and validation problems, however they come in, by the hashes in manifests."""
 
+import html
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -55,14 +56,31 @@ def held_out_in(
     texts: Sequence[str], manifests: Sequence[Manifest], *, inside: bool = True
 ) -> list[tuple[int, int, str]]:
     """Returns, for each find, the index of the text, the index of the manifest and the manifest's row id."""
-    known = [
+    forms = [(index, form) for index, text in enumerate(texts) for form in forms_of(text)]
+    whole = [
         (mark, index, row_id)
         for index, manifest in enumerate(manifests)
         for mark, row_id in zip(manifest.fingerprints or (), manifest.row_ids, strict=False)
     ]
-    return [
-        (text, *known[mark][1:]) for text, mark in find([each[0] for each in known], texts, inside=inside)
+    bare = [
+        (mark, index, row_id)
+        for index, manifest in enumerate(manifests)
+        for row_id, mark in (manifest.without_diagrams or {}).items()
     ]
+    # A text with a diagram of its own is another problem, even if its words are the same.
+    searches = (whole, forms), (bare, [form for form in forms if bare and "[asy]" not in form[1]])
+    found = (
+        (among[text][0], *known[mark][1:])
+        for known, among in searches
+        for text, mark in find([each[0] for each in known], [form for _, form in among], inside=inside)
+    )
+    return sorted(set(found))
+
+
+def forms_of(text: str) -> list[str]:
+    """Returns a text, and what it was before its backslashes were doubled or it was escaped for HTML."""
+    forms = [text, html.unescape(text)] if "&" in text else [text]
+    return list(dict.fromkeys(each for form in forms for each in (form, form.replace("\\\\", "\\"))))
 
 
 def _manifest_files(folders: Iterable[Path], roles: Sequence[str]) -> Iterator[Path]:

@@ -1,6 +1,7 @@
 """A split manifest: which rows of which source, with hashes, and none of their text."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,6 +17,7 @@ from evaluator.errors import InputError
 EXCLUDED = "excluded.json"
 _REBUILD = "Restore it from version control, or write it again with `evaluator splits build`."
 _ROW_HASH_LENGTH = 12
+_DIAGRAM = re.compile(r"\[asy\].*?\[/asy\]", re.DOTALL)
 
 Role = Literal["train", "validation", "test"]
 
@@ -36,6 +38,8 @@ class Manifest(BaseModel, frozen=True):
     row_hashes: list[str]
     # By these, held-out problems are known without their source.
     fingerprints: list[Annotated[str, Field(pattern=PATTERN)]] | None = None
+    # By row id, those of sealed problems with their diagrams left out.
+    without_diagrams: dict[str, Annotated[str, Field(pattern=PATTERN)]] | None = None
     # A benchmark keeps the bad rows of its source, and lists them here.
     damaged: list[dict[str, str]] | None = None
 
@@ -58,7 +62,13 @@ def make_manifest(
         row_ids=[problem.row_id for problem in problems],
         row_hashes=[_row_hash(problem) for problem in problems],
         fingerprints=None if role == "train" else [fingerprint(problem.text) for problem in problems],
+        without_diagrams=_without_diagrams(problems) if role == "test" else None,
     ).model_dump(exclude_none=True)
+
+
+def _without_diagrams(problems: Sequence[Problem]) -> dict[str, str] | None:
+    bare = {problem.row_id: _DIAGRAM.sub("", problem.text) for problem in problems if "[asy]" in problem.text}
+    return {row_id: fingerprint(text) for row_id, text in bare.items() if text.strip()} or None
 
 
 def to_json(document: Mapping[str, Any]) -> str:
