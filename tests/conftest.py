@@ -3,8 +3,10 @@ import os
 import pytest
 from hypothesis import settings
 
+from evaluator.data.splits import downloads
 from evaluator.engines.local.worker import host
 from evaluator.engines.local.worker import process as worker_process
+from evaluator.errors import InputError
 from tests.support import forked
 from tests.support.in_process import InProcessWorker
 from tests.support.models import save_qwen3
@@ -27,6 +29,14 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("EVALUATOR_DATA_DIR", raising=False)
     monkeypatch.delenv("EVALUATOR_TRACEBACK", raising=False)
+    download = downloads.download
+
+    def from_loopback_only(url, *rest):
+        if "//127.0.0.1" not in url and "//localhost" not in url:
+            raise InputError(f"cannot download {url}: the tests stay off the network.")
+        return download(url, *rest)
+
+    monkeypatch.setattr(downloads, "download", from_loopback_only)
 
 
 @pytest.fixture

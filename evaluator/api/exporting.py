@@ -1,12 +1,18 @@
 """Problems and right outputs, as files to train on."""
 
 import logging
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import polars as pl
+
+from evaluator.analysis.stored_run import StoredRun
 from evaluator.contract.keys import validate
 from evaluator.contract.schema import Prompt
-from evaluator.data.leakage.held_out import known_manifests, overlaps
+from evaluator.data.leakage.held_out import known_manifests
+from evaluator.data.leakage.screening import Screen
 from evaluator.data.problems.problem import Problem
 from evaluator.data.training_file import (
     require_training_file,
@@ -14,29 +20,55 @@ from evaluator.data.training_file import (
     trainer_reply,
     write_training_file,
 )
-from evaluator.errors import InputError, listed
+from evaluator.errors import InputError
 from evaluator.runner.plan import make_plan
 from evaluator.store.folder import RunFolder
-from evaluator.store.record import RunRecord
+
+_RANGE = re.compile(r"(\d*\.?\d+):(\d*\.?\d+)")
 
 log = logging.getLogger(__name__)
 
 
-def export_problems(path: Path, overrides: Mapping[str, object], target: Path | None) -> None:
+class _Origin(NamedTuple):
+    """What an export needs to know of the contract or the run that its problems come from."""
+
+    path: Path
+    near: Sequence[Path]
+    role: str | None
+    prompt: Prompt
+    examples: str
+
+    def prompt_columns(self, problem: str, prefill: str = "") -> dict[str, Any]:
+        return trainer_prompt(self.prompt, self.prompt.render(problem, self.examples), prefill)
+
+
+def export_problems(
+    path: Path | None,
+    overrides: Mapping[str, object],
+    target: Path | None,
+    *,
+    keep_held_out: bool = False,
+    run: RunFolder | None = None,
+    pass_rate: str | None = None,
+) -> None:
+    """Writes a contract's problems, or a run's. With both, the run chooses the problems and the contract the prompt."""
     require_training_file(target)
-    plan = make_plan(path, overrides)
-    if plan.sealed:
-        raise InputError(
-            f"{path}: rows {listed(plan.sealed[0].row_ids, most=3)} are sealed, and are never exported. "
-            "Take them out, or make them the sealed set of your recipe."
-        )
-    if plan.split_role == "validation" or overlaps(
-        plan.problems, known_manifests([path.parent], ["validation"]), inside=plan.split_role is None
-    ):
-        log.warning(
-            "These include validation problems. A model trained on them can no longer be judged by them."
-        )
-    prompt = plan.contract.prompt
+    chosen = _by_pass_rate(run, pass_rate) if run else []
+    if path is None:
+        assert run is not None
+        origin, problems = _origin_of(run), chosen
+    else:
+        plan = make_plan(path, overrides)
+        data = plan.contract.data
+        near = [path.parent, *(Path(each).parent for each in (data.file, data.split) if each)]
+        origin = _Origin(path, near, plan.split_role, plan.contract.prompt, plan.examples.text)
+        texts = {problem.text for problem in chosen}
+        problems = [problem for problem in plan.problems if run is None or problem.text in texts]
+        if not problems:
+            raise InputError(
+                f"{path} has none of the problems that the run chose. Give the run's own contract."
+            )
+    prompt = origin.prompt
     if prompt.chat_template and prompt.prefill:
         log.warning(
             "TRL's GRPOTrainer starts a new message after a chat's prefill. Leave prompt.prefill out for it."
@@ -49,23 +81,22 @@ def export_problems(path: Path, overrides: Mapping[str, object], target: Path | 
             "row_id": problem.row_id,
             "problem": problem.text,
             "answer": problem.reference,
-            **trainer_prompt(prompt, plan.render(problem.text), prompt.prefill or ""),
+            **origin.prompt_columns(problem.text, prompt.prefill or ""),
             **prefill,
         }
-        for problem in plan.problems
+        for problem in problems
     ]
+    rows = _screened(rows, [problem.text for problem in problems], origin, keep_held_out)
     write_training_file(rows, target)
     log.info("Wrote %s problems%s.", f"{len(rows):,}", f" to {target}" if target else "")
 
 
-def export_outputs(folder: RunFolder, target: Path | None, *, allow_noncompliant: bool) -> None:
+def export_outputs(
+    folder: RunFolder, target: Path | None, *, allow_noncompliant: bool, keep_held_out: bool = False
+) -> None:
     """Writes each distinct right output of a problem once, under the prompt of its first call."""
     require_training_file(target)
-    record, contract = folder.read_record(), folder.read_contract()
-    _require_trainable(folder, record)
-    # Of imported outputs, only the problem is known.
-    prompt = validate(Prompt, contract.get("prompt", {"template": "{problem}"}), str(folder.contract_file))
-    examples = record.examples.get("text", "")
+    origin, prefill = _origin_of(folder), folder.read_record().prefill or ""
     wanted = ["correct_compliant", "correct_noncompliant"] if allow_noncompliant else ["correct_compliant"]
     taken = {
         (call["problem"], call["output"]): call["finish_reason"]
@@ -73,17 +104,15 @@ def export_outputs(folder: RunFolder, target: Path | None, *, allow_noncompliant
         for call in calls
         if call["error_category"] in wanted
     }
+    rows = [
+        {**origin.prompt_columns(problem), "completion": trainer_reply(origin.prompt, prefill + output)}
+        for problem, output in taken
+    ]
+    rows = _screened(rows, [problem for problem, _ in taken], origin, keep_held_out)
     if cut_off := list(taken.values()).count("length"):
         log.warning(
             "%s of these outputs were cut off by the token limit, so they do not end well.", f"{cut_off:,}"
         )
-    rows = [
-        {
-            **trainer_prompt(prompt, prompt.render(problem, examples)),
-            "completion": trainer_reply(prompt, (record.prefill or "") + output),
-        }
-        for problem, output in taken
-    ]
     write_training_file(rows, target)
     log.info("Wrote %s outputs%s.", f"{len(rows):,}", f" to {target}" if target else "")
     if not rows and not allow_noncompliant:
@@ -92,19 +121,56 @@ def export_outputs(folder: RunFolder, target: Path | None, *, allow_noncompliant
         )
 
 
-def _require_trainable(folder: RunFolder, record: RunRecord) -> None:
-    problems = [
-        Problem(calls[0]["row_id"], calls[0]["problem"], "") for calls in folder.read_problems(["problem"])
-    ]
-    if not all(problem.text for problem in problems):
+def _screened(
+    rows: list[dict[str, Any]], problems: list[str], origin: _Origin, keep_held_out: bool
+) -> list[dict[str, Any]]:
+    remedy = "Training on them would spoil every later figure, so export the train split"
+    if origin.role == "test":
+        raise InputError(f"{origin.path} is on sealed problems, which are never exported. {remedy}.")
+    if origin.role == "validation" and not keep_held_out:
+        raise InputError(f"{origin.path} is on validation problems. {remedy}, or pass --keep-held-out.")
+    screen = Screen(origin.near, keep_held_out=keep_held_out, is_train_split=origin.role == "train")
+    screen.require_clean_template(origin.prompt_columns("", origin.prompt.prefill or ""), origin.path)
+    return screen.kept(rows, problems, origin.path)
+
+
+def _origin_of(folder: RunFolder) -> _Origin:
+    record = folder.read_record()
+    if not all(calls[0]["problem"] for calls in folder.read_problems(["problem"])):
         raise InputError(f"{folder.path} lacks the text of its problems. Score a file that has it.")
-    remedy = "Training on them would spoil every later figure, so export a run on the train split."
-    if record.sealed_sets or record.split_role in ("validation", "test"):
-        kind = "sealed" if record.sealed_sets else "validation"
-        raise InputError(f"{folder.path} is on {kind} problems. {remedy}")
-    # One problem of a split can quote another, and its recipe has already told them apart.
-    inside = record.split_role is None
-    for overlap in overlaps(problems, known_manifests(folder.near(), ("test", "validation")), inside=inside):
+    known = {manifest.content_sha256 for manifest in known_manifests(folder.near())}
+    if any(each["content_sha256"] not in known for each in record.sealed_sets):
         raise InputError(
-            f"{folder.path}: rows {listed(overlap.row_ids, most=3)} are problems of {overlap.manifest.name}. {remedy}"
+            f"{folder.path} has sealed problems, whose test.json is no longer found. Put it in the folder splits."
         )
+    # Of imported outputs, only the problem is known.
+    keys = folder.read_contract().get("prompt", {"template": "{problem}"})
+    prompt = validate(Prompt, keys, str(folder.contract_file))
+    is_sealed = any(each["problems"] == record.problems for each in record.sealed_sets)
+    role = "test" if is_sealed else record.split_role
+    return _Origin(folder.path, folder.near(), role, prompt, record.examples.get("text", ""))
+
+
+def _by_pass_rate(folder: RunFolder, pass_rate: str | None) -> list[Problem]:
+    """Returns the problems of which the share of right samples is in the range, both ends included."""
+    found = _RANGE.fullmatch(pass_rate or "0:1")
+    if not found or not float(found[1]) <= float(found[2]) <= 1:
+        raise InputError(
+            f"--pass-rate is {pass_rate}. Give two shares from 0 to 1, the lower first, as in 0.2:0.8."
+        )
+    samples = StoredRun.open(folder).rows.filter(role="answer")
+    with folder.reading():
+        rates = (
+            samples.group_by("row_id", "problem", "reference", maintain_order=True)
+            .agg(pl.col("correct").mean(), pl.len())
+            .collect()
+        )
+    if pass_rate and rates["len"].max() == 1:
+        raise InputError(
+            f"{folder.path} has one output for each problem, so it has no pass rates. Run it with generation.samples."
+        )
+    chosen = rates.filter(pl.col("correct").round(9).is_between(float(found[1]), float(found[2])))
+    if chosen.is_empty():
+        raise InputError(f"no problem of {folder.path} has a pass rate in {pass_rate}. Widen it.")
+    log.info("%s of %s problems have such a pass rate.", f"{chosen.height:,}", f"{rates.height:,}")
+    return [Problem(*row) for row in chosen.select("row_id", "problem", "reference").rows()]

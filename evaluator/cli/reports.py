@@ -8,6 +8,7 @@ from evaluator.cli.shell import (
     PATH,
     check_outputs,
     json_option,
+    keep_held_out_option,
     markdown_option,
     out_option,
     show,
@@ -173,11 +174,17 @@ def runs(out: Path, as_json: bool) -> None:
 @click.command()
 @click.argument("run")
 @click.option("--allow-noncompliant", is_flag=True, help="Take right outputs in any format.")
+@keep_held_out_option
 @to_option
 @out_option
-def export(run: str, allow_noncompliant: bool, target: Path | None, out: Path) -> None:
+def export(run: str, allow_noncompliant: bool, keep_held_out: bool, target: Path | None, out: Path) -> None:
     """Write a run's right outputs, for fine-tuning."""
     from evaluator.api.exporting import export_outputs
     from evaluator.store.index import RunIndex
 
-    export_outputs(RunIndex(out).find(run).folder, target, allow_noncompliant=allow_noncompliant)
+    export_outputs(
+        RunIndex(out).find(run).folder,
+        target,
+        allow_noncompliant=allow_noncompliant,
+        keep_held_out=keep_held_out,
+    )

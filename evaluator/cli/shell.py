@@ -36,6 +36,11 @@ trust_scorer_option = click.option(
     "--trust-scorer", is_flag=True, help="Run the Python file that strategy.scorer names."
 )
 markdown_option = click.option("--markdown", is_flag=True, help="Print Markdown, for pasting.")
+keep_held_out_option = click.option(
+    "--keep-held-out",
+    is_flag=True,
+    help="Write validation and benchmark problems too. Sealed ones are never written.",
+)
 to_option = click.option(
     "--to",
     "target",

@@ -5,7 +5,16 @@ from pathlib import Path
 
 import click
 
-from evaluator.cli.shell import PATH, json_option, set_option, show, show_json, to_option
+from evaluator.cli.shell import (
+    PATH,
+    json_option,
+    keep_held_out_option,
+    out_option,
+    set_option,
+    show,
+    show_json,
+    to_option,
+)
 from evaluator.errors import InputError
 from evaluator.util.shipped import SHIPPED_SPLITS
 
@@ -49,11 +58,11 @@ def check(
 ) -> None:
     """Verify the manifests, or look for held-out problems in a training FILE; exit with 1 on a fault."""
     from evaluator.data.formats.copying import copy_without, require_copy_target
-    from evaluator.data.leakage.audit import TRAINING_COLUMNS, audit_file
+    from evaluator.data.leakage.audit import TRAINING_COLUMNS, audit_file, default_splits
     from evaluator.data.splits.checks import check_manifests
     from evaluator.report.splits import audit_text, manifests_text
 
-    folder = folder or (Path("splits") if Path("splits/validation.json").exists() else SHIPPED_SPLITS)
+    folder = folder or default_splits()
     if file is None:
         if clean is not None:
             raise InputError("--clean writes a copy of a training file. Give that file too.")
@@ -74,14 +83,41 @@ def check(
 
 
 @splits.command()
+@click.option("--contract", "path", type=PATH, metavar="FILE", help="Whose problems and prompt.")
 @click.option(
-    "--contract", "path", type=PATH, required=True, metavar="FILE", help="Whose problems and prompt."
+    "--from", "run", metavar="RUN", help="Take the problems of this run, and without --contract its prompt."
 )
+@click.option(
+    "--pass-rate", metavar="LOW:HIGH", help="Only those that the run got right so often, as in 0.2:0.8."
+)
+@keep_held_out_option
 @set_option
 @to_option
-def export(path: Path, assignments: tuple[str, ...], target: Path | None) -> None:
-    """Write a contract's problems, answers and prompts, for training."""
+@out_option
+def export(
+    path: Path | None,
+    run: str | None,
+    pass_rate: str | None,
+    keep_held_out: bool,
+    assignments: tuple[str, ...],
+    target: Path | None,
+    out: Path,
+) -> None:
+    """Write problems, answers and prompts, for training."""
     from evaluator.api.exporting import export_problems
     from evaluator.contract.overrides import parse_overrides
+    from evaluator.store.index import RunIndex
 
-    export_problems(path, parse_overrides(assignments), target)
+    if pass_rate and not run:
+        raise click.UsageError("--pass-rate needs a sampled run. Give it with --from RUN.")
+    if not path and (assignments or not run):
+        raise click.UsageError("Give --contract FILE, which --set changes, or only --from RUN.")
+    folder = RunIndex(out).find(run).folder if run else None
+    export_problems(
+        path,
+        parse_overrides(assignments),
+        target,
+        keep_held_out=keep_held_out,
+        run=folder,
+        pass_rate=pass_rate,
+    )

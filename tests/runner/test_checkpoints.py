@@ -177,7 +177,6 @@ def test_export_takes_right_outputs_in_strict_format(project, script):
     [
         ("split=splits/validation.json", "validation"),
         ("split=splits/test.json", "sealed"),
-        ("file=pool.jsonl", "own-validation"),
     ],
 )
 def test_export_refuses_held_out_problems(project, script, source, phrase):
@@ -187,3 +186,9 @@ def test_export_refuses_held_out_problems(project, script, source, phrase):
         == 40
     )
     assert_refused(cli("export", project.summary(f"--set=data.{source}", "--unseal", "x")["run"]), phrase)
+
+
+def test_export_leaves_out_the_validation_problems_of_a_users_own_split(project, script):
+    build(project.folder)
+    exported = cli("export", project.summary("--set=data.file=pool.jsonl")["run"])
+    assert (exported.stdout.count("\n"), "10 in own-validation" in exported.stderr) == (40, True)

@@ -1,6 +1,5 @@
 """`evaluator splits check FILE`: looking for held-out problems anywhere in a training file."""
 
-import html
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,15 +14,16 @@ from evaluator.data.fields import OUTPUT
 from evaluator.data.formats.headers import Columns
 from evaluator.data.formats.reading import read_rows
 from evaluator.data.formats.row import Row
-from evaluator.data.leakage.held_out import held_out_in, known_manifests
+from evaluator.data.leakage.held_out import forms_of, held_out_in, known_manifests
 from evaluator.data.leakage.normalising import normalise
 from evaluator.data.leakage.similarity import GRAM, gram_matrix
 from evaluator.data.problems.problem import Problem
 from evaluator.data.splits.benchmarks import benchmark_manifest, catalogue, manifest_file
 from evaluator.data.splits.checks import manifest_files, missing_seal, open_split
 from evaluator.errors import InputError
+from evaluator.util.shipped import SHIPPED_SPLITS
 
-_ROWS_AT_ONCE = 1000
+ROWS_AT_ONCE = 1000
 # Anything shorter turns up inside other problems by chance, so it must be a whole line.
 _SHORTEST_INSIDE = 12
 _WINDOW_STRETCHES = (1.0, 1.1, 1.2)  # room for inserted words
@@ -50,15 +50,19 @@ def _is_training_field(name: str) -> bool:
 TRAINING_COLUMNS = Columns(_is_training_field)
 
 
+def default_splits() -> Path:
+    return Path("splits") if Path("splits/validation.json").exists() else SHIPPED_SPLITS
+
+
 def audit_file(path: Path, folder: Path, benchmarks: Sequence[str] = ()) -> dict[str, Any]:
     """Finds held-out problems in a training file.
 
     A row is listed once, with its best match. No held-out text is given.
     """
-    auditor = _Auditor(folder, benchmarks)
+    auditor = Auditor(folder, benchmarks)
     rows = enumerate(read_rows(path, TRAINING_COLUMNS))
     matches, count = [], 0
-    while block := list(islice(rows, _ROWS_AT_ONCE)):
+    while block := list(islice(rows, ROWS_AT_ONCE)):
         sheet = block[0][1].sheet
         if sheet and not count and auditor.matches([(0, Row(path, "", {"header": list(sheet.header)}))]):
             raise InputError(f"{path} has no header, and its first row is a held-out problem. Add a header.")
@@ -74,8 +78,8 @@ def audit_file(path: Path, folder: Path, benchmarks: Sequence[str] = ()) -> dict
     }
 
 
-class _Auditor:
-    def __init__(self, folder: Path, benchmarks: Sequence[str]) -> None:
+class Auditor:
+    def __init__(self, folder: Path, benchmarks: Sequence[str] = (), *, sealed_only: bool = False) -> None:
         splits = [open_split(path) for path in manifest_files(folder)]
         guarded = [split for split in splits if split.manifest.role != "train"]
         if not guarded:
@@ -102,15 +106,17 @@ class _Auditor:
                 guarded.append(replace(open_split(manifest_file(name)), manifest=manifest))
             elif manifest.content_sha256 not in known:
                 self._other_seals.append(manifest)
+        self._other_seals = [each for each in self._other_seals if each.is_sealed or not sealed_only]
         self._held_out = [
             _HeldOut(split.manifest.name, problem, normalise(problem.text), normalise(problem.reference))
             for split in guarded
+            if split.manifest.is_sealed or not sealed_only
             for problem in split.problems
         ]
         self._train = [normalise(p.text) for s in splits if s.manifest.role == "train" for p in s.problems]
 
     def matches(self, block: Sequence[tuple[int, Row]]) -> list[dict[str, Any]]:
-        texts = [(index, row, text, normalise(text)) for index, row in block for text in _texts_of(row)]
+        texts = [(index, row, text, normalise(text)) for index, row in block for text in texts_of(row)]
         count = len(self._held_out)
         grams = gram_matrix([*(each.plain for each in self._held_out), *(plain for *_, plain in texts)])
         sizes = np.diff(grams.indptr)
@@ -202,13 +208,12 @@ def _has_answer(row: Row, answer: str) -> bool:
     return any(normalise(str(value)) == answer for value in named)
 
 
-def _texts_of(row: Row) -> list[str]:
+def texts_of(row: Row) -> list[str]:
     """Returns each text of a row, also without the escapes of JSON, Python or HTML, and all of them joined."""
     texts = list(dict.fromkeys(_strings(row.fields)))
     unescaped = [_ESCAPE.sub(_unescaped, text) for text in texts if text.lstrip().startswith(("[", "{"))]
     texts += [*unescaped, "\n".join(texts)] if len(texts) > 1 else unescaped
-    texts += [html.unescape(text) for text in texts if "&" in text]
-    return list(dict.fromkeys(texts))
+    return list(dict.fromkeys(form for text in texts for form in forms_of(text)))
 
 
 def _unescaped(escape: re.Match[str]) -> str:

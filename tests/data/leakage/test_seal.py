@@ -77,7 +77,8 @@ def test_sealed_problems_in_a_file_are_known_without_their_source(project, seale
         assert "Say 1" in shown
         assert disguised["problem"][:6] not in shown
         assert "secret" not in shown
-    assert_refused(cli("splits", "export", "--contract", project.contract), "sealed")
+    exported = cli("splits", "export", "--contract", project.contract, "--keep-held-out").stdout
+    assert (exported.count("\n"), "Say 1" in exported) == (1, True)
     assert project.summary(*UNSEAL)["sealed_sets"][0]["problems"] == 1
 
 
