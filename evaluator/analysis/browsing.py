@@ -68,6 +68,4 @@ def _listed(entry: Entry) -> ListedRun | UnreadableRun:
     facts = run.record.pick(
         "contract", "created_at", "origin", "model_id", "split", "checkpoint_step", "strategy"
     )
-    return ListedRun(
-        entry.folder.path, "complete" if entry.folder.is_complete else "partial", **facts, score=score
-    )
+    return ListedRun(entry.folder.path, "partial" if run.is_partial else "complete", **facts, score=score)

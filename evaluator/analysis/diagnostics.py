@@ -11,6 +11,7 @@ from evaluator.analysis.stored_run import StoredRun
 from evaluator.scoring.boxes import find_boxes
 from evaluator.scoring.last_number import last_number
 from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.score import judge
 from evaluator.verifier import verify
 
 DIAGNOSTICS = {
@@ -44,7 +45,7 @@ def diagnose(row: Mapping[str, Any], rules: ScoringRules) -> list[str]:
     number = last_number(output) if is_wrong and row["extraction_method"] != "last_number" else None
 
     def is_right(answer: str) -> bool:
-        return bool(verify(reference, answer, rules.tolerance, rules.generous))
+        return bool(judge(reference, answer, "", rules))
 
     signs = {
         "cut_off": row["finish_reason"] == "length",

@@ -54,6 +54,11 @@ class StoredRun:
     def scores(self) -> Scores:
         return self.tally("correct")
 
+    @property
+    def is_partial(self) -> bool:
+        """It is unfinished, or was imported from a file that lacks outputs for some of its problems."""
+        return not self.folder.is_complete or self.scores.estimate.problems < self.record.problems
+
     def tally(self, column: str, labels: Sequence[str] = ()) -> Scores:
         with self.folder.reading():
             return Scores.of(self.scored, self.method, column, labels)

@@ -103,7 +103,7 @@ def summarise(run: StoredRun) -> Summary:
                 "sample_accuracy": samples.accuracy,
                 "sample_accuracy_ci95": samples.estimate.accuracy_ci95,
             }
-    is_partial = not run.folder.is_complete or score.problems < record.problems
+    is_partial = run.is_partial
     seconds = None if is_partial else record.timings.get("generate_seconds")
     total, output = counts["total_tokens"], counts["output_tokens"]
     return Summary(

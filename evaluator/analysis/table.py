@@ -99,7 +99,9 @@ def build_table(slots: Sequence[Slot], baseline: str | None = None, *, common: b
     placed = dict(zip(keys, slots, strict=True))
     baseline = _baseline_row(baseline, placed) if baseline else rows[0]
     opened = {key: run for key, run in zip(keys, runs, strict=True) if run}
-    whole = {key: run for key, run in opened.items() if run.folder.is_complete}
+    whole = {
+        key: run for key, run in opened.items() if (run.folder.is_complete if common else not run.is_partial)
+    }
     counted = _in_common(whole) if common else whole
     scores = {key: run.scores for key, run in counted.items()}
     tests, best = _tests(scores, baseline), _best(scores)

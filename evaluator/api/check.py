@@ -20,7 +20,7 @@ from evaluator.engines.local.sizing.memory import claimed_bytes
 from evaluator.engines.local.worker.host import require_installed
 from evaluator.errors import EngineError, shorten
 from evaluator.runner.plan import Plan
-from evaluator.verifier.verdict import reference_fault
+from evaluator.scoring.references import unreadable
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +79,7 @@ def _check(plan: Plan, request: DeviceRequest, warn: Callable[[str], None]) -> d
                 else {"reference": shorten(problem.reference, 200), "reason": fault}
             )
             for problem in plan.problems
-            if (fault := reference_fault(problem.reference))
+            if (fault := unreadable(problem.reference))
         ],
         "row_ids": [problem.row_id for problem in plan.problems],
     }

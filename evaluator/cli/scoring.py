@@ -81,11 +81,13 @@ def score(
         raise click.UsageError(
             "--problems has the references. Name their field with --set data.answer_field=FIELD."
         )
-    summary = summarise(StoredRun.open(import_outputs(file, named, problems, overrides, out)))
+    summaries = [
+        summarise(StoredRun.open(run)) for run in import_outputs(file, named, problems, overrides, out)
+    ]
     if as_json:
-        show_json(summary)
+        show_json(summaries if len(summaries) > 1 else summaries[0])
     else:
-        show(summary_text(summary))
+        show("\n\n".join(map(summary_text, summaries)))
 
 
 @click.command()

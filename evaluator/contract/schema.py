@@ -110,6 +110,8 @@ class FileLayout(Section):
     id_field: FieldName | None = None
     subject_field: FieldName | None = None
     level_field: FieldName | None = None
+    rows_field: FieldName | None = None
+    answer_list: Literal["all", "any"] | None = None
     choice_answer: Literal["index_from_0", "index_from_1", "value"] | None = None
     bad_rows: Literal["refuse", "drop", "keep"] | None = None
 

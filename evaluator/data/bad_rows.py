@@ -1,6 +1,7 @@
 """Rows that cannot be used, and what `data.bad_rows` does with them."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -22,8 +23,11 @@ class BadRow(NamedTuple):
 
 
 def describe_rows(path: Path, rows: Sequence[BadRow]) -> str:
-    """Returns the first row's fault in full, and a few others in short."""
-    first, *others = (f"{row.place}: {row.message.rstrip('.')}" for row in rows)
+    """Returns the first few faults, each once with its places."""
+    places = defaultdict(list)
+    for row in rows:
+        places[row.message.rstrip(".")].append(row.place)
+    first, *others = (f"{listed(where, most=3)}: {message}" for message, where in places.items())
     return f"{path}, {'; '.join(filter(None, [first, listed(others, '; ', 4)]))}."
 
 

@@ -10,7 +10,9 @@ from typing import Any
 from evaluator.data.field_paths import MISSING, paths_in, value_at
 from evaluator.data.formats.row import Damaged, Row
 from evaluator.errors import shorten
+from evaluator.scoring.references import marked_answer
 from evaluator.util.lost_backslashes import swallowed_command
+from evaluator.verifier import verify
 
 # Names in one group mean the same, so two of them in a row are ambiguous. An earlier group wins.
 Names = tuple[tuple[str, ...], ...]
@@ -30,6 +32,8 @@ REFERENCE: Names = (
 )
 # Names that other tools use. They count only where a row has none of those above.
 OTHER_REFERENCE: Names = (("final_answer", "short_answer", "gt", "gts", "answerkey"),)
+# These may as well be a verdict or a topic, so they count only where there is no other reference.
+LABEL: Names = (("correct_answer",), ("label", "labels"))
 NESTED_REFERENCE = "reward_model.ground_truth"
 SOLUTION: Names = (("solution",),)
 SUBJECT: Names = (("subject",), ("type",))
@@ -40,12 +44,14 @@ OUTPUT: Names = (
         *("generation", "generations", "model_output", "model_response", "prediction", "predictions"),
         "message_content",
     ),
+    ("model_outputs", "model_responses", "model_prediction", "model_completion", "predict", "output_pred"),
 )
 USUAL = {
     "id": ROW_ID,
     "problem": PROBLEM,
     "reference": REFERENCE,
     "other_reference": OTHER_REFERENCE,
+    "label": LABEL,
     "solution": SOLUTION,
     "subject": SUBJECT,
     "level": LEVEL,
@@ -79,12 +85,32 @@ def find_field(row: Row, names: Names, remedy: str = "Remove or rename one") -> 
     found = names_among(tuple(row.fields), names)
     if len(found) > 1:
         found = [name for name in found if row.fields[name] not in (None, "")] or found[:1]
-        if any(row.fields[name] != row.fields[found[0]] for name in found):
+        if not all(_say_the_same(row.fields[name], row.fields[found[0]], names) for name in found):
             raise row.error(
                 f"{' and '.join(map(repr, found))} differ, and either could be the {names[0][0]}. {remedy}. "
                 + fields_found(row.fields)
             )
     return found[0] if found else None
+
+
+def _say_the_same(one: Any, other: Any, names: Names) -> bool:
+    """A list of one is its item, and a worked reference is its answer."""
+    one, other = (
+        value[0] if isinstance(value, list) and len(value) == 1 else value for value in (one, other)
+    )
+    if one == other or not all(isinstance(value, str | int | float) for value in (one, other)):
+        return bool(one == other)
+    is_reference = is_among(names[0][0], REFERENCE, OTHER_REFERENCE, LABEL)
+    first, second = (marked_answer(str(value)) or str(value) for value in (one, other))
+    return is_reference and bool(verify(first, second))
+
+
+def unnest_question(row: Row) -> None:
+    """Makes fields of the parts of a nested question, as ARC has them: {"question": {"stem": ..., "choices": ...}}."""
+    for name in names_among(tuple(row.fields), PROBLEM):
+        if isinstance(parts := row.fields[name], dict):
+            row.fields |= {f"{name}.{key}": value for key, value in parts.items()}
+            row.fields[name] = parts.get("stem", parts)
 
 
 def named_field(row: Row, given: str, setting: str) -> str:
@@ -144,8 +170,7 @@ def text_of(row: Row, name: str | None) -> str | None:
     if isinstance(value, list):
         raise row.fault(
             "unreadable",
-            f"{name!r} is a list of {len(value)}, which may be parts or alternatives. "
-            f"Make it one text, or name one item, as {name}.0.",
+            f"{name!r} is a list. Make it one text, or name one item, as {name}.0.",
         )
     if not isinstance(value, int | float | Decimal):
         found = f" {fields_found({str(name): value})}" if isinstance(value, dict) else ""

@@ -38,11 +38,13 @@ class FieldResolver:
         }
         self._warned: set[str] = set()
 
-    def columns(self, main: str, *others: str) -> Columns:
+    def columns(self, main: str, *others: str, rows_field: str | None = None) -> Columns:
         """Tells a table's header by these parts. If `main` is named by its position, there may be no header."""
         known = (*(self._usual[part] for part in (main, *others)), (self._taken,))
         is_by_position = main in self.named and all(map(fields.is_position, self._taken))
-        return Columns(lambda name: fields.is_among(name, *known), self._taken if is_by_position else ())
+        return Columns(
+            lambda name: fields.is_among(name, *known), self._taken if is_by_position else (), rows_field
+        )
 
     def find(self, row: Row, part: str) -> str | None:
         if part in self.named:
@@ -59,6 +61,13 @@ class FieldResolver:
     def other_reference_field(self, row: Row) -> str | None:
         """Returns a field with another tool's name for the reference."""
         return self.find(row, "other_reference") or fields.lifted(row, fields.NESTED_REFERENCE)
+
+    def label_field(self, row: Row, found: str | None) -> str | None:
+        """Returns a field such as `label`, where the reference that was found is missing or null."""
+        if "reference" in self.named or (found is not None and row.fields[found] is not None):
+            return None
+        name = self.find(row, "label")
+        return name if name and not isinstance(row.fields[name], bool | None) else None
 
     def optional(self, part: str, read: Callable[[], T]) -> T | None:
         """Reads a part that no verdict depends on. Unless the user named it, an unreadable one is left null."""
@@ -84,7 +93,7 @@ class FieldResolver:
             log.warning("%s", message)
 
     def _among(self, row: Row, part: str, usual: Mapping[str, Names]) -> str | None:
-        setting = self._settings.get(part.removeprefix("other_"))
+        setting = self._settings.get("reference" if part == "label" else part.removeprefix("other_"))
         return fields.find_field(
             row, usual.get(part, ()), f"Name one with {setting}" if setting else "Rename one"
         )

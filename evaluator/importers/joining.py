@@ -2,9 +2,11 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import Self
 
 from evaluator.contract.schema import FileLayout
 from evaluator.data.formats.row import Row
@@ -17,7 +19,21 @@ _GOES_ON = re.compile(r"[0-9](?:[.,]?[0-9]| ?[-+*/^] ?[0-9])")
 
 
 class ProblemIndex:
-    def __init__(self, path: Path, layout: FileLayout) -> None:
+    def __init__(self, name: str | Path, problems: Sequence[Problem], questions: Mapping[str, str]) -> None:
+        """`questions` has, by id, a problem's text without its system message and its options."""
+        self.path, self.problems = name, {problem.row_id: problem for problem in problems}
+        self._by_ending: defaultdict[str, dict[str, list[Problem]]] = defaultdict(dict)
+        self._questions = {each.row_id: _squeezed(questions.get(each.row_id, each.text)) for each in problems}
+        whole = [(_squeezed(problem.text), problem) for problem in problems if problem.text]
+        known = {"", *(text for text, _ in whole)}
+        bare = [(text, p) for p in problems if (text := self._questions[p.row_id]) not in known]
+        for text, problem in sorted(whole + bare, key=lambda entry: -len(entry[0])):
+            self._by_ending[text[-_ENDING:]].setdefault(text, []).append(problem)
+        self._sizes = sorted(set(map(len, self._by_ending)), reverse=True)
+        self._within = lru_cache(maxsize=4096)(self._last_within)
+
+    @classmethod
+    def of_file(cls, path: Path, layout: FileLayout) -> Self:
         file = None
         if layout.id_field is None:
             with suppress(InputError):  # The requests of a batch have this id, and so have their replies.
@@ -26,16 +42,7 @@ class ProblemIndex:
                 )
         file = file or read_problems(path, layout, needs_text=False)
         file.settle(layout.bad_rows, "--set data.bad_rows")
-        self.path, self.problems = path, {problem.row_id: problem for problem in file.problems}
-        self._by_ending: defaultdict[str, dict[str, list[Problem]]] = defaultdict(dict)
-        self._questions = {row_id: _squeezed(text) for row_id, text in file.questions.items()}
-        whole = [(_squeezed(problem.text), problem) for problem in file.problems if problem.text]
-        known = {"", *(text for text, _ in whole)}
-        bare = [(text, p) for p in file.problems if (text := self._questions[p.row_id]) not in known]
-        for text, problem in sorted(whole + bare, key=lambda entry: -len(entry[0])):
-            self._by_ending[text[-_ENDING:]].setdefault(text, []).append(problem)
-        self._sizes = sorted(set(map(len, self._by_ending)), reverse=True)
-        self._within = lru_cache(maxsize=4096)(self._last_within)
+        return cls(path, file.problems, file.questions)
 
     def find(self, row: Row, given_id: str | None, asked: str) -> Problem:
         """Returns a row's problem. An id counts only if the row's text, where it has one, matches."""

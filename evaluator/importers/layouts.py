@@ -13,6 +13,12 @@ USUAL: dict[str, Names] = {
     "sample": (("sample", "sample_index"),),
     "prompt": (("input",), ("query",), ("messages",)),
     "output": fields.OUTPUT,
+    "model": (("model",), ("model_name",), ("model_id",)),
+    "any_step": (
+        ("global_step",),
+        ("checkpoint_step",),
+        ("step",),
+    ),  # It counts only if problems repeat under it.
     "thought": (("reasoning_content",), ("message_thinking",), ("reasoning",), ("thinking",)),
     "finish_reason": (("finish_reason",), ("finish_reasons",), ("stop_reason",)),
     "input_tokens": (("input_tokens", "prompt_tokens"), ("num_input_tokens", "num_prompt_tokens")),
@@ -132,6 +138,8 @@ TOOLS = {
         },
     ),
     "a saved reply": Layout("response.choices.0", _response("response.")),
+    "one of the Responses API": Layout("response.output.0.type", _response("response.")),
+    "the same, as the row": Layout("object output.0.type", _response("")),
 }
 # These are tried only where no field has a usual name for an output.
 _SHAPES = (
@@ -165,6 +173,10 @@ def layout_of(row: dict[str, Any]) -> Layout:
     if fields.names_among(tuple(row), fields.OUTPUT):
         return _PLAIN
     return next((layout for layout in _SHAPES if _has_marks(row, layout)), _PLAIN)
+
+
+def is_plain(layout: Layout) -> bool:
+    return layout is _PLAIN
 
 
 def _has_marks(row: dict[str, Any], layout: Layout) -> bool:

@@ -4,16 +4,19 @@ import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from evaluator.contract.schema import FileLayout
 from evaluator.data import fields
 from evaluator.data.cells import unpacked
 from evaluator.data.field_paths import MISSING, value_at
 from evaluator.data.formats.row import Row
 from evaluator.data.problems.choices import find_choices
 from evaluator.data.problems.problem_parts import BODY, unsure_parts, with_parts
-from evaluator.data.problems.references import damage_to_reference, reference_of
+from evaluator.data.problems.references import damage_to_reference, may_have_decimal_comma, reference_of
 from evaluator.data.resolver import FieldResolver
 from evaluator.errors import InputError, shorten
-from evaluator.importers.layouts import FINISH_REASONS, layout_of
+from evaluator.importers.groups import Group
+from evaluator.importers.layouts import FINISH_REASONS, is_plain, layout_of
+from evaluator.importers.rivals import require_one_output
 from evaluator.scoring.run_on import without_echo
 from evaluator.util.chats import content_text, is_parts, last_reply, thought_of
 from evaluator.util.lost_backslashes import swallowed_command
@@ -41,6 +44,9 @@ class OutputRow:
     def __init__(self, row: Row, resolver: FieldResolver) -> None:
         self.row, self._fields = row, resolver
         self._layout = layout = layout_of(row.fields)
+        self.is_plain = is_plain(layout)  # It is in no known tool's layout.
+        self.reference_field: str | None = None
+        fields.unnest_question(row)
         if layout.described_in and isinstance(inner := value_at(row.fields, layout.described_in), dict):
             row.fields = {k: v for k, v in inner.items() if fields.is_among(k, *_DESCRIBING)} | row.fields
         self._free = row
@@ -62,6 +68,14 @@ class OutputRow:
 
     def number(self, part: str) -> int | None:
         return self._fields.optional(part, lambda: self._count(part, self.value(part)))
+
+    def group(self, *, by_any_step: bool = False) -> Group:
+        """Returns its model and its training step."""
+        model, step = self._as_text("model"), self.number("step")
+        if step is None and by_any_step:
+            with suppress(InputError):
+                step = self._count("any_step", self.value("any_step"))
+        return Group(model if isinstance(model, str) and model else None, step)
 
     def asked(self, part: str) -> str:
         """Returns a problem's or a prompt's text. Of a chat, that is the user's last message."""
@@ -89,22 +103,38 @@ class OutputRow:
                 told += [each.get("content") for each in messages if each["role"] in ("system", "user")][:-1]
         return repr([each for each in told if each])
 
-    def reference(self) -> str:
+    def reference(self, layout: FileLayout) -> str:
         row, name = self.row, self.field("reference") or self._fields.other_reference_field(self.row)
         solution = None if name else self.field("solution")
+        if label := self._fields.label_field(row, name or solution):
+            name, solution = label, None
         if not (source := name or solution):
             raise row.error(
                 "no reference field. Name it with --reference-field, or give the problems with --problems FILE. "
                 + fields.fields_found(row.fields)
             )
         self._require_cell(source)
-        if not (reference := reference_of(row, source, is_solution=solution is not None)):
+        self.reference_field = source
+        if not (
+            reference := reference_of(
+                row, source, is_solution=solution is not None, answer_list=layout.answer_list
+            )
+        ):
             fault = "has no box and no ####" if solution else "is empty"
             raise row.fault(
                 "no_answer", f"the reference ({source!r}) {fault}. Fill it in, or remove the row."
             )
-        if damage := damage_to_reference(row, source, is_solution=solution is not None):
+        # Scoring restores a lost backslash.
+        is_restored = fields.lost_backslash(source, row.fields[source], is_prose=False) and not solution
+        if not is_restored and (damage := damage_to_reference(row, source, is_solution=solution is not None)):
+            if layout.bad_rows != "keep":
+                raise row.fault("damaged", damage)
             self._fields.warn("reference", f"{row.error(damage)} Such references are taken as they are.")
+        elif may_have_decimal_comma(reference):
+            finding = (
+                f"the reference {reference} is read as a list, unless the answer has a point in its place."
+            )
+            self._fields.warn("comma", str(row.error(finding)))
         return reference
 
     def outputs(self) -> list[Output]:
@@ -133,6 +163,8 @@ class OutputRow:
             )
         self._require_cell(name)
         replies = self._replies(name)
+        if self.is_plain and "output" not in self._fields.named:
+            require_one_output(self._free, name, [str(each) for reply in replies for each in reply if each])
         if self._is_beside_the_output(name, replies):
             return [Output(self._text(name, text, None), thought) for text, thought in replies]
 

@@ -151,6 +151,12 @@ def _paired(result: Comparisons, comparison: Comparison, names: Names) -> Block:
         )
     )
     notes += (f"Note: {note}" for note in copy_notes(comparison.problems, comparison.distinct_problems))
+    notes += (
+        f"The {name} is PARTIAL: it has outputs for {side.summary.score.problems:,} "
+        f"of {side.summary.planned_problems:,} problems."
+        for name, side in comparison.sides.items()
+        if side.summary.partial
+    )
     if any((left_out := comparison.left_out).values()):
         notes.append(
             f"Only the {comparison.problems:,} problems in common count. That leaves out "

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from evaluator import verifier
+from evaluator.scoring.answer_lists import listed_pairs
 from evaluator.scoring.boxes import find_boxes
 from evaluator.scoring.stated_answer import announced_answer
 from evaluator.util.lost_backslashes import with_backslashes
@@ -64,10 +65,18 @@ def answer_of(reference: Reference, *, is_solution: bool = False) -> Answer:
                 f"a reference is one answer, not a list of {len(value)}. Join its parts, or choose one."
             )
         return answer_of(value[0], is_solution=is_solution)
-    if isinstance(value, str):
+    if isinstance(value, str) and not listed_pairs(value, ""):
         marked = marked_answer(value.strip(), is_solution=is_solution)
         return stated_reference(value) if marked is None else marked
     return value  # type: ignore[return-value]
+
+
+def unreadable(reference: Answer) -> str:
+    """Returns why no answer but the same text can match a reference, or "" if one can."""
+    texts = [text for text, _ in listed_pairs(str(reference), "")]
+    if isinstance(reference, str):
+        return min(reference_fault(stated_reference(text)) for text in texts or [reference])
+    return reference_fault(reference)
 
 
 def verify(

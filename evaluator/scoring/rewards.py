@@ -7,14 +7,13 @@ from typing import Any
 
 from evaluator.errors import nearest, shorten
 from evaluator.scoring.opened_thoughts import OpenedThoughts
-from evaluator.scoring.references import Reference, answer_of
+from evaluator.scoring.references import Reference, answer_of, unreadable
 from evaluator.scoring.rules import KEYWORDS, ScoringRules
 from evaluator.scoring.run_on import without_echo
 from evaluator.scoring.score import score
 from evaluator.util.chats import content_text, is_parts, last_reply, thought_of
 from evaluator.util.hashing import text_sha256
 from evaluator.verifier import Answer
-from evaluator.verifier.verdict import reference_fault
 
 TextOrChat = str | Sequence[Mapping[str, Any]]
 
@@ -160,7 +159,7 @@ def _asked(prompt: TextOrChat | None) -> str:
 def _answer(reference: Reference, *, is_solution: bool) -> Answer:
     global _has_warned
     answer = answer_of(reference, is_solution=is_solution)
-    if not _has_warned and (fault := reference_fault(answer)):
+    if not _has_warned and (fault := unreadable(answer)):
         _has_warned = True
         log.warning(
             "The reference %r cannot be read (%s), so only the very same text earns its reward. "

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from evaluator.scoring.answer_lists import listed_pairs
 from evaluator.scoring.categories import ErrorCategory, ExtractionMethod, FormatStatus, ThinkingStatus
 from evaluator.scoring.extraction import extract
 from evaluator.scoring.format import format_status, has_text_after
@@ -94,8 +95,13 @@ def is_cut_off(finish_reason: str | None) -> bool | None:
 
 def judge(reference: Answer, answer: str, problem: str, rules: ScoringRules) -> Verdict:
     """Verifies an answer in the light of its problem, which may list options or hold the expression to work out."""
+    if isinstance(reference, str) and (pairs := listed_pairs(reference, answer)):
+        verdicts = [judge(*pair, problem, rules) for pair in pairs]
+        return next(filter(None, verdicts), verdicts[0])
     reference = stated_reference(reference) if isinstance(reference, str) else as_text(reference)
     verdict = verify(reference, answer, rules.tolerance, rules.generous)
+    if not verdict and COMMA_PAIR.fullmatch(reference) and answer == reference.replace(",", "."):
+        return Verdict("equivalent", "exact")  # The answer shows that the reference has a decimal comma.
     if not verdict and COMMA_PAIR.fullmatch(answer):
         verdict = verify(reference, plain_numbers(answer), rules.tolerance, rules.generous) or verdict
     if (

@@ -136,7 +136,7 @@ def test_a_failed_request_is_never_a_wrong_answer(failed):
     assert_refused(cli(*command), "line 2: the request failed (expired)")
     result = cli(*command, "--set=data.bad_rows=drop")
     assert "1/1 = 100" in result.stdout
-    assert "1 of the 2 rows of p.jsonl have no output" in result.stderr
+    assert "1 of the 2 problems have no output" in result.stderr
 
 
 def test_a_prompt_is_joined_to_its_last_problem_whatever_its_id():
@@ -235,10 +235,10 @@ def test_a_longer_sum_is_not_joined_to_its_part(asked):
     assert_refused(result, "has no problem for")
 
 
-def test_a_join_by_id_warns_of_a_reference_that_disagrees():
+def test_a_join_by_id_needs_references_that_agree():
     problems = [{"id": 1, "problem": "a", "answer": 4}]
-    assert "the same ids" in _joined(problems, [{"id": 1, "answer": 5, "output": RIGHT}]).stderr
-    assert "the same ids" not in _joined(problems, [{"id": 1, "answer": 4.0, "output": RIGHT}]).stderr
+    assert "ids do not match" in _joined(problems, [{"id": 1, "answer": 5, "output": RIGHT}]).stderr
+    assert "ids do not match" not in _joined(problems, [{"id": 1, "answer": 4.0, "output": RIGHT}]).stderr
 
 
 def test_copies_with_ids_are_known_by_their_prompts():
@@ -248,11 +248,8 @@ def test_copies_with_ids_are_known_by_their_prompts():
     assert score(rows)["distinct_problems"] == 8
 
 
-@pytest.mark.parametrize("reference", ["2-Jan", "\frac12"])
-def test_a_damaged_reference_is_named(reference):
-    result = cli("score", write_jsonl(Path("o.jsonl"), [{"answer": reference, "output": RIGHT}]))
-    assert result.exit_code == 0
-    assert "line 1" in result.stderr and "taken as they are" in result.stderr
+def test_a_references_lost_backslash_is_restored():
+    assert score([{"answer": "\frac82", "output": RIGHT}])["correct"] == 1
 
 
 def test_an_error_in_place_of_an_output_is_a_failed_request():
@@ -303,8 +300,3 @@ def test_a_reply_with_only_a_cut_off_thought_is_an_empty_answer():
     result = _joined([{"id": "a", "answer": 4}], [{"custom_id": "a", "response": {"body": body}}])
     summary = json.loads(result.stdout)
     assert (summary["correct"], summary["truncated"]) == (0, 1)
-
-
-def test_a_file_that_mixes_models_is_named():
-    rows = [{"problem": "a", "model": name, "output": RIGHT, "answer": 4} for name in "xy"]
-    assert "mixes the models x, y" in cli("score", write_jsonl(Path("o.jsonl"), rows)).stderr

@@ -90,7 +90,7 @@ def test_compute_score_takes_what_verl_passes():
     given = {"data_source": "math", "solution_str": r"So \boxed{0.33}", "extra_info": {"index": 0}}
     assert compute_score(**given, ground_truth="0.33", reward_router_address=None) == 1.0
     assert compute_score(**given, ground_truth="1/3") == 0.0
-    assert compute_score(**given, ground_truth="1/3", tolerance="rounded", correct=2) == 2.0
+    assert compute_score(**given, ground_truth="1/3", tolerance=0.02, correct=2) == 2.0
     assert compute_score(**given, ground_truth="0.33", reward_model_tokenizer=None) == 1.0
     with pytest.raises(TypeError, match="Did you mean tolerance"):
         compute_score(**given, ground_truth="1/3", tolerence="rounded")

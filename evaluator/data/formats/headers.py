@@ -18,6 +18,7 @@ class Columns(NamedTuple):
 
     is_known: Callable[[str], bool]  # recognises a field's name
     positions: Sequence[str] = ()  # the fields that a user gave, if all are numbers
+    rows_field: str | None = None  # the list that holds the rows of a JSON object
 
     def lack_header(self, cells: Sequence[str]) -> bool:
         """Returns whether fields were given by position, and this likeliest header is only the first row."""

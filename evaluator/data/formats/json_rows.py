@@ -11,7 +11,7 @@ from typing import Any, TextIO
 from evaluator.data.formats import limits
 from evaluator.data.formats.headers import Columns
 from evaluator.data.formats.row import Row
-from evaluator.errors import InputError
+from evaluator.errors import InputError, listed
 
 _CHUNK = 1 << 20
 _TOO_DEEP = f"nested too deeply (the limit is {limits.NESTING} levels). Correct that line"
@@ -160,9 +160,16 @@ class _Scanner:
 
 
 def json_rows(path: Path, file: TextIO, columns: Columns) -> Iterator[Row]:
-    holds_rows = _is_object_of_rows(_Scanner(path, file), columns)
+    holds_rows = not columns.rows_field and _is_object_of_rows(_Scanner(path, file), columns)
+    file.seek(0)
+    key = None if holds_rows else columns.rows_field or _list_of_rows(_Scanner(path, file), columns, path)
     file.seek(0)
     scanner = _Scanner(path, file)
+    if key is not None:
+        yield from _rows_under(scanner, key.split(".") if columns.rows_field else [key])
+        if scanner.peek():
+            raise scanner.error("text follows the object. Remove it, or data.rows_field")
+        return
     if scanner.accept("{" if holds_rows else "["):
         yield from _rows_in_object(path, scanner) if holds_rows else _rows_in_array(scanner)
         if scanner.peek():
@@ -192,6 +199,48 @@ def _is_object_of_rows(scanner: _Scanner, columns: Columns) -> bool:
                 break
             scanner.value()
     return False
+
+
+def _list_of_rows(scanner: _Scanner, columns: Columns, path: Path) -> str | None:
+    """Returns the key of the rows, if a file is one object that is no row itself, as in {"results": [...]}."""
+    lists, own = [], 0
+    try:
+        for key in scanner.names() if scanner.accept("{") else ():
+            if not scanner.accept("["):
+                scanner.value()
+                own += columns.is_known(key)
+                continue
+            has_rows = False
+            for count in scanner.items("]"):
+                item = scanner.value()[0]
+                has_rows |= count == 1 and isinstance(item, dict) and sum(map(columns.is_known, item)) > 1
+            lists += [key] * has_rows
+        if scanner.peek() or own > 1:
+            return None
+    except InputError:
+        return lists[0] if lists else None  # Reading it names the fault.
+    if len(lists) > 1:
+        raise InputError(
+            f"{path}: {lists[0]!r} and {lists[1]!r} both hold rows. Name one with data.rows_field."
+        )
+    return lists[0] if lists else None
+
+
+def _rows_under(scanner: _Scanner, keys: list[str]) -> Iterator[Row]:
+    if not keys and scanner.accept("["):
+        yield from _rows_in_array(scanner)
+        return
+    seen = []
+    for key in scanner.names() if keys and scanner.accept("{") else ():
+        seen.append(key)
+        if key == keys[0]:
+            yield from _rows_under(scanner, keys[1:])
+        else:
+            scanner.value()
+    if not keys or keys[0] not in seen:
+        raise scanner.error(
+            f"data.rows_field names no list. Correct it. Keys found: {listed(seen) or 'none'}"
+        )
 
 
 def _rows_in_array(scanner: _Scanner) -> Iterator[Row]:

@@ -11,7 +11,7 @@ from evaluator.data import fields
 from evaluator.data.cells import unpacked
 from evaluator.data.formats.row import Row
 
-_LIST = re.compile(r"(?:answer_|mc_)?(?:options|choices)|(?:option|choice)s?_list")
+_LIST = re.compile(r"(?:answer_|mc_|question\.|problem\.)?(?:options|choices)|(?:option|choice)s?_list")
 _NUMBERS = re.compile(r"\[\s*-?[0-9.]+(?:,?\s+-?[0-9.]+|,-?[0-9.]+)+\s*\]")
 _COLUMN = re.compile(r"(?:option|choice|op|answer)_?[a-j1-9]")
 _LETTER_COLUMN = re.compile("[a-j]")

@@ -14,6 +14,7 @@ from evaluator.data.problems.problem import Problem
 from evaluator.data.problems.problem_parts import joined, message_text, whole_problem
 from evaluator.data.problems.references import damage_to_reference, reference_of
 from evaluator.data.resolver import FieldResolver, RowIds
+from evaluator.data.summary_rows import without_summaries
 from evaluator.errors import InputError, shorten
 from evaluator.verifier import verify
 
@@ -62,7 +63,8 @@ def read_problems(
     given, found = given or FileLayout(), ProblemFile(path)
     reader = _RowReader(given, with_solutions, with_parts, needs_text)
     places: dict[str, str] = {}
-    for row in read_rows(path, reader.columns, limits.PROBLEM_FILE_BYTES, with_damaged=True):
+    rows = read_rows(path, reader.columns, limits.PROBLEM_FILE_BYTES, with_damaged=True)
+    for row in without_summaries(rows, reader.columns):
         problem, fault = reader.read(row)
         is_kept = (
             fault is not None and fault[0] == "damaged" and given.bad_rows == "keep" and problem.reference
@@ -78,6 +80,8 @@ def read_problems(
             places[problem.row_id] = row.place
             found.problems.append(problem)
             found.questions[problem.row_id] = problem.text and reader.question
+    if not (found.problems or found.bad_rows):
+        raise InputError(f"{path} has no rows. Check that it is the right file.")
     if not found.problems:
         if found.bad_rows[0].reason == "no_field":  # Every row would say the same.
             del found.bad_rows[1:]
@@ -94,23 +98,29 @@ class _RowReader:
         self._given, self._with_solutions, self._with_parts = given, with_solutions, with_parts
         named = {part: getattr(given, key) for part, key in _KEYS.items()}
         self._fields = FieldResolver(
-            fields.USUAL,
+            fields.USUAL | {"problem": (*fields.PROBLEM, ("instruction",), ("input",), ("messages",))},
             {part: [name] if isinstance(name, str) else name for part, name in named.items() if name},
             {part: f"{key} under [data]" for part, key in _KEYS.items()},
         )
-        self.columns = self._fields.columns("problem", "reference", "other_reference", "solution", "id")
+        self.columns = self._fields.columns(
+            "problem", "reference", "other_reference", "solution", "id", "label", rows_field=given.rows_field
+        )
         self._ids, self.has_parts = RowIds(), False
         self.question = ""  # of the last row that was read
 
     def read(self, row: Row) -> tuple[Problem, tuple[str, str] | None]:
         """Returns the row's problem, as far as it can be read, and its fault with the reason for it."""
         given_id, text, reference, solution = None, "", "", None
+        fields.unnest_question(row)
         try:
             given_id = self._fields.text(row, "id")
             text, reference, fault = self._content(row)
             if self._with_solutions:
-                solution = fields.text_of(
-                    row, self._fields.find(row, "solution") or self._fields.find(row, "reference")
+                worked = self._fields.find(row, "solution") or self._fields.find(row, "reference")
+                solution = (
+                    None
+                    if worked and self._given.answer_list and isinstance(row.fields[worked], list)
+                    else fields.text_of(row, worked)
                 )
         except RowFault as error:
             reference, fault = "", (error.reason, error.finding)
@@ -129,6 +139,8 @@ class _RowReader:
 
     def _content(self, row: Row) -> tuple[str, str, tuple[str, str] | None]:
         text_field, (source, is_solution) = self._fields.find(row, "problem"), self._reference_field(row)
+        if label := self._fields.label_field(row, source):
+            source, is_solution = label, False
         is_id_enough = not (self._needs_text or text_field) and self._fields.text(row, "id")
         # In a later row than the first, a field that is left out is an empty one.
         if not self._ids.count and not ((text_field or is_id_enough) and source):
@@ -138,7 +150,11 @@ class _RowReader:
                 f"no {part} field. Name it with {part}_field under [data]{by_position}. "
                 + fields.fields_found(row.fields)
             )
-        reference = reference_of(row, source, is_solution=is_solution) if source else ""
+        reference = (
+            reference_of(row, source, is_solution=is_solution, answer_list=self._given.answer_list)
+            if source
+            else ""
+        )
         text, reference = self._with_its_parts(row, text_field, reference) if text_field else ("", reference)
         if not (text or is_id_enough):
             return text, reference, ("no_problem", "the problem is empty")

@@ -13,7 +13,8 @@ BODY: fields.Names = (("body",),)
 _SYSTEM: fields.Names = (("system", "system_prompt", "system_message"),)
 # These may belong to the problem, or only describe it.
 _UNSURE = re.compile(
-    r"(?:context|passage|paragraph|story|table|premise|stem|images?|figure|diagram)(?:_?[0-9])?"
+    r"(?:(?:question|problem)[._])?(?:context|passage|paragraph|story|table|premise|image|figure|diagram|scenario"
+    r"|background|candidate|input|pre_text|post_text)s?(?:_?[0-9]|_text|_list)?|stem"
 )
 
 
@@ -88,7 +89,14 @@ def with_parts(body: str, question: str, choices: Choices | None) -> str:
 def unsure_parts(row: Row, question: str) -> list[str]:
     """Returns the fields that may belong to the problem, and that say more than the question."""
     names = fields.matching(tuple(row.fields), _UNSURE)
-    return [name for name in names if _adds_to(question, row.fields[name])]
+    # An input that holds the question is its whole prompt.
+    is_prompt = {name: "input" in name.lower() and _holds(row.fields[name], question) for name in names}
+    return [name for name in names if _adds_to(question, row.fields[name]) and not is_prompt[name]]
+
+
+def _holds(value: object, question: str) -> bool:
+    messages = value if isinstance(value, list) and fields.is_chat(value) else [{"content": value}]
+    return any(question in str(content_text(each.get("content"))) for each in messages)
 
 
 def _new_body(body: str, question: str) -> str:

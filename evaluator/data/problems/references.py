@@ -4,6 +4,7 @@ import re
 
 from evaluator.data import fields
 from evaluator.data.formats.row import Row
+from evaluator.scoring.answer_lists import stored_list
 from evaluator.scoring.references import marked_answer
 
 _MONTH = (
@@ -23,15 +24,33 @@ _ROUNDED = re.compile(r"-?\d[.,]\d{2,}E\+(?:1[1-9]|[2-9]\d|\d{3})")
 _DECIMAL_COMMA = re.compile(r"-?(?![1-9]\d{0,2},\d{3}(?!\d))(?:\d+|\d{1,3}(?:[. ]\d{3})+),\d+ ?[^\d,;]{0,12}")
 
 
-def reference_of(row: Row, name: str, *, is_solution: bool = False) -> str:
+def reference_of(row: Row, name: str, *, is_solution: bool = False, answer_list: str | None = None) -> str:
     """Returns the row's answer, or "" if it has none. An answer field may hold a worked solution too."""
+    if isinstance(items := fields.only_item(row.fields[name]), list) or (
+        answer_list == "all" and _is_list(row, name)
+    ):
+        if answer_list is None or is_solution:
+            raise row.fault(
+                "unreadable",
+                f'{name!r} is a list. Set data.answer_list to "all" if its items are the parts of one answer, '
+                'or to "any" if each is a right answer.',
+            )
+        items = items if isinstance(items, list) else row.fields[name]
+        texts = [reference_of(Row(row.path, row.place, {name: item}), name) for item in items]
+        return stored_list(answer_list, texts)
     text = fields.text_of(row, name) or ""
     marked = marked_answer(text, is_solution=is_solution)
     return marked if marked is not None else "" if is_solution else text
 
 
+def _is_list(row: Row, name: str) -> bool:
+    return isinstance(row.fields[name], list) and len(row.fields[name]) > 1
+
+
 def damage_to_reference(row: Row, name: str, *, is_solution: bool = False) -> str | None:
     """Returns what to say if the field is readable, but probably not what its author wrote."""
+    if isinstance(fields.only_item(row.fields[name]), list):
+        return None
     if lost := fields.lost_backslash(name, row.fields[name], is_prose=is_solution):
         return lost
     text = fields.text_of(row, name) or ""

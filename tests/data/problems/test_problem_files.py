@@ -282,7 +282,7 @@ GOOD = '{"id": 1, "problem": "p", "answer": "1"}\n'
         ("p.jsonl", GOOD + "5", "line 2: expected a JSON object"),
         ("p.jsonl", r'{"problem": "p", "answer": "\frac12"}', r"backslash of \\frac"),
         ("p.jsonl", r'{"problem": "p", "answer": "\sqrt2"}', "backslash twice"),
-        ("p.jsonl", '{"problem": "p", "answer": ["1", "2"]}', "a list of 2"),
+        ("p.jsonl", '{"problem": "p", "answer": ["1", "2"]}', "is a list"),
         ("p.jsonl", '{"problem": "p", "answer": 1, "answer": 2}', "stands twice"),
         ("p.jsonl", '{"problem": "p", "answer": 1, "target": 2}', "'answer' and 'target' differ"),
         ("p.jsonl", '{"problem": "p", "result": 1}', "Fields found: problem, result"),

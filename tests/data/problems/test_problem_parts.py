@@ -59,7 +59,7 @@ def test_all_that_belongs_to_a_problem_is_kept(row, keys, expected):
             {"context": "C.", "question": "Q?", "answer": 1},
             "'context' may be part of the problem.*problem_field",
         ),
-        ({"question": "Q?", "answer": [1, 2]}, "a list of 2.*answer.0"),
+        ({"question": "Q?", "answer": [1, 2]}, "is a list.*answer_list"),
     ],
 )
 def test_what_is_ambiguous_names_the_field_and_the_key(row, phrase):
