@@ -29,6 +29,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("EVALUATOR_DATA_DIR", raising=False)
     monkeypatch.delenv("EVALUATOR_TRACEBACK", raising=False)
+    monkeypatch.delenv("VLLM_LOGGING_LEVEL", raising=False)  # Importing TRL sets it.
     download = downloads.download
 
     def from_loopback_only(url, *rest):

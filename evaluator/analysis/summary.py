@@ -48,6 +48,11 @@ class Summary:
     partial: bool
     planned_problems: int
     determinism: str | None
+    served_model: str | None = optional()
+    keys_not_applied: list[str] | None = optional()
+    blocked_rows: list[str] | None = optional()
+    blocked: int | None = optional()
+    empty_outputs: int | None = optional()
     score: Estimate = inline(Estimate)
     samples: int
     calls: int
@@ -96,6 +101,9 @@ def summarise(run: StoredRun) -> Summary:
     with run.folder.reading():
         counts = run.scored.select(**_answer_counts()).collect().row(0, named=True)
         counts |= run.rows.select(**_call_counts()).collect().row(0, named=True)
+        if record.device == "server":
+            counts |= run.scored.select(**_served_counts()).collect().row(0, named=True)
+            counts |= record.pick("served_model", "keys_not_applied")
         if counts["samples"] > score.problems:
             samples = Scores.of(run.rows, SINGLE) if run.method.selects else run.scores
             counts |= {
@@ -136,6 +144,15 @@ def pass_at_k(samples: Scores) -> dict[int, float]:
 
 def known_sum(values: pl.Expr) -> pl.Expr:
     return _if_known(values, values.sum())
+
+
+def _served_counts() -> dict[str, Any]:
+    is_blocked = pl.col("finish_reason") == "content_filter"
+    return {
+        "blocked": is_blocked.sum(),
+        "blocked_rows": pl.col("row_id").filter(is_blocked).unique(maintain_order=True).implode(),
+        "empty_outputs": ((pl.col("output") == "") & ~is_blocked).sum(),
+    }
 
 
 def _call_counts() -> dict[str, Any]:

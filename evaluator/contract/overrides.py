@@ -12,7 +12,7 @@ from evaluator.contract.paths import anchored
 from evaluator.contract.schema import SOURCES
 from evaluator.errors import InputError, shorten
 
-_TEMPLATE_VARIABLE = "prompt.chat_template_kwargs."
+_IN_OPEN_TABLES = ("prompt.chat_template_kwargs.", "generation.request.")  # These take any key.
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
@@ -52,7 +52,7 @@ def with_overrides(values: Mapping[str, Any], overrides: Mapping[str, object]) -
 
 
 def _require_known(key: str) -> None:
-    if key.startswith(_TEMPLATE_VARIABLE):
+    if key.startswith(_IN_OPEN_TABLES):
         return
     if key not in KEYS:
         raise InputError(f"--set: {unknown_key(key)}")
@@ -61,7 +61,7 @@ def _require_known(key: str) -> None:
 
 
 def _read_value(key: str, text: str) -> object:
-    if key.startswith(_TEMPLATE_VARIABLE) and text.lower() in ("true", "false"):
+    if key.startswith(_IN_OPEN_TABLES) and text.lower() in ("true", "false"):
         return text.lower() == "true"  # To a template, the text False would be true.
     try:
         document = tomllib.loads(f"value = {text}")

@@ -93,11 +93,14 @@ class Model(Section):
     dtype: Dtype | None = None  # Only a served model does without.
     adapter: Text | None = None
     adapter_revision: str | None = None
+    weights: Text | None = None  # a .pth file, in place of the weights of `id`
+    weights_revision: str | None = None
 
     @model_validator(mode="after")
-    def _pin_has_an_adapter(self) -> Self:
-        if self.adapter_revision and not self.adapter:
-            raise ValueError("model.adapter_revision pins model.adapter, which is not set. Remove it")
+    def _pins_have_their_files(self) -> Self:
+        for key in ("adapter", "weights"):
+            if getattr(self, f"{key}_revision") and not getattr(self, key):
+                raise ValueError(f"model.{key}_revision pins model.{key}, which is not set. Remove it")
         return self
 
 
@@ -190,6 +193,11 @@ class Prompt(Section):
         return fill(self.template, problem=problem.strip(), examples=examples)
 
 
+_OF_EVERY_REQUEST = frozenset(
+    {"model", "prompt", "messages", "stream", "n", "max_tokens", "max_completion_tokens"}
+)
+
+
 class Generation(Section):
     engine: EngineName = "vllm"
     do_sample: bool = False
@@ -210,6 +218,10 @@ class Generation(Section):
     stop: list[Text] = []
     stop_after: Annotated[list[Literal["box", "loop"]], AfterValidator(lambda rules: sorted(set(rules)))] = []
     logprobs: bool = False
+    batch_invariant: bool = False
+    # For a server: keys to add to each request, and keys to leave out of it.
+    request: dict[str, JsonValue] = {}
+    omit: Annotated[list[Text], BeforeValidator(_as_list)] = []
 
     @model_validator(mode="before")
     @classmethod
@@ -225,6 +237,17 @@ class Generation(Section):
             if self.engine == "openai" and getattr(self, key):
                 raise ValueError(
                     f"generation.{key} needs a local engine, as a server cannot be stopped so. Remove it"
+                )
+        if self.batch_invariant and self.engine != "vllm":
+            raise ValueError("generation.batch_invariant is a mode of a local vLLM. Remove it")
+        for key in ("request", "omit"):
+            if getattr(self, key) and self.engine != "openai":
+                raise ValueError(
+                    f"generation.{key} is for a server. Set generation.engine to openai, or remove it"
+                )
+            if taken := sorted(_OF_EVERY_REQUEST.intersection(getattr(self, key))):
+                raise ValueError(
+                    f"generation.{key} has {taken[0]}, which the contract's other keys decide. Remove it"
                 )
         if (self.thinking_budget or 0) >= self.max_new_tokens:
             raise ValueError(
@@ -319,6 +342,10 @@ class Contract(ScoringContract):
         if self.is_served and self.model.adapter:
             raise ValueError(
                 "model.adapter needs a local engine. Serve the adapter, and give its name as model.id"
+            )
+        if self.is_served and self.model.weights:
+            raise ValueError(
+                "model.weights needs a local engine, as a server has weights of its own. Remove one"
             )
         if not self.is_served and self.model.dtype is None:
             raise ValueError("model.dtype is missing. Add it")

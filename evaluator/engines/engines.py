@@ -47,7 +47,7 @@ class Engines:
             self.host.require_installed(engine, has_adapter=has_adapter)
             return self.host.machine().environment_for(engine, has_adapter=has_adapter)
         with closing(Client(self._server)) as client:
-            return server_environment(client.models().get(contract.model.id, {}))
+            return server_environment(client.url, _described(client.models(), contract.model.id))
 
     def prepare(self, workloads: Sequence[Workload]) -> list[Sampler]:
         local = [workload for workload in workloads if not workload.contract.is_served]
@@ -68,4 +68,9 @@ class Engines:
             name, models = workload.contract.model.id, client.models()
         if models and name not in models:
             log.warning("%s does not list the model %s, only %s.", client.url, name, listed(list(models)))
-        return ServedSampler(workload, client, models.get(name, {}), self._server.concurrency)
+        return ServedSampler(workload, client, _described(models, name), self._server.concurrency)
+
+
+def _described(models: dict[str, dict[str, Any]], name: str) -> dict[str, Any]:
+    """A server with one model, such as llama.cpp, may answer to any name."""
+    return models.get(name) or (next(iter(models.values())) if len(models) == 1 else {})

@@ -16,7 +16,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 Channel = TypeVar("Channel", covariant=True)
 Integers = NDArray[np.int32]
-FinishReason = Literal["eos", "stop", "length", "box", "loop"]
+FinishReason = Literal["eos", "stop", "length", "box", "loop", "content_filter"]
 
 
 class Chat(NamedTuple):
@@ -97,6 +97,10 @@ class Sampler(Protocol):
     @property
     def sharing(self) -> tuple[Hashable, ...]:
         """A sort key that keeps engine restarts few. Its first part is the costliest to change."""
+
+    @property
+    def observed(self) -> dict[str, Any]:
+        """The keys of run.json that only its first outputs show."""
 
     def tuned(self, tuning: Mapping[str, Any]) -> "Sampler":
         """Returns it with a stored run's tuning, in place of that for the memory that is free now."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from evaluator.analysis.scores import Estimate
 from evaluator.analysis.summary import Summary
+from evaluator.errors import listed
 from evaluator.report.layout import GUARANTEES, counted, interval, labelled, model_name, number, share
 from evaluator.store.ledger import SealedSet
 
@@ -155,6 +156,21 @@ def notes(summary: Summary) -> list[str]:
     """What a reader of the headline figure alone would get wrong."""
     score = summary.score
     said = seal_notes(summary.sealed_sets) + copy_notes(score.problems, score.distinct_problems)
+    if summary.served_model not in (None, summary.model_id):
+        said.append(f"the server's replies call the model {summary.served_model}.")
+    if summary.keys_not_applied:
+        said.append(
+            f"the server was not held to {', '.join(summary.keys_not_applied)}, and may use values of its own."
+        )
+    if summary.blocked:
+        rows = listed(summary.blocked_rows or [])
+        said.append(
+            f"a content filter blocked {counted(summary.blocked, 'output')}, counted as no answer (rows {rows})."
+        )
+    if summary.empty_outputs:
+        said.append(
+            f"the server sent {counted(summary.empty_outputs, 'empty output')}, counted as no answer."
+        )
     if summary.unreadable_references:
         said.append(f"{unreadable_text(summary.unreadable_references)}; `report` lists the answers.")
     if summary.dropped_rows:
@@ -165,6 +181,10 @@ def notes(summary: Summary) -> list[str]:
         said.append("the problems have unequal numbers of samples. In avg@k each problem weighs the same.")
     if summary.pass_at_k:
         said.append("pass@k is an oracle's bound: it needs the reference to pick the right sample.")
+    if (stated := summary.correct_by_extraction["stated_answer"]) * 2 > score.correct:
+        said.append(
+            f"{stated:,} of {counted(score.correct, 'right answer')} came from prose, not from a box."
+        )
     if (guessed := summary.correct_by_extraction["last_number"]) * 2 > score.correct:
         said.append(
             f"the last-number fallback, not a box, gave {guessed:,} of {counted(score.correct, 'right answer')}."

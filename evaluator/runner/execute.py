@@ -151,7 +151,15 @@ def _reusable(
         for position, plan in enumerate(plans)
         if not options.fresh and (options.reuse or options.checkpoints or plan.place)
         if (folder := run_to_reuse(plan, index, must_match))
+        # Nothing pins a server's weights, so only a sweep that was stopped keeps its cells.
+        if options.reuse or not plan.contract.is_served or _is_of_stopped_sweep(folder, plan, index)
     }
+
+
+def _is_of_stopped_sweep(folder: RunFolder, plan: Plan, index: RunIndex) -> bool:
+    entries = [slot.entry for slot in index.cells(plan.place.name)] if plan.place else []
+    is_stopped = any(entry is None or entry.is_unfinished for entry in entries)
+    return is_stopped and any(entry and entry.folder == folder for entry in entries)
 
 
 def _begin_sweeps(plans: Sequence[Plan]) -> dict[str, SweepRecord]:
@@ -228,7 +236,20 @@ def _fill(job: Job, writer: RunWriter, progress: Progress, scorer: Scorer | None
             closing(Recorder(job, writer, progress, scorer)) as recorder,
             closing(generate(job, wanted, progress)) as results,
         ):
-            for generated in results:
+            for count, generated in enumerate(results):
+                if not count:
+                    _record_observed(job, writer, is_resumed=bool(done))
                 recorder.add(generated)
     finally:
         progress.end()
+
+
+def _record_observed(job: Job, writer: RunWriter, *, is_resumed: bool) -> None:
+    observed, before = job.sampler.observed, writer.record.served_model
+    if is_resumed and before and (now := observed.get("served_model")) not in (None, before):
+        raise EngineError(
+            f"{writer.folder.path} cannot be resumed: its replies came from {before}, and now they come from {now}. "
+            "Serve the first again, or pass --fresh."
+        )
+    if observed:
+        writer.update(**observed)

@@ -40,6 +40,8 @@ class OutputFacts(BaseModel):
     end_token_ids: list[int] = []
     opens_thought: bool | None = None
     prefill: str | None = None
+    served_model: str | None = None  # what a server's replies call the model
+    keys_not_applied: list[str] = []  # of the contract, by a server
     paths: dict[str, str] = {}  # The contract has them relative to the run, which may be moved.
     sweep: dict[str, Any] | None = None
 

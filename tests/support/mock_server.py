@@ -23,7 +23,9 @@ class _Handler(BaseHTTPRequestHandler):
     wbufsize = -1  # Headers and body go out together.
 
     def do_GET(self):
-        self._send(200, {"data": [{"id": "served", "owned_by": "mock", "created": time.time()}]}, {})
+        self._send(
+            200, {"data": [{"id": "served", "owned_by": self.server.owner, "created": time.time()}]}, {}
+        )
 
     def do_POST(self):
         server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -66,6 +68,7 @@ def mock_server(delay=0.0):
     """`reply` maps a request's body to a document, or to a status, a document and headers."""
     with _Server(("127.0.0.1", 0), _Handler) as server:
         vars(server).update(reply=completion, delay=delay, bodies=[], keys=set(), at_once=0, most_at_once=0)
+        server.owner = "mock"
         server.lock, server.url = threading.Lock(), f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:

@@ -16,7 +16,20 @@ _SECONDS_TO_DESCRIBE = 30.0
 _TOO_LONG = re.compile(
     r"context.(?:length|size|window)|maximum (?:model |input )?length|too (?:long|large)|max_model_len", re.I
 )
+_FILTERED = re.compile(r"content.(?:filter|policy|management)|invalid_prompt", re.I)
 RUN_AGAIN = "Finished rows are kept, so run the command again."
+
+
+class Refused(InputError):
+    """The server refused a request for what it held. `said` is the server's own message."""
+
+    def __init__(self, message: str, said: str) -> None:
+        super().__init__(message)
+        self.said = said
+
+
+class Blocked(Refused):
+    """A content filter refused the prompt."""
 
 
 @dataclass(frozen=True)
@@ -152,8 +165,11 @@ class Client:
                 f"{self.url} redirects (status {status}), which is not followed. Give the address that it leads to."
             )
         if status is not None and status < 500 and status not in (408, 409, 429):
-            return InputError(
-                f"{self.url} refused the request (status {status}: {said}). Change what it names."
+            is_filtered = _FILTERED.search(f"{error.code} {said}")
+            return (Blocked if is_filtered else Refused)(
+                f"{self.url} refused the request (status {status}: {said}). Change what it names: "
+                "generation.omit lists keys to leave out, and generation.request adds others.",
+                said,
             )
         cause = f"status {status}: {said}" if status else said
         remedy = "Lower --concurrency" if status == 429 else "Check the server and its address"

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from evaluator.engines.endpoint.client import RUN_AGAIN, Client
+from evaluator.engines.endpoint.client import RUN_AGAIN, Blocked, Client, Refused
+from evaluator.engines.endpoint.request_keys import RequestKeys
 from evaluator.engines.endpoint.threads import RequestThreads
 from evaluator.engines.interface import (
     Completion,
@@ -28,8 +29,6 @@ from evaluator.util.hashing import text_sha256, value_sha256
 from evaluator.util.installed import installed_versions
 
 _DESCRIBING = ("id", "root", "parent", "owned_by", "max_model_len")
-# OpenAI's protocol lacks these keys. Each is given with the value that turns it off.
-_EXTENSIONS = {"top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}
 _ENDINGS: dict[str, FinishReason] = {
     "length": "length",
     "stop": "stop",
@@ -37,14 +36,17 @@ _ENDINGS: dict[str, FinishReason] = {
     "eos": "eos",
     "eos_token": "eos",
     "end_turn": "eos",
+    "content_filter": "content_filter",
 }
+_SHORTEST_AT_LIMIT = 0.9  # of the limit; a server may not count every token
 _LEAST_SECONDS, _SECONDS_A_TOKEN = 120, 0.5
 
 log = logging.getLogger(__name__)
 
 
-def server_environment(description: Mapping[str, Any]) -> dict[str, Any]:
+def server_environment(url: str, description: Mapping[str, Any]) -> dict[str, Any]:
     said = {key: description[key] for key in _DESCRIBING if description.get(key) is not None}
+    said["address_sha256"] = text_sha256(url)[:16]
     return {"versions": installed_versions("openai"), "device": "server", "server": said}
 
 
@@ -56,6 +58,7 @@ class ServedSampler:
     concurrency: int
     window: int = 1
     sharing: tuple[Hashable, ...] = ("openai",)
+    _heard: dict[str, str] = field(default_factory=dict)  # the first reply's name for the model
 
     @property
     def conditions(self) -> Conditions:
@@ -63,11 +66,15 @@ class ServedSampler:
             "server",
             1,
             "none",
-            server_environment(self.description),
+            server_environment(self.client.url, self.description),
             {},
             [],
             self._thinking.is_opened if self._sent else None,
         )
+
+    @property
+    def observed(self) -> dict[str, Any]:
+        return self._heard | ({"keys_not_applied": keys} if (keys := self._keys.not_applied) else {})
 
     def tuned(self, tuning: Mapping[str, Any]) -> "ServedSampler":
         return self
@@ -75,7 +82,7 @@ class ServedSampler:
     def start(self, log_file: Path, /) -> dict[str, object]:
         log_file.touch()
         prompt = self.workload.contract.prompt
-        unsure = [f"generation.{key}" for key in _EXTENSIONS if key in self._settings]
+        unsure = [f"generation.{key}" for key in self._keys.own_extensions]
         unsure += (
             f"prompt.{key}"
             for key in ("chat_template_kwargs", "prefill")
@@ -85,7 +92,7 @@ class ServedSampler:
             log.warning(
                 "%s: sent as vLLM names them. Check that this server does not ignore them.", ", ".join(unsure)
             )
-        return {"engine": "openai", **self._settings}
+        return {"engine": "openai", **self._keys.sampling}
 
     def fits(self, request: Request) -> bool:
         """Returns whether a prompt fits the context.
@@ -107,22 +114,22 @@ class ServedSampler:
     def _complete(self, request: Request) -> Completion:
         is_chat, limit = not isinstance(request.prompt, str), self._limit(request)
         asked = self._asked(request.prompt)
-        is_openai = self.description.get("owned_by") in ("openai", "system")  # It has renamed the limit.
-        body = (
-            asked
-            | self._settings
-            | {"max_completion_tokens" if is_chat and is_openai else "max_tokens": limit}
-        )
-        body["seed"] = self.workload.contract.generation.seed if request.seed is None else request.seed
-        reply = self.client.post(
-            "/chat/completions" if is_chat else "/completions",
-            body,
-            _LEAST_SECONDS + limit * _SECONDS_A_TOKEN,
-        )
+        seed = self.workload.contract.generation.seed if request.seed is None else request.seed
+        prompt_sha256 = value_sha256(asked) if is_chat else text_sha256(str(request.prompt))
+        while True:
+            body = asked | self._keys.for_request(seed, limit, is_chat=is_chat)
+            try:
+                path = "/chat/completions" if is_chat else "/completions"
+                reply = self.client.post(path, body, _LEAST_SECONDS + limit * _SECONDS_A_TOKEN)
+                break
+            except Blocked:
+                return Completion("", "content_filter", prompt_sha256, None, None)
+            except Refused as refusal:
+                if not self._keys.leave_out_refused(body, refusal.said):
+                    raise
         try:
-            completion = self._completion(
-                reply, value_sha256(asked) if is_chat else text_sha256(str(request.prompt))
-            )
+            self._require_one_model(reply.get("model"))
+            completion = self._completion(reply, prompt_sha256)
         except (KeyError, IndexError, TypeError, AttributeError, ValueError):
             raise EngineError(f"{self.client.url} sent a reply with no whole output. {RUN_AGAIN}") from None
         context, spent = self.description.get("max_model_len"), completion.input_tokens or 0
@@ -131,27 +138,57 @@ class ServedSampler:
                 f"a prompt is too long: its {spent:,} tokens and {limit:,} new ones pass the server's context of "
                 f"{context:,}. Lower generation.max_new_tokens, or serve a longer context."
             )
+        if (
+            completion.finish_reason == "length"
+            and (completion.output_tokens or limit) < _SHORTEST_AT_LIMIT * limit
+        ):
+            raise InputError(
+                f"{self.client.url} cut an output off after {completion.output_tokens:,} tokens, where the contract "
+                f"allows {limit:,}. Raise the server's own limit or context, or lower generation.max_new_tokens."
+            )
         return completion
+
+    def _require_one_model(self, name: object) -> None:
+        if isinstance(name, str) and name and (first := self._heard.setdefault("served_model", name)) != name:
+            raise EngineError(
+                f"{self.client.url} replied as {shorten(first)}, and now as {shorten(name)}, "
+                "but a run is of one model. Serve the first again and run the command again, or pass --fresh."
+            )
 
     def _completion(self, reply: Mapping[str, Any], prompt_sha256: str) -> Completion:
         choice, usage = reply["choices"][0], reply.get("usage") or {}
         reason = self._finish_reason(choice)
         message = choice["message"] if "message" in choice else {"content": choice["text"]}
         content, thought = content_text(message.get("content")), thought_of(message)
-        if not isinstance(content, str) and (content is not None or not (thought or reason == "length")):
+        if not isinstance(content, str | None):
             raise TypeError
         counts = usage.get("prompt_tokens"), usage.get("completion_tokens")
         spent, made, thinking = (
             count if type(count) is int and count > 0 else None
             for count in (*counts, (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
         )
+        if reason == "content_filter":
+            return Completion("", reason, prompt_sha256, spent, made)
+        if not (content or thought or spent or made):
+            raise EngineError(
+                f"{self.client.url} sent an empty reply and counted no tokens, so no model may have seen the prompt. "
+                f"Check the server. {RUN_AGAIN}"
+            )
         if thinking and not thought and not self._thinking.opens(content or ""):
             thought = "\n"  # The server counts a thought that it does not show.
         text = self._thinking.joined(thought, content or "", reason)
+        # vLLM's parser drops an empty thought with its closing tag.
+        has_parser = not message.keys().isdisjoint(("reasoning", "reasoning_content"))
+        if (
+            has_parser
+            and reason != "length"
+            and self._thinking.split("")[0] == "unclosed"
+            and not self._thinking.has_tag(text)
+        ):
+            text = self._thinking.open_tags("").closing + text
         text = text.encode(errors="replace").decode()  # JSON can spell half of a surrogate pair.
-        return Completion(
-            text, reason, prompt_sha256, spent, made, self._mean_logprob(choice), thinking_tokens=thinking
-        )
+        mean_logprob = self._mean_logprob(choice) if content or thought else None
+        return Completion(text, reason, prompt_sha256, spent, made, mean_logprob, thinking_tokens=thinking)
 
     def _finish_reason(self, choice: Mapping[str, Any]) -> FinishReason:
         reason = choice["finish_reason"]
@@ -207,25 +244,8 @@ class ServedSampler:
         return self.description.get("owned_by") == "vllm"
 
     @cached_property
-    def _settings(self) -> dict[str, Any]:
-        """The sampling keys of each request.
-
-        vLLM takes any key that it is not sent from the model's generation config, so it is sent all.
-        """
-        contract = self.workload.contract
-        generation = contract.generation
-        settings: dict[str, Any] = {
-            "temperature": generation.temperature or 0.0,
-            "top_p": generation.top_p or 1.0,
-        }
-        for key, off in (_EXTENSIONS | {"presence_penalty": 0.0, "frequency_penalty": 0.0}).items():
-            if (value := getattr(generation, key) or off) != off or self._is_vllm:
-                settings[key] = value
-        if generation.stop:
-            settings["stop"] = generation.stop
-        if contract.needs_logprobs:
-            settings["logprobs"] = True if contract.prompt.chat_template else 1
-        return settings | ({"skip_special_tokens": False} if self._is_vllm else {})
+    def _keys(self) -> RequestKeys:
+        return RequestKeys(self.workload.contract, self.description.get("owned_by"))
 
     @cached_property
     def _thinking(self) -> Thinking:

@@ -76,6 +76,10 @@ class LocalSampler:
         settings = self.settings
         return (settings.engine, settings.tuning.batch_invariant), settings, settings.weights
 
+    @property
+    def observed(self) -> dict[str, Any]:
+        return {}
+
     def tuned(self, tuning: Mapping[str, Any]) -> "LocalSampler":
         settings = replace(self.settings, tuning=Tuning(**tuning))
         try:

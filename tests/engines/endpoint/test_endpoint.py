@@ -52,6 +52,9 @@ def test_a_run_is_bounded_counted_and_described(project, server):
         "prompt": "",
         "temperature": 0,
         "top_p": 1,
+        "top_k": 0,
+        "min_p": 0,
+        "repetition_penalty": 1,
         "max_tokens": 64,
         "seed": 42,
     }
@@ -92,7 +95,7 @@ def test_a_thought_that_the_server_only_counts(project, server, content, reason,
     server.reply = lambda body: (
         completion(body, message={"content": content}, finish_reason=reason) | {"usage": usage}
     )
-    rows = project.rows("--set=prompt.chat_template=true")
+    rows = project.rows("--set=prompt.chat_template=true", "--set=generation.max_new_tokens=11")
     assert set(rows.select("thinking_status", "thinking_tokens").rows()) == {(status, tokens)}
     assert rows["correct"].sum() == len(content)
 
@@ -164,7 +167,7 @@ def test_a_failed_request_stops_the_run_which_resumes_with_what_is_missing(proje
         (401, f"wrong key {KEY}", "refused the key"),
         (404, "no such model", "Set model.id to one of served"),
         (400, "This model's maximum context length is 8 tokens", "Lower generation.max_new_tokens"),
-        (400, "Unrecognized request argument supplied: min_p", "min_p"),
+        (400, "Unrecognized request argument supplied: seed", "seed"),
     ],
 )
 def test_a_fault_that_will_not_pass_has_its_own_message_at_once(project, server, status, said, phrase):

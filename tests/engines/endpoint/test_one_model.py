@@ -1,0 +1,122 @@
+"""A served run is of one model, under the contract's rules."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.engines.endpoint.test_endpoint import error, server  # noqa: F401
+from tests.support.mock_server import completion, mock_server
+from tests.support.project import assert_refused, cli
+
+# ruff: noqa: F811
+SWEEP = {"prompt": {"a": {}, "b": {"prompt": {"template": "Q: {problem}"}}}}
+
+
+def fails_from(number, marker=""):
+    def reply(body):
+        is_late = int(body["prompt"].split()[-1]) >= number and marker in body["prompt"]
+        return {"choices": []} if is_late else completion(body) | {"model": "first"}
+
+    return reply
+
+
+def test_a_finished_sweep_is_generated_again_and_a_stopped_one_goes_on(project, server):
+    project.write(generation={"engine": "openai"}, sweep=SWEEP)
+    asked = []
+    for reply, flags in (
+        (completion, []),
+        (completion, ["--reuse"]),
+        (fails_from(0, "Say"), []),
+        (completion, []),
+    ):
+        server.reply, server.bodies[:] = reply, []
+        project.run(*flags)
+        asked.append(len(server.bodies))
+    assert (asked[0], asked[1], asked[3]) == (20, 0, 20)
+    server.reply = fails_from(0, "Q:")
+    assert project.run().exit_code == 3
+    server.reply, server.bodies[:] = completion, []
+    assert project.run().exit_code == 0
+    assert {body["prompt"][:2] for body in server.bodies} == {"Q:"}
+
+
+def test_a_stopped_run_goes_on_only_at_its_address_and_with_its_model(project, server):
+    server.reply = fails_from(5)
+    assert project.run("--concurrency=1").exit_code == 3
+    assert server.url.encode() not in (project.only_run() / "run.json").read_bytes()
+    server.reply = lambda body: completion(body) | {"model": "second"}
+    assert_refused(project.run(), "came from first", status=3)
+    with mock_server() as other:
+        project.summary("--base-url", other.url)
+        assert len(other.bodies) == 10
+
+
+def test_the_replies_name_for_the_model_is_stored_and_may_not_change(project, server):
+    server.reply = lambda body: completion(body) | {"model": "tiny.gguf"}
+    assert project.summary()["served_model"] == "tiny.gguf"
+    server.reply = lambda body: completion(body) | {"model": body["prompt"]}
+    assert_refused(project.run("--concurrency=1"), "a run is of one model", status=3)
+
+
+def test_a_server_that_cuts_outputs_short_or_sends_nothing_stops_the_run(project, server):
+    server.reply = lambda body: completion(body, finish_reason="length")
+    assert_refused(project.run(), "after 3 tokens, where the contract allows 64")
+    server.reply = lambda body: completion(body, text="") | {"usage": {"completion_tokens": 0}}
+    assert_refused(project.run(), "empty reply", status=3)
+
+
+def test_blocked_and_empty_replies_are_no_answer_and_are_counted(project, server):
+    def reply(body):
+        return {
+            "Say 1": completion(body, finish_reason="content_filter"),
+            "Say 2": (400, error("The prompt was filtered.", code="content_filter"), {}),
+            "Say 3": completion(body, text=None),
+        }.get(body["prompt"], completion(body))
+
+    server.reply = reply
+    summary = project.summary()
+    assert [summary[key] for key in ("correct", "blocked_rows", "empty_outputs")] == [7, ["1", "2"], 1]
+    assert "a content filter blocked 2 outputs" in cli("report", "trial").stdout
+
+
+@pytest.mark.parametrize(
+    ("owner", "sent", "not_applied"),
+    [
+        ("sglang", {"top_k": -1, "min_p": 0, "repetition_penalty": 1}, []),
+        ("llamacpp", {"top_k": 0, "min_p": 0, "repeat_penalty": 1}, []),
+        ("library", {}, ["min_p", "repetition_penalty", "top_k"]),
+    ],
+)
+def test_each_server_is_told_what_is_off(project, server, owner, sent, not_applied):
+    server.owner = owner
+    assert project.summary("--set=generation.do_sample=true")["keys_not_applied"] == not_applied
+    assert sent.items() <= server.bodies[0].items()
+
+
+def test_keys_that_a_hosted_model_refuses(project, server):
+    def reply(body):
+        unknown = sorted(body.keys() & {"top_k", "min_p", "repetition_penalty", "seed"})
+        return (400, error(f"Unknown parameter: {unknown[0]}"), {}) if unknown else completion(body)
+
+    server.reply = reply
+    assert_refused(project.run(), "seed", "generation.omit", "generation.request")
+    summary = project.summary("--set=generation.omit=seed", "--set=generation.request.reasoning_effort=high")
+    assert (summary["correct"], server.bodies[-1]["reasoning_effort"]) == (10, "high")
+    assert json.loads(Path(summary["run"], "run.json").read_text())["keys_not_applied"] == [
+        "repetition_penalty",
+        "seed",
+    ]
+    assert_refused(project.run("--set=generation.request.max_tokens=9"), "max_tokens")
+
+
+@pytest.mark.parametrize("field", ["content", "reasoning"])
+def test_a_finished_reply_is_scored_wherever_the_parser_put_it(project, server, field):
+    project.write(generation={"engine": "openai"}, prompt={"chat_template": True, "prefill": "<think>"})
+
+    def reply(body):
+        said = "\\boxed{" + body["messages"][0]["content"].split()[-1] + "}"
+        return completion(body, message={"content": None, "reasoning": None, field: said})
+
+    server.reply = reply
+    assert project.summary()["correct"] == 10
