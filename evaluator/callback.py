@@ -20,6 +20,8 @@ from evaluator.api.session import Run, Session
 from evaluator.contract.document import only_cell
 from evaluator.contract.model_pin import ADAPTER_FILES
 from evaluator.contract.overrides import plain_overrides
+from evaluator.contract.weight_files import has_whole_weights
+from evaluator.engines.local.model.trained_commit import trained_commit
 from evaluator.errors import EngineError, InputError, first_line, listed
 from evaluator.runner.checkpoints import with_checkpoint
 from evaluator.runner.plan import make_plan
@@ -27,6 +29,7 @@ from evaluator.store.folder import RunFolder
 
 # The trainer neither rotates this folder away, nor resumes from it, nor uploads it.
 _START = "_step-0"
+_FIGURES = ("accuracy", "_low", "_high", "strict_format", "output_tokens", "difference", "p_value")
 
 log = logging.getLogger(__name__)
 
@@ -65,11 +68,18 @@ class EvaluatorCallback:
         self._contract, self._out, self._trust_scorer = plan.contract, Path(out).absolute(), trust_scorer
         self._device, self._gpu_memory = device, gpu_memory
         self._session: Session | None = None
+        self._commit: str | None = None
         self.runs: dict[int, Run] = {}
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         trainer, start = _calling_trainer(), Path(args.output_dir, _START)
-        self.runs = {}
+        self.runs, self._commit = {}, None
+        metric = f"eval_{(getattr(args, 'metric_for_best_model', None) or '').removeprefix('eval_')}"
+        if metric.startswith(f"eval_{self._contract.name}_") and metric.endswith(_FIGURES):
+            raise InputError(
+                f"metric_for_best_model is {args.metric_for_best_model}, but the trainer looks for it before a "
+                "checkpoint is saved and evaluated. Remove it, and choose the best step from this callback's `runs`."
+            )
         if state.global_step == 0:
             with self._harmless(0):  # Sharded weights are gathered, so every process takes part.
                 if state.is_world_process_zero:  # An earlier job's files would mix with the new ones.
@@ -79,7 +89,12 @@ class EvaluatorCallback:
             return
         if args.save_strategy == "no":
             log.warning("The trainer saves no checkpoints, so only step 0 is evaluated. Set save_strategy.")
-        if start.is_dir():
+        if _saves_shards(trainer) or (state.global_step == 0 and not has_whole_weights(start)):
+            log.warning(
+                "The trainer does not save whole weights, so no checkpoint can be evaluated. For FSDP, set "
+                "state_dict_type to FULL_STATE_DICT. For DeepSpeed, set stage3_gather_16bit_weights_on_model_save."
+            )
+        if has_whole_weights(start):
             self._evaluate(trainer, start, 0, is_logged=state.global_step == 0)
         resumed = _checkpoint(args, state)
         if state.global_step and resumed.is_dir():  # The job may have ended while this step was evaluated.
@@ -90,13 +105,36 @@ class EvaluatorCallback:
             self._evaluate(_calling_trainer(), _checkpoint(args, state), state.global_step, is_logged=True)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._close()
+
+    def _close(self) -> None:
         if self._session is not None:
             self._session.close()
             self._session = None
 
+    @contextmanager
+    def _borrowing_the_card(self, trainer: Any) -> Iterator[None]:
+        """On a card that the trainer may use, the engine takes what is free now, and ends with the evaluation."""
+        import torch
+
+        index = self._device.partition(":")[2]
+        is_apart = (
+            index.isdecimal()
+            and int(index) >= trainer.args.world_size
+            and int(index) != (trainer.args.device.index or 0)
+        )
+        is_shared = self._device != "cpu" and not is_apart and torch.cuda.device_count() > 0
+        if is_shared and torch.cuda.is_initialized():
+            torch.cuda.empty_cache()
+        try:
+            yield
+        finally:
+            if is_shared:
+                self._close()
+
     def _evaluate(self, trainer: Any, folder: Path, step: int, *, is_logged: bool | None) -> None:
         """With `is_logged` as None, the figures are logged only if their run was not complete before."""
-        with self._harmless(step):
+        with self._harmless(step), self._borrowing_the_card(trainer):
             if only_cell(self._path) != self._written:
                 raise InputError(
                     f"{self._path} was edited, and all steps need the same rules. Undo the edit."
@@ -125,14 +163,13 @@ class EvaluatorCallback:
         """An adapter belongs on the model that it is trained on, whichever the contract names."""
         config = getattr(model, "config", None)
         name = getattr(config, "name_or_path", "")
-        if not _has_adapter(model) or not name or name == self._contract.model.id:
+        if not _has_adapter(model) or not name:
             return self._overrides
-        keys = {key: value for key, value in self._overrides.items() if key != "model.revision"} | {
-            "model.id": name
-        }
-        if not Path(name).is_dir():
-            keys["model.revision"] = getattr(config, "_commit_hash", None) or "main"
-        return keys
+        keys = {key: value for key, value in self._overrides.items() if key != "model.revision"}
+        if Path(name).is_dir():
+            return keys | {"model.id": name}
+        self._commit = self._commit or trained_commit(name, model, self._contract.model.revision)
+        return keys | {"model.id": name, "model.revision": self._commit}
 
     def _figures(self, step: int, planned: int) -> dict[str, float]:
         """The test against step 0 is corrected for all the checkpoints that the job will save."""
@@ -188,6 +225,11 @@ def _as_trainer_callback(kind: type) -> Any:
 
 def _has_adapter(model: Any) -> bool:
     return hasattr(model, "peft_config")
+
+
+def _saves_shards(trainer: Any) -> bool:
+    is_fsdp = getattr(trainer, "is_fsdp_enabled", False)
+    return is_fsdp and "SHARDED" in str(trainer.accelerator.state.fsdp_plugin.state_dict_type)
 
 
 def _checkpoint(args: Any, state: Any) -> Path:

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import evaluator
+from evaluator.engines.local.model.trained_commit import trained_commit
+from tests.support.models import save_qwen3
 from tests.support.paths import ROOT, require_vllm
 from tests.support.project import write_jsonl
 
@@ -167,3 +169,15 @@ def test_the_example(qwen3, real_data):
     assert "Step 1 on MATH-500" in result.stdout, result.stderr[-3000:]
     assert len(Path("grpo/results/ledger.jsonl").read_text().splitlines()) == 1
     assert [step for step, _ in logged("grpo/model", "eval/baseline_accuracy")] == [0, 1]
+
+
+def test_the_commit_under_an_adapter_is_found_by_its_weights(tmp_path, monkeypatch):
+    from peft import LoraConfig, get_peft_model
+    from transformers import AutoModelForCausalLM
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    old, _ = (
+        save_qwen3(tmp_path / "models--made--base/snapshots" / name, seed) for seed, name in enumerate("ab")
+    )
+    model = get_peft_model(AutoModelForCausalLM.from_pretrained(old), LoraConfig(target_modules=["q_proj"]))
+    assert trained_commit("made/base", model, preferred="b") == "a"

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from evaluator import callback
+from evaluator.errors import InputError
 
 ARGS = SimpleNamespace(output_dir="job", save_strategy="steps")
 PLAN = SimpleNamespace(max_steps=40, save_steps=2)
@@ -65,3 +66,19 @@ def test_the_logged_test_allows_for_every_checkpoint_of_the_job(watcher, script,
     assert (logged[1]["eval_trial_difference"], logged[1]["eval_trial_p_value"]) == pytest.approx(
         (-0.7, 20 / 64)
     )
+
+
+def test_its_figures_are_refused_as_the_metric_for_the_best_model(watcher):
+    with pytest.raises(InputError, match="metric_for_best_model"):
+        watcher.on_train_begin(
+            SimpleNamespace(**vars(ARGS), metric_for_best_model="trial_accuracy"), at(0), None
+        )
+    watcher.on_train_begin(SimpleNamespace(**vars(ARGS), metric_for_best_model="loss"), at(0), None)
+    assert list(watcher.runs) == [0]
+
+
+def test_a_trainer_that_saves_no_whole_weights_is_told_what_to_set(watcher, monkeypatch, caplog):
+    trainer = SimpleNamespace(model=None, save_model=lambda *_, **__: None, args=ARGS, state=PLAN)
+    monkeypatch.setattr(callback, "_calling_trainer", lambda: trainer)
+    watcher.on_train_begin(ARGS, at(0), None)
+    assert "FULL_STATE_DICT" in caplog.text
