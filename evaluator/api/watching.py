@@ -63,12 +63,11 @@ def saved_contracts(paths: Sequence[Path], checkpoints: Path | None) -> Iterator
     """
 
     def look() -> dict[Path, Stamps]:
-        patterns = (*MODEL_FILES, *ADAPTER_FILES)
+        patterns = [f"{at}/{each}" for at in ("*", "*/actor/*") for each in (*MODEL_FILES, *ADAPTER_FILES)]
         models: list[Path] = []
         with suppress(OSError):  # A trainer may remove a folder meanwhile.
-            models += (
-                [file for each in patterns for file in checkpoints.glob(f"*/{each}")] if checkpoints else []
-            )
+            models += [file for each in patterns for file in checkpoints.glob(each)] if checkpoints else []
+            models += checkpoints.glob("*.pth") if checkpoints else []
         shared = _stamps(models)
         return {path: _stamps(_files_of(path)) | shared for path in paths}
 

@@ -10,7 +10,7 @@ import tomli_w
 from evaluator.contract.benchmark_rules import with_benchmark_rules
 from evaluator.contract.files import read_values
 from evaluator.contract.keys import validate
-from evaluator.contract.model_pin import pin_adapter, pin_model, pin_scorer
+from evaluator.contract.model_pin import pin_adapter, pin_model, pin_scorer, pin_weights
 from evaluator.contract.overrides import with_overrides
 from evaluator.contract.paths import portable
 from evaluator.contract.schema import Contract, Model, ScoringContract
@@ -59,7 +59,11 @@ def resolve(cell: Cell, path: Path, overrides: Mapping[str, object], *, pins_sco
     strategy = pin_scorer(contract.strategy, where) if pins_scorer else contract.strategy
     scoring = with_benchmark_rules(contract.scoring, contract.data.benchmark)
     return contract.model_copy(
-        update={"model": pin_adapter(model, where), "strategy": strategy, "scoring": scoring}
+        update={
+            "model": pin_weights(pin_adapter(model, where), where),
+            "strategy": strategy,
+            "scoring": scoring,
+        }
     )
 
 

@@ -17,6 +17,7 @@ def without_paths(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str
     """Returns a contract's tables without the keys that say where files are. Their pins say what they are."""
     kept = {name: dict(keys) for name, keys in tables.items()}
     kept["model"].pop("adapter", None)
+    kept["model"].pop("weights", None)
     kept["prompt"].pop("shots_from", None)
     if kept["model"].get("revision", "").startswith(FOLDER_PIN):
         del kept["model"]["id"]

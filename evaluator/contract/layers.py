@@ -11,6 +11,7 @@ from evaluator.contract.schema import SOURCES, FileLayout, Strategy
 _PINS = (
     ("model", "id", "revision"),
     ("model", "adapter", "adapter_revision"),
+    ("model", "weights", "weights_revision"),
     ("strategy", "scorer", "scorer_revision"),
 )
 # A file has no way to take a key back, so a new value of a switch drops the keys of the old one.

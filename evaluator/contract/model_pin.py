@@ -101,6 +101,19 @@ def pin_adapter(model: Model, where: str) -> Model:
     return model.model_copy(update={"adapter": str(folder), "adapter_revision": pin})
 
 
+def pin_weights(model: Model, where: str) -> Model:
+    if model.weights is None:
+        return model
+    if not (file := Path(model.weights)).is_file():
+        raise InputError(
+            f"{where}: model.weights: there is no file {file}. Give a .pth file, or a folder as model.id."
+        )
+    pin = _checked(
+        FOLDER_PIN + file_sha256(file), model.weights_revision, file, f"{where}: model.weights_revision"
+    )
+    return model.model_copy(update={"weights_revision": pin})
+
+
 def pin_scorer(strategy: Strategy, where: str) -> Strategy:
     """Pins a Python scorer by its file's hash, without importing it."""
     if not strategy.has_python_scorer:

@@ -10,7 +10,15 @@ from evaluator.util.shipped import SHIPPED_SPLITS
 
 HUB_FILE = "hf://"
 _SHIPPED = "evaluator:splits/"
-_KEYS = ("model.id", "model.adapter", "data.split", "data.file", "prompt.shots_from", "strategy.scorer")
+_KEYS = (
+    "model.id",
+    "model.adapter",
+    "model.weights",
+    "data.split",
+    "data.file",
+    "prompt.shots_from",
+    "strategy.scorer",
+)
 
 
 def anchored(

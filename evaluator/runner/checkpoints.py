@@ -4,6 +4,7 @@ import filecmp
 import json
 import logging
 import re
+import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -20,6 +21,11 @@ from evaluator.runner.plan import Plan, make_plan
 _STEP = re.compile(r"(?!tmp|\.).*?([0-9]{1,18})")  # Trainers write into tmp-checkpoint-N first.
 # A name may end in a decimal, a dtype, a version or a seed.
 _OTHER_NUMBER = re.compile(r"(?:[0-9]\.|(?<![a-z])(?:b?f|fp|int|b?float|v|seed[-_=]?))[0-9]+$", re.IGNORECASE)
+_SAID_STEP = re.compile(r"step[-_]?([0-9]{1,18})")  # An epoch may follow it.
+_IN_VERLS_FOLDER = ("actor/lora_adapter", "actor/huggingface", "actor")
+_FOR_VERL = (
+    " Have verl add hf_model to actor.checkpoint.save_contents, or merge the shards into actor/huggingface."
+)
 _FINAL = re.compile(r"final(?:[-_](?:model|checkpoint))?|checkpoint[-_]final", re.IGNORECASE)
 _SHAPE = ("model_type", "hidden_size", "num_hidden_layers")
 
@@ -60,14 +66,17 @@ def checkpoint_plans(
 def with_checkpoint(overrides: Mapping[str, object], checkpoint: Path) -> dict[str, object]:
     """Returns overrides that run a checkpoint.
 
-    A whole checkpoint takes the place of the contract's model and adapter. An adapter is put on that model.
+    A whole checkpoint takes the place of the contract's model and adapter. An adapter is put on that model, and
+    a .pth file gives it other weights.
     """
+    if checkpoint.is_file():
+        return {**overrides, "model.weights": str(checkpoint), "model.weights_revision": None}
     if (checkpoint / ADAPTER_FILES[0]).exists():
         return {**overrides, "model.adapter": str(checkpoint), "model.adapter_revision": None}
     return {key: value for key, value in overrides.items() if key != "model.revision"} | {
         "model.id": str(checkpoint),
         "model.adapter": None,
-        "model.adapter_revision": None,
+        **dict.fromkeys(("model.adapter_revision", "model.weights", "model.weights_revision")),
     }
 
 
@@ -75,7 +84,7 @@ def _is_start(path: Path, overrides: Mapping[str, object], checkpoint: Path | No
     """Returns whether the contract's own model can be the one that the job began with, and says so."""
     try:
         model = load_contract(path, overrides).model
-        if checkpoint and (trained := _json(checkpoint / "config.json")):
+        if checkpoint and checkpoint.is_dir() and (trained := _json(checkpoint / "config.json")):
             config = read_config(model)
             if any(config.get(key) != trained.get(key) for key in _SHAPE):
                 raise InputError(f"{model.id} has another shape than {checkpoint}.")
@@ -91,8 +100,12 @@ def _is_start(path: Path, overrides: Mapping[str, object], checkpoint: Path | No
 def _checkpoints(folder: Path) -> dict[int, Path]:
     found: dict[int, Path] = {}
     finals = []
-    for path in sorted(filter(Path.is_dir, folder.iterdir())):
-        named = None if _OTHER_NUMBER.search(path.name) else _STEP.fullmatch(path.name)
+    for path in sorted(each for each in folder.iterdir() if each.is_dir() or each.suffix == ".pth"):
+        name = path.name if path.is_dir() else path.stem
+        named = path.is_file() and _SAID_STEP.search(name)
+        named = named or (None if _OTHER_NUMBER.search(name) else _STEP.fullmatch(name))
+        is_verls = (path / "actor").is_dir()
+        path = next(filter(has_whole_weights, (path / each for each in _IN_VERLS_FOLDER)), path)
         if not (named or _FINAL.fullmatch(path.name)):
             why = (
                 "it is still being written"
@@ -100,8 +113,8 @@ def _checkpoints(folder: Path) -> dict[int, Path]:
                 else "its name is not final and has no step"
             )
             log.info("%s is passed over: %s.", path, why)
-        elif not has_whole_weights(path):
-            log.warning("%s has no whole safetensors weights, so it is left out.", path)
+        elif not (zipfile.is_zipfile(path) if path.is_file() else has_whole_weights(path)):
+            log.warning("%s has no whole weights, so it is left out.%s", path, _FOR_VERL * is_verls)
         elif not named:
             finals.append(path)
         elif found.setdefault(int(named[1]), path) != path:
@@ -117,7 +130,9 @@ def _checkpoints(folder: Path) -> dict[int, Path]:
     for final in finals:
         last = max(found, default=0)
         # A trainer may end by loading its best checkpoint, which need not be the last.
-        if twin := next((each for each in found.values() if _have_same_weights(final, each)), None):
+        if twin := next(
+            (each for each in found.values() if each.is_dir() and _have_same_weights(final, each)), None
+        ):
             log.info("%s is passed over: it has the weights of %s.", final, twin)
             continue
         step = (_json(final / "trainer_state.json") or _json(folder / "trainer_state.json")).get(

@@ -192,3 +192,11 @@ def test_export_leaves_out_the_validation_problems_of_a_users_own_split(project,
     build(project.folder)
     exported = cli("export", project.summary("--set=data.file=pool.jsonl")["run"])
     assert (exported.stdout.count("\n"), "10 in own-validation" in exported.stderr) == (40, True)
+
+
+def test_verls_folders(project, script):
+    shutil.copytree(project.model, "job/global_step_20/actor/huggingface")
+    Path("job/global_step_40/actor").mkdir(parents=True)
+    result = project.run("--checkpoints=job", "--json")
+    assert [run["checkpoint_step"] for run in json.loads(result.stdout)] == [0, 20]
+    assert "save_contents" in result.stderr

@@ -123,7 +123,8 @@ def engine_settings(
     can_reload = facts.has_only_full_attention and model.adapter is None
     return EngineSettings(
         engine=contract.generation.engine,
-        architecture=(can_reload and weights.architecture) or f"{model.id}@{model.revision}",
+        architecture=(can_reload and weights.architecture)
+        or f"{model.id}@{model.weights_revision or model.revision}",
         model_folder=weights.folder,
         model_revision=str(model.revision),
         dtype=str(model.dtype),

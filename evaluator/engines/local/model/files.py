@@ -7,6 +7,7 @@ from pathlib import Path
 from evaluator.contract.model_pin import DESCRIPTION_FILES, WEIGHT_FILES, is_local
 from evaluator.contract.schema import Model
 from evaluator.contract.weight_files import Tensor
+from evaluator.engines.local.model.book_weights import converted_weights
 from evaluator.errors import EngineError, first_line
 
 
@@ -16,6 +17,8 @@ def fetch_description(model: Model) -> Path:
 
 
 def fetch_weights(model: Model) -> Path:
+    if model.weights:
+        return converted_weights(model, fetch_description(model))
     return _fetch(model, WEIGHT_FILES, "*.safetensors")
 
 

@@ -45,7 +45,7 @@ def inspect_weights(model: Model) -> Weights:
 
 def preview_weights(model: Model, folder: Path) -> Weights:
     """Returns what `inspect_weights` would, but reads the headers from the hub if the weights are not here."""
-    if is_local(model) or has_whole_weights(folder):
+    if is_local(model) or model.weights or has_whole_weights(folder):
         return inspect_weights(model)
     return _describe(model, folder, fetch_tensors(model))
 
