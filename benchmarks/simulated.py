@@ -34,7 +34,7 @@ def measure(flags: list[str]) -> None:
     from evaluator.engines.local.vllm import settings as vllm_settings
     from evaluator.engines.local.worker import host
 
-    os.environ.update(vllm_settings.variables(batch_invariant=True))
+    os.environ.update(vllm_settings.variables(batch_invariant=False))
     from vllm.v1.engine.core_client import InprocClient
 
     from evaluator.cli import main as command

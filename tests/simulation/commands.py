@@ -50,12 +50,16 @@ def run(card, hub, folder, case):
         capture_output=True,
         text=True,
         check=False,
+        timeout=300,
     )
     return Outcome(result.returncode, result.stdout, result.stderr, folder)
 
 
 def run_many(card, hub, folder, cases):
-    """Imports vLLM once, and forks for each case. The engine is then in the command's own process."""
+    """Imports vLLM once, and forks for each case. The engine is then in the command's own process.
+
+    vLLM reads batch-invariant mode as it is imported, so a case in that mode fails here, and needs `run`.
+    """
     folder.mkdir(exist_ok=True)
     command = [sys.executable, "-m", __name__, json.dumps(cases)]
     subprocess.run(command, cwd=folder, env=environment(card, hub), check=True)

@@ -81,6 +81,7 @@ def _cuda_platform(cuda):
         configure(cls, config)
         config.parallel_config.worker_cls = "tests.simulation.worker.SimulatedWorker"
 
+    answers(cuda.CudaPlatformBase, set_device=None)
     cuda.CudaPlatformBase.check_and_update_config = classmethod(with_simulated_worker)
 
 

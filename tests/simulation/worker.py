@@ -14,6 +14,7 @@ from vllm import envs
 from vllm.config import CompilationMode, set_current_vllm_config
 from vllm.distributed import parallel_state
 from vllm.lora.ops.triton_ops import utils as lora_kernels
+from vllm.lora.peft_helper import PEFTHelper
 from vllm.model_executor.model_loader.utils import initialize_model
 from vllm.platforms import current_platform
 from vllm.utils.torch_utils import set_default_torch_dtype
@@ -35,7 +36,7 @@ class _NoValues(torch.overrides.TorchFunctionMode):
 
 
 class SimulatedWorker(WorkerBase):
-    """A token depends on its prompt, its position and the shape of its step, as it may in 16 bits.
+    """A token depends on the weights, its prompt, its position and the shape of its step, as it may in 16 bits.
 
     An output ends after SIMULATED_MEAN_LENGTH tokens on average, or never without that variable.
     The process is killed at the step SIMULATED_DEATH.
@@ -54,9 +55,12 @@ class SimulatedWorker(WorkerBase):
             "init_model_parallel_group",
             lambda *args, **kwargs: make_group(*args, **kwargs | {"use_device_communicator": False}),
         ):
-            parallel_state.init_distributed_environment(1, 0, self.distributed_init_method, 0, "gloo")
-            parallel_state.initialize_model_parallel(1, 1, backend="gloo")
-        self.sequences = {}
+            cards = self.parallel_config.world_size
+            parallel_state.init_distributed_environment(
+                cards, self.rank, self.distributed_init_method, 0, "gloo"
+            )
+            parallel_state.initialize_model_parallel(cards, 1, backend="gloo")
+        self.sequences, self.weights = {}, self.model_config.model
         self.seen = {"most_rows": 0, "preempted": 0, "met_leftovers": False}
         self.steps = 0
 
@@ -77,6 +81,20 @@ class SimulatedWorker(WorkerBase):
             raise torch.OutOfMemoryError(f"CUDA out of memory: the simulated card has no room for {purpose}")
         self.free -= size
         self.seen[purpose] = size
+
+    def reload_weights(self, weights_path):
+        assert any(Path(weights_path).glob("*.safetensors"))
+        self.weights = weights_path
+        self._note(reloads=self.seen.get("reloads", 0) + 1)
+
+    def _adapter(self, request):
+        """Reads and checks an adapter as vLLM's own worker does, and returns its name."""
+        if request is None:
+            return None
+        helper = PEFTHelper.from_local_dir(request.lora_path, self.model_config.max_model_len)
+        helper.validate_legal(self.lora_config)
+        self._note(adapter_rank=helper.r)
+        return request.lora_name
 
     def get_model(self):
         return self.model
@@ -118,7 +136,11 @@ class SimulatedWorker(WorkerBase):
             self.sequences[request.req_id] = SimpleNamespace(
                 computed=request.num_computed_tokens,
                 length=len(request.prefill_token_ids or prompt),
-                identity=zlib.crc32(repr((prompt, seed)).encode()),
+                identity=zlib.crc32(
+                    repr(
+                        (prompt, seed, Path(self.weights).name, self._adapter(request.lora_request))
+                    ).encode()
+                ),
                 parameters=request.sampling_params,
             )
         if not step.total_num_scheduled_tokens:
@@ -151,7 +173,7 @@ class SimulatedWorker(WorkerBase):
     def _note(self, **news):
         if not news.items() <= self.seen.items():
             self.seen |= news
-            Path("card.json").write_text(json.dumps(self.seen))
+            Path("card.json" if self.rank == 0 else f"card{self.rank}.json").write_text(json.dumps(self.seen))
 
 
 def _logprobs(tokens):

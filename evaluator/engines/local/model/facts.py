@@ -24,6 +24,7 @@ class ModelFacts:
     has_only_full_attention: bool
     has_recurrent_layers: bool
     heads: int
+    is_mxfp4: bool = False
 
 
 def read_facts(folder: Path) -> ModelFacts:
@@ -47,6 +48,7 @@ def read_facts(folder: Path) -> ModelFacts:
             has_only_full_attention=_has_only_full_attention(config),
             has_recurrent_layers=not all(map(_attends, kinds)),
             heads=layers[0][0].num_attention_heads,
+            is_mxfp4=(getattr(config, "quantization_config", None) or {}).get("quant_method") == "mxfp4",
         )
     except Exception as error:  # Each model's config class has errors of its own.
         raise InputError(

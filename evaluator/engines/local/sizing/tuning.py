@@ -16,6 +16,7 @@ from evaluator.engines.local.sizing.cache_size import (
 from evaluator.engines.local.sizing.hardware import AMPERE
 from evaluator.engines.local.sizing.machine import Machine
 from evaluator.engines.local.sizing.memory import weight_bytes
+from evaluator.errors import InputError
 
 _WIDENED_MEMORY_SHARE = 2  # a half
 _DRAFT_TOKENS = 8
@@ -25,9 +26,18 @@ _STEPS_THAT_REPAY_COMPILING = 100_000
 
 
 def is_batch_invariant(contract: Contract, facts: ModelFacts, machine: Machine) -> bool:
+    lack = _lack_of_batch_invariance(facts, machine)
+    if contract.generation.batch_invariant and lack:
+        raise InputError(f"generation.batch_invariant: vLLM has no such mode {lack}. Remove the key.")
     # On a GPU, vLLM adds up an adapter's terms in no fixed order, except in this mode.
-    is_needed = contract.generation.batching == "continuous" or contract.model.adapter is not None
-    return is_needed and (machine.compute_capability or (0, 0)) >= AMPERE and not facts.has_recurrent_layers
+    has_adapter = contract.model.adapter is not None and contract.generation.engine == "vllm"
+    return (contract.generation.batch_invariant or has_adapter) and not lack
+
+
+def _lack_of_batch_invariance(facts: ModelFacts, machine: Machine) -> str:
+    if (machine.compute_capability or (0, 0)) < AMPERE:
+        return "but on a GPU of compute capability 8.0 or more"
+    return "for recurrent layers" if facts.has_recurrent_layers else "for MXFP4 weights" * facts.is_mxfp4
 
 
 def tune(
@@ -76,8 +86,7 @@ def tune(
         kv_cache_blocks=size.blocks + 1,  # vLLM keeps one block for itself.
         kv_cache_bytes=sizer.cache_bytes(size),
         shares_prefixes=facts.has_only_full_attention
-        and (kind == "cpu" or generation.samples > 1 or contract.prompt.shots > 0)
-        and not batch_invariant,
+        and (kind == "cpu" or generation.samples > 1 or contract.prompt.shots > 0),
         draft_tokens=draft_tokens,
         batch_invariant=batch_invariant,
         chunks_prompts=chunks_prompts,

@@ -26,8 +26,11 @@ from evaluator.errors import EngineError
 class VllmBackend:
     def __init__(self, settings: EngineSettings) -> None:
         import vllm
+        import vllm.envs
 
         require_build(settings.device.partition(":")[0])
+        if settings.tuning.batch_invariant and not vllm.envs.VLLM_BATCH_INVARIANT:
+            raise EngineError("batch-invariant mode was asked for after vLLM was imported without it")
         # Without a tokenizer, vLLM logs a traceback about a chat warm-up that nothing needs.
         logging.getLogger("vllm.renderers.base").setLevel(logging.ERROR)
         _ease_model_imports()

@@ -76,6 +76,7 @@ def variables(batch_invariant: bool) -> dict[str, str]:
     chosen["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"  # A scheduler in another process batches by arrival time.
     # Warm-up would build this sampler with the CUDA toolkit, although no greedy or seeded request uses it.
     chosen["VLLM_USE_FLASHINFER_SAMPLER"] = "0"
+    chosen["VLLM_ALLREDUCE_USE_FLASHINFER"] = "0"  # It adds up the cards' parts in no fixed order.
     if batch_invariant:
         chosen["VLLM_BATCH_INVARIANT"] = "1"
     return chosen

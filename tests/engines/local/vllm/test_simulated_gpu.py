@@ -2,14 +2,18 @@
 
 import json
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from benchmarks import real_shape
 from evaluator.contract.files import read_values
 from tests.simulation.cards import CARDS, GIB
-from tests.simulation.commands import Case, run, run_many
+from tests.simulation.commands import Case, environment, run, run_many
 from tests.simulation.models import put_in_cache
+from tests.support.models import save_adapter, save_qwen3
 from tests.support.paths import CHAT_MODEL, ROOT, real_file, require_vllm
 from tests.support.project import set_flags, write_jsonl
 from tests.support.tools import put_on_path
@@ -155,6 +159,8 @@ def test_memory_unusual_layers_and_compiling(hub, real_models, real_data, tmp_pa
         "past_the_window": Case(on_model("made/sliding", generation__max_new_tokens=1024)),
         "states_do_not_fit": Case(on_model("Qwen/Qwen3.5-27B"), {"SIMULATED_FREE_GIB": "[55.5]"}),
         "continuous_hybrid": Case(on_model("Qwen/Qwen3.5-27B", generation__batching="continuous")),
+        "continuous_mxfp4": Case(on_model("openai/gpt-oss-20b", generation__batching="continuous")),
+        "invariant_mxfp4": Case(on_model("openai/gpt-oss-20b", generation__batch_invariant="true")),
         "fp8": Case(on_model("Qwen/Qwen3-32B-FP8"), {"SIMULATED_FREE_GIB": "[38]"}),
         "share": Case(command("boxed_direct", "h100", "--gpu-memory=0.5", data__subset=16)),
         "second_card": Case(
@@ -170,7 +176,9 @@ def test_memory_unusual_layers_and_compiling(hub, real_models, real_data, tmp_pa
     assert re.search(
         r"and 3\.\d GiB of cache\), and cuda:0 has 55.5", error_of(outcomes["states_do_not_fit"])
     )
-    assert outcomes["continuous_hybrid"].record["determinism"] == "fixed_schedule"
+    for name in ("continuous_hybrid", "continuous_mxfp4"):
+        assert outcomes[name].record["determinism"] == "fixed_schedule"
+    assert "no such mode for MXFP4" in error_of(outcomes["invariant_mxfp4"], status=2)
     assert "the fullest of 2 cards has 1.0 GiB free" in error_of(outcomes["second_card"])
 
     compiled, disabled = (outcomes[name].record for name in ("long", "disabled"))
@@ -203,7 +211,7 @@ def test_a_batch_that_is_scheduled_ahead_does_not_depend_on_the_one_before(hub, 
 
 
 def test_a_continuous_run_that_is_killed_ends_as_an_undisturbed_one(hub, real_data, tmp_path):
-    """A T4 has no batch-invariant mode, so only the schedule can make these tokens repeat."""
+    """Only the schedule can make these tokens repeat."""
     settings = {"data__subset": 80, "generation__batch_size": 1, "generation__batching": "continuous"}
     run = command("boxed_direct", "t4", "--gpu-memory=0.26", generation__max_new_tokens=1024, **settings)
     again = [*run, f"--out={tmp_path}/resumed/results"]
@@ -237,6 +245,8 @@ def test_long_outputs_fit_a_24_gib_card_by_the_remedy_that_fixed_batches_name(
     assert " ".join(continuous) in error_of(outcomes["fixed"])
     assert outcomes["continuous"].record["status"] == "complete"
     assert outcomes["continuous"].card["most_rows"] >= 64
+    settings = outcomes["continuous"].record["engine_settings"]
+    assert (settings["enable_prefix_caching"], settings["batch_invariant"]) == (True, False)
     assert 12 * GIB < outcomes["continuous"].card["cache_bytes"] < 20 * GIB
 
 
@@ -263,7 +273,7 @@ def test_doctor_proves_a_card_in_the_16_bits_that_it_has(hub, tmp_path, monkeypa
 def test_batch_invariant_mode_is_set_before_vllm_is_imported_and_not_left_behind(hub, real_data, tmp_path):
     text = (ROOT / "contracts/boxed_direct.toml").read_text().replace("..", str(ROOT))
     (tmp_path / "flowing.toml").write_text(
-        text.replace('"fixed"', '"continuous"').replace("boxed_direct", "flowing")
+        text.replace('"fixed"', '"continuous"\nbatch_invariant = true').replace("boxed_direct", "flowing")
     )
     arguments = ["run", "--contract=flowing.toml", *command("boxed_direct")[1:]]
     outcome = run("h100", hub, tmp_path, Case(arguments, SHORT_OUTPUTS))
@@ -271,3 +281,56 @@ def test_batch_invariant_mode_is_set_before_vllm_is_imported_and_not_left_behind
     fixed, flowing = (json.loads(file.read_text()) for file in sorted(tmp_path.glob("results/*/run.json")))
     assert [each["engine_settings"]["batch_invariant"] for each in (flowing, fixed)] == [True, False]
     assert (flowing["determinism"], fixed["environment"]["variables"]) == ("batch_invariant", {})
+
+
+def small(model, *flags):
+    rows = write_jsonl(
+        Path("sums.jsonl").absolute(), [{"problem": f"Add {n}", "answer": n} for n in range(4)]
+    )
+    return command(
+        "boxed_direct", "h100", *flags, model__id=model, data__file=rows, generation__max_new_tokens=8
+    )
+
+
+def test_checkpoints_are_reloaded_and_an_adapter_gets_batch_invariant_mode(hub, qwen3, tmp_path):
+    save_qwen3(tmp_path / "job/checkpoint-5", seed=1)
+    save_adapter(qwen3, tmp_path / "job/checkpoint-9", seed=2)
+    outcome = run("h100", hub, tmp_path / "a", Case(small(qwen3, "--json", f"--checkpoints={tmp_path}/job")))
+    assert outcome.status == 0, outcome.stderr
+    runs = json.loads(outcome.stdout)
+    assert len({each["outputs_digest"] for each in runs}) == 3
+    records = [json.loads((outcome.folder / each["run"] / "run.json").read_text()) for each in runs]
+    assert [each["engine_settings"]["batch_invariant"] for each in records] == [False, False, True]
+    assert "shares the engine" in (outcome.folder / runs[1]["run"] / "engine.log").read_text()
+    assert outcome.card["adapter_rank"] == 4
+
+
+def test_it_generates_on_two_cards(hub, qwen3, tmp_path):
+    outcome = run("h100", hub, tmp_path, Case(small(qwen3, "--tensor-parallel=2")))
+    assert (outcome.record["status"], outcome.record["engine_settings"]["tensor_parallel_size"]) == (
+        "complete",
+        2,
+    )
+
+
+TRAINER = """
+import sys, psutil, shutil, types
+from evaluator import callback
+args = types.SimpleNamespace(output_dir="job", save_strategy="steps")
+state = types.SimpleNamespace(global_step=0, is_world_process_zero=True, max_steps=2, save_steps=2)
+save = lambda folder, **_: shutil.copytree(sys.argv[1], folder)
+callback._calling_trainer = lambda: types.SimpleNamespace(model=None, save_model=save, args=args, state=state)
+callback._log = lambda *_: None
+keys = {"model.id": sys.argv[1], "data.file": "sums.jsonl", "generation.batching": "continuous"}
+watcher = callback.EvaluatorCallback(sys.argv[2], overrides=keys | {"generation.max_new_tokens": 8})
+watcher.on_train_begin(args, state, None)
+print(list(watcher.runs), psutil.Process().children())
+"""
+
+
+def test_the_callback_holds_nothing_on_the_trainers_card_between_evaluations(hub, qwen3, tmp_path):
+    small(qwen3)
+    variables = environment("4090", hub) | {"SIMULATED_FREE_GIB": "[6]"}
+    command = [sys.executable, "-c", TRAINER, qwen3, ROOT / "contracts/boxed_direct.toml"]
+    assert subprocess.check_output(command, env=variables, text=True).strip() == "[0] []"
+    assert json.loads(Path("card.json").read_text())["cache_bytes"] < 6 * GIB
