@@ -1,7 +1,8 @@
 """Where a reply ends, in an output that goes on to invent the next question or turn."""
 
 import re
-from itertools import islice
+from collections.abc import Iterator
+from itertools import chain, islice
 
 from evaluator.scoring.boxes import find_boxes
 from evaluator.scoring.stated_answer import announced_answer
@@ -13,6 +14,10 @@ _HEADING = re.compile(
     r"|Q\d*+[:.] |(?:问题|题目)\d*+[:：]|Instruction:)"
     r"|(?P<turn>(?:\n|(?<=[.$>]) ?)(?:(?:User|Human|USER) ?:|You are an? [\w ]{0,30}assistant)|<\|"
     r"(?:im_start|user|start_header_id)\|?>|\nuser\n|\[INST\])"
+)
+# A search is much faster if every branch starts with one plain character.
+_MAY_START_HEADING = re.compile(
+    r"\n(?=[ #*\[]{0,8}+[NASQqPE问题IUHYu])|\.(?= ?[UHY])|\$(?= ?[UHY])|>(?= ?[UHY])|<(?=\|)|\[(?=INST)"
 )
 _ONLY_TOKENS = re.compile(r"(?:\s|<[^<>\s]{1,30}>)*+")
 _OPENS_A_CHAT = re.compile(
@@ -41,7 +46,7 @@ def without_echo(output: str, prompt: str) -> str:
 
 def reply_span(text: str, problem: str) -> tuple[int, int]:
     """A heading such as `Question:` ends the reply once something has been answered."""
-    headings = list(islice(_HEADING.finditer(text), _MOST_HEADINGS))
+    headings = list(islice(_headings(text), _MOST_HEADINGS))
     start = 0
     # It may open by repeating the prompt, or with its own numbered parts.
     if headings and headings[0].start() == 0:
@@ -53,6 +58,16 @@ def reply_span(text: str, problem: str) -> tuple[int, int]:
         if heading.start() > start and _is_next(text[start : heading.start()], heading, problem):
             return start, heading.start()
     return start, len(text)
+
+
+def _headings(text: str) -> Iterator[re.Match[str]]:
+    end = 0
+    for place in chain(
+        [0], (each.start() + (each[0] in ".$>") for each in _MAY_START_HEADING.finditer(text))
+    ):
+        if place >= end and (heading := _HEADING.match(text, place)):
+            end = heading.end()
+            yield heading
 
 
 def _is_next(before: str, heading: re.Match[str], problem: str) -> bool:

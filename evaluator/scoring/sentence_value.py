@@ -20,6 +20,7 @@ _PREPOSITION = re.compile(
     r"(?: (?:the|all|a|his|her|their|these|those|first|last|next))*+[\s*]*+\Z",
     re.IGNORECASE,
 )
+_GOES_ON_TO_A_VALUE = re.compile(rf"\s++(?:is|are|gives|yields|has the (?:solution|root)s?)[\s*:]++{FORMULA}")
 _ASIDE = re.compile(
     r"(?:\b(?:because|since|which|where|when|whereas|while|assuming|given that)\b|, (?:as|not)\b|\()"
 )
@@ -72,7 +73,9 @@ def value_in(text: str, sentence: Sentence, problem: str, *, is_answer: bool = F
         )
         is_governed = bool(_PREPOSITION.search(before[-40:])) and not (has_copula or is_calculation)
         rank = 4 * is_bold + 3 * (has_copula or is_result) + 2 * (is_new or is_calculation) + is_calculation
-        rank -= 2 * is_governed + 4 * follows_aside
+        # An equation before "is" or "gives" is what the sentence speaks of, and its value comes after.
+        is_subject = is_result and bool(_GOES_ON_TO_A_VALUE.match(after))
+        rank -= 2 * is_governed + 4 * (follows_aside or is_subject)
         if best is None or rank > best[0] or (rank == best[0] and (not is_answer or is_result)):
             span = values[0].span[0], values[-1].span[1]
             is_asserted = is_bold or has_copula or is_result

@@ -107,6 +107,8 @@ def test_the_shared_cases_as_rewards(name, rules, right):
         ("#### 6 books in 3 weeks", "6", "3"),
         ("The answer is (C) because 2 > 1.", "C", "1"),
         ("【答案】 B <eoa>", "B", "A"),
+        ("So, the solution to the equation x + 4 = 11 is x = 7.", "7", "11"),
+        ("Solving $2x = 10$ gives $x = 5$.", "5", "10"),
         ("Expanding gives x + 6", "x+6", "6"),
         ("The answer is 12. The answer is correct.", "12", "correct"),
         ("The answer is 4.\n\nQuestion: What is 3 + 4?\nAnswer: 7", "4", "7"),
