@@ -38,7 +38,8 @@ _ENDINGS: dict[str, FinishReason] = {
     "end_turn": "eos",
     "content_filter": "content_filter",
 }
-_SHORTEST_AT_LIMIT = 0.9  # of the limit; a server may not count every token
+# A server may not count every token, so an output may fall short of the limit by the larger of these.
+_SHORTFALL_TOKENS, _SHORTFALL_SHARE = 64, 0.1
 _LEAST_SECONDS, _SECONDS_A_TOKEN = 120, 0.5
 
 log = logging.getLogger(__name__)
@@ -138,9 +139,9 @@ class ServedSampler:
                 f"a prompt is too long: its {spent:,} tokens and {limit:,} new ones pass the server's context of "
                 f"{context:,}. Lower generation.max_new_tokens, or serve a longer context."
             )
-        if (
-            completion.finish_reason == "length"
-            and (completion.output_tokens or limit) < _SHORTEST_AT_LIMIT * limit
+        shortfall = limit - (completion.output_tokens or limit)
+        if completion.finish_reason == "length" and shortfall > max(
+            _SHORTFALL_TOKENS, _SHORTFALL_SHARE * limit
         ):
             raise InputError(
                 f"{self.client.url} cut an output off after {completion.output_tokens:,} tokens, where the contract "

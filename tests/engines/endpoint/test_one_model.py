@@ -61,7 +61,9 @@ def test_the_replies_name_for_the_model_is_stored_and_may_not_change(project, se
 
 def test_a_server_that_cuts_outputs_short_or_sends_nothing_stops_the_run(project, server):
     server.reply = lambda body: completion(body, finish_reason="length")
-    assert_refused(project.run(), "after 3 tokens, where the contract allows 64")
+    assert_refused(
+        project.run("--set=generation.max_new_tokens=512"), "after 3 tokens, where the contract allows 512"
+    )
     server.reply = lambda body: completion(body, text="") | {"usage": {"completion_tokens": 0}}
     assert_refused(project.run(), "empty reply", status=3)
 
