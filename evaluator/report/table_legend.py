@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from evaluator.analysis.table import Settings, Table, TableCell
 from evaluator.report.layout import counted
-from evaluator.report.summary import seal_notes, unreadable_text
+from evaluator.report.summary import rules_text, seal_notes, unreadable_text
 
 _LENIENT = ("tolerance", "generous", "thinking")
 
@@ -64,11 +64,8 @@ def _sampling(settings: Settings) -> str:
 
 
 def _scoring(settings: Settings) -> str:
-    rules = [
-        f"{key} = {str(value).lower()}{', which is lenient' * (key in _LENIENT)}"
-        for key, value in settings.scoring.items()
-    ]
-    return " and ".join(rules) or "the default rules"
+    is_lenient = not settings.scoring.keys().isdisjoint(_LENIENT)
+    return rules_text(settings.scoring) + ", which is lenient" * is_lenient or "the default rules"
 
 
 SETTINGS: dict[str, Callable[[Settings], str]] = {
