@@ -38,6 +38,7 @@ class Summary:
     origin: str
     model_id: str | None
     model_revision: str | None
+    weights: str | None = optional()  # the name of model.weights
     split: str | None
     checkpoint_step: int | None
     strategy: str
@@ -117,6 +118,7 @@ def summarise(run: StoredRun) -> Summary:
     return Summary(
         run=run.folder.path,
         **record.pick(*_FROM_RECORD),
+        weights=Path(run.contract.get("model", {}).get("weights") or "").name or None,
         sealed_sets=sealed_sets(run.folder.path.absolute().parent, record),
         scoring=Scoring.model_validate(run.contract["scoring"]).model_dump(exclude_defaults=True),
         dropped_rows=len(record.dropped_rows),

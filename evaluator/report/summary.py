@@ -107,6 +107,7 @@ def title(summary: Summary) -> str:
 def heading_rows(summary: Summary) -> Rows:
     return [
         ("model", model_name(summary.model_id, summary.model_revision)),
+        *([("weights", summary.weights)] if summary.weights else []),
         *([] if summary.checkpoint_step is None else [("step", f"{summary.checkpoint_step:,}")]),
         ("data", f"{counted(summary.planned_problems, 'problem')} of {summary.split}"),
         *([("scoring", rules_text(summary.scoring))] if summary.scoring else []),

@@ -65,6 +65,7 @@ def test_a_folder_of_them_gives_the_books_own_tokens(project, engine):
         torch.save(model.state_dict(), f"job/{name}.pth")
     runs = project.summary("--checkpoints=job", f"--set=generation.engine={engine}")
     assert [run["checkpoint_step"] for run in runs] == [0, 50, 100]
+    assert [run.get("weights") for run in runs] == [None, *(f"{name}.pth" for name in models)]
     for run, model in zip(runs[1:], models.values(), strict=True):
         assert pl.read_parquet(f"{run['run']}/answers.parquet")["output_token_ids"].to_list() == [
             greedy_tokens(model)
