@@ -12,6 +12,8 @@ _IN_ANY_TEXT = (
 # MATH itself has a problem with a \textbf that became a tab, which changes no meaning.
 _IN_PROSE = re.compile(_IN_ANY_TEXT)
 _IN_MATHS = re.compile(rf"{_IN_ANY_TEXT}|\t(?:ext(?:bf|rm|it)?(?=\{{)|(?:au|o|an)\b)|\A\n(?:u|e|eg)\b")
+# At the start of a text, the escape is taken for white space and stripped.
+_AFTER_STRIPPING = re.compile(r"(?P<frac>rac(?=[{0-9]))|heta\b|riangle\b|ext\{")
 
 
 def swallowed_command(text: str, *, is_prose: bool = False) -> str | None:
@@ -21,4 +23,6 @@ def swallowed_command(text: str, *, is_prose: bool = False) -> str | None:
 
 
 def with_backslashes(maths: str) -> str:
+    if stripped := _AFTER_STRIPPING.match(maths):
+        maths = ("\f" if stripped["frac"] else "\t") + maths
     return _IN_MATHS.sub(lambda found: f"\\{_LETTERS[found[0][0]]}{found[0][1:]}", maths)
