@@ -188,7 +188,7 @@ class ServedSampler:
         ):
             text = self._thinking.open_tags("").closing + text
         text = text.encode(errors="replace").decode()  # JSON can spell half of a surrogate pair.
-        mean_logprob = self._mean_logprob(choice) if content or thought else None
+        mean_logprob = self._mean_logprob(choice) if content or thought or choice.get("logprobs") else None
         return Completion(text, reason, prompt_sha256, spent, made, mean_logprob, thinking_tokens=thinking)
 
     def _finish_reason(self, choice: Mapping[str, Any]) -> FinishReason:
