@@ -201,10 +201,7 @@ def test_a_real_model_stops_at_its_box_and_at_a_loop():
 
 def test_the_budget_curve_is_what_a_real_smaller_run_gets():
     require_vllm()
-    overrides = {"prompt.template": "{problem}", "scoring.fallback": "last_number"}
-    full, short = (
-        evaluator.run(QUICKSTART, overrides=overrides | {"generation.max_new_tokens": n}) for n in (24, 16)
-    )
+    full, short = (evaluator.run(QUICKSTART, overrides={"generation.max_new_tokens": n}) for n in (24, 16))
     point = evaluator.report_run(full.path)["budget_curve"][0]
     assert (point["correct"], point["output_tokens"]) == (
         short.summary["correct"],
