@@ -20,8 +20,8 @@ from evaluator.api.session import Run, Session
 from evaluator.contract.document import only_cell
 from evaluator.contract.model_pin import ADAPTER_FILES
 from evaluator.contract.overrides import plain_overrides
+from evaluator.contract.trained_commit import trained_commit
 from evaluator.contract.weight_files import has_whole_weights
-from evaluator.engines.local.model.trained_commit import trained_commit
 from evaluator.errors import EngineError, InputError, first_line, listed
 from evaluator.runner.checkpoints import with_checkpoint
 from evaluator.runner.plan import make_plan

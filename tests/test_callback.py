@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import evaluator
-from evaluator.engines.local.model.trained_commit import trained_commit
+from evaluator.contract.trained_commit import trained_commit
 from tests.support.models import save_qwen3
 from tests.support.paths import ROOT, require_vllm
 from tests.support.project import write_jsonl
