@@ -12,7 +12,7 @@ from evaluator.analysis.verdicts import CALL, WRITTEN, new_verdicts, opens_thoug
 from evaluator.contract.keys import with_defaults
 from evaluator.data.leakage.held_out import known_manifests, overlaps
 from evaluator.data.problems.problem import Problem
-from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.rules import Scoring, ScoringRules
 from evaluator.scoring.selection import Method
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
@@ -104,6 +104,11 @@ class StoredRun:
         return ScoringRules.from_table(
             self.contract["scoring"], self.record.opens_thought, self.record.prefill
         )
+
+    @property
+    def changed_scoring(self) -> dict[str, Any]:
+        """The scoring keys that are not at their default."""
+        return Scoring.model_validate(self.contract["scoring"]).model_dump(exclude_defaults=True)
 
     @property
     def token_limit(self) -> int | None:

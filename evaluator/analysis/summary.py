@@ -16,7 +16,6 @@ from evaluator.scoring.categories import (
     FORMAT_STATUSES,
     THINKING_STATUSES,
 )
-from evaluator.scoring.rules import Scoring
 from evaluator.scoring.selection import METHODS, SINGLE, Method
 from evaluator.store.ledger import SealedSet, sealed_sets
 
@@ -120,7 +119,7 @@ def summarise(run: StoredRun) -> Summary:
         **record.pick(*_FROM_RECORD),
         weights=Path(run.contract.get("model", {}).get("weights") or "").name or None,
         sealed_sets=sealed_sets(run.folder.path.absolute().parent, record),
-        scoring=Scoring.model_validate(run.contract["scoring"]).model_dump(exclude_defaults=True),
+        scoring=run.changed_scoring,
         dropped_rows=len(record.dropped_rows),
         partial=is_partial,
         planned_problems=record.problems,

@@ -17,7 +17,6 @@ from evaluator.analysis.summary import UNREADABLE_REFERENCES, known_sum
 from evaluator.analysis.table_layout import lay_out
 from evaluator.contract.schema import Generation
 from evaluator.errors import InputError, listed
-from evaluator.scoring.rules import Scoring
 from evaluator.store.index import Slot
 from evaluator.store.ledger import SealedSet, sealed_sets
 
@@ -242,7 +241,7 @@ def _settings(run: StoredRun, counted: int) -> Settings:
         thinking_budget=generation and generation.get("thinking_budget"),
         sampling=generation
         and {key: generation[key] for key in off if generation.get(key, off[key]) != off[key]},
-        scoring=Scoring.model_validate(run.contract["scoring"]).model_dump(exclude_defaults=True),
+        scoring=run.changed_scoring,
     )
 
 

@@ -1,6 +1,6 @@
 """Reading a tree of arithmetic as a scalar, with its unit taken off."""
 
-from evaluator.verifier.lex.units import read_unit
+from evaluator.verifier.lex.units import DEGREES, read_unit
 from evaluator.verifier.lex.vocabulary import FUNCTIONS, TRIGONOMETRIC
 from evaluator.verifier.limits import Unsupported
 from evaluator.verifier.parse.tree import (
@@ -71,7 +71,7 @@ def _plain(tree: Node, marks: list[str], in_angle: bool) -> Node:
             "integral", *(arg if arg in infinite else _plain(arg, marks, in_angle) for arg in tree.args)
         )
     in_angle = in_angle or tree.op in TRIGONOMETRIC
-    if in_angle and tree.op == "unit" and read_unit(tree.text.split()) == {("degree", 1)}:
+    if in_angle and tree.op == "unit" and read_unit(tree.text.split()) == DEGREES:
         tree = node("degrees", *tree.args)
     if tree.op not in _ARITHMETIC and tree.op not in ("degrees", "currency", "percent"):
         raise Unsupported(f"{tree.op.replace('_', ' ')} inside arithmetic")
