@@ -66,6 +66,6 @@ def kill_once_stored(problems, arguments, out, **options):
 
 
 def _stored(out):
-    if not any(out.glob("*/parts/[0-9]*.parquet")):
+    if not any(out.glob("[!.]*/parts/[0-9]*.parquet")):
         return 0
     return load_results(out, partial=True).filter("selected").collect().height
