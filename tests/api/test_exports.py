@@ -10,6 +10,7 @@ import pytest
 from evaluator.data.leakage.held_out import known_manifests, overlaps
 from evaluator.data.problems.problem import Problem
 from evaluator.data.problems.problem_file import read_problems
+from tests.support.own_splits import build
 from tests.support.paths import real_file
 from tests.support.project import assert_refused, cli, cli_json, write_jsonl
 
@@ -90,3 +91,9 @@ def test_problems_are_chosen_by_their_pass_rate(project):
     ]
     assert_refused(cli(*export, "20:80"), "from 0 to 1")
     assert_refused(cli(*export, "0.1:0.15"), "Widen it")
+
+
+def test_an_export_stops_if_the_splits_to_check_against_are_damaged(project):
+    build(project.folder)
+    (project.folder / "pool.jsonl").write_text("{}")
+    assert_refused(cli("splits", "export", "--contract", project.contract), "pool.jsonl has been altered")

@@ -16,6 +16,10 @@ _RETRIES = 2
 log = logging.getLogger(__name__)
 
 
+class NotDownloaded(InputError):
+    """A source is not on this machine, and could not be fetched."""
+
+
 def download(url: str, sha256: str, name: str, folder_variable: str) -> Path:
     cached = Path(pooch.os_cache("evaluator")) / name
     if cached.is_file() and file_sha256(cached) == sha256:
@@ -29,7 +33,7 @@ def download(url: str, sha256: str, name: str, folder_variable: str) -> Path:
             name, downloader=pooch.HTTPDownloader(sys.stderr.isatty(), 1 << 16, timeout=_TIMEOUT_SECONDS)
         )
     except (OSError, ValueError) as error:
-        raise InputError(
+        raise NotDownloaded(
             f"{name} {fault}, and its download {_cause(error)}. "
             f"Save {url} as {name} in a folder, and set {folder_variable} to that folder."
         ) from error
