@@ -126,7 +126,7 @@ class Data(FileLayout):
     subset: Annotated[int, Field(ge=1)] | None = None
     subjects: Annotated[list[Text], Field(min_length=1), BeforeValidator(_as_list)] | None = None
     levels: Annotated[list[int], Field(min_length=1), BeforeValidator(_as_list)] | None = None
-    order: Literal["row_id_ascending"] = "row_id_ascending"
+    order: Literal["row_id_ascending", "shuffled"] = "row_id_ascending"
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -36,6 +36,7 @@ class Plan:
     sealed: Sequence[Overlap] = ()
     dropped: Sequence[BadRow] = ()
     source_problems: int | None = None
+    eligible_problems: int | None = None
     checkpoint_step: int | None = None
     place: Place | None = None
     notes: Sequence[str] = ()
@@ -112,7 +113,7 @@ def _plan(cell: Cell, path: Path, overrides: Mapping[str, object], loaded: dict[
     data = contract.data
     if (key := data.model_dump_json()) not in loaded:
         loaded[key] = load_problems(data, path.parent)
-    name, problems, role, sealed, dropped, source_problems = loaded[key]
+    name, problems, role, sealed, dropped, source_problems, eligible_problems = loaded[key]
     row_ids = {problem.row_id for problem in problems}
     return Plan(
         path,
@@ -124,6 +125,7 @@ def _plan(cell: Cell, path: Path, overrides: Mapping[str, object], loaded: dict[
         sealed,
         dropped,
         source_problems,
+        eligible_problems,
         place=cell.place and cell.place._replace(name=str(overrides.get("name", cell.place.name))),
         notes=benchmark_notes(data.benchmark, row_ids) if data.benchmark else (),
     )

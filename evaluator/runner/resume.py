@@ -86,6 +86,7 @@ def _new_record(job: Job, **more: Any) -> RunRecord:
         split=plan.split,
         split_role=plan.split_role,
         source_problems=plan.source_problems,
+        eligible_problems=plan.eligible_problems,
         sealed_sets=[overlap.describe() for overlap in plan.sealed],
         dropped_rows=plan.dropped_rows,
         prefill=contract.prompt.prefill,

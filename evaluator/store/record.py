@@ -28,6 +28,7 @@ class OutputFacts(BaseModel):
     strategy: str = SINGLE.name
     split_role: str | None = None
     source_problems: int | None = None  # before data.subset, data.subjects and data.levels
+    eligible_problems: int | None = None  # before data.subset alone
     sealed_sets: list[dict[str, Any]] = []
     dropped_rows: list[dict[str, str]] = []
     examples: dict[str, Any] = {}

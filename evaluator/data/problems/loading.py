@@ -29,6 +29,7 @@ class ProblemSet(NamedTuple):
     sealed: list[Overlap]
     dropped: list[BadRow]
     source_problems: int
+    eligible_problems: int
 
 
 def load_problems(data: Data, contract_folder: Path) -> ProblemSet:
@@ -40,7 +41,8 @@ def load_problems(data: Data, contract_folder: Path) -> ProblemSet:
     manifest, near = None if data.file else read_manifest(source), [contract_folder, source.parent]
     problems, dropped = (load_split(manifest, source), []) if manifest else _read_file(source, data, near)
     name = data.benchmark or (manifest.name if manifest else source.name)
-    source_problems, problems = len(problems), select(_filtered(problems, data, name), data.subset)
+    source_problems, eligible = len(problems), _filtered(problems, data, name)
+    problems = select(eligible, data.subset, shuffled=data.order == "shuffled")
     if (distinct := len({(problem.text, problem.reference) for problem in problems})) < len(problems):
         remedy = "" if data.benchmark else "; for avg@k, keep one copy and set generation.samples"
         log.warning(
@@ -51,7 +53,8 @@ def load_problems(data: Data, contract_folder: Path) -> ProblemSet:
         sealed = [Overlap(manifest, [problem.row_id for problem in problems])]
     else:
         sealed = overlaps(problems, known_manifests(near))
-    return ProblemSet(name, problems, manifest.role if manifest else None, sealed, dropped, source_problems)
+    role = manifest.role if manifest else None
+    return ProblemSet(name, problems, role, sealed, dropped, source_problems, len(eligible))
 
 
 def _filtered(problems: list[Problem], data: Data, name: str) -> list[Problem]:

@@ -23,10 +23,12 @@ class Problem:
         return text_sha256(self.text)
 
 
-def select(problems: Sequence[Problem], subset: int | None = None) -> list[Problem]:
-    """Returns the first `subset` problems by hash, in ascending order of row id."""
-    if subset is not None:
+def select(problems: Sequence[Problem], subset: int | None = None, *, shuffled: bool = False) -> list[Problem]:
+    """Returns the first `subset` problems by hash: in that order if `shuffled`, and else by row id."""
+    if shuffled or subset is not None:
         problems = sorted(problems, key=lambda problem: (problem.sha256, problem.row_id))[:subset]
+    if shuffled:
+        return list(problems)
     if all(_INTEGER.fullmatch(problem.row_id) for problem in problems):
         return sorted(problems, key=lambda problem: (int(problem.row_id), problem.row_id))
     return sorted(problems, key=lambda problem: problem.row_id)
