@@ -28,12 +28,6 @@ class Chat(NamedTuple):
 Prompt = str | Chat  # text to continue, or a chat to answer
 
 
-class Request(NamedTuple):
-    prompt: Prompt
-    seed: int | None = None  # When sampling, this is the one source of the output's random numbers.
-    max_tokens: int | None = None  # in place of generation.max_new_tokens
-
-
 @dataclass(frozen=True, slots=True)
 class Completion:
     text: str
@@ -46,6 +40,13 @@ class Completion:
     token_ids: Integers | None = None
     token_ends: Integers | None = None
     thinking_tokens: int | None = None  # where a server counts them
+
+
+class Request(NamedTuple):
+    prompt: Prompt
+    seed: int | None = None  # When sampling, this is the one source of the output's random numbers.
+    max_tokens: int | None = None  # in place of generation.max_new_tokens
+    start: Completion | None = None  # an output that a lower limit cut off, to be continued from its tokens
 
 
 # Yields completions as they end, each with its request's index. Nothing from an earlier call may affect them.
@@ -104,6 +105,9 @@ class Sampler(Protocol):
 
     def tuned(self, tuning: Mapping[str, Any]) -> "Sampler":
         """Returns it with a stored run's tuning, in place of that for the memory that is free now."""
+
+    def rounds_like(self, tuning: Mapping[str, Any]) -> bool:
+        """Returns whether a batch or a window gives the same outputs under that tuning as under its own."""
 
     def start(self, log: Path, /) -> dict[str, object]:
         """Loads the model if need be, and returns the engine's effective settings."""

@@ -80,6 +80,9 @@ class ServedSampler:
     def tuned(self, tuning: Mapping[str, Any]) -> "ServedSampler":
         return self
 
+    def rounds_like(self, tuning: Mapping[str, Any]) -> bool:
+        return False
+
     def start(self, log_file: Path, /) -> dict[str, object]:
         log_file.touch()
         prompt = self.workload.contract.prompt

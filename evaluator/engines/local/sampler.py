@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,19 @@ from evaluator.engines.local.model.prompts import (
 from evaluator.engines.local.model.stop_check import StopCheck, StopRules
 from evaluator.engines.local.sizing.memory import require_memory
 from evaluator.errors import EngineError
+
+# A fixed batch never fills its cache, and a CPU's kernels do not depend on the room that is left over.
+_CACHE_SIZES = ("kv_cache_blocks", "kv_cache_bytes", "kv_cache_limit")
+_SIZES = (*_CACHE_SIZES, "max_model_len", "max_num_seqs")
+
+
+class _Start(NamedTuple):
+    """The start of an output, which a later request goes on from."""
+
+    token_ids: list[int]
+    logprobs: list[float] | None  # of the model's own tokens
+    forced: slice | None  # the tokens that closed its thought
+    seed: int | None
 
 
 @dataclass(frozen=True)
@@ -90,6 +103,16 @@ class LocalSampler:
             ) from error
         return replace(self, settings=settings)
 
+    def rounds_like(self, tuning: Mapping[str, Any]) -> bool:
+        own = vars(self.settings.tuning)
+        return self.conditions.determinism != "none" and all(
+            value == tuning.get(key) for key, value in own.items() if key not in self._harmless_sizes
+        )
+
+    @property
+    def _harmless_sizes(self) -> tuple[str, ...]:
+        return () if self.window else _SIZES if self.settings.device == "cpu" else _CACHE_SIZES
+
     def start(self, log: Path) -> dict[str, object]:
         return self.host.use(self.settings, self._decoding, log)
 
@@ -112,53 +135,71 @@ class LocalSampler:
                     yield step
 
         prompts = [self.prompts.encoded(request.prompt) for request in requests]
+        starts = {
+            index: self._stored_start(prompts[index], request.start, request.seed)
+            for index, request in enumerate(requests)
+            if request.start
+        }
+        new = [index for index in range(len(requests)) if index not in starts]
         asked = [
-            TokenRequest(prompt.token_ids, request.seed, request.max_tokens)
-            for prompt, request in zip(prompts, requests, strict=True)
+            TokenRequest(prompts[at].token_ids, requests[at].seed, requests[at].max_tokens) for at in new
         ]
-        thoughts: dict[int, TokenOutput] = {}  # Each is cut at the budget, and ends in its forced closing.
-        for finished in backend(asked):
+        for finished in backend(asked) if asked else ():
             done = []
-            for index, output in finished:
+            for index, output in ((new[place], output) for place, output in finished):
                 completion = self._completion(prompts[index], output)
                 if closing := self._closing_at_budget(completion, requests[index]):
-                    thoughts[index] = output._replace(
-                        token_ids=output.token_ids[: self._stop_rules.thinking_budget] + closing
-                    )
+                    starts[index] = self._closed_thought(output, closing, requests[index].seed)
                 else:
                     done.append((index, completion))
             if done:
                 yield done
-        if thoughts:
-            yield from self._replies(backend, requests, prompts, thoughts)
+        if starts:
+            yield from self._continued(backend, requests, prompts, starts)
 
-    def _replies(
+    def _continued(
         self,
         backend: Callable[[Sequence[TokenRequest]], Iterator[Finished]],
         requests: Sequence[Request],
         prompts: Sequence[EncodedPrompt],
-        thoughts: Mapping[int, TokenOutput],
+        starts: Mapping[int, _Start],
     ) -> Iterator[list[tuple[int, Completion]]]:
-        """Closes the thoughts at their budget, and has them answered in a call of their own."""
-        budget, order = self._stop_rules.thinking_budget or 0, sorted(thoughts)
-        starts = {index: thoughts[index].token_ids for index in order}
+        """Has outputs go on from their starts, in a call of their own."""
+        order = sorted(starts)
         asked = [
             TokenRequest(
-                [*prompts[index].token_ids, *start],
-                None if (seed := requests[index].seed) is None else seed + 1,
-                self._limit(requests[index]) - len(start),
-                len(start),
+                [*prompts[index].token_ids, *ids], seed, self._limit(requests[index]) - len(ids), len(ids)
             )
-            for index, start in starts.items()
+            for index, (ids, _, _, seed) in sorted(starts.items())
         ]
 
-        def completed(index: int, reply: TokenOutput) -> tuple[int, Completion]:
-            logprobs = reply.logprobs and (thoughts[index].logprobs or [])[:budget] + reply.logprobs
-            whole = TokenOutput(starts[index] + reply.token_ids, logprobs)
-            return index, self._completion(prompts[index], whole, slice(budget, len(starts[index])))
+        def completed(index: int, rest: TokenOutput) -> tuple[int, Completion]:
+            ids, logprobs, forced, _ = starts[index]
+            whole = TokenOutput(ids + rest.token_ids, logprobs and rest.logprobs and logprobs + rest.logprobs)
+            return index, self._completion(prompts[index], whole, forced)
 
         for finished in backend(asked):
-            yield [completed(order[position], reply) for position, reply in finished]
+            yield [completed(order[place], rest) for place, rest in finished]
+
+    def _closed_thought(self, output: TokenOutput, closing: list[int], seed: int | None) -> _Start:
+        budget = self._stop_rules.thinking_budget or 0
+        return _Start(
+            output.token_ids[:budget] + closing,
+            output.logprobs and output.logprobs[:budget],
+            slice(budget, budget + len(closing)),
+            None if seed is None else seed + 1,
+        )
+
+    def _stored_start(self, prompt: EncodedPrompt, stored: Completion, seed: int | None) -> _Start:
+        """Puts back the tokens that closed its thought, if any did. They were stored as input."""
+        assert stored.token_ids is not None
+        ids, budget, forced = stored.token_ids.tolist(), self._stop_rules.thinking_budget, None
+        logprobs = None if stored.mean_logprob is None else [stored.mean_logprob] * len(ids)
+        if budget and stored.input_tokens != len(prompt.token_ids):
+            tags = self._stop_rules.thinking.open_tags(self.prompts.tokenizer.decode(ids[:budget]))
+            ids[budget:budget] = closing = forced_closing(tags, self.prompts.tokenizer)
+            forced = slice(budget, budget + len(closing))
+        return _Start(ids, logprobs, forced, seed)
 
     def _closing_at_budget(self, completion: Completion, request: Request) -> list[int]:
         """Returns the tokens that close an output's thought, if that is open at the budget and they leave room."""

@@ -57,6 +57,7 @@ class TransformersBackend:
         prompts = [request.token_ids for request in requests]
         width = max(map(len, prompts))
         device = self._settings.device
+        limits = [request.max_tokens or decoding.max_new_tokens for request in requests]
         lengths: dict[int, int] = {}
         chooser = _Chooser(requests, decoding, device)
 
@@ -65,6 +66,7 @@ class TransformersBackend:
             for row, generated in enumerate(sequences[:, width:].tolist()):
                 if row not in lengths and (
                     generated[-1] in decoding.end_token_ids
+                    or len(generated) == limits[row]
                     or (
                         decoding.should_stop
                         and decoding.should_stop(requests[row].start_of_output + generated)
@@ -86,7 +88,7 @@ class TransformersBackend:
                 num_beams=1,
                 repetition_penalty=1.0,
                 use_cache=True,
-                max_new_tokens=requests[0].max_tokens or decoding.max_new_tokens,
+                max_new_tokens=max(limits),
                 eos_token_id=list(decoding.end_token_ids) or None,
                 pad_token_id=_PADDING,
                 stopping_criteria=[finished],
