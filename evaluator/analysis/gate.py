@@ -134,7 +134,7 @@ def _changes(baseline: StoredRun, run: StoredRun) -> Changes:
     rules = {
         key: values
         for key, values in (rule_changes(baseline, run) or {}).items()
-        if not key.startswith(("environment", "scoring"))
+        if not key.startswith(("environment", "scoring", "may_differ"))
     }
     around = differences(environment(baseline), environment(run))
     return Changes(
@@ -157,6 +157,8 @@ def _determinism(baseline: StoredRun, run: StoredRun, changes: Changes) -> Check
         return Check("determinism", None, "the contract differs")
     if changes.environment:
         return Check("determinism", None, "the environment differs")
+    if any(each.record.may_differ_from_cold_run for each in (baseline, run)):
+        return Check("determinism", None, "a run was grown in stages, and may differ from a cold one")
     if changes.outputs:
         why = f"the same hashes and environment gave other outputs: rows {listed(changes.outputs)}"
         return Check("determinism", False, why)

@@ -33,7 +33,7 @@ def rule_changes(baseline: StoredRun, run: StoredRun) -> dict[str, list[Any]] | 
         )
         contract["model"].setdefault("id", "a folder")
         contract["prompt"]["examples"] = each.record.examples["row_ids"] or None
-        return contract | {"environment": each.record.environment}
+        return contract | each.record.pick("environment", "may_differ_from_cold_run")
 
     if any(each.record.generation_hash is None for each in (baseline, run)):
         return None
@@ -45,7 +45,8 @@ def things_changed(changes: Mapping[str, list[Any]]) -> list[str]:
     things = (
         next((thing for thing, keys in _THINGS.items() if key.startswith(keys)), key)
         for key in changes
-        if not ("generation.engine" in changes and key.startswith("environment.versions.vllm"))
+        if key != "may_differ_from_cold_run"  # It is as much a sample of the model as a cold run is.
+        and not ("generation.engine" in changes and key.startswith("environment.versions.vllm"))
         and not (key.startswith("environment.versions.peft") and None in changes[key])
         and not (key == "prompt.template" and "prompt.shots" in changes)
     )

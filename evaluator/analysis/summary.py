@@ -48,6 +48,9 @@ class Summary:
     partial: bool
     planned_problems: int
     determinism: str | None
+    extended_from: str | None = optional()
+    kept_tokens: int | None = optional()
+    may_differ_from_cold_run: bool | None = optional()
     served_model: str | None = optional()
     keys_not_applied: list[str] | None = optional()
     blocked_rows: list[str] | None = optional()
@@ -111,9 +114,11 @@ def summarise(run: StoredRun) -> Summary:
                 "sample_accuracy": samples.accuracy,
                 "sample_accuracy_ci95": samples.estimate.accuracy_ci95,
             }
+    if record.extended_from or record.may_differ_from_cold_run:
+        counts |= record.pick("extended_from", "kept_tokens", "may_differ_from_cold_run")
     is_partial = run.is_partial
     seconds = None if is_partial else record.timings.get("generate_seconds")
-    total, output = counts["total_tokens"], counts["output_tokens"]
+    total, new_tokens = counts["total_tokens"], (counts["output_tokens"] or 0) - record.kept_tokens
     return Summary(
         run=run.folder.path,
         **record.pick(*_FROM_RECORD),
@@ -127,7 +132,7 @@ def summarise(run: StoredRun) -> Summary:
         **counts,
         tokens_per_correct=total / score.correct if total is not None and score.correct else None,
         generate_seconds=seconds,
-        output_tokens_per_second=output / seconds if seconds and output else None,
+        output_tokens_per_second=new_tokens / seconds if seconds and new_tokens > 0 else None,
     )
 
 

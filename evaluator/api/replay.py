@@ -1,24 +1,28 @@
 """`evaluator replay`: generating a run again, to see whether it repeats."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from itertools import zip_longest
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import chain, zip_longest
+from pathlib import Path
 from typing import Any
 
 from evaluator.contract.document import resolve
-from evaluator.contract.keys import with_defaults
-from evaluator.contract.paths import anchored
-from evaluator.contract.sweeps import Cell
 from evaluator.data.problems.examples import Examples, draw_examples
 from evaluator.data.problems.problem import Problem
 from evaluator.engines.interface import Completion, Engine, Integers
 from evaluator.errors import InputError
-from evaluator.runner.generation import Progress, generate
+from evaluator.runner.extension import GROWING_KEYS
+from evaluator.runner.generation import Progress, generate, kept
 from evaluator.runner.job import Job, prepare_jobs
-from evaluator.runner.plan import Plan
+from evaluator.runner.plan import Plan, stored_cell
+from evaluator.runner.stored_calls import calls_of
+from evaluator.runner.strategies.calls import Attempt, Attempts
 from evaluator.scoring.score import score
 from evaluator.store.folder import RunFolder
-from evaluator.store.record import RunRecord
+from evaluator.store.record import RunRecord, Stage
 from evaluator.util.differences import differences
 from evaluator.util.files import temporary_log
 from evaluator.version import __version__
@@ -45,24 +49,20 @@ def replay(
     stored_batch_size = folder.read_contract()["generation"]["batch_size"]
     count = len(plan.problems) if batches is None else min(len(plan.problems), batches * stored_batch_size)
     [job] = prepare_jobs([plan], engine)
-    conditions = job.sampler.conditions
-    # Another version of evaluator may tune in other ways, so only its own tuning is applied.
-    is_own = record.environment.get("versions", {}).get("evaluator") == __version__
-    if (
-        is_own
-        and job.plan.hashes["generation_hash"] == record.generation_hash
-        and all(
-            conditions.environment.get(key) == record.environment.get(key)
-            for key in ("device", "tensor_parallel_size")
-        )
-    ):
-        job = Job(plan, job.sampler.tuned(record.tuning))
+    conditions, is_same = job.sampler.conditions, plan.hashes["generation_hash"] == record.generation_hash
+    job = _as_tuned(job, record) if is_same else job
     log.info("%s: %s on %s", plan.contract.name, plan.contract.generation.engine, conditions.device)
     with temporary_log("replay") as log_file:
+        if record.stages and not any(f"generation.{key}" in overrides for key in GROWING_KEYS):
+            stages = prepare_jobs([_stage_plan(plan, stage, overrides) for stage in record.stages], engine)
+            stages = list(map(_as_tuned, stages, record.stages)) if is_same else stages
+            # Each stage's batches depend on all of the stage before, so --batches cannot shorten them.
+            job = reduce(partial(_after, progress=progress, log_file=log_file), [*stages, job])
         effective = job.sampler.start(log_file)
         rows = list(_differing_rows(folder, job, count, progress))
-
-    changed = differences(record.environment, conditions.environment)
+    changed: dict[str, list[Any]] = {}
+    for environment in (*(stage.environment for stage in record.stages), record.environment):
+        changed |= differences(environment, conditions.environment)
     changed |= {f"engine_settings.{key}": values for key, values in record.engine_changes(effective).items()}
     return {
         "run": str(folder.path),
@@ -75,6 +75,49 @@ def replay(
         "environment_differences": changed,
         "rows": rows,
     }
+
+
+def _as_tuned(job: Job, made: RunRecord | Stage) -> Job:
+    """Another version of evaluator may tune in other ways, so only its own tuning is applied."""
+    now = job.sampler.conditions.environment
+    is_own = made.environment.get("versions", {}).get("evaluator") == __version__
+    is_alike = all(now.get(key) == made.environment.get(key) for key in ("device", "tensor_parallel_size"))
+    return job.tuned(made.tuning) if is_own and is_alike else job
+
+
+def _stage_plan(plan: Plan, stage: Stage, overrides: Mapping[str, object]) -> Plan:
+    keys = {key: value for key, value in stage.generation.items() if f"generation.{key}" not in overrides}
+    contract = plan.contract.model_copy(
+        update={"generation": plan.contract.generation.model_copy(update=keys)}
+    )
+    problems = {problem.row_id: problem for problem in plan.problems}
+    return replace(
+        plan, contract=contract, problems=[problems[each] for each in stage.row_ids if each in problems]
+    )
+
+
+def _after(stage: Job, job: Job, progress: Progress, log_file: Path) -> Job:
+    """Generates a stage of an extended run, and returns the next one with its calls."""
+    problems, attempts = stage.plan.problems, dict[str, Attempt]()
+    stage.sampler.start(log_file)
+    with closing(_made(stage, len(problems), progress)) as results:
+        for new in results:
+            attempts |= {problems[position].row_id: attempt for position, attempt in new.items()}
+    before, after = (each.plan.contract.generation.max_new_tokens for each in (stage, job))
+    return job._replace(stored=calls_of(attempts, continues=after > before))
+
+
+def _made(job: Job, count: int, progress: Progress) -> Generator[Attempts, None, None]:
+    progress.begin(job.plan.contract.name, count, 0, 0)
+    try:
+        for generated in chain(kept(job, range(count)), generate(job, range(count), progress)):
+            calls = (call for attempt in generated.attempts.values() for call in attempt.calls)
+            progress.advance(
+                len(generated.attempts), None, sum(each.completion.output_tokens or 0 for each in calls)
+            )
+            yield generated.attempts
+    finally:
+        progress.end()
 
 
 def _plan(folder: RunFolder, record: RunRecord, overrides: Mapping[str, object]) -> Plan:
@@ -92,9 +135,7 @@ def _plan(folder: RunFolder, record: RunRecord, overrides: Mapping[str, object])
         Problem(rows[0]["row_id"], rows[0]["problem"], rows[0]["reference"])
         for rows in folder.read_problems(["problem", "reference"])
     ]
-    values = folder.read_contract()
-    stored = Cell(anchored(values | {"scoring": with_defaults(values)["scoring"]}, folder.path, record.paths))
-    contract = resolve(stored, folder.contract_file, overrides, pins_scorer=False)
+    contract = resolve(stored_cell(folder), folder.contract_file, overrides, pins_scorer=False)
     examples = Examples(**record.examples)
     if any(key.startswith(("prompt.shot", "generation.seed")) for key in overrides):
         examples = draw_examples(contract.prompt, contract.generation.seed, problems)
@@ -115,16 +156,9 @@ def _differing_rows(folder: RunFolder, job: Job, count: int, progress: Progress)
     stored = folder.read_problems(columns)
     early: dict[int, list[Completion]] = {}  # finished before an earlier problem
     next_position = 0
-    progress.begin(job.plan.contract.name, count, 0, 0)
-    try:
-        for generated in generate(job, range(count), progress):
-            new = {
-                at: [call.completion for call in attempt.calls] for at, attempt in generated.attempts.items()
-            }
-            early |= new
-            progress.advance(
-                len(new), None, sum(made.output_tokens or 0 for calls in new.values() for made in calls)
-            )
+    with closing(_made(job, count, progress)) as results:
+        for attempts in results:
+            early |= {at: [call.completion for call in attempt.calls] for at, attempt in attempts.items()}
             while next_position in early:
                 # Another number of samples, or another draft, can make more calls or fewer.
                 for row, completion in zip(next(stored), early.pop(next_position), strict=False):
@@ -136,8 +170,6 @@ def _differing_rows(folder: RunFolder, job: Job, count: int, progress: Progress)
                 next_position += 1
             if next_position == count:  # The rest of a window is not needed.
                 break
-    finally:
-        progress.end()
 
 
 def _listed(token_ids: Integers | None) -> list[int]:

@@ -12,7 +12,7 @@ from evaluator.analysis.summary import Summary, summarise
 from evaluator.analysis.table import Table, build_table
 from evaluator.engines.interface import Engine
 from evaluator.report.progress import TerminalProgress
-from evaluator.runner.execute import Done, FailedCells, RunOptions, execute
+from evaluator.runner.execute import Done, FailedCells, RunOptions, execute, plans_of
 from evaluator.store.index import RunIndex
 
 
@@ -51,7 +51,10 @@ def carry_out(
 ) -> Outcome:
     """Runs contracts. A failed cell of a sweep stops no other, and is returned as the outcome's failure."""
     finished, failure = [], None
-    with engine.in_use(), closing(execute(paths, options, engine, TerminalProgress())) as runs:
+    with (
+        engine.in_use(),
+        closing(execute(plans_of(paths, options), options, engine, TerminalProgress())) as runs,
+    ):
         try:
             for done in runs:
                 finished.append(done)

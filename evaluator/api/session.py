@@ -4,7 +4,8 @@ import html
 import os
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -14,7 +15,8 @@ import polars as pl
 from evaluator.analysis.json_form import as_json
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import summarise
-from evaluator.api.running import carry_out
+from evaluator.api.extending import extend
+from evaluator.api.running import carry_out, opened
 from evaluator.contract.document import only_cell
 from evaluator.contract.overrides import plain_overrides
 from evaluator.engines.endpoint.client import ServerRequest
@@ -110,11 +112,31 @@ class Session:
             Path(contract), RunOptions(plain_overrides(overrides), self._out, fresh, unseal, trust_scorer)
         )
 
-    def _carry_out(self, path: Path, options: RunOptions) -> list[Run]:
+    def extend(
+        self,
+        run: str | os.PathLike[str],
+        *,
+        overrides: Mapping[str, object] | None = None,
+        fresh: bool = False,
+        unseal: str | None = None,
+        trust_scorer: bool = False,
+    ) -> Run:
+        """Makes a run with more problems, samples or tokens out of a stored one, and generates only the rest."""
+        options = RunOptions(plain_overrides(overrides), self._out, fresh, unseal, trust_scorer)
+        with self._using() as engine:
+            done = extend(os.fspath(run), options, engine)
+        return Run(done.folder.path, as_json(summarise(opened(done))))
+
+    @contextmanager
+    def _using(self) -> Iterator[Engines]:
         with self._lock:
             if not self._close.alive:
                 raise InputError("this Session is closed. Open a new one.")
-            outcome = carry_out([path], options, self._engine)
+            yield self._engine
+
+    def _carry_out(self, path: Path, options: RunOptions) -> list[Run]:
+        with self._using() as engine:
+            outcome = carry_out([path], options, engine)
         if outcome.failure:
             raise outcome.failure
         return [

@@ -1,4 +1,4 @@
-"""`evaluator run`."""
+"""`evaluator run` and `evaluator extend`."""
 
 import json
 import sys
@@ -12,6 +12,7 @@ from evaluator.cli.hosting import device_options, ray_options, server_options, w
 from evaluator.cli.shell import (
     PATH,
     contract_arguments,
+    fresh_option,
     json_option,
     out_option,
     require_contracts,
@@ -20,6 +21,7 @@ from evaluator.cli.shell import (
     show_error,
     show_json,
     trust_scorer_option,
+    unseal_option,
     write_page,
 )
 
@@ -36,10 +38,10 @@ if TYPE_CHECKING:
 @device_options
 @ray_options
 @server_options
-@click.option("--fresh", is_flag=True, help="Start a new run even if an unfinished one could be resumed.")
+@fresh_option
 @click.option("--reuse", is_flag=True, help="Take a complete run with the same name, hashes and environment.")
 @click.option("--watch", is_flag=True, help="Keep the engine; run again on each save or new checkpoint.")
-@click.option("--unseal", metavar="REASON", help="Run sealed problems, and enter that in the ledger.")
+@unseal_option
 @trust_scorer_option
 @click.option("--checkpoints", type=PATH, metavar="DIR", help="Evaluate each checkpoint in this folder.")
 @json_option
@@ -111,3 +113,33 @@ def _show_tables(outcome: "Outcome", options: "RunOptions", as_json: bool) -> Se
     if outcome.sweeps and not as_json:
         show(f"\n{as_terminal(terminal_blocks(outcome.table()))}\n")
     return outcome.summaries() if as_json else []
+
+
+@click.command()
+@click.argument("run")
+@set_option
+@out_option
+@device_options
+@ray_options
+@server_options
+@fresh_option
+@unseal_option
+@trust_scorer_option
+@json_option
+@with_engines
+def extend(engine: "Engines", run: str, assignments: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Grow a run to more problems, samples or tokens, generating only the rest."""
+    from evaluator.analysis.summary import summarise
+    from evaluator.api import extending
+    from evaluator.api.running import opened
+    from evaluator.contract.overrides import parse_overrides
+    from evaluator.report.summary import summary_text
+    from evaluator.runner.execute import RunOptions
+
+    done = extending.extend(run, RunOptions(parse_overrides(assignments), **flags), engine)
+    engine.close()
+    summary = summarise(opened(done))
+    if as_json:
+        show_json(summary)
+    else:
+        show(f"\n{summary_text(summary)}\n")

@@ -35,6 +35,12 @@ out_option = click.option(
 trust_scorer_option = click.option(
     "--trust-scorer", is_flag=True, help="Run the Python file that strategy.scorer names."
 )
+unseal_option = click.option(
+    "--unseal", metavar="REASON", help="Run sealed problems, and enter that in the ledger."
+)
+fresh_option = click.option(
+    "--fresh", is_flag=True, help="Start a new run even if an unfinished one could be resumed."
+)
 markdown_option = click.option("--markdown", is_flag=True, help="Print Markdown, for pasting.")
 keep_held_out_option = click.option(
     "--keep-held-out",
@@ -129,7 +135,8 @@ class Shell(click.Group):
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
         except KeyboardInterrupt:
-            resumes = " An unfinished run resumes with the same command." * (ctx.invoked_subcommand == "run")
+            can_resume = ctx.invoked_subcommand in ("run", "extend", "race")
+            resumes = " An unfinished run resumes with the same command." * can_resume
             click.echo(f"\nInterrupted.{resumes}", err=True)
             sys.exit(130)
         except Exception as error:  # noqa: BLE001 - Python's own status, 1, would read as "a check said no".

@@ -27,6 +27,17 @@ def without_paths(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str
 
 
 def generation_hash(contract: Contract, examples: str = "") -> str:
+    return value_sha256(_generation_keys(contract, examples))
+
+
+def output_keys(contract: Contract, examples: str = "") -> dict[str, dict[str, Any]]:
+    """Returns the keys that decide what the model writes. A choice among its samples does not."""
+    return _generation_keys(contract, examples) | (
+        {} if contract.strategy.method.refines else {"strategy": {}}
+    )
+
+
+def _generation_keys(contract: Contract, examples: str) -> dict[str, dict[str, Any]]:
     names = ("model", "prompt", "generation", "strategy")
     tables = without_paths(
         {name: getattr(contract, name).model_dump(exclude_defaults=True) for name in names}
@@ -37,7 +48,7 @@ def generation_hash(contract: Contract, examples: str = "") -> str:
         tables["generation"]["thinking_tags"] = tags
     if examples:
         tables["prompt"]["examples"] = examples
-    return value_sha256(tables)
+    return tables
 
 
 def scoring_hash(scoring: Scoring, scoring_version: int) -> str:

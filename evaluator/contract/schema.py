@@ -371,10 +371,16 @@ class Contract(ScoringContract):
         return self.generation.samples + 2 * (self.strategy.rounds or 0)
 
     @property
-    def needs_logprobs(self) -> bool:
-        """Whether to store log-probabilities.
+    def is_independent_of_batches(self) -> bool:
+        """Whether an output is the same in any batch. In float32, rounding is too fine to change a greedy token."""
+        return self.model.dtype == "float32" and not self.generation.do_sample
 
-        A local engine always gives them for several samples, so that a rescore can select by any method.
-        """
-        is_used = self.strategy.scorer == MEAN_LOGPROB or self.strategy.keep == "if_likelier"
-        return self.generation.logprobs or is_used or (self.generation.samples > 1 and not self.is_served)
+    @property
+    def asks_for_logprobs(self) -> bool:
+        strategy = self.strategy
+        return self.generation.logprobs or strategy.scorer == MEAN_LOGPROB or strategy.keep == "if_likelier"
+
+    @property
+    def needs_logprobs(self) -> bool:
+        """A local engine also gives them for several samples, so that a rescore can select by any method."""
+        return self.asks_for_logprobs or (self.generation.samples > 1 and not self.is_served)

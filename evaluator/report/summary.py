@@ -105,6 +105,7 @@ def title(summary: Summary) -> str:
 
 
 def heading_rows(summary: Summary) -> Rows:
+    source = summary.extended_from
     return [
         ("model", model_name(summary.model_id, summary.model_revision)),
         *([("weights", summary.weights)] if summary.weights else []),
@@ -112,8 +113,16 @@ def heading_rows(summary: Summary) -> Rows:
         ("data", f"{counted(summary.planned_problems, 'problem')} of {summary.split}"),
         *([("scoring", rules_text(summary.scoring))] if summary.scoring else []),
         ("run", str(summary.run)),
-        *([("repeats", GUARANTEES[summary.determinism])] if summary.determinism else []),
+        *([("extends", f"{source}, keeping {summary.kept_tokens:,} tokens")] if source else []),
+        *([("repeats", _guarantee(summary))] if summary.determinism else []),
     ]
+
+
+def _guarantee(summary: Summary) -> str:
+    guarantee = GUARANTEES[str(summary.determinism)]
+    if summary.may_differ_from_cold_run and summary.determinism != "none":
+        return f"{guarantee}, in a replay. A cold `run` of its contract may give other outputs"
+    return guarantee
 
 
 def _sample_rows(summary: Summary) -> Rows:

@@ -2,11 +2,10 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from time import perf_counter
 from typing import NamedTuple
 
 from evaluator.contract.model_pin import require_same_files
@@ -14,20 +13,20 @@ from evaluator.contract.sweeps import Place
 from evaluator.engines.interface import Engine
 from evaluator.errors import EngineError, EvaluatorError, InputError, listed
 from evaluator.runner.checkpoints import checkpoint_plans
+from evaluator.runner.extension import Extension
+from evaluator.runner.filling import fill
 from evaluator.runner.finishing import finish
-from evaluator.runner.generation import Progress, generate
-from evaluator.runner.job import Job, in_running_order, prepare_jobs
+from evaluator.runner.generation import Progress
+from evaluator.runner.job import in_running_order, prepare_jobs
 from evaluator.runner.plan import Plan, make_plans
-from evaluator.runner.recorder import Recorder
 from evaluator.runner.resume import open_run, runs_to_resume
-from evaluator.runner.reuse import run_to_reuse, with_current_labels
-from evaluator.runner.strategies.scorers import Scorer, load_scorer
+from evaluator.runner.reuse import run_to_reuse, suggest_extension, with_current_labels, with_outputs_of
+from evaluator.runner.strategies.scorers import load_scorer
 from evaluator.store.folder import RunFolder
 from evaluator.store.index import RunIndex, mark_used
 from evaluator.store.ledger import log_opening
 from evaluator.store.lock import claimed
 from evaluator.store.sweep_record import SweepRecord
-from evaluator.store.writer import RunWriter
 from evaluator.util.files import require_writable
 from evaluator.util.hashing import value_sha256
 
@@ -49,6 +48,8 @@ class RunOptions:
     def __post_init__(self) -> None:
         if self.fresh and self.reuse:
             raise InputError("--fresh always generates, and --reuse avoids it. Give one.")
+        if self.unseal is not None and not self.unseal.strip():
+            raise InputError('--unseal needs a reason, as in --unseal "final figure for the paper".')
         if self.checkpoint_step is not None and (
             type(self.checkpoint_step) is not int or self.checkpoint_step < 0
         ):
@@ -74,18 +75,16 @@ class Done(NamedTuple):
 
 
 def execute(
-    paths: Sequence[Path], options: RunOptions, engine: Engine, progress: Progress
+    plans: Sequence[Plan],
+    options: RunOptions,
+    engine: Engine,
+    progress: Progress,
+    source: RunFolder | None = None,
 ) -> Generator[Done, None, None]:
-    """Checks every plan, and then yields each one's run as it completes."""
+    """Checks every plan, and then yields each one's run as it completes. They extend the `source`, if given."""
     out = options.out
-    require_writable(out)
-    plans = _plans(paths, options)
     scorers = [load_scorer(plan.contract.strategy, is_trusted=options.trust_scorer) for plan in plans]
-    with ExitStack() as stack:
-        for name, identity in dict.fromkeys(
-            (plan.contract.name, value_sha256(plan.hashes)) for plan in plans
-        ):
-            stack.enter_context(claimed(out, name, identity))
+    with claim_all(plans, out):
         index = RunIndex(out)
         reused = _reusable(plans, options, index, engine)
         new = {position: plan for position, plan in enumerate(plans) if position not in reused}
@@ -94,6 +93,8 @@ def execute(
             if new
             else {}
         )
+        if source:
+            jobs = {position: Extension(job.plan, source).apply(job) for position, job in jobs.items()}
         resumed = [None for _ in jobs] if options.fresh else runs_to_resume(list(jobs.values()), index)
         sweeps = _begin_sweeps(plans)
 
@@ -111,18 +112,24 @@ def execute(
         for position, stored in reused.items():
             log.info("%s is already done: %s", plans[position].title, stored.path)
             yield Done(position, plans[position], take_stored(plans[position], stored), reused=True)
+        made = {plans[position].outputs_key: stored for position, stored in reused.items()}
         completed: list[RunFolder] = []
         failed: list[Plan] = []
         for (position, job), folder in zip(jobs.items(), resumed, strict=True):
             was_complete = folder is not None and folder.is_complete
             try:
+                if twin := made.get(job.plan.outputs_key):
+                    log.info("%s has the outputs of %s, so it generates none.", job.plan.title, twin.path)
+                    job = with_outputs_of(twin, job)
+                elif not (folder or source or options.fresh):
+                    suggest_extension(job, index)
                 if completed:  # A trainer may have rewritten a folder since it was pinned.
                     require_same_files(job.plan.contract.model, "this machine")
                 with engine.in_use(), open_run(job, out, folder, completed, options.unseal) as writer:
                     take(job.plan, writer.folder)
                     log_opening(out, writer.record)
                     if not writer.folder.is_complete:
-                        _fill(job, writer, progress, scorers[position])
+                        fill(job, writer, progress, scorers[position])
                     finish(job, writer)
             except EvaluatorError as error:
                 if job.plan.place is None:
@@ -131,6 +138,7 @@ def execute(
                 failed.append(job.plan)
             else:
                 completed.append(writer.folder)
+                made.setdefault(job.plan.outputs_key, writer.folder)
                 yield Done(
                     position,
                     job.plan,
@@ -139,6 +147,16 @@ def execute(
                 )
         if failed:
             raise FailedCells(failed)
+
+
+@contextmanager
+def claim_all(plans: Sequence[Plan], out: Path) -> Iterator[None]:
+    with ExitStack() as stack:
+        for name, identity in dict.fromkeys(
+            (plan.contract.name, value_sha256(plan.hashes)) for plan in plans
+        ):
+            stack.enter_context(claimed(out, name, identity))
+        yield
 
 
 def _reusable(
@@ -170,9 +188,8 @@ def _begin_sweeps(plans: Sequence[Plan]) -> dict[str, SweepRecord]:
     return {name: SweepRecord.begin(cells.values()) for name, cells in places.items()}
 
 
-def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
-    if options.unseal is not None and not options.unseal.strip():
-        raise InputError('--unseal needs a reason, as in --unseal "final figure for the paper".')
+def plans_of(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
+    require_writable(options.out)
     plans: list[Plan] = []
     for path in paths:
         if options.checkpoints:
@@ -192,6 +209,11 @@ def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
             )
     for note in dict.fromkeys(note for plan in plans for note in plan.notes):
         log.warning("%s", note)
+    require_unsealed(plans, options)
+    return plans
+
+
+def require_unsealed(plans: Sequence[Plan], options: RunOptions) -> None:
     for plan in plans:
         if plan.sealed and options.unseal is None:
             overlap = plan.sealed[0]
@@ -202,54 +224,3 @@ def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
             )
     if options.unseal and not any(plan.sealed for plan in plans):
         log.warning("--unseal has no effect: none of these problems is sealed.")
-    return plans
-
-
-def _fill(job: Job, writer: RunWriter, progress: Progress, scorer: Scorer | None) -> None:
-    name, problems, log_file = job.plan.title, job.plan.problems, writer.folder.log_file
-    done = writer.stored_scores()
-    wanted = [position for position, problem in enumerate(problems) if problem.row_id not in done]
-    if not wanted:
-        return
-
-    conditions = job.sampler.conditions
-    if done:
-        job = Job(job.plan, job.sampler.tuned(writer.record.tuning))
-    else:  # No rows are stored, so use the current tuning.
-        writer.update(tuning=conditions.tuning, determinism=conditions.determinism)
-    log.info(
-        "%s: %s on %s, logging to %s", name, job.plan.contract.generation.engine, conditions.device, log_file
-    )
-    started = perf_counter()
-    effective = job.sampler.start(log_file)
-    if done and (changed := writer.record.engine_changes(effective)):
-        raise EngineError(
-            f"{writer.folder.path} cannot be resumed: the engine now has another {', '.join(changed)}. "
-            "Undo that change, or pass --fresh."
-        )
-    writer.add_time("load_seconds", perf_counter() - started)
-    writer.update(status="running", engine_settings=effective, replicas=conditions.replicas)
-
-    progress.begin(name, len(problems), len(done), sum(done.values()))
-    try:
-        with (
-            closing(Recorder(job, writer, progress, scorer)) as recorder,
-            closing(generate(job, wanted, progress)) as results,
-        ):
-            for count, generated in enumerate(results):
-                if not count:
-                    _record_observed(job, writer, is_resumed=bool(done))
-                recorder.add(generated)
-    finally:
-        progress.end()
-
-
-def _record_observed(job: Job, writer: RunWriter, *, is_resumed: bool) -> None:
-    observed, before = job.sampler.observed, writer.record.served_model
-    if is_resumed and before and (now := observed.get("served_model")) not in (None, before):
-        raise EngineError(
-            f"{writer.folder.path} cannot be resumed: its replies came from {before}, and now they come from {now}. "
-            "Serve the first again, or pass --fresh."
-        )
-    if observed:
-        writer.update(**observed)

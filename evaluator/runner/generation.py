@@ -11,6 +11,8 @@ from evaluator.runner.strategies.calls import Attempts
 from evaluator.runner.strategies.refinement import refine
 from evaluator.runner.strategies.sampling import draw_samples
 
+_KEPT_TOKENS_AT_ONCE = 1 << 21
+
 
 class Progress(Protocol):
     def begin(self, name: str, total: int, done: int, correct: float) -> None: ...
@@ -31,9 +33,37 @@ class Generated:
     seconds: float
 
 
+def tasks_for(job: Job, wanted: Sequence[int]) -> list[list[int]]:
+    """Returns the batches or windows that hold the wanted positions.
+
+    Each has as many calls as a whole batch of a new run, so one whose problems are partly stored has more of them.
+    """
+    contract, chosen = job.plan.contract, set(wanted)
+    size = contract.generation.batch_size if contract.has_fixed_batches else job.sampler.window
+    tasks: list[list[int]] = []
+    room = 0
+    for position in range(len(job.plan.problems)):
+        if calls := job.missing(position):
+            if calls > room:
+                tasks.append([])
+                room = size * contract.generation.samples
+            tasks[-1].append(position)
+            room -= calls
+    return [task for task in tasks if not chosen.isdisjoint(task)]
+
+
+def kept(job: Job, wanted: Sequence[int]) -> Iterator[Generated]:
+    """Yields the wanted positions that are stored whole, and need no engine."""
+    contract, positions = job.plan.contract, [position for position in wanted if not job.missing(position)]
+    size = max(1, _KEPT_TOKENS_AT_ONCE // (contract.calls_per_problem * contract.generation.max_new_tokens))
+    for start in range(0, len(positions), size):
+        attempts = _stored(job, positions[start : start + size])
+        yield Generated(attempts, job.stored.seconds * len(attempts))
+
+
 def generate(job: Job, wanted: Sequence[int], progress: Progress) -> Generator[Generated, None, None]:
-    """Yields each wanted position once. Its batch or window is generated whole, as in an undisturbed run."""
-    plan, sampler = job
+    """Yields once each wanted position that needs the engine. Its batch or window is generated whole."""
+    plan, sampler = job.plan, job.sampler
     generation = plan.contract.generation
     is_fixed, questions = plan.contract.has_fixed_batches, plan.questions
     thinking = job.rules().thought
@@ -44,20 +74,27 @@ def generate(job: Job, wanted: Sequence[int], progress: Progress) -> Generator[G
     def solve(positions: Sequence[int], channel: object) -> Iterator[Attempts]:
         ask = partial(sampler.generate, channel, progress.add_tokens)
         problems = {position: questions[position] for position in positions}
-        done = draw_samples(problems, plan.prompt_for, generation, ask)
+        done = draw_samples(
+            problems, plan.prompt_for, generation, ask, _stored(job, positions), job.stored.continues
+        )
         if plan.contract.strategy.method.refines:
             done = refine(problems, _gathered(done), plan.contract, sampler.fits, reply_of, ask)
         yield from [_gathered(done)] if is_fixed else done
 
-    size = generation.batch_size if is_fixed else sampler.window
-    starts = sorted({position - position % size for position in wanted})
-    tasks = [range(len(plan.problems))[start : start + size] for start in starts]
     missing = set(wanted)
-    with closing(sampler.scheduler.schedule(tasks, solve)) as results:
+    with closing(sampler.scheduler.schedule(tasks_for(job, wanted), solve)) as results:
         for attempts, seconds in results:
             if new := sorted(missing.intersection(attempts)):
                 missing.difference_update(new)
                 yield Generated({position: attempts[position] for position in new}, seconds)
+
+
+def _stored(job: Job, positions: Sequence[int]) -> Attempts:
+    places = {
+        row_id: at for at in positions if (row_id := job.plan.problems[at].row_id) in job.stored.finished
+    }
+    attempts = job.stored.read(list(places)) if places else {}
+    return {position: attempts[row_id] for row_id, position in places.items()}
 
 
 def _gathered(done: Iterator[Attempts]) -> Attempts:

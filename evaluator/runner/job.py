@@ -1,16 +1,27 @@
-"""A plan, with the sampler that will carry it out."""
+"""A plan, with the sampler that will carry it out and the calls that it need not make."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from evaluator.engines.interface import Engine, Sampler
 from evaluator.runner.plan import Plan
+from evaluator.runner.stored_calls import StoredCalls
 from evaluator.scoring.rules import ScoringRules
 
 
 class Job(NamedTuple):
     plan: Plan
     sampler: Sampler
+    stored: StoredCalls = StoredCalls()
+    facts: Mapping[str, Any] = {}  # the keys of run.json that say where the stored calls are from
+
+    def missing(self, position: int) -> int:
+        """Returns how many of a problem's samples the engine has to draw or continue."""
+        finished = self.stored.finished.get(self.plan.problems[position].row_id, 0)
+        return self.plan.contract.generation.samples - finished
+
+    def tuned(self, tuning: Mapping[str, Any]) -> "Job":
+        return self._replace(sampler=self.sampler.tuned(tuning))
 
     def rules(self) -> ScoringRules:
         contract = self.plan.contract

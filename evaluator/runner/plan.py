@@ -8,7 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from evaluator.contract.document import only_cell, read_cells, resolve
-from evaluator.contract.hashes import generation_hash, scoring_hash
+from evaluator.contract.hashes import generation_hash, output_keys, scoring_hash
+from evaluator.contract.keys import with_defaults
+from evaluator.contract.paths import anchored
 from evaluator.contract.schema import Contract
 from evaluator.contract.sweeps import Cell, Place
 from evaluator.data.bad_rows import BadRow
@@ -20,6 +22,7 @@ from evaluator.data.splits.benchmarks import benchmark_notes
 from evaluator.engines.interface import Prompt, Workload, as_prompt
 from evaluator.runner.strategies.calls import Question
 from evaluator.scoring.version import SCORING_VERSION
+from evaluator.store.folder import RunFolder
 from evaluator.util.hashing import value_sha256
 
 log = logging.getLogger(__name__)
@@ -77,6 +80,12 @@ class Plan:
             "scoring_hash": scoring_hash(self.contract.scoring, SCORING_VERSION),
         }
 
+    @cached_property
+    def outputs_key(self) -> str:
+        """Plans with the same key differ only in name, scoring or selection, and would generate the same."""
+        keys = output_keys(self.contract, self.examples.text)
+        return value_sha256([keys, self.hashes["data_hash"], self.contract.needs_logprobs])
+
     @property
     def dropped_rows(self) -> list[dict[str, str]]:
         return [row.describe() for row in self.dropped]
@@ -95,6 +104,17 @@ class Plan:
 
 def make_plan(path: Path, overrides: Mapping[str, object]) -> Plan:
     return _plan(only_cell(path), path, overrides, {})
+
+
+def stored_cell(folder: RunFolder) -> Cell:
+    """Returns a run's contract as it ran, with absolute paths."""
+    values = folder.read_contract()
+    values["scoring"] = with_defaults(values)["scoring"]
+    return Cell(anchored(values, folder.path, folder.read_record().paths))
+
+
+def plan_from_run(folder: RunFolder, overrides: Mapping[str, object]) -> Plan:
+    return _plan(stored_cell(folder), folder.contract_file, overrides, {})
 
 
 def make_plans(path: Path, overrides: Mapping[str, object]) -> list[Plan]:

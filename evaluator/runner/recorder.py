@@ -28,6 +28,7 @@ class Recorder:
     def __init__(self, job: Job, writer: RunWriter, progress: Progress, scorer: Scorer | None) -> None:
         self._job, self._writer, self._progress, self._scorer = job, writer, progress, scorer
         self._rules, self._is_fixed = job.rules(), job.plan.contract.has_fixed_batches
+        self._has_cold_batches = self._is_fixed and not writer.record.stages
         self._waiting: Queue[Generated | None] = Queue(1 if self._is_fixed else _MOST_WAITING)
         self._failure: BaseException | None = None
         self._thread = (
@@ -81,7 +82,7 @@ class Recorder:
         contract, problem = self._job.plan.contract, self._job.plan.problems[position]
         generation = contract.generation
         shared = problem_columns(problem) | {
-            "batch_index": position // generation.batch_size if contract.has_fixed_batches else None,
+            "batch_index": position // generation.batch_size if self._has_cold_batches else None,
             "refinement_end": attempt.refinement_end,
         }
         completions = [call.completion for call in attempt.calls]

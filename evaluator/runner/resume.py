@@ -15,6 +15,8 @@ from evaluator.store.index import Entry, RunIndex
 from evaluator.store.record import RunRecord
 from evaluator.store.writer import RunWriter
 
+_HISTORY = ("extended_from", "may_differ_from_cold_run")
+
 log = logging.getLogger(__name__)
 
 
@@ -25,10 +27,7 @@ def runs_to_resume(jobs: Sequence[Job], index: RunIndex) -> list[RunFolder | Non
         for entry in reversed(index.runs)
         if entry.record and entry.record.origin == "generated"
     ]
-    wanted = [
-        Identity(plan, {"versions": provenance()["versions"], "environment": sampler.conditions.environment})
-        for plan, sampler in jobs
-    ]
+    wanted = list(map(_identity, jobs))
     chosen: list[RunFolder | None] = [None for _ in jobs]
 
     def choose_among(candidates: Sequence[tuple[Entry, RunRecord]]) -> None:
@@ -59,6 +58,12 @@ def runs_to_resume(jobs: Sequence[Job], index: RunIndex) -> list[RunFolder | Non
                 log.warning("%s is not resumed, as %s. Starting a new run.", entry.folder.path, why)
                 break
     return chosen
+
+
+def _identity(job: Job) -> Identity:
+    keys = {"versions": provenance()["versions"], "environment": job.sampler.conditions.environment}
+    history = {key: job.facts.get(key, RunRecord.model_fields[key].default) for key in _HISTORY}
+    return Identity(job.plan, keys | history)
 
 
 def open_run(
@@ -95,6 +100,6 @@ def _new_record(job: Job, **more: Any) -> RunRecord:
         sweep=plan.place._asdict() if plan.place else None,
         **plan.hashes,
         **provenance(),
-        **job.sampler.conditions._asdict(),
+        **{**job.sampler.conditions._asdict(), **job.facts},
         **more,
     )

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evaluator.errors import InputError, first_line
-from evaluator.store.parts import whole_parts
+from evaluator.store.parts import list_parts, read_part, seconds_of, whole_parts
 from evaluator.store.record import RunRecord
 from evaluator.store.schema import FORMAT_VERSION, SCHEMA
 from evaluator.util.hashing import file_sha256
@@ -126,18 +126,18 @@ class RunFolder:
             yield from _batches(path, columns)
 
     def read_rows(self, columns: list[str] | None = None) -> Iterator[list[dict[str, Any]]]:
-        """A list of tokens comes as an array, and a column that an older run lacks is left out."""
-        for batch in self.read_batches(columns):
-            values = [
-                column.to_numpy(zero_copy_only=False) if pa.types.is_list(column.type) else column.to_pylist()
-                for column in batch.columns
-            ]
-            yield [dict(zip(batch.schema.names, row, strict=True)) for row in zip(*values, strict=True)]
+        """A column that an older run lacks is left out."""
+        return map(python_rows, self.read_batches(columns))
 
     def read_problems(self, columns: list[str] | None = None) -> Iterator[list[dict[str, Any]]]:
         """The rows of each problem of a complete run, in order."""
         rows = chain.from_iterable(self.read_rows(columns and ["row_id", *columns]))
         return (list(calls) for _, calls in groupby(rows, itemgetter("row_id")))
+
+    def generate_seconds(self) -> float:
+        if self.is_complete:
+            return self.read_record().timings.get("generate_seconds", 0.0)
+        return sum(seconds_of(part) for part in map(read_part, list_parts(self.parts)) if part is not None)
 
     def scan(self) -> pl.LazyFrame:
         """Every row; of an unfinished run, those of the parts that are whole at this moment."""
@@ -146,6 +146,15 @@ class RunFolder:
             if not self.is_complete:
                 return pl.DataFrame(pa.concat_tables(tables, promote_options="default")).lazy()
         return scan_answers([self.checked_answers()])
+
+
+def python_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+    """A list of tokens comes as an array."""
+    values = [
+        column.to_numpy(zero_copy_only=False) if pa.types.is_nested(column.type) else column.to_pylist()
+        for column in batch.columns
+    ]
+    return [dict(zip(batch.schema.names, row, strict=True)) for row in zip(*values, strict=True)]
 
 
 def scan_answers(files: list[Path]) -> pl.LazyFrame:

@@ -13,6 +13,18 @@ from evaluator.store.schema import FORMAT_VERSION, SCHEMA
 from evaluator.util.differences import differences
 
 
+class Stage(BaseModel):
+    """A smaller run that an extended one grew from, as far as a replay needs it."""
+
+    model_config = ConfigDict(extra="allow", strict=True, frozen=True)
+
+    run_id: str
+    generation: dict[str, Any]  # the keys that `extend` may change
+    environment: dict[str, Any]
+    tuning: dict[str, Any]
+    row_ids: list[str]
+
+
 class OutputFacts(BaseModel):
     """What is true of a run's outputs, and stays true when they are scored again."""
 
@@ -45,6 +57,10 @@ class OutputFacts(BaseModel):
     keys_not_applied: list[str] = []  # of the contract, by a server
     paths: dict[str, str] = {}  # The contract has them relative to the run, which may be moved.
     sweep: dict[str, Any] | None = None
+    extended_from: str | None = None
+    kept_tokens: int = 0  # the output tokens that came from that run, and took none of this one's time
+    may_differ_from_cold_run: bool = False
+    stages: list[Stage] = []  # oldest first, and only if it may differ
 
     @field_validator("environment")
     @classmethod

@@ -23,7 +23,9 @@ class Problem:
         return text_sha256(self.text)
 
 
-def select(problems: Sequence[Problem], subset: int | None = None, *, shuffled: bool = False) -> list[Problem]:
+def select(
+    problems: Sequence[Problem], subset: int | None = None, *, shuffled: bool = False
+) -> list[Problem]:
     """Returns the first `subset` problems by hash: in that order if `shuffled`, and else by row id."""
     if shuffled or subset is not None:
         problems = sorted(problems, key=lambda problem: (problem.sha256, problem.row_id))[:subset]

@@ -33,9 +33,15 @@ class Attempt:
 Attempts = dict[int, Attempt]  # by the problem's position
 
 
-def seed_for(generation: Generation, question: Question, sample: int, call_index: int) -> int | None:
-    """Returns a call's own seed, in which batch, order and restarts have no part. A greedy call has none."""
+def seed_for(
+    generation: Generation, question: Question, sample: int, call_index: int, start: Completion | None = None
+) -> int | None:
+    """Returns a call's own seed, in which batch, order and restarts have no part. A greedy call has none.
+
+    The rest of an output gets another seed than its `start` had, or it would repeat the same random numbers.
+    """
     if not generation.do_sample:
         return None
     call = f"{generation.seed}:{text_sha256(question.text)}:{sample}:{call_index}"
-    return int(text_sha256(f"{call}:{question.copy}" if question.copy else call)[:15], 16)
+    call += f":{question.copy}" if question.copy else ""
+    return int(text_sha256(f"{call}+{start.output_tokens}" if start else call)[:15], 16)

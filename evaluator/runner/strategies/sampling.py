@@ -12,22 +12,32 @@ def draw_samples(
     prompt_for: Callable[[str], Prompt],
     generation: Generation,
     generate: Generate,
+    stored: Attempts,
+    continues: bool,
 ) -> Iterator[Attempts]:
-    """Yields problems as their last samples end. A problem's requests are adjacent, to share its prompt."""
-    samples, positions = generation.samples, list(problems)
-    requests = [
-        Request(prompt, seed_for(generation, problem, sample, 0))
-        for problem, prompt in ((problem, prompt_for(problem.text)) for problem in problems.values())
-        for sample in range(samples)
-    ]
-    outputs: dict[int, dict[int, Completion]] = {}
-    for finished in generate(requests):
+    """Yields problems as their last samples end. A problem's requests are adjacent, to share its prompt.
+
+    A `stored` sample is kept as it is or, if it was cut off and the run `continues`, taken up where it ended.
+    """
+    outputs: dict[int, dict[int, Completion]] = {position: {} for position in problems}
+    requests: dict[tuple[int, int], Request] = {}
+    for position, problem in problems.items():
+        prompt, calls = prompt_for(problem.text), stored[position].calls if position in stored else ()
+        starts = {call.sample: call.completion for call in calls}
+        for sample in range(generation.samples):
+            if (start := starts.get(sample)) and not (continues and start.finish_reason == "length"):
+                outputs[position][sample] = start
+            else:
+                seed = seed_for(generation, problem, sample, 0, start)
+                requests[position, sample] = Request(prompt, seed, start=start)
+    order = list(requests)
+    for finished in generate(list(requests.values())):
         done: Attempts = {}
         for index, output in finished:
-            position = positions[index // samples]
-            outputs.setdefault(position, {})[index % samples] = output
-            if len(outputs[position]) == samples:
+            position, sample = order[index]
+            outputs[position][sample] = output
+            if len(outputs[position]) == generation.samples:
                 drawn = outputs.pop(position)
-                done[position] = Attempt([Call(drawn[sample], sample) for sample in range(samples)])
+                done[position] = Attempt([Call(drawn[sample], sample) for sample in sorted(drawn)])
         if done:
             yield done

@@ -8,6 +8,7 @@ import sys
 import polars as pl
 import pytest
 
+from evaluator import Session
 from tests.support.models import STAND_IN, kill_once_stored, save_adapter
 from tests.support.paths import ROOT, require_vllm
 from tests.support.project import Project, cli_json, set_flags
@@ -128,3 +129,28 @@ def test_both_engines_apply_penalties_and_a_thinking_budget_alike(project):
     assert digests[:4] == digests[4:]
     assert digests[1] != digests[0] == digests[2]
     assert (runs[3]["thinking_statuses"]["closed"], runs[3]["thinking_tokens"]) == (3, 24)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_greedy_run_with_more_tokens_and_problems_has_the_digest_of_a_cold_one(project, engine):
+    project.write(generation={"engine": engine, "max_new_tokens": 16})
+    with Session() as session:
+        small = session.run(project.contract, overrides={"data.subset": 6, "generation.max_new_tokens": 7})
+        larger = session.extend(small, overrides={"data.subset": 10, "generation.max_new_tokens": 16})
+        assert larger.summary["outputs_digest"] == session.run(project.contract).summary["outputs_digest"]
+    assert (larger.summary["kept_tokens"], larger.summary["output_tokens"]) == (42, 160)
+
+
+def test_a_sampled_bfloat16_run_grows_every_way_and_replays(project):
+    generation = {"do_sample": True, "samples": 2, "max_new_tokens": 6}
+    project.write(model={"dtype": "bfloat16"}, generation=generation, data={"subset": 6, "order": "shuffled"})
+    with Session() as session:
+        small = session.run(project.contract)
+        wider = session.extend(small, overrides={"data.subset": 10})
+        cold = session.run(project.contract, overrides={"data.subset": 10})
+        larger = session.extend(wider, overrides={"generation.samples": 4, "generation.max_new_tokens": 12})
+    assert wider.summary["outputs_digest"] == cold.summary["outputs_digest"]
+    rows = wider.answers.join(larger.answers, on=["row_id", "sample"]).collect()
+    assert rows["output_token_ids_right"].list.head(6).equals(rows["output_token_ids"], check_names=False)
+    assert (len(rows), larger.summary["output_tokens"]) == (20, 480)
+    assert cli_json("replay", larger.path)["differing"] == 0
