@@ -44,15 +44,28 @@ class PairedTest:
         return replace(self, p_value_holm=min(1.0, p_value), verdict=verdict)
 
 
-def paired_test(baseline: Scores, run: Scores, *, looks: int = 1) -> PairedTest:
+def paired_test(baseline: Scores, run: Scores, *, looks: float = 1) -> PairedTest:
     """Both must be of the same problems. For one of `looks` planned tests, it applies Bonferroni's correction."""
-    rows = baseline.problems.join(run.problems, on=["part", "row_id"], maintain_order="left")
-    keys = rows.with_columns(pl.coalesce("text_hash", "text_hash_right")).select(PROBLEM_KEY).to_series()
-    is_single = (rows["answers"] == 1).all() and (rows["answers_right"] == 1).all() and not rows["part"].max()
+    rows, keys = paired_rows(baseline, run)
+    is_single = has_one_answer_a_side(rows)
     test = (_exact_test if is_single else _t_test)(rows, keys, ALPHA / looks)
     if not is_single:  # The same figure, without the rounding of a long sum.
         test = replace(test, difference=run.accuracy - baseline.accuracy)
     return test.corrected_to(test.p_value * looks)
+
+
+def paired_rows(baseline: Scores, run: Scores) -> tuple[pl.DataFrame, pl.Series]:
+    """Returns both runs' tallies in the baseline's order, and for each row a key that copies of a problem share."""
+    rows = baseline.problems.join(run.problems, on=["part", "row_id"], maintain_order="left")
+    return rows, rows.with_columns(pl.coalesce("text_hash", "text_hash_right")).select(
+        PROBLEM_KEY
+    ).to_series()
+
+
+def has_one_answer_a_side(rows: pl.DataFrame) -> bool:
+    return bool(
+        (rows["answers"] == 1).all() and (rows["answers_right"] == 1).all() and not rows["part"].max()
+    )
 
 
 def with_holm(tests: Sequence[PairedTest]) -> list[PairedTest]:

@@ -9,6 +9,7 @@ from scipy import stats
 
 from evaluator.analysis.paired_test import paired_test
 from evaluator.analysis.scores import Scores
+from evaluator.analysis.sequential import SequentialTest, look_points
 
 
 def _few(random, mean, problems):
@@ -85,3 +86,41 @@ def jobs_marked_as_changed(problems, samples, accuracy, steps, tries):
         start, *later = (scores(random.binomial(samples, rates), samples) for _ in range(steps + 1))
         marked += any(paired_test(start, run, looks=steps).p_value_holm < 0.05 for run in later)
     return marked / tries
+
+
+def one_race(test, before, after, samples=1):
+    """Returns the problems that a race uses, and its last test."""
+    baseline, run = scores(before, samples), scores(after, samples)
+    for count in test.looks:
+        if ended := test.at(*(Scores(each.problems[:count]) for each in (baseline, run))):
+            return count, ended
+    raise AssertionError("the last look ends every race")
+
+
+def races(gap, tries, samples=1, contestants=1, batch=16):
+    """Races on 1,000 problems, where single answers disagree on 20%.
+
+    Returns the means of: the problems used, the verdicts, the verdicts of one test on all, and the intervals that
+    hold the true gap.
+    """
+    random, test, results = (
+        np.random.default_rng(0),
+        SequentialTest(look_points(1000, batch), contestants),
+        [],
+    )
+    for _ in range(tries):
+        if samples == 1:
+            kinds = random.choice(3, 1000, p=[0.1 + gap / 2, 0.1 - gap / 2, 0.8])
+            before, after = kinds == 1, kinds == 0
+        else:
+            rates = RATES["skewed"](random, 0.3, 1000)
+            before, after = (
+                random.binomial(samples, each) for each in (rates, rates + gap / 0.7 * (1 - rates))
+            )
+        count, ended = one_race(test, before, after, samples)
+        whole = paired_test(scores(before, samples), scores(after, samples), looks=contestants)
+        low, high = ended.difference_ci95
+        results.append(
+            (count, *(each.verdict != "not_enough_evidence" for each in (ended, whole)), low <= gap <= high)
+        )
+    return np.mean(results, axis=0)
