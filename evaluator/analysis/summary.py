@@ -1,8 +1,10 @@
 """The summary of one run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import comb
 from pathlib import Path
+from statistics import stdev
 from typing import Any
 
 import polars as pl
@@ -77,6 +79,8 @@ class Summary:
     output_tokens_mean: float | None
     output_tokens_median: float | None
     pass_at_k: dict[int, float] | None = optional()
+    pass_all_k: dict[int, float] | None = optional()
+    sample_accuracy_sd: float | None = optional()
     sample_accuracy: float | None = optional()
     sample_accuracy_ci95: Interval | None = optional()
     generate_seconds: float | None
@@ -111,6 +115,8 @@ def summarise(run: StoredRun) -> Summary:
             samples = Scores.of(run.rows, SINGLE) if run.method.selects else run.scores
             counts |= {
                 "pass_at_k": pass_at_k(samples),
+                "pass_all_k": pass_all_k(samples),
+                "sample_accuracy_sd": _spread_over_samples(run),
                 "sample_accuracy": samples.accuracy,
                 "sample_accuracy_ci95": samples.estimate.accuracy_ci95,
             }
@@ -137,15 +143,29 @@ def summarise(run: StoredRun) -> Summary:
 
 
 def pass_at_k(samples: Scores) -> dict[int, float]:
-    """The chance that one of k samples is right, by the unbiased estimator of Chen et al. (2021).
+    """The chance that one of k samples is right, by the unbiased estimator of Chen et al. (2021)."""
+    return _over_k(samples, lambda n, right, k: 1 - comb(n - right, k) / comb(n, k))
 
-    It goes up to the fewest samples that any problem has.
-    """
+
+def pass_all_k(samples: Scores) -> dict[int, float]:
+    """The chance that all of k samples are right: pass^k of Yao et al. (2024)."""
+    return _over_k(samples, lambda n, right, k: comb(right, k) / comb(n, k))
+
+
+def _over_k(samples: Scores, chance: Callable[[int, int, int], float]) -> dict[int, float]:
+    """Returns the problems' mean for each k, up to the fewest samples that any has."""
     tallies = sorted(samples.problems.group_by("answers", "right").len().rows())
     return {1: samples.accuracy} | {
-        k: sum(count * (1 - comb(n - c, k) / comb(n, k)) for n, c, count in tallies) / samples.problems.height
+        k: sum(count * chance(n, right, k) for n, right, count in tallies) / samples.problems.height
         for k in range(2, tallies[0][0] + 1)
     }
+
+
+def _spread_over_samples(run: StoredRun) -> float | None:
+    """Takes each sample number that all problems have as one run, and returns the deviation of their accuracies."""
+    runs = run.rows.group_by("sample").agg(pl.col("correct").mean(), pl.len())
+    whole = runs.filter(pl.col("len") == run.scores.problems.height).collect()["correct"]
+    return stdev(whole) if len(whole) > 1 else None
 
 
 def known_sum(values: pl.Expr) -> pl.Expr:

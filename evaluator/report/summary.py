@@ -140,7 +140,11 @@ def _sample_rows(summary: Summary) -> Rows:
             ),
         ]
     shown = [k for k in bounds if k > 1 and (k.bit_count() == 1 or k == len(bounds))]
-    return [*rows, *((f"  pass@{k} (oracle)", f"{bounds[k]:.2%}") for k in shown)]
+    if summary.sample_accuracy_sd is not None:
+        rows.append(("  SD between samples", f"{100 * summary.sample_accuracy_sd:.2f} points"))
+    rows += ((f"  pass@{k} (oracle)", f"{bounds[k]:.2%}") for k in shown)
+    always = summary.pass_all_k or {}
+    return [*rows, *((f"  pass^{k} (all {k} right)", f"{always[k]:.2%}") for k in shown[-1:])]
 
 
 def _thinking_rows(summary: Summary, lost: int | None) -> Rows:

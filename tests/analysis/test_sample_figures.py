@@ -120,3 +120,14 @@ def test_samples_that_choose_nothing_buy_no_budget(project, script):
     [result] = cli_json("compare", brief["run"], project.summary()["run"])["comparisons"]
     equal = result["equal_budget"]
     assert (equal["total_tokens"], equal["difference"]) == (10 * (5 + 11), 0)
+
+
+def test_pass_all_k_and_the_spread_between_samples(tmp_path):
+    verdicts = ["111", "110", "100", "000"]
+    rows = [
+        {"id": n, "answer": 1, "outputs": [f"\\boxed{{{v}}}" for v in each]}
+        for n, each in enumerate(verdicts)
+    ]
+    summary = cli_json("score", write_jsonl(tmp_path / "three.jsonl", rows))
+    assert summary["pass_all_k"] == pytest.approx({"1": 0.5, "2": 1 / 3, "3": 0.25})
+    assert summary["sample_accuracy_sd"] == pytest.approx(0.25)  # of 75%, 50% and 25%
