@@ -21,7 +21,8 @@ from evaluator.analysis.scores import (
 )
 
 ALPHA = 0.05
-_Z_POWER = NormalDist().inv_cdf(0.8)
+POWER = 0.8
+_Z_POWER = NormalDist().inv_cdf(POWER)
 
 Verdict = Literal["better", "worse", "not_enough_evidence"]
 
