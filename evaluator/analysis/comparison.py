@@ -10,14 +10,18 @@ import polars as pl
 
 from evaluator.analysis.budget import BudgetPoint, budget_curve
 from evaluator.analysis.cost_curves import CostPoint, as_made, cost_curve, within_budget
-from evaluator.analysis.json_form import inline
+from evaluator.analysis.json_form import inline, optional
 from evaluator.analysis.paired_test import PairedTest, paired_test, with_holm
 from evaluator.analysis.pairing import RunPair
+from evaluator.analysis.power import PowerPlan, power_plan
 from evaluator.analysis.report import MOST_READ_UNASKED
 from evaluator.analysis.rule_changes import rule_changes, things_changed
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
+from evaluator.errors import InputError
 from evaluator.scoring.categories import ERROR_CATEGORIES
+
+DETECT = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +62,9 @@ class Comparison:
     rescued: int
     regressed: int
     test: PairedTest = inline(PairedTest)
+    planned_problems: int | None = optional()  # of a race
+    stopped_early: bool | None = optional()
+    plan: PowerPlan | None  # only without a verdict
     sides: dict[str, Side]
     sample_means: PairedTest | None
     equal_budget: EqualBudget | None
@@ -72,18 +79,33 @@ class Comparison:
 class Comparisons:
     baseline: Path
     comparisons: list[Comparison]
+    total_tokens: int | None = optional()  # of a race's runs
+    tokens_saved: int | None = optional()
 
 
-def compare(pairs: Sequence[RunPair]) -> Comparisons:
-    """The runs are one family for Holm's correction, and their tests at an equal budget another."""
-    tests = with_holm([paired_test(pair.baseline.scores, pair.run.scores) for pair in pairs])
+def compare(
+    pairs: Sequence[RunPair], detect: float = DETECT, tests: Sequence[PairedTest] = ()
+) -> Comparisons:
+    """The runs are one family for Holm's correction, and their tests at an equal budget another.
+
+    A plan is for a difference of `detect` points. A race brings its own `tests`.
+    """
+    if not 0 < detect <= 100:
+        raise InputError(f"--detect is {detect}. Give a difference in points, such as 2.")
+    tests = tests or with_holm([paired_test(pair.baseline.scores, pair.run.scores) for pair in pairs])
     budgets = list(map(_equal_budget, pairs))
     corrected = iter(with_holm([each.test for each in budgets if each and each.test]))
     budgets = [replace(each, test=next(corrected)) if each and each.test else each for each in budgets]
-    return Comparisons(pairs[0].baseline.folder.path, list(map(_compare, pairs, tests, budgets)))
+    plans = [
+        power_plan(pair, detect / 100, len(pairs)) if test.verdict == "not_enough_evidence" else None
+        for pair, test in zip(pairs, tests, strict=True)
+    ]
+    return Comparisons(pairs[0].baseline.folder.path, list(map(_compare, pairs, tests, budgets, plans)))
 
 
-def _compare(pair: RunPair, test: PairedTest, equal_budget: EqualBudget | None) -> Comparison:
+def _compare(
+    pair: RunPair, test: PairedTest, equal_budget: EqualBudget | None, plan: PowerPlan | None
+) -> Comparison:
     rows = pair.baseline.scores.by_row().join(pair.run.scores.by_row(), on="row_id", maintain_order="left")
     was, now = pl.col("score"), pl.col("score_right")
     rescued, regressed = (rows.filter(change)["row_id"].to_list() for change in (now > was, now < was))
@@ -102,6 +124,7 @@ def _compare(pair: RunPair, test: PairedTest, equal_budget: EqualBudget | None) 
         rescued=len(rescued),
         regressed=len(regressed),
         test=test,
+        plan=plan,
         sides=sides,
         sample_means=test if test.test == "paired_t" and not selects else None,
         equal_budget=equal_budget,

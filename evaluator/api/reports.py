@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from evaluator.analysis.comparison import compare
+from evaluator.analysis.comparison import DETECT, compare
 from evaluator.analysis.gate import GateResult, Limits, gate
 from evaluator.analysis.json_form import as_json
 from evaluator.analysis.pairing import RunPair, pair_up
@@ -35,10 +35,12 @@ def compare_runs(
     *more: PathLike,
     common: bool = False,
     rescore: bool = False,
+    detect: float = DETECT,
     out: PathLike = "results",
 ) -> dict[str, Any]:
     """Returns what `evaluator compare --json` prints."""
-    return dict(as_json(compare(open_pairs([baseline, run, *more], out, common=common, rescore=rescore))))
+    pairs = open_pairs([baseline, run, *more], out, common=common, rescore=rescore)
+    return dict(as_json(compare(pairs, detect)))
 
 
 def table_runs(

@@ -16,6 +16,7 @@ from evaluator.analysis.json_form import as_json
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import summarise
 from evaluator.api.extending import extend
+from evaluator.api.racing import race
 from evaluator.api.running import carry_out, opened
 from evaluator.contract.document import only_cell
 from evaluator.contract.overrides import plain_overrides
@@ -126,6 +127,25 @@ class Session:
         with self._using() as engine:
             done = extend(os.fspath(run), options, engine)
         return Run(done.folder.path, as_json(summarise(opened(done))))
+
+    def race(
+        self,
+        baseline: str | os.PathLike[str],
+        *contracts: str | os.PathLike[str],
+        overrides: Mapping[str, object] | None = None,
+        checkpoints: str | os.PathLike[str] | None = None,
+        fresh: bool = False,
+        reuse: bool = False,
+        unseal: str | None = None,
+        trust_scorer: bool = False,
+    ) -> dict[str, Any]:
+        """Runs contracts against the first until each verdict is known. Returns what `race --json` prints."""
+        folder = None if checkpoints is None else Path(checkpoints)
+        options = RunOptions(
+            plain_overrides(overrides), self._out, fresh, unseal, trust_scorer, folder, reuse
+        )
+        with self._using() as engine:
+            return dict(as_json(race(list(map(Path, (baseline, *contracts))), options, engine)))
 
     @contextmanager
     def _using(self) -> Iterator[Engines]:

@@ -7,7 +7,7 @@ from evaluator.cli.gate import gate
 from evaluator.cli.generating import doctor, replay
 from evaluator.cli.nightly import nightly
 from evaluator.cli.reports import compare, export, report, runs, show_problem, table
-from evaluator.cli.running import extend, run
+from evaluator.cli.running import extend, race, run
 from evaluator.cli.scoring import rescore, score, verify
 from evaluator.cli.shell import Shell
 from evaluator.cli.splits import splits
@@ -17,7 +17,7 @@ from evaluator.version import __version__
 @click.group(
     cls=Shell,
     commands=[
-        *(run, extend, replay, check, doctor, init, benchmarks, splits, verify, score, rescore),
+        *(run, extend, race, replay, check, doctor, init, benchmarks, splits, verify, score, rescore),
         *(report, compare, table, gate, show_problem, runs, export, nightly),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

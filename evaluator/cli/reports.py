@@ -57,6 +57,13 @@ def report(
 @click.argument("runs", nargs=-1, required=True, metavar="RUN...")
 @click.option("--common", is_flag=True, help="Compare only the problems that both runs have.")
 @click.option("--rescore", is_flag=True, help="Score every run under the baseline's rules, storing nothing.")
+@click.option(
+    "--detect",
+    default=2.0,
+    show_default=True,
+    metavar="POINTS",
+    help="The difference to plan a larger test for.",
+)
 @click.option("--rows", "list_rows", is_flag=True, help="List the rescued and the regressed rows.")
 @_html_option
 @markdown_option
@@ -67,6 +74,7 @@ def compare(
     runs: tuple[str, ...],
     common: bool,
     rescore: bool,
+    detect: float,
     list_rows: bool,
     html: Path | None,
     markdown: bool,
@@ -81,7 +89,7 @@ def compare(
 
     check_outputs(as_json, markdown, html)
     pairs = open_pairs([baseline, *runs], out, common=common, rescore=rescore)
-    result = comparison.compare(pairs)
+    result = comparison.compare(pairs, detect)
     if html is not None:
         from evaluator.report.web.page import comparison_page
 

@@ -1,4 +1,4 @@
-"""`evaluator run` and `evaluator extend`."""
+"""The commands that generate runs: `run`, `extend` and `race`."""
 
 import json
 import sys
@@ -143,3 +143,37 @@ def extend(engine: "Engines", run: str, assignments: tuple[str, ...], as_json: b
         show_json(summary)
     else:
         show(f"\n{summary_text(summary)}\n")
+
+
+@click.command()
+@click.argument("paths", type=PATH, nargs=-1, required=True, metavar="BASELINE [CONTRACT]...")
+@set_option
+@out_option
+@device_options
+@ray_options
+@server_options
+@click.option("--fresh", is_flag=True, help="Generate everything anew, whatever is stored.")
+@click.option("--reuse", is_flag=True, help="Take a served model's stored outputs too.")
+@unseal_option
+@trust_scorer_option
+@click.option(
+    "--checkpoints", type=PATH, metavar="DIR", help="Race this folder's checkpoints against the first."
+)
+@json_option
+@with_engines
+def race(
+    engine: "Engines", paths: tuple[Path, ...], assignments: tuple[str, ...], as_json: bool, **flags: Any
+) -> None:
+    """Run contracts against the first, and stop each once its verdict is known."""
+    from evaluator.api import racing
+    from evaluator.contract.overrides import parse_overrides
+    from evaluator.report.comparison_blocks import comparison_blocks
+    from evaluator.report.document import as_terminal
+    from evaluator.runner.execute import RunOptions
+
+    result = racing.race(require_contracts(paths), RunOptions(parse_overrides(assignments), **flags), engine)
+    engine.close()
+    if as_json:
+        show_json(result)
+    else:
+        show(f"\n{as_terminal(comparison_blocks(result))}")

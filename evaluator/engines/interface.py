@@ -97,7 +97,7 @@ class Sampler(Protocol):
 
     @property
     def sharing(self) -> tuple[Hashable, ...]:
-        """A sort key that keeps engine restarts few. Its first part is the costliest to change."""
+        """A sort key that keeps engine restarts few. Samplers share an engine if the first two parts are equal."""
 
     @property
     def observed(self) -> dict[str, Any]:
@@ -108,6 +108,9 @@ class Sampler(Protocol):
 
     def rounds_like(self, tuning: Mapping[str, Any]) -> bool:
         """Returns whether a batch or a window gives the same outputs under that tuning as under its own."""
+
+    def taking_turns(self, others: Sequence["Sampler"], window: int) -> "Sampler":
+        """Returns it sized to share an engine with the others if it can, in windows of at most so many problems."""
 
     def start(self, log: Path, /) -> dict[str, object]:
         """Loads the model if need be, and returns the engine's effective settings."""

@@ -9,6 +9,7 @@ from evaluator.analysis.summary import Summary
 from evaluator.errors import shorten
 from evaluator.report.document import Block
 from evaluator.report.layout import amount, interval, number, points, share
+from evaluator.report.next_steps import plan_blocks, race_block
 from evaluator.report.summary import copy_notes, seal_notes
 
 _VERDICTS = {
@@ -58,8 +59,8 @@ def comparison_blocks(result: Comparisons, *, list_rows: bool = False) -> list[B
         if list_rows:
             changed = {"Rescued rows": comparison.rescued_rows, "Regressed rows": comparison.regressed_rows}
             blocks += (Block(title, notes=[", ".join(ids) or "none"]) for title, ids in changed.items())
-        blocks.append(_verdict(comparison, names))
-    return blocks
+        blocks += [_verdict(comparison, names), *plan_blocks(comparison)]
+    return [*blocks, race_block(result, runs)] if result.comparisons[0].planned_problems else blocks
 
 
 def brief_blocks(result: Comparisons) -> list[Block]:
@@ -83,9 +84,10 @@ def _ranking(result: Comparisons) -> Block:
         for each in comparisons
     )
     measure = _shared_measure([summary for summary, _, _ in entries])
-    ranked = sorted(
-        zip(run_names(result), entries, strict=True), key=lambda entry: -entry[1][0].score.accuracy
-    )
+    # Runs may count different problems, so the differences give the order.
+    leads = [0.0, *(each.test.difference for each in comparisons)]
+    named = list(zip(run_names(result), entries, strict=True))
+    ranked = [named[index] for index in sorted(range(len(named)), key=lambda index: -leads[index])]
     rows = [
         (
             name,
@@ -101,7 +103,9 @@ def _ranking(result: Comparisons) -> Block:
         if measure
         else [f"The measures are: {', '.join(f'{n} {s.score.measure}' for n, (s, *_) in ranked)}."]
     )
-    if any(any(each.left_out.values()) for each in comparisons):
+    if len({each.problems for each in comparisons}) > 1 and comparisons[0].planned_problems:
+        notes.append("Each run counts the problems up to its own stop, so only the points can be compared.")
+    elif any(any(each.left_out.values()) for each in comparisons):
         notes.append("Each run counts only the problems that it shares with the baseline.")
     return Block("Ranking", ("run", measure or "accuracy", "95%", "tokens", "points", ""), rows, notes)
 
@@ -118,7 +122,8 @@ def _paired(result: Comparisons, comparison: Comparison, names: Names) -> Block:
         test.detectable_difference,
         _TESTS[test.test],
     )
-    has_samples = test.test == "paired_t"
+    has_samples, is_race = test.test == "paired_t", comparison.planned_problems is not None
+    interval_name = "95% over all looks" if is_race else interval_name
     how = "more often right" if has_samples else "right only"
     rows = [
         ("baseline", str(result.baseline)),
@@ -137,7 +142,12 @@ def _paired(result: Comparisons, comparison: Comparison, names: Names) -> Block:
             f"{points(test.difference)} points ({interval_name}: {points(low)} to {points(high)})",
         ),
         (test_name, f"p = {test.p_value:.3g}"),
-        *([("after Holm", f"p = {test.p_value_holm:.3g}, over {runs} runs")] if runs > 1 else []),
+        *([("corrected", f"p = {test.p_value_holm:.3g}, for the race's looks and runs")] if is_race else []),
+        *(
+            [("after Holm", f"p = {test.p_value_holm:.3g}, over {runs} runs")]
+            if runs > 1 and not is_race
+            else []
+        ),
         (
             "detectable",
             f"about {100 * detectable:.1f} points, with 80% power"
@@ -157,7 +167,7 @@ def _paired(result: Comparisons, comparison: Comparison, names: Names) -> Block:
         for name, side in comparison.sides.items()
         if side.summary.partial
     )
-    if any((left_out := comparison.left_out).values()):
+    if any((left_out := comparison.left_out).values()) and not is_race:
         notes.append(
             f"Only the {comparison.problems:,} problems in common count. That leaves out "
             f"{left_out['baseline']:,} of the baseline's and {left_out['run']:,} of the run's."

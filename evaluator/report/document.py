@@ -22,6 +22,7 @@ class Block:
     notes: Sequence[str] = ()
     text_columns: int = 1  # The columns after these hold figures, and are aligned right.
     bold: Collection[tuple[int, int]] = ()  # by row and column, in the forms that have bold
+    commands: Sequence[str] = ()  # They are never folded, so that they can be pasted.
 
 
 def one_line(text: str) -> str:
@@ -50,7 +51,7 @@ def _terminal_block(block: Block) -> str:
         lines += (line.rstrip() for line in drawn.getvalue().splitlines())
     for note in block.notes:
         lines += textwrap.wrap(one_line(note), WIDTH, initial_indent="  ", subsequent_indent="  ")
-    return "\n".join(lines)
+    return "\n".join([*lines, *(f"    {one_line(command)}" for command in block.commands)])
 
 
 def as_markdown(blocks: Sequence[Block]) -> str:
@@ -64,6 +65,7 @@ def as_markdown(blocks: Sequence[Block]) -> str:
             body = marked_rows(block, _escaped, "**{}**")
             parts.append("\n".join(f"| {' | '.join(cells)} |" for cells in (head, rule, *body)))
         parts += map(_escaped, block.notes)
+        parts += (f"    {one_line(command)}" for command in block.commands)
     return "\n\n".join(parts)
 
 

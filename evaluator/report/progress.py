@@ -15,6 +15,9 @@ _SECONDS_BETWEEN_REDRAWS = 1.0
 class TerminalProgress:
     """Shows the figures by the clock, so that they move however long an engine's step takes."""
 
+    def __init__(self, *, ends_silently: bool = False) -> None:
+        self._ends_silently = ends_silently
+
     def begin(self, name: str, total: int, done: int, correct: float) -> None:
         self._name, self._total, self._done, self._correct = name, total, done, correct
         self._new_rows = self._tokens = self._stored_tokens = 0
@@ -28,6 +31,7 @@ class TerminalProgress:
                 TextColumn("{task.fields[figures]}", markup=False),
                 console=Console(file=self._stream),
                 auto_refresh=False,
+                transient=self._ends_silently,
                 redirect_stdout=False,
                 redirect_stderr=False,
             )
@@ -52,7 +56,7 @@ class TerminalProgress:
     def end(self) -> None:
         self._ended.set()
         self._clock.join()
-        if self._new_rows:
+        if self._new_rows and not self._ends_silently:
             self._show()
         if self._bar is not None:
             self._bar.stop()

@@ -37,7 +37,7 @@ class Extension:
 
     def refusal(self) -> str | None:
         """Says why the run's outputs cannot stand as part of the plan's, if they cannot."""
-        return self.other_rules() or self._lost_problems() or self._cannot_continue() or self._no_logprobs()
+        return self.other_rules() or self._lost_problems() or self._cannot_continue() or self.lacks_logprobs()
 
     def other_rules(self) -> str | None:
         old, new = self._old_keys, output_keys(self.plan.contract, self.plan.examples.text)
@@ -85,7 +85,8 @@ class Extension:
             stored = replace(
                 stored, finished={each: stored.finished[each] for each in self.row_ids[:repeatable]}
             )
-        tokens = self._rows.filter(pl.col("row_id").is_in(list(stored.finished)))["output_tokens"].sum()
+        kept = [problem.row_id for problem in self.plan.problems if problem.row_id in stored.finished]
+        tokens = self._rows.filter(pl.col("row_id").is_in(kept))["output_tokens"].sum()
         facts = record.pick("served_model", "keys_not_applied") if self.plan.contract.is_served else {}
         facts |= {"source_run_id": record.run_id, "extended_from": record.run_id, "kept_tokens": int(tokens)}
         if repeatable is None:
@@ -148,7 +149,7 @@ class Extension:
             why = f"generation.{penalties[0]} would forget their tokens"
         return f"a higher generation.max_new_tokens must continue the outputs that were cut off, and {why}"
 
-    def _no_logprobs(self) -> str | None:
+    def lacks_logprobs(self) -> str | None:
         if (
             self.plan.contract.asks_for_logprobs
             and self._rows["mean_logprob"].null_count() == self._rows.height

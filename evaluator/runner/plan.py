@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -94,6 +94,20 @@ class Plan:
     def workload(self) -> Workload:
         problems = {problem.row_id: problem.text for problem in self.problems}
         return Workload(self.path, self.contract, problems, self.prompt_for)
+
+    def first(self, count: int) -> "Plan":
+        """Returns the plan of its first problems. They must be in shuffled order, in which `subset` chooses."""
+        if count == len(self.problems):
+            return self
+        problems, data = self.problems[:count], self.contract.data.model_copy(update={"subset": count})
+        row_ids = {problem.row_id for problem in problems}
+        sealed = [
+            Overlap(each.manifest, [at for at in each.row_ids if at in row_ids]) for each in self.sealed
+        ]
+        contract = self.contract.model_copy(update={"data": data})
+        return replace(
+            self, contract=contract, problems=problems, sealed=[each for each in sealed if each.row_ids]
+        )
 
     def prompt_for(self, problem: str) -> Prompt:
         return as_prompt(self.render(problem), self.contract)

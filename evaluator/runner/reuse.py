@@ -1,11 +1,9 @@
 """Taking the stored run that a plan would only repeat, or its outputs."""
 
 import logging
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import pyarrow as pa
 from pydantic import ValidationError
@@ -80,12 +78,10 @@ def suggest_extension(job: Job, index: RunIndex) -> None:
         if not job.plan.contract.is_served or each.record.environment == job.sampler.conditions.environment
     ]
     if best := max(found, key=lambda each: each.output_tokens, default=None):
-        flags = [part for assignment in best.assignments() or () for part in ("--set", assignment)]
-        out = [] if index.out == Path("results") else ["--out", str(index.out)]
         log.info(
             "%s has %s of this run's output tokens already. To generate only the rest, stop this and run:\n  %s",
             *(best.folder.path.name, f"{best.output_tokens:,}"),
-            shlex.join(["evaluator", "extend", best.folder.path.name, *flags, *out]),
+            best.folder.extend_command(best.assignments() or ()),
         )
 
 

@@ -1,8 +1,9 @@
 """A run folder, as a reader sees it."""
 
 import json
+import shlex
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -103,6 +104,11 @@ class RunFolder:
             yield
         except (OSError, pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise InputError(f"{self.answers_file} is damaged ({first_line(error)}). Restore it.") from error
+
+    def extend_command(self, assignments: Iterable[str]) -> str:
+        flags = [part for assignment in assignments for part in ("--set", assignment)]
+        out = [] if self.path.parent == Path("results") else ["--out", str(self.path.parent)]
+        return shlex.join(["evaluator", "extend", self.path.name, *flags, *out])
 
     def near(self) -> list[Path]:
         """Returns the folders in which the manifests of the run's problems may be."""

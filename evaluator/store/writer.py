@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -130,6 +131,12 @@ class RunWriter:
         first = min(map(self._positions.__getitem__, table["row_id"].to_pylist()))
         parts.write_part(self.folder.parts, table, first, generate_seconds)
 
+    def shorten(self, problems: int, contract_toml: str, **changes: Any) -> None:
+        """Makes it a run of its first problems, which must be all that it has stored."""
+        self._positions = dict(islice(self._positions.items(), problems))
+        write_atomically(self.folder.contract_file, contract_toml)
+        self.update(problems=problems, **changes)
+
     def finish(self, revise: Callable[[pa.Table], pa.Table] = lambda rows: rows) -> None:
         """Merges the parts, whose whole problems pass through `revise`.
 
@@ -152,7 +159,7 @@ class RunWriter:
         def write_and_yield_outputs(file: pq.ParquetWriter) -> Generator[str, None, None]:
             with ThreadPoolExecutor(1) as thread:  # compresses one table while the next is read
                 written = thread.submit(lambda: None)
-                for table in map(revise, merge):
+                for table in map(self._with_data_hash, map(revise, merge)):
                     written.result()
                     written = thread.submit(
                         file.write_table, table, max(1, len(table) * _GROUP_BYTES // table.nbytes)
@@ -176,6 +183,11 @@ class RunWriter:
             if self.record.origin == "generated":
                 self.record.timings["generate_seconds"] = round(merge.generate_seconds, 6)
             self._mark_complete(digest, scratch)
+
+    def _with_data_hash(self, table: pa.Table) -> pa.Table:
+        """The parts of a run that was shortened have the hash of the longer one."""
+        hashes = pa.repeat(self.record.data_hash, len(table))
+        return table.set_column(table.schema.get_field_index("data_hash"), SCHEMA.field("data_hash"), hashes)
 
     def _mark_complete(self, digest: str, answers: Path) -> None:
         self.update(

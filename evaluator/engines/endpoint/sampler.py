@@ -19,6 +19,7 @@ from evaluator.engines.interface import (
     Generate,
     Prompt,
     Request,
+    Sampler,
     Workload,
     thinking_after,
 )
@@ -82,6 +83,9 @@ class ServedSampler:
 
     def rounds_like(self, tuning: Mapping[str, Any]) -> bool:
         return False
+
+    def taking_turns(self, others: Sequence[Sampler], window: int) -> "ServedSampler":
+        return self
 
     def start(self, log_file: Path, /) -> dict[str, object]:
         log_file.touch()

@@ -13,6 +13,7 @@ from evaluator.engines.interface import (
     Completion,
     Conditions,
     Request,
+    Sampler,
     Workload,
     thinking_after,
 )
@@ -36,7 +37,7 @@ from evaluator.engines.local.model.prompts import (
     forced_closing,
 )
 from evaluator.engines.local.model.stop_check import StopCheck, StopRules
-from evaluator.engines.local.sizing.memory import require_memory
+from evaluator.engines.local.sizing.memory import has_memory, require_memory
 from evaluator.errors import EngineError
 
 # A fixed batch never fills its cache, and a CPU's kernels do not depend on the room that is left over.
@@ -108,6 +109,24 @@ class LocalSampler:
         return self.conditions.determinism != "none" and all(
             value == tuning.get(key) for key, value in own.items() if key not in self._harmless_sizes
         )
+
+    def taking_turns(self, others: Sequence[Sampler], window: int) -> "LocalSampler":
+        def with_tuning(settings: EngineSettings, **keys: Any) -> EngineSettings:
+            return replace(settings, tuning=replace(settings.tuning, **keys))
+
+        own, sizes = self.settings, _SIZES if self.window else self._harmless_sizes
+        blank = dict.fromkeys(sizes, 0)
+        alike = [
+            each.settings.tuning
+            for each in (self, *others)
+            if isinstance(each, LocalSampler)
+            and with_tuning(each.settings, **blank) == with_tuning(own, **blank)
+        ]
+        shared = with_tuning(own, **{key: max(getattr(each, key) for each in alike) for key in sizes})
+        settings = with_tuning(
+            shared if has_memory(shared) else own, window_problems=min(self.window, window)
+        )
+        return replace(self, settings=settings)
 
     @property
     def _harmless_sizes(self) -> tuple[str, ...]:

@@ -1,0 +1,167 @@
+"""`evaluator race`, on a scripted model that knows the problems that its prompt tells it to."""
+
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from evaluator import Session
+from evaluator.util.hashing import text_sha256
+from tests.engines.endpoint.test_endpoint import server  # noqa: F401
+from tests.runner.test_extend import asked
+from tests.support.mock_server import completion
+from tests.support.project import assert_refused, cli, cli_json
+
+# ruff: noqa: F811
+PROBLEMS = 200
+
+
+def knowing(prompt, seed=0):
+    """ "60 Say 7" is answered rightly for about 60% of the numbers."""
+    share, *_, number = prompt.split()
+    return f"\\boxed{{{number if int(text_sha256(f'{prompt}{seed}'), 16) % 100 < int(share) else -1}}}"
+
+
+@pytest.fixture
+def contracts(project, script):
+    project.problems([{"id": n, "problem": f"Say {n}", "answer": n} for n in range(PROBLEMS)])
+    script.reply = script.draw = knowing
+
+    def write(tables=None, **shares):
+        tables = {"model": {"dtype": "bfloat16"}} | (tables or {})
+        return [
+            project.write(name, prompt={"template": f"{n} {{problem}}"}, **tables)
+            for name, n in shares.items()
+        ]
+
+    return write
+
+
+def decided(result):
+    return [(each["verdict"], each["problems"], each["p_value_holm"]) for each in result["comparisons"]]
+
+
+def test_each_run_stops_at_its_verdict_and_is_an_ordinary_run_of_its_first_problems(contracts, script):
+    paths = contracts(base=50, good=95, bad=10, same="050")
+    result = cli_json("race", *paths)
+    good, bad, same = result["comparisons"]
+    assert [each["verdict"] for each in (good, bad, same)] == ["better", "worse", "not_enough_evidence"]
+    assert max(good["problems"], bad["problems"]) < 100 < same["problems"] < PROBLEMS
+    assert {(each["planned_problems"], each["stopped_early"]) for each in (good, bad, same)} == {
+        (PROBLEMS, True)
+    }
+    assert len(asked(script)) == good["problems"] + bad["problems"] + 2 * same["problems"]
+    assert len(script.starts) == 1
+    assert good["p_value"] < good["p_value_holm"] < 0.05
+    plain = cli_json("compare", "base", "good", "--common")["comparisons"][0]
+    assert (
+        good["difference_ci95"][0] < plain["difference_ci95"][0] < good["difference"] == plain["difference"]
+    )
+    flags = "--set=data.order=shuffled", "--out=cold"
+    cold = cli_json("run", paths[1], f"--set=data.subset={good['problems']}", *flags)
+    raced = cli_json("report", "good")
+    assert [raced[key] for key in ("outputs_digest", "data_hash", "partial")] == [
+        cold[key] for key in ("outputs_digest", "data_hash", "partial")
+    ]
+    assert pl.read_parquet(f"{good['run']}/answers.parquet")["data_hash"].unique().item() == cold["data_hash"]
+    assert cli_json("replay", "good")["differing"] == 0
+    whole = sum(summary["total_tokens"] for summary in cli_json("run", *paths, *flags))
+    assert result["tokens_saved"] == pytest.approx(whole - result["total_tokens"], rel=0.02)
+
+
+def test_its_report_warns_of_the_bias_and_its_commands_finish_the_runs(contracts, script):
+    text = cli("race", *contracts(base=30, good=90)).stdout
+    assert "overstated" in text
+    assert "saved about" in text
+    for line in [line for line in text.splitlines() if "evaluator extend" in line]:
+        assert cli_json(*shlex.split(line)[1:])["may_differ_from_cold_run"] is False
+    assert cli_json("compare", "base", "good")["comparisons"][0]["problems"] == PROBLEMS
+    assert len(asked(script)) == 2 * PROBLEMS
+
+
+@pytest.mark.parametrize("batching", ["fixed", "continuous"])
+def test_a_race_resumes_and_repeats_without_a_token_twice(contracts, script, batching):
+    paths = contracts(
+        {"generation": {"do_sample": True, "samples": 3, "batching": batching}}, a=40, b=75, c=52
+    )
+    whole = cli_json("race", *paths, "--out=undisturbed")
+    calls = len(asked(script))
+    assert [each["test"] for each in whole["comparisons"]] == ["paired_t"] * 2
+    script.draw = lambda *call: 1 / 0 if len(script.batches) > 9 else knowing(*call)
+    assert cli("race", *paths).exit_code == 3
+    script.draw, lost = knowing, len(script.batches[-1])
+    assert decided(cli_json("race", *paths)) == decided(whole)
+    assert len(asked(script)) == calls + lost
+    assert (decided(cli_json("race", *paths)), asked(script)) == (decided(whole), [])
+    assert [run["status"] for run in cli_json("runs")] == ["complete"] * 3
+    assert cli_json("replay", "c")["differing"] == 0
+    assert cli_json("report", "c").get("may_differ_from_cold_run", False) == (batching == "continuous")
+
+
+@pytest.mark.parametrize("subset", [PROBLEMS, 10])
+def test_a_stored_baseline_is_reused_in_any_order(contracts, script, subset):
+    paths = contracts(base=30, good=90)
+    stored = cli_json("run", paths[0], f"--set=data.subset={subset}")["run"]
+    asked(script)
+    result = cli_json("race", *paths)
+    count = result["comparisons"][0]["problems"]
+    assert (result["baseline"] == stored) == (subset == PROBLEMS)
+    assert len(asked(script)) == count + max(0, cli_json("report", "base")["problems"] - subset)
+    assert cli_json("replay", "base")["differing"] == 0
+
+
+def test_selections_among_the_same_samples_are_generated_once(contracts, script):
+    sampled = {"generation": {"do_sample": True, "samples": 5}}
+    paths = contracts(sampled, mean=75) + contracts(
+        sampled | {"strategy": {"kind": "majority_vote"}}, vote=75
+    )
+    [result] = cli_json("race", *paths)["comparisons"]
+    assert (result["verdict"], len(asked(script))) == ("better", 5 * result["problems"])
+
+
+def test_a_baseline_on_another_engine_is_started_once(contracts, script):
+    paths = contracts({"model": {"dtype": "float32"}}, base=30) + contracts(good=90, bad=1)
+    assert [each["stopped_early"] for each in cli_json("race", *paths)["comparisons"]] == [True, True]
+    assert [settings.dtype for settings in script.starts] == ["float32", "bfloat16"]
+
+
+def test_a_sweep_and_checkpoints_race_against_their_first(project, contracts, script):
+    variants = {name: {"prompt": {"template": f"{n} {{problem}}"}} for name, n in (("a", 20), ("b", 90))}
+    with Session() as session:
+        result = session.race(project.write("swept", sweep={"prompt": variants}))
+    assert ("swept.a-" in result["baseline"], decided(result)[0][0]) == (True, "better")
+    shutil.copytree(project.model, "job/checkpoint-5")
+    Path("job/checkpoint-5/model.safetensors").write_bytes(
+        (project.model / "model.safetensors").read_bytes()[:-1] + b"1"
+    )
+    script.reply = lambda prompt: knowing(prompt.replace("20", "90", 1) if loaded() else prompt)
+
+    def loaded():
+        return script.reloads and script.reloads[-1].model_folder.name == "checkpoint-5"
+
+    [result] = cli_json("race", *contracts(job=20), "--checkpoints=job")["comparisons"]
+    assert (result["verdict"], cli_json("report", "job@5")["problems"]) == ("better", result["problems"])
+
+
+def test_a_served_race_takes_stored_outputs_only_on_request(project, contracts, server):
+    paths = contracts({"generation": {"engine": "openai"}}, base=30, good=90)
+    server.reply = lambda body: completion(body, text=knowing(body["prompt"]))
+    counts = []
+    for flags in ([], [], ["--reuse"]):
+        server.bodies[:] = []
+        [result] = json.loads(cli("race", *paths, *flags, "--json").stdout)["comparisons"]
+        counts.append(len(server.bodies) / result["problems"])
+    assert counts == [2, 2, 0]
+
+
+def test_what_cannot_be_raced_is_refused_before_any_engine_starts(contracts, script):
+    base, good = contracts(base=30, good=90)
+    assert_refused(cli("race", base), "a baseline and a contestant")
+    assert_refused(cli("race", base, base), "given twice")
+    assert_refused(cli("race", base, *contracts({"data": {"subset": 9}}, few=50)), "few has other problems")
+    assert_refused(cli("race", base, *contracts({"scoring": {"generous": True}}, kind=50)), "other scoring")
+    assert_refused(cli("race", base, good, "--set=data.order=row_id_ascending"), "shuffled order")
+    assert script.starts == []
