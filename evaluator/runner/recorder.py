@@ -16,6 +16,8 @@ from evaluator.store.writer import RunWriter
 
 _MOST_WAITING = 512
 _GATHERING_SECONDS = 0.05
+# Once a run has many parts, rows that the engine made within this time share one. A kill loses no more than that.
+_MANY_PARTS, _SECONDS_A_PART, _MOST_HELD_ROWS = 64, 0.1, 1024
 
 
 def overlaps_scoring(job: Job) -> bool:
@@ -30,6 +32,8 @@ class Recorder:
         self._rules, self._is_fixed = job.rules(), job.plan.contract.has_fixed_batches
         self._has_cold_batches = self._is_fixed and not writer.record.stages
         self._waiting: Queue[Generated | None] = Queue(1 if self._is_fixed else _MOST_WAITING)
+        self._held: list[dict[str, Any]] = []
+        self._held_seconds, self._parts = 0.0, 0
         self._failure: BaseException | None = None
         self._thread = (
             Thread(target=self._store_each, name="recorder", daemon=True) if overlaps_scoring(job) else None
@@ -50,6 +54,7 @@ class Recorder:
             self._waiting.put(None)
             self._thread.join()
             self._raise_failure()
+        self._write()
 
     def _raise_failure(self) -> None:
         if self._failure is not None:
@@ -73,10 +78,23 @@ class Recorder:
     def _store(self, generated: Sequence[Generated]) -> None:
         started = perf_counter()
         rows = [row for each in generated for item in each.attempts.items() for row in self._rows(*item)]
-        self._writer.add(rows, sum(each.seconds for each in generated))
+        self._held += rows
+        self._held_seconds += sum(each.seconds for each in generated)
+        if (
+            self._parts < _MANY_PARTS
+            or self._held_seconds >= _SECONDS_A_PART
+            or len(self._held) >= _MOST_HELD_ROWS
+        ):
+            self._write()
         self._writer.add_time("score_and_store_seconds", perf_counter() - started)
         scores = problem_scores(rows, self._job.plan.contract.strategy.method).values()
         self._progress.advance(len(scores), sum(scores), sum(row["output_tokens"] or 0 for row in rows))
+
+    def _write(self) -> None:
+        rows, seconds, self._held, self._held_seconds = self._held, self._held_seconds, [], 0.0
+        if rows:
+            self._writer.add(rows, seconds)
+            self._parts += 1
 
     def _rows(self, position: int, attempt: Attempt) -> list[dict[str, Any]]:
         contract, problem = self._job.plan.contract, self._job.plan.problems[position]

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -91,9 +92,9 @@ class Merge:
             new_bytes += table.get_total_buffer_size()
             if following is not None and new_bytes < self._chunk_bytes:
                 continue
-            rows = pa.concat_tables(held).sort_by(
-                [(key, "ascending") for key in (_POSITION, "sample", "call_index")]
-            )
+            rows = pa.concat_tables(held)
+            order = np.lexsort([rows[key].to_numpy() for key in ("call_index", "sample", _POSITION)])
+            rows = rows.take(order) if (np.diff(order) < 0).any() else rows
             # No later part has a row before its own first problem, so those rows are in their final order.
             limit = len(self._positions) if following is None else int(following.name[:9])
             ready = int((rows[_POSITION].to_numpy() < limit).sum())

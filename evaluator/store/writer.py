@@ -23,7 +23,7 @@ from evaluator.store.schema import SCHEMA
 from evaluator.util.files import atomic_path, sync_file, sync_folder, write_atomically
 from evaluator.util.hashing import file_sha256, texts_sha256
 
-_ROW = pa.struct(SCHEMA)
+_OF_ROW = pa.struct(field for field in SCHEMA if field.name not in RunRecord.model_fields)
 _GROUP_BYTES = 16 << 20  # Readers hold a row group at a time.
 _STRETCHES = 32
 
@@ -101,9 +101,9 @@ class RunWriter:
 
     def add(self, rows: Sequence[Mapping[str, Any]], generate_seconds: float = 0.0) -> None:
         """Stores the rows as one part. Columns that a row leaves out are null."""
-        shared = self.record.columns()
-        whole = pa.array([{**row, **shared} for row in rows], _ROW)
-        self._write(pa.Table.from_arrays(whole.flatten(), schema=SCHEMA), generate_seconds)
+        self._add_columns(
+            dict(zip(_OF_ROW.names, pa.array(rows, _OF_ROW).flatten(), strict=True)), generate_seconds
+        )
 
     def add_scattered(self, rows: Sequence[Mapping[str, Any]]) -> None:
         """Stores a part for each stretch of the problems, since parts that overlap are merged in memory."""
@@ -115,17 +115,18 @@ class RunWriter:
 
     def add_changed(self, rows: pa.RecordBatch, changes: pa.Table) -> None:
         """Stores another run's rows with some columns changed. The others never become Python values."""
-        shared = self.record.columns()
-        columns = dict(
-            zip((*rows.schema.names, *changes.schema.names), (*rows.columns, *changes.columns), strict=True)
-        )
+        names, columns = (*rows.schema.names, *changes.schema.names), (*rows.columns, *changes.columns)
+        self._add_columns(dict(zip(names, columns, strict=True)), 0.0)
+
+    def _add_columns(self, columns: Mapping[str, Any], generate_seconds: float) -> None:
+        shared, count = self.record.columns(), len(columns["row_id"])
         whole = [
             columns[field.name]
             if field.name in columns and field.name not in shared
-            else pa.repeat(pa.scalar(shared.get(field.name), field.type), len(rows))
+            else pa.repeat(pa.scalar(shared.get(field.name), field.type), count)
             for field in SCHEMA
         ]
-        self._write(pa.Table.from_arrays(whole, schema=SCHEMA), 0.0)
+        self._write(pa.Table.from_arrays(whole, schema=SCHEMA), generate_seconds)
 
     def _write(self, table: pa.Table, generate_seconds: float) -> None:
         first = min(map(self._positions.__getitem__, table["row_id"].to_pylist()))
