@@ -1,14 +1,19 @@
-"""vLLM's CPU worker, as it must be to reload weights and to widen them. vLLM imports this module by name."""
+"""vLLM's CPU worker, with fused norms, and able to reload and widen weights. vLLM imports it by name."""
 
 from typing import Any
 
 from vllm.model_executor.layers.vocab_parallel_embedding import ParallelLMHead
 from vllm.v1.worker.cpu_worker import CPUWorker
 
+from evaluator.engines.local.vllm.cpu_norms import fuse_norms
 from evaluator.engines.local.vllm.widening import widening
 
 
 class CpuWorker(CPUWorker):  # type: ignore[misc]
+    def load_model(self, **options: Any) -> None:
+        super().load_model(**options)
+        fuse_norms(self.get_model())
+
     def reload_weights(self, **options: Any) -> None:
         super().reload_weights(**options)
         # An output layer multiplies by a packed copy of its weight. If it is tied, vLLM leaves the old copy.

@@ -125,6 +125,8 @@ def _tune_process() -> None:
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # Importing torch and vLLM makes millions of objects, which each collection would walk again.
     gc.set_threshold(500_000, 20, 100)
+    # With huge pages, torch zeroes a cache and reads weights with far fewer page faults.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     # glibc would hand each large tensor back to the kernel, and then fault its pages in again.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
