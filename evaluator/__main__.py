@@ -1,3 +1,3 @@
-from evaluator.cli import main
+from evaluator.cli import program
 
-main(prog_name="evaluator")
+program()

@@ -1,4 +1,5 @@
 import ast
+import json
 import os
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import zipfile
 import pytest
 
 from tests.support.paths import ROOT
-from tests.support.project import assert_refused, cli
+from tests.support.project import assert_refused, cli, cli_json
 
 BASICS = {"errors", "util", "version"}
 MAY_IMPORT = {
@@ -113,3 +114,15 @@ def test_init_never_overwrites(tmp_path):
     assert_refused(cli("init"), "train.json", "nothing was written")
     assert (tmp_path / "splits/train.json").read_text() == "mine"
     assert not (tmp_path / "contracts/baseline.toml").exists()
+
+
+def test_check_reads_the_model_without_torch_and_says_the_same(project):
+    probe = "import sys, atexit, evaluator.cli as c; atexit.register(lambda: print('torch' in sys.modules)); c.program()"
+    command = [sys.executable, "-c", probe, "check", project.contract, "--json"]
+    said, _, has_torch = subprocess.run(
+        command, capture_output=True, text=True, check=True
+    ).stdout.rpartition("}")
+    ours, usual = json.loads(said + "}"), cli_json("check", project.contract)
+    assert has_torch.strip() == "False"
+    assert ours["memory"]["claimed_bytes"] == usual["memory"]["claimed_bytes"]
+    assert ours | {"memory": None} == usual | {"memory": None}

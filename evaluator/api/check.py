@@ -14,10 +14,8 @@ from evaluator.engines.local.model.prompts import Prompts, prepare_prompts
 from evaluator.engines.local.model.tokenizer import shared_tokenizer
 from evaluator.engines.local.model.weights import Weights, preview_weights
 from evaluator.engines.local.preparing import engine_settings, require_fit
-from evaluator.engines.local.sizing.hardware import DeviceRequest
-from evaluator.engines.local.sizing.machine import inspect_machine
 from evaluator.engines.local.sizing.memory import claimed_bytes
-from evaluator.engines.local.worker.host import require_installed
+from evaluator.engines.local.worker.host import LocalHost
 from evaluator.errors import EngineError, shorten
 from evaluator.runner.plan import Plan
 from evaluator.scoring.references import unreadable
@@ -25,16 +23,16 @@ from evaluator.scoring.references import unreadable
 log = logging.getLogger(__name__)
 
 
-def check_plans(plans: Sequence[Plan], request: DeviceRequest) -> list[dict[str, Any]]:
+def check_plans(plans: Sequence[Plan], host: LocalHost) -> list[dict[str, Any]]:
     """Returns what `evaluator check` says of each plan.
 
     A warning that holds for many cells of a sweep is given once.
     """
     warn = cache(log.warning)
-    return [_check(plan, request, warn) for plan in plans]
+    return [_check(plan, host, warn) for plan in plans]
 
 
-def _check(plan: Plan, request: DeviceRequest, warn: Callable[[str], None]) -> dict[str, Any]:
+def _check(plan: Plan, host: LocalHost, warn: Callable[[str], None]) -> dict[str, Any]:
     contract = plan.contract
     sealed = plan.sealed_row_ids
     shown = next((problem for problem in plan.problems if problem.row_id not in sealed), None)
@@ -49,7 +47,7 @@ def _check(plan: Plan, request: DeviceRequest, warn: Callable[[str], None]) -> d
         prompt = shown and prompts.tokenizer.as_sent(plan.prompt_for(shown.text))
         tokens = _token_figures(plan, prompts)
         try:
-            memory = _memory(contract, prompts, preview_weights(contract.model, folder), request)
+            memory = _memory(contract, prompts, preview_weights(contract.model, folder), host)
         except EngineError as error:
             warn(f"The memory is unknown: {error}")
     return {
@@ -108,14 +106,14 @@ def _describe_model(plan: Plan, warn: Callable[[str], None]) -> tuple[Path, Prom
         return None
 
 
-def _memory(contract: Contract, prompts: Prompts, weights: Weights, request: DeviceRequest) -> dict[str, Any]:
+def _memory(contract: Contract, prompts: Prompts, weights: Weights, host: LocalHost) -> dict[str, Any]:
     """Returns the memory that a run would need.
 
     A contract that does not fit here is still valid, as it may be meant for another machine.
     """
-    require_installed("transformers", has_adapter=False)
-    machine = inspect_machine(request)
-    settings, refusal = engine_settings(contract, prompts, weights, machine, request.gpu_memory), None
+    host.require_installed("transformers", has_adapter=False)
+    machine = host.machine()
+    settings, refusal = engine_settings(contract, prompts, weights, machine, host.request.gpu_memory), None
     try:
         require_fit(contract, prompts, weights, machine, settings)
     except EngineError as error:

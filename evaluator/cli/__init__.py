@@ -9,7 +9,7 @@ from evaluator.cli.nightly import nightly
 from evaluator.cli.reports import compare, export, report, runs, show_problem, table
 from evaluator.cli.running import extend, race, run
 from evaluator.cli.scoring import rescore, score, verify
-from evaluator.cli.shell import Shell
+from evaluator.cli.shell import OWN_PROCESS, Shell
 from evaluator.cli.splits import splits
 from evaluator.version import __version__
 
@@ -28,3 +28,7 @@ from evaluator.version import __version__
 )
 def main(traceback: bool) -> None:
     """Evaluate language models on maths problems, under rules fixed beforehand."""
+
+
+def program() -> None:
+    main(prog_name="evaluator", obj=OWN_PROCESS)

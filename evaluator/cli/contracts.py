@@ -1,5 +1,7 @@
 """The commands that take or write contracts."""
 
+from contextlib import closing, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +9,7 @@ import click
 
 from evaluator.cli.hosting import device_options
 from evaluator.cli.shell import (
+    OWN_PROCESS,
     PATH,
     contract_arguments,
     json_option,
@@ -16,6 +19,7 @@ from evaluator.cli.shell import (
     show_json,
 )
 from evaluator.engines.local.sizing.hardware import DeviceRequest
+from evaluator.util.imports import hidden
 
 
 @click.command()
@@ -31,13 +35,21 @@ def check(
     **flags: Any,
 ) -> None:
     """Validate a contract, and show its hashes, prompt, cost and memory."""
-    from evaluator.api.check import check_plans
-    from evaluator.contract.overrides import parse_overrides
-    from evaluator.report.check import check_text, sweep_text
-    from evaluator.runner.plan import make_plans
+    from evaluator.engines.local.worker.host import LocalHost
 
-    plans = [make_plans(path, parse_overrides(assignments)) for path in require_contracts(paths + arguments)]
-    checks = [check_plans(cells, DeviceRequest(**flags)) for cells in plans]
+    paths = require_contracts(paths + arguments)
+    # The worker imports torch to inspect the machine. transformers reads a config seconds sooner without it.
+    with closing(LocalHost(DeviceRequest(**flags), only_inspects=True)) as host:
+        if click.get_current_context().obj == OWN_PROCESS:
+            with hidden("torch"), suppress(ImportError):
+                import_module("transformers.utils.generic")
+        from evaluator.api.check import check_plans
+        from evaluator.contract.overrides import parse_overrides
+        from evaluator.report.check import check_text, sweep_text
+        from evaluator.runner.plan import make_plans
+
+        plans = [make_plans(path, parse_overrides(assignments)) for path in paths]
+        checks = [check_plans(cells, host) for cells in plans]
     are_sweeps = [cells[0].place is not None for cells in plans]
     if as_json:
         show_json([each for cells in checks for each in cells] if are_sweeps != [False] else checks[0][0])

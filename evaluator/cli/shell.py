@@ -22,6 +22,7 @@ from evaluator.util.files import require_writable, write_atomically
 Command = TypeVar("Command", bound=Callable[..., None])
 Options = TypeVar("Options")
 
+OWN_PROCESS = "own process"  # The context's object, unless another program has called the command.
 PATH = click.Path(path_type=Path)
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."

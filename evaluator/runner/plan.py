@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evaluator.contract.document import only_cell, read_cells, resolve
 from evaluator.contract.hashes import generation_hash, output_keys, scoring_hash
@@ -22,8 +23,10 @@ from evaluator.data.splits.benchmarks import benchmark_notes
 from evaluator.engines.interface import Prompt, Workload, as_prompt
 from evaluator.runner.strategies.calls import Question
 from evaluator.scoring.version import SCORING_VERSION
-from evaluator.store.folder import RunFolder
 from evaluator.util.hashing import value_sha256
+
+if TYPE_CHECKING:  # `check` does without polars.
+    from evaluator.store.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -120,14 +123,14 @@ def make_plan(path: Path, overrides: Mapping[str, object]) -> Plan:
     return _plan(only_cell(path), path, overrides, {})
 
 
-def stored_cell(folder: RunFolder) -> Cell:
+def stored_cell(folder: "RunFolder") -> Cell:
     """Returns a run's contract as it ran, with absolute paths."""
     values = folder.read_contract()
     values["scoring"] = with_defaults(values)["scoring"]
     return Cell(anchored(values, folder.path, folder.read_record().paths))
 
 
-def plan_from_run(folder: RunFolder, overrides: Mapping[str, object]) -> Plan:
+def plan_from_run(folder: "RunFolder", overrides: Mapping[str, object]) -> Plan:
     return _plan(stored_cell(folder), folder.contract_file, overrides, {})
 
 

@@ -1,7 +1,10 @@
-"""Importing a library without changing the process that called us."""
+"""Importing a library without changing the process that called us, or without its optional parts."""
 
 import os
 import random
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -18,3 +21,15 @@ def import_quietly(module: str, name: str) -> Any:
                 del os.environ[variable]
             elif value != variables[variable]:
                 os.environ[variable] = variables[variable]
+
+
+@contextmanager
+def hidden(*packages: str) -> Iterator[None]:
+    """Makes packages seem not to be installed. A library that is imported meanwhile may never look again."""
+    names = [name for name in packages if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(names))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in names:
+            del sys.modules[name]

@@ -64,7 +64,10 @@ def require_installed(engine: str, has_adapter: bool) -> None:
 class LocalHost:
     """Holds one engine at a time, in a worker process, for as long as the same settings are asked for."""
 
-    def __init__(self, request: DeviceRequest, *, names_its_log: bool = True) -> None:
+    def __init__(
+        self, request: DeviceRequest, *, names_its_log: bool = True, only_inspects: bool = False
+    ) -> None:
+        self._first_imports = _FIRST_IMPORTS[:1] if only_inspects else _FIRST_IMPORTS
         self.request, self._names_its_log = request, names_its_log
         # Each worker gets these, so that one inspection holds for all.
         self._variables = {
@@ -154,7 +157,7 @@ class LocalHost:
     def _start_worker(self) -> None:
         self._worker = WorkerProcess(self._variables)
         self._prepared = self._settings = None
-        self._worker.send("prepare", {}, _FIRST_IMPORTS)
+        self._worker.send("prepare", {}, self._first_imports)
 
     def _replace_worker(self) -> None:
         self._worker.close()

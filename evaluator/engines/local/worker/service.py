@@ -13,8 +13,10 @@ from evaluator.engines.local.model.facts import ModelFacts, read_facts
 from evaluator.engines.local.sizing.hardware import DeviceRequest
 from evaluator.engines.local.sizing.machine import Machine, inspect_machine
 from evaluator.engines.local.vllm.backend import require_build
+from evaluator.util.imports import hidden
 
 _SECONDS_BETWEEN_COUNTS = 0.5
+_NEVER_USED = ("scipy", "ray", "cv2")  # vLLM would spend a second on them, for audio, video and clusters.
 
 
 class EngineService:
@@ -26,8 +28,9 @@ class EngineService:
     def prepare(self, variables: Mapping[str, str], modules: Sequence[str]) -> None:
         """Sets the variables, and then imports the modules, some of which read them only then."""
         os.environ.update(variables)
-        for module in modules:
-            import_module(module)
+        with hidden(*_NEVER_USED):
+            for module in modules:
+                import_module(module)
         if self._settings is None:
             gc.freeze()  # vLLM collects three times as it starts. An engine's tensors must stay collectable.
 
