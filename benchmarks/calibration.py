@@ -9,6 +9,7 @@ from tests.support.simulated_runs import (
     false_verdicts,
     jobs_marked_as_changed,
     power_beside_t_test,
+    races,
     rate_of_coverage,
 )
 
@@ -20,7 +21,14 @@ PAIRS = ((1, 1), (2, 2), (32, 32), (1, 4), (64, 1), (4, 32))
 
 @click.command()
 @click.option("--tries", default=1000, show_default=True, help="The worst cases get 20 times as many.")
-def main(tries: int) -> None:
+@click.option("--race", "of_races", is_flag=True, help="Simulate races instead.")
+def main(tries: int, of_races: bool) -> None:
+    if of_races:
+        for samples, gap in [*product([1], (0, 0.02, 0.035, 0.05, 0.1)), *product([4], (0, 0.02, 0.05))]:
+            click.echo(
+                f"{samples} samples, gap {gap}: problems, verdicts, in one test, covered: {races(gap, tries, samples)}"
+            )
+        return
     nulls = product(PROBLEMS, PAIRS, ACCURACIES, RATES, ("same", "independent", "evened"))
     cases = [case for case in nulls if case[3] != "even" or case[4] == "same"]
     # The worst of many short simulations is mostly noise, so the worst few are measured again.

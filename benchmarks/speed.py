@@ -106,7 +106,7 @@ def lm_eval(batch_size: object, work: dict[str, Any], scratch: Path) -> Contende
         "doc_to_text": "prompt",
         "doc_to_target": "answer",
         "generation_kwargs": {
-            "until": [],
+            "until": work["stop"],
             "do_sample": False,
             "temperature": 0,
             "max_gen_toks": work["new_tokens"],
@@ -148,6 +148,7 @@ def describe_work(sampler: LocalSampler) -> dict[str, Any]:
         "device": sampler.settings.device,
         "prompts": prompts,
         "batch_size": contract.generation.batch_size,
+        "stop": contract.generation.stop,
         "new_tokens": contract.generation.max_new_tokens,
         "vllm": {
             "max_model_len": tuning.max_model_len,
