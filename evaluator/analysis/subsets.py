@@ -10,18 +10,20 @@ from math import comb
 from statistics import fmean
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evaluator.analysis.scores import Floats
-from evaluator.scoring.selection import Candidate
-from evaluator.scoring.voting import vote_groups
+from evaluator.scoring.selection import Candidate, scores_of
+from evaluator.scoring.voting import vote_groups, vote_weights
 
 MOST_SAMPLES = 1024  # Past this, the number of subsets does not fit in a float.
 
+_ORDERS = 1024
 Group = tuple[int, float]  # its number of samples, and the share of them that are right
 
 
 def best_of_k(candidates: Sequence[Candidate], verdicts: Sequence[bool]) -> Floats:
-    scores = (candidate.selection_score or 0 for candidate in candidates)
+    scores = scores_of(candidates)
     wins, no_higher = np.zeros(len(verdicts) + 1), 0
     for size, share in _groups(scores, verdicts):
         wins[: no_higher + 1] -= share * _binomials(no_higher)
@@ -31,8 +33,37 @@ def best_of_k(candidates: Sequence[Candidate], verdicts: Sequence[bool]) -> Floa
 
 
 def vote_of_k(candidates: Sequence[Candidate], verdicts: Sequence[bool]) -> Floats:
+    if spread := np.ptp(scores := np.array(scores_of(candidates))):  # They add up to less than one vote.
+        return _by_weight(candidates, verdicts, 1 + (scores - scores.min()) / spread / (len(scores) + 1))
     groups = _groups(vote_groups(candidate.extracted_answer for candidate in candidates), verdicts)
     return _vote_of_k(tuple(sorted(groups)), len(verdicts))
+
+
+def weighted_vote_of_k(candidates: Sequence[Candidate], verdicts: Sequence[bool]) -> Floats:
+    return _by_weight(candidates, verdicts, np.array(vote_weights(scores_of(candidates))))
+
+
+def _by_weight(candidates: Sequence[Candidate], verdicts: Sequence[bool], weights: Floats) -> Floats:
+    """Unequal weights have no closed form, so the subsets are the first k samples of fixed random orders."""
+    count, found = len(verdicts), vote_groups(candidate.extracted_answer for candidate in candidates)
+    firsts, groups = np.unique([-1 if group is None else group for group in found], return_inverse=True)
+    is_right = np.array([first >= 0 and verdicts[first] for first in firsts])
+    weights = np.where(firsts[groups] < 0, 0, weights.clip(1e-300))
+    orders = _orders(count)
+    totals, wins = np.zeros((len(orders), len(firsts))), np.zeros(count)
+    for k, samples in enumerate(orders.T):
+        totals[np.arange(len(orders)), groups[samples]] += weights[samples]
+        leaders = (totals == totals.max(1, keepdims=True)) & (totals > 0)
+        wins[k] = ((leaders & is_right).sum(1) / leaders.sum(1).clip(1)).mean()
+    return wins
+
+
+@cache
+def _orders(count: int) -> NDArray[np.int_]:
+    """Each order comes in all its rotations, so that every sample is in as many subsets."""
+    random = np.random.default_rng(0)
+    orders = [random.permutation(count) for _ in range(max(1, _ORDERS // count))]
+    return np.array([np.roll(order, shift) for order in orders for shift in range(count)])
 
 
 def _groups(keys: Iterable[float | None], verdicts: Sequence[bool]) -> list[Group]:

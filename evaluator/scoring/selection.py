@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from evaluator.scoring.voting import vote_winner
+from evaluator.scoring.voting import vote_weights, vote_winner
 
 
 class Candidate(NamedTuple):
@@ -21,7 +21,7 @@ class Method:
     select: Callable[[Sequence[Candidate]], int]  # the index of the call that is marked `selected`
     least: str = "answer"  # the least work that still is this method
     needs_samples: bool = False
-    uses_scorer: bool = False
+    needs_scorer: bool = False
     refines: bool = False
 
     @property
@@ -34,12 +34,26 @@ def _first(candidates: Sequence[Candidate]) -> int:
     return 0
 
 
+def scores_of(candidates: Sequence[Candidate]) -> list[float]:
+    """A call without a score, such as one that a filter blocked, ranks with the lowest."""
+    scores = [candidate.selection_score for candidate in candidates]
+    lowest = min((score for score in scores if score is not None), default=0.0)
+    return [lowest if score is None else score for score in scores]
+
+
 def _most_voted(candidates: Sequence[Candidate]) -> int:
-    return vote_winner(candidate.extracted_answer for candidate in candidates)
+    return vote_winner(
+        (each.extracted_answer for each in candidates), [1] * len(candidates), scores_of(candidates)
+    )
+
+
+def _most_weight(candidates: Sequence[Candidate]) -> int:
+    weights = vote_weights(scores_of(candidates))
+    return vote_winner((each.extracted_answer for each in candidates), weights, [1] * len(candidates))
 
 
 def _highest_scored(candidates: Sequence[Candidate]) -> int:
-    return max(range(len(candidates)), key=lambda index: candidates[index].selection_score or 0)
+    return max(range(len(candidates)), key=scores_of(candidates).__getitem__)
 
 
 def _last_kept(candidates: Sequence[Candidate]) -> int:
@@ -49,7 +63,8 @@ def _last_kept(candidates: Sequence[Candidate]) -> int:
 SINGLE = Method("single", _first)
 MAJORITY_VOTE = Method("majority_vote", _most_voted, "vote", needs_samples=True)
 BEST_OF_N = Method(
-    "best_of_n", _highest_scored, "choice of two samples", needs_samples=True, uses_scorer=True
+    "best_of_n", _highest_scored, "choice of two samples", needs_samples=True, needs_scorer=True
 )
+WEIGHTED_VOTE = Method("weighted_vote", _most_weight, "vote", needs_samples=True, needs_scorer=True)
 SELF_REFINE = Method("self_refine", _last_kept, "round of refinement", refines=True)
-METHODS = {method.name: method for method in (SINGLE, MAJORITY_VOTE, BEST_OF_N, SELF_REFINE)}
+METHODS = {method.name: method for method in (SINGLE, MAJORITY_VOTE, WEIGHTED_VOTE, BEST_OF_N, SELF_REFINE)}

@@ -1,7 +1,8 @@
-"""Majority voting among extracted answers."""
+"""Voting among extracted answers."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from math import exp, fsum
 
 from evaluator.verifier import verify
 from evaluator.verifier.compare.buckets import buckets
@@ -26,10 +27,27 @@ def vote_groups(answers: Iterable[str | None]) -> list[int | None]:
     return [None if answer is None else group_of[answer] for answer in texts]
 
 
-def vote_winner(answers: Iterable[str | None]) -> int:
-    """Returns the first sample of the largest group. Of equal groups the earlier wins; with no votes, sample 0."""
-    votes = Counter(group for group in vote_groups(answers) if group is not None)
-    return max(votes, key=votes.__getitem__, default=0)
+def vote_winner(answers: Iterable[str | None], *tallies: Sequence[float]) -> int:
+    """Returns the first sample of the largest group or, given tallies, of that with the highest sums.
+
+    A later tally breaks an earlier one's ties, and then the earlier group wins. With no answers, it is sample 0.
+    """
+    members = defaultdict(list)
+    for sample, group in enumerate(vote_groups(answers)):
+        if group is not None:
+            members[group].append(sample)
+
+    def rank(group: int) -> list[float]:
+        return [fsum(each[at] for at in members[group]) for each in tallies] or [len(members[group])]
+
+    return max(members, key=rank, default=0)
+
+
+def vote_weights(scores: Sequence[float]) -> list[float]:
+    """A problem's scores are its weights. If any is negative, each is put through the logistic function."""
+    if min(scores) >= 0:
+        return list(scores)
+    return [exp(min(score, 0)) / (1 + exp(-abs(score))) for score in scores]
 
 
 def _agree(first: str, answer: str) -> bool:
