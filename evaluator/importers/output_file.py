@@ -27,7 +27,7 @@ from evaluator.importers.rivals import ReferenceEvidence
 from evaluator.util.hashing import text_sha256
 from evaluator.verifier import verify
 
-_FLAGS = {"reference": "--reference-field", "output": "--output-field"}
+_FLAGS = {"reference": "--reference-field", "output": "--output-field", "score": "--score-field"}
 
 log = logging.getLogger(__name__)
 
@@ -161,7 +161,7 @@ class OutputFile:
 
     def _fields_read(self, row: OutputRow) -> dict[str, str]:
         found = {"output": row.field("output"), "reference": row.reference_field}
-        for part in ("problem", "prompt", "id", "sample"):
+        for part in ("problem", "prompt", "id", "sample", "score"):
             with suppress(InputError):
                 found[part] = row.field(part)
         return {part: name for part, name in found.items() if name}

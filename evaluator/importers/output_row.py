@@ -1,7 +1,9 @@
 """The outputs in one row of a file, and what the row says of their problem."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
+from math import isfinite
 from typing import Any, NamedTuple
 
 from evaluator.contract.schema import FileLayout
@@ -36,6 +38,7 @@ class Output(NamedTuple):
     input_tokens: int | None = None
     output_tokens: int | None = None
     prompt: str = ""  # as the model got it, where the file has that
+    imported_score: float | None = None
 
 
 class OutputRow:
@@ -141,9 +144,26 @@ class OutputRow:
         """A prompt that is saved before an output is taken off it."""
         texts = (self.row.fields.get("prompt"), self._as_text("prompt"), self._as_text("problem"))
         prompt = next((text for text in texts if isinstance(text, str) and text.strip()), "")
+        outputs = self._outputs()
         return [
-            each._replace(text=without_echo(each.text, prompt), prompt=prompt) for each in self._outputs()
+            each._replace(text=without_echo(each.text, prompt), prompt=prompt, imported_score=score)
+            for each, score in zip(outputs, self._scores(len(outputs)), strict=True)
         ]
+
+    def _scores(self, count: int) -> Sequence[float | None]:
+        """Returns a number for each output, from the field that the user named."""
+        if "score" not in self._fields.named:
+            return [None] * count
+        value = self.value("score")
+        items = value if isinstance(value, list) else str(value).strip("[] \n").replace(",", " ").split()
+        with suppress(ValueError):
+            scores = [float(str(fields.only_item(item))) for item in items]
+            if len(scores) == count and all(map(isfinite, scores)):
+                return scores
+        raise self.row.fault(
+            "unreadable",
+            f"{self.field('score')!r} is {shorten(str(value))!r}. Give one number for each of {count} outputs.",
+        )
 
     def _as_text(self, part: str) -> Any:
         with suppress(InputError):
