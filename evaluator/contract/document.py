@@ -13,12 +13,13 @@ from evaluator.contract.keys import validate
 from evaluator.contract.model_pin import pin_adapter, pin_model, pin_scorer, pin_weights
 from evaluator.contract.overrides import with_overrides
 from evaluator.contract.paths import portable
-from evaluator.contract.schema import Contract, Model, ScoringContract
+from evaluator.contract.schema import SCORER_KEYS, Contract, Model, ScoringContract
 from evaluator.contract.sweeps import Cell, cells_of, reject_overrides_of_swept_keys
 from evaluator.errors import InputError
-from evaluator.scoring.selection import BEST_OF_N, SELF_REFINE, SINGLE
+from evaluator.scoring.selection import BEST_OF_N, METHODS, SELF_REFINE, SINGLE
 
-SELECTING_KEYS = ("strategy.kind", "strategy.scorer")
+SCORER_OVERRIDES = ("strategy.scorer", "strategy.reward_model", "strategy.reward_model_revision")
+SELECTING_KEYS = ("strategy.kind", *SCORER_OVERRIDES)
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ def resolve(cell: Cell, path: Path, overrides: Mapping[str, object], *, pins_sco
         model = Model(id=str(overrides.get("model.id", model.id)))
     else:
         model = pin_model(model, where, resolves="model.id" in overrides or "model.revision" in overrides)
-    strategy = pin_scorer(contract.strategy, where) if pins_scorer else contract.strategy
+    strategy = pin_scorer(contract.strategy, where, overrides) if pins_scorer else contract.strategy
     scoring = with_benchmark_rules(contract.scoring, contract.data.benchmark)
     return contract.model_copy(
         update={
@@ -73,25 +74,31 @@ def scoring_contract_from(values: dict[str, Any], overrides: Mapping[str, object
         key for key in overrides if key not in ("name", *SELECTING_KEYS) and not key.startswith("scoring.")
     ]:
         raise InputError(
-            f"--set {fixed[0]}: the outputs exist already, so only name and scoring keys, strategy.kind and "
-            "strategy.scorer can be set."
+            f"--set {fixed[0]}: the outputs exist already, so only name and scoring keys, strategy.kind, "
+            "strategy.scorer and strategy.reward_model can be set."
         )
-    selects_anew = any(key in overrides for key in SELECTING_KEYS)
-    if selects_anew:
-        old = values.get("strategy", {}).get("kind", SINGLE.name)
-        new = overrides.get("strategy.kind", BEST_OF_N.name)  # A scorer alone can only mean this.
+    scores_anew = any(key in overrides for key in SCORER_OVERRIDES)
+    if scores_anew or "strategy.kind" in overrides:
+        strategy = values.get("strategy", {})
+        old = strategy.get("kind", SINGLE.name)
+        new = overrides.get("strategy.kind", old if METHODS[old].needs_samples else BEST_OF_N.name)
         if SELF_REFINE.name in (old, new) and old != new:
             raise InputError(
                 "--set strategy: self_refine makes calls of its own, so a rescore can neither choose nor leave it. "
                 "Run a contract with the other method."
             )
-        if new != old or "strategy.scorer" in overrides:
-            values["strategy"] = {"kind": new}
+        if new != old or scores_anew:
+            # Its scorer stays for another method that needs one.
+            has_other = any(key in overrides for key in SCORER_OVERRIDES[:2])
+            keeps = not has_other and (new == old or METHODS.get(str(new), SINGLE).needs_scorer)
+            values["strategy"] = {key: strategy[key] for key in SCORER_KEYS if keeps and key in strategy} | {
+                "kind": new
+            }
     values = with_overrides(values, overrides)
     where = "the run's rules"
     contract = validate(Contract if "model" in values else ScoringContract, values, where)
-    if "strategy.scorer" in overrides:
-        return contract.model_copy(update={"strategy": pin_scorer(contract.strategy, where)})
+    if scores_anew:
+        return contract.model_copy(update={"strategy": pin_scorer(contract.strategy, where, overrides)})
     return contract
 
 

@@ -21,6 +21,8 @@ def without_paths(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str
     kept["prompt"].pop("shots_from", None)
     if kept["model"].get("revision", "").startswith(FOLDER_PIN):
         del kept["model"]["id"]
+    if kept["strategy"].get("reward_model_revision", "").startswith(FOLDER_PIN):
+        del kept["strategy"]["reward_model"]
     if scorer := kept["strategy"].get("scorer"):
         kept["strategy"]["scorer"] = scorer.rpartition(":")[2]
     return kept
@@ -51,5 +53,6 @@ def _generation_keys(contract: Contract, examples: str) -> dict[str, dict[str, A
     return tables
 
 
-def scoring_hash(scoring: Scoring, scoring_version: int) -> str:
-    return value_sha256({"keys": scoring.model_dump(exclude_defaults=True), "version": scoring_version})
+def scoring_hash(scoring: Scoring, scoring_version: int, verdicts_sha256: str | None = None) -> str:
+    rules = {"keys": scoring.model_dump(exclude_defaults=True), "version": scoring_version}
+    return value_sha256(rules | ({"verdicts": verdicts_sha256} if verdicts_sha256 else {}))

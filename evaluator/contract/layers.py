@@ -13,6 +13,7 @@ _PINS = (
     ("model", "adapter", "adapter_revision"),
     ("model", "weights", "weights_revision"),
     ("strategy", "scorer", "scorer_revision"),
+    ("strategy", "reward_model", "reward_model_revision"),
 )
 # A file has no way to take a key back, so a new value of a switch drops the keys of the old one.
 _SWITCHES = (

@@ -3,7 +3,8 @@
 import json
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,12 @@ DESCRIPTION_FILES = (
 MODEL_FILES = (*WEIGHT_FILES, *DESCRIPTION_FILES)
 ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 FOLDER_PIN = "sha256:"
+_REWARD_MODEL_KEYS = {
+    "model.id": "strategy.reward_model",
+    "model.revision": "strategy.reward_model_revision",
+    "[model]": "[strategy]",
+    ' revision = "': ' reward_model_revision = "',
+}
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 
 log = logging.getLogger(__name__)
@@ -114,16 +121,34 @@ def pin_weights(model: Model, where: str) -> Model:
     return model.model_copy(update={"weights_revision": pin})
 
 
-def pin_scorer(strategy: Strategy, where: str) -> Strategy:
-    """Pins a Python scorer by its file's hash, without importing it."""
+@contextmanager
+def about_the_reward_model() -> Iterator[None]:
+    """Makes the errors about a model name the reward model's keys."""
+    try:
+        yield
+    except EvaluatorError as error:
+        text = str(error)
+        for ours, theirs in _REWARD_MODEL_KEYS.items():
+            text = text.replace(ours, theirs)
+        raise type(error)(text) from error
+
+
+def pin_scorer(strategy: Strategy, where: str, overrides: Collection[str] = ()) -> Strategy:
+    """Pins a reward model as any model, and a Python scorer by its file's hash, without importing it."""
+    if model := strategy.scoring_model:
+        with about_the_reward_model():
+            model = pin_model(
+                model, where, resolves=any(key.startswith("strategy.reward_model") for key in overrides)
+            )
+        return strategy.model_copy(update={"reward_model": model.id, "reward_model_revision": model.revision})
     if not strategy.has_python_scorer:
         return strategy
     name, _, function = str(strategy.scorer).rpartition(":")
     file = Path(name)
     if not (function.isidentifier() and file.suffix == ".py" and file.is_file()):
         raise InputError(
-            f"{where}: strategy.scorer is {strategy.scorer!r}. Give mean_logprob, or a file that exists and a "
-            "function in it, as in scorers.py:score."
+            f"{where}: strategy.scorer is {strategy.scorer!r}. Give mean_logprob, reward_model, or a file "
+            "that exists and a function in it, as in scorers.py:score."
         )
     pin = _checked(
         FOLDER_PIN + file_sha256(file), strategy.scorer_revision, file, f"{where}: strategy.scorer_revision"

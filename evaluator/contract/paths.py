@@ -18,7 +18,9 @@ _KEYS = (
     "data.file",
     "prompt.shots_from",
     "strategy.scorer",
+    "strategy.reward_model",
 )
+_MODELS = ("model.id", "strategy.reward_model")
 
 
 def anchored(
@@ -33,7 +35,7 @@ def anchored(
             path = base / os.path.expanduser(name)  # noqa: PTH111 - Path.expanduser raises on an unknown user.
         if otherwise and key in otherwise and not path.exists():
             path = Path(otherwise[key])
-        if key == "model.id" and not path.is_dir():  # It names a model of a hub or a server.
+        if key in _MODELS and not path.is_dir():  # It names a model of a hub or a server.
             continue
         table[key.partition(".")[2]] = str(path.resolve()) + suffix
     return result

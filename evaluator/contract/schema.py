@@ -15,12 +15,13 @@ from pydantic import (
 
 from evaluator.contract.templates import fill, require_placeholders
 from evaluator.scoring.rules import Scoring
-from evaluator.scoring.selection import BEST_OF_N, METHODS, SELF_REFINE, Method
+from evaluator.scoring.selection import METHODS, SELF_REFINE, Method
 from evaluator.util.lost_backslashes import swallowed_command
 from evaluator.util.section import Section
 
 FORMAT_VERSION = 1
-MEAN_LOGPROB = "mean_logprob"
+MEAN_LOGPROB, REWARD_MODEL, IMPORTED = "mean_logprob", "reward_model", "imported"
+SCORER_KEYS = ("scorer", "scorer_revision", "reward_model", "reward_model_revision")
 SOURCES = ("benchmark", "split", "file")  # These keys of [data] replace each other.
 
 # These are arguments of transformers' apply_chat_template.
@@ -272,7 +273,11 @@ class Generation(Section):
 
 
 _STRATEGY_KEYS: dict[str, dict[str, object]] = {
-    BEST_OF_N.name: {"scorer": MEAN_LOGPROB, "scorer_revision": None},
+    **{
+        name: dict.fromkeys(SCORER_KEYS) | {"scorer": MEAN_LOGPROB if method.needs_scorer else None}
+        for name, method in METHODS.items()
+        if method.needs_samples
+    },
     SELF_REFINE.name: {
         "rounds": 1,
         "keep": "if_boxed",
@@ -284,9 +289,11 @@ _STRATEGY_KEYS: dict[str, dict[str, object]] = {
 
 
 class Strategy(Section):
-    kind: Literal["single", "majority_vote", "best_of_n", "self_refine"] = "single"
+    kind: Literal["single", "majority_vote", "weighted_vote", "best_of_n", "self_refine"] = "single"
     scorer: Text | None = None
     scorer_revision: str | None = None
+    reward_model: Text | None = None
+    reward_model_revision: str | None = None
     rounds: Annotated[int, Field(ge=1, le=100)] | None = None
     keep: Literal["always", "if_boxed", "if_likelier"] | None = None
     critique_template: Text | None = None
@@ -296,13 +303,22 @@ class Strategy(Section):
     @model_validator(mode="before")
     @classmethod
     def _defaults_of_the_kind(cls, values: Any) -> Any:
+        if isinstance(values, dict) and values.get("reward_model"):
+            values = {"scorer": REWARD_MODEL, **values}
         return _with_defaults(values, "kind", _STRATEGY_KEYS)
 
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
-        for kind, keys in _STRATEGY_KEYS.items():
-            if kind != self.kind and (unused := [key for key in keys if getattr(self, key) is not None]):
-                raise ValueError(f"strategy.{unused[0]} is for {kind}, not {self.kind}. Remove it")
+        for key in Strategy.model_fields:
+            kinds = [kind for kind, keys in _STRATEGY_KEYS.items() if key in keys]
+            if kinds and self.kind not in kinds and getattr(self, key) is not None:
+                raise ValueError(f"strategy.{key} is for {' or '.join(kinds)}, not {self.kind}. Remove it")
+        if self.scorer == REWARD_MODEL and not self.reward_model:
+            raise ValueError("strategy.reward_model is missing. Give a hub id or a folder")
+        if self.scorer != REWARD_MODEL and (self.reward_model or self.reward_model_revision):
+            raise ValueError(
+                f"strategy.reward_model is not used, as strategy.scorer is {self.scorer}. Remove one"
+            )
         if self.method.refines:
             for key, needed in (("critique_template", "draft"), ("revise_template", "critique")):
                 if getattr(self, key) is None:
@@ -318,7 +334,11 @@ class Strategy(Section):
 
     @property
     def has_python_scorer(self) -> bool:
-        return self.scorer not in (None, MEAN_LOGPROB)
+        return self.scorer not in (None, MEAN_LOGPROB, REWARD_MODEL, IMPORTED)
+
+    @property
+    def scoring_model(self) -> Model | None:
+        return Model(id=self.reward_model, revision=self.reward_model_revision) if self.reward_model else None
 
 
 class ScoringContract(Section):
@@ -352,6 +372,10 @@ class Contract(ScoringContract):
         if method.needs_samples and generation.samples == 1:
             raise ValueError(
                 f"strategy.kind is {method.name}, but generation.samples is 1, which leaves no choice. Raise it"
+            )
+        if self.strategy.scorer == IMPORTED:
+            raise ValueError(
+                "strategy.scorer is imported, which is for `score --score-field`. Choose another"
             )
         if method.refines and generation.samples > 1:
             raise ValueError("self_refine works on one draft. Set generation.samples to 1")

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext, redirect_stdout
 from typing import Any
 
-from evaluator.contract.schema import Contract
+from evaluator.contract.schema import Contract, ScoringContract
 from evaluator.engines.endpoint.client import Client, ServerRequest
 from evaluator.engines.endpoint.sampler import ServedSampler, server_environment
 from evaluator.engines.interface import Sampler, Workload
 from evaluator.engines.local.host import Host
 from evaluator.engines.local.preparing import prepare_samplers
+from evaluator.engines.local.reward_model import LocalRewardModel
 from evaluator.engines.local.sizing.hardware import DeviceRequest
 from evaluator.errors import InputError, listed
 
@@ -53,7 +54,8 @@ class Engines:
         local = [workload for workload in workloads if not workload.contract.is_served]
         if not local:
             self.host.release()
-            if self.host.request != DeviceRequest():
+            has_rewards = any(workload.contract.strategy.reward_model for workload in workloads)
+            if self.host.request != DeviceRequest() and not has_rewards:
                 log.warning("The device flags have no effect on a served model.")
         elif len(local) == len(workloads) and self._server.base_url:
             raise InputError("--base-url is for a served model. Pass --set generation.engine=openai too.")
@@ -62,6 +64,9 @@ class Engines:
         self._tokenizers = [sampler.prompts.tokenizer for sampler in samplers]
         started = iter(samplers)
         return [next(served) if workload.contract.is_served else next(started) for workload in workloads]
+
+    def reward_model(self, contract: ScoringContract) -> LocalRewardModel:
+        return LocalRewardModel.prepare(contract, self.host)
 
     def _served(self, workload: Workload) -> ServedSampler:
         with closing(Client(self._server)) as client:

@@ -1,6 +1,6 @@
 """All that the runner knows of an engine: prompts in, completions out."""
 
-from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +9,8 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from evaluator.contract.schema import Contract
+from evaluator.contract.schema import Contract, ScoringContract
+from evaluator.errors import InputError
 from evaluator.scoring.thinking import Thinking
 
 Task = TypeVar("Task")
@@ -127,6 +128,27 @@ class Sampler(Protocol):
         """Sends requests through a channel that its scheduler gave. `on_tokens` gets counts of new tokens."""
 
 
+class Exchange(NamedTuple):
+    name: str  # for errors
+    problem: str
+    output: str
+
+
+class Rewards(NamedTuple):
+    scores: list[float]
+    tokens: list[int]
+    engine: dict[str, Any]  # for the run's record
+
+
+class OutputTooLong(InputError):
+    """A reward model's context cannot hold an output."""
+
+
+class RewardModel(Protocol):
+    def score(self, exchanges: Iterable[Exchange], log: Path, on_tokens: Callable[[int], None], /) -> Rewards:
+        """Loads the model in place of any other, and scores each output in fixed batches."""
+
+
 class Engine(Protocol):
     def in_use(self) -> AbstractContextManager[None]:
         """Surrounds a run, and drops an engine that a failure may have harmed."""
@@ -136,6 +158,9 @@ class Engine(Protocol):
 
     def prepare(self, workloads: Sequence[Workload]) -> Sequence[Sampler]:
         """Refuses any workload that could not run, before any weights load."""
+
+    def reward_model(self, contract: ScoringContract) -> RewardModel:
+        """Checks the contract's reward model, without loading it."""
 
 
 def as_prompt(text: str, contract: Contract) -> Prompt:

@@ -9,24 +9,26 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evaluator.contract.model_pin import require_same_files
+from evaluator.contract.schema import Strategy
 from evaluator.contract.sweeps import Place
-from evaluator.engines.interface import Engine
+from evaluator.engines.interface import Engine, OutputTooLong, RewardModel
 from evaluator.errors import EngineError, EvaluatorError, InputError, listed
 from evaluator.runner.checkpoints import checkpoint_plans
 from evaluator.runner.extension import Extension
 from evaluator.runner.filling import fill
-from evaluator.runner.finishing import finish
+from evaluator.runner.finishing import finish, rewards_for
 from evaluator.runner.generation import Progress
-from evaluator.runner.job import in_running_order, prepare_jobs
+from evaluator.runner.job import Job, in_running_order, prepare_jobs
 from evaluator.runner.plan import Plan, make_plans
 from evaluator.runner.resume import open_run, runs_to_resume
 from evaluator.runner.reuse import run_to_reuse, suggest_extension, with_current_labels, with_outputs_of
-from evaluator.runner.strategies.scorers import load_scorer
+from evaluator.runner.strategies.scorers import Scorer, load_scorer
 from evaluator.store.folder import RunFolder
 from evaluator.store.index import RunIndex, mark_used
 from evaluator.store.ledger import log_opening
 from evaluator.store.lock import claimed
 from evaluator.store.sweep_record import SweepRecord
+from evaluator.store.writer import RunWriter
 from evaluator.util.files import require_writable
 from evaluator.util.hashing import value_sha256
 
@@ -93,6 +95,11 @@ def execute(
             if new
             else {}
         )
+        rewards = {
+            at: engine.reward_model(plan.contract)
+            for at, plan in new.items()
+            if plan.contract.strategy.reward_model
+        }
         if source:
             jobs = {position: Extension(job.plan, source).apply(job) for position, job in jobs.items()}
         resumed = [None for _ in jobs] if options.fresh else runs_to_resume(list(jobs.values()), index)
@@ -128,9 +135,7 @@ def execute(
                 with engine.in_use(), open_run(job, out, folder, completed, options.unseal) as writer:
                     take(job.plan, writer.folder)
                     log_opening(out, writer.record)
-                    if not writer.folder.is_complete:
-                        fill(job, writer, progress, scorers[position])
-                    finish(job, writer)
+                    _complete(job, writer, progress, scorers[position], rewards.get(position))
             except EvaluatorError as error:
                 if job.plan.place is None:
                     raise
@@ -147,6 +152,33 @@ def execute(
                 )
         if failed:
             raise FailedCells(failed)
+
+
+def _complete(
+    job: Job, writer: RunWriter, progress: Progress, scorer: Scorer | None, model: RewardModel | None
+) -> None:
+    rewarded = None
+    if not writer.folder.is_complete:
+        fill(job, writer, progress, scorer)
+        try:
+            rewarded = rewards_for(job, writer, model, progress) if model else None
+        except OutputTooLong as error:
+            kept = _keep_samples(job, writer, progress)
+            raise InputError(
+                f"{error} The samples are kept as {kept.path}, which `rescore` takes."
+            ) from error
+    finish(job, writer, rewarded)
+
+
+def _keep_samples(job: Job, stopped: RunWriter, progress: Progress) -> RunFolder:
+    """Copies the outputs of a run that cannot select among them into one that does not select."""
+    plan = replace(
+        job.plan, contract=job.plan.contract.model_copy(update={"strategy": Strategy()}), place=None
+    )
+    job = with_outputs_of(stopped.folder, job._replace(plan=plan))
+    with open_run(job, stopped.folder.path.parent, None, (), stopped.record.unseal_reason) as writer:
+        _complete(job, writer, progress, None, None)
+    return writer.folder
 
 
 @contextmanager

@@ -20,6 +20,7 @@ class TokenRequest(NamedTuple):
 class TokenOutput(NamedTuple):
     token_ids: list[int]
     logprobs: list[float] | None = None  # the model's own, before temperature, top_k and top_p
+    score: float | None = None
 
 
 Finished = list[tuple[int, TokenOutput]]  # the index of each request, and what was generated for it
@@ -72,6 +73,7 @@ class EngineSettings:
     memory: Memory = field(compare=False)
     tuning: Tuning
     tensor_parallel: int = 1
+    classifies: bool = False  # It is a reward model, whose outputs have a score and no tokens.
 
     @property
     def weights(self) -> tuple[Path, str]:

@@ -18,6 +18,8 @@ _PADDING = 0  # masked out, so any token serves
 
 
 class TransformersBackend:
+    _loader = "AutoModelForCausalLM"
+
     def __init__(self, settings: EngineSettings) -> None:
         self._load(settings)
 
@@ -27,12 +29,12 @@ class TransformersBackend:
 
     def _load(self, settings: EngineSettings) -> None:
         import torch
-        from transformers import AutoModelForCausalLM, GenerationConfig
+        import transformers
 
         self._settings = settings
         if settings.memory.share is not None:
             torch.cuda.set_per_process_memory_fraction(settings.memory.share, settings.device)
-        model, loading = AutoModelForCausalLM.from_pretrained(
+        model, loading = getattr(transformers, self._loader).from_pretrained(
             settings.model_folder,
             dtype=getattr(torch, settings.dtype),
             use_safetensors=True,
@@ -44,7 +46,7 @@ class TransformersBackend:
                 f"{settings.model_folder} lacks the weight {min(missing)}. Save the model again."
             )
         # generate() takes every setting that it is not given from here, so the model's own must go.
-        model.generation_config = GenerationConfig()
+        model.generation_config = transformers.GenerationConfig()
         self._model = model.to(settings.device).eval()
         self._adapter: Adapter | None = None
 

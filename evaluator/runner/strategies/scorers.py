@@ -1,4 +1,4 @@
-"""The scores by which Best-of-N selects: log-probabilities, or a user's own."""
+"""The scores that need no engine: log-probabilities, or a user's own."""
 
 import math
 import sys
@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from types import ModuleType
 
-from evaluator.contract.schema import Strategy
+from evaluator.contract.schema import MEAN_LOGPROB, Strategy
 from evaluator.errors import InputError, first_line
 from evaluator.util.hashing import text_sha256
 
@@ -21,9 +21,9 @@ def selection_scores(
     outputs: list[str],
     logprobs: Sequence[float | None],
 ) -> Sequence[float | None]:
-    if not strategy.method.uses_scorer:
-        return [None for _ in outputs]
-    return logprobs if scorer is None else scorer(problem, outputs)
+    if scorer:
+        return scorer(problem, outputs)
+    return logprobs if strategy.scorer == MEAN_LOGPROB else [None for _ in outputs]
 
 
 def load_scorer(strategy: Strategy, *, is_trusted: bool) -> Scorer | None:

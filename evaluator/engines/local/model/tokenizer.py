@@ -63,11 +63,8 @@ class Tokenizer:
     @cached_property
     def end_of_turn_ids(self) -> frozenset[int]:
         """The added token that the chat template puts right after the model's reply, if it has one."""
-        chat = [{"role": "user", "content": "x"}, {"role": "assistant", "content": _REPLY}]
         try:
-            text = self._tokenizer.apply_chat_template(
-                chat, tokenize=False, strftime_now=_TEMPLATE_DATE.strftime
-            )
+            text = self.exchange("x", _REPLY)
         except (TemplateError, TypeError):  # It needs variables or a system message.
             return frozenset()
         found = self._added_tokens.match(text.partition(_REPLY)[2].lstrip(" "))
@@ -95,6 +92,13 @@ class Tokenizer:
                 "Check prompt.system and prompt.chat_template_kwargs."
             ) from error
         return text + prompt.prefill
+
+    def exchange(self, question: str, reply: str) -> str:
+        """Returns a finished turn in the chat template."""
+        chat = [{"role": "user", "content": question}, {"role": "assistant", "content": reply}]
+        return str(
+            self._tokenizer.apply_chat_template(chat, tokenize=False, strftime_now=_TEMPLATE_DATE.strftime)
+        )
 
     def template_reads(self, variable: str) -> bool:
         return re.search(rf"\b{re.escape(variable)}\b", str(self._tokenizer.chat_template)) is not None

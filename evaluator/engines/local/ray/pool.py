@@ -93,7 +93,7 @@ class ReplicaPool:
 
     def use(self, settings: EngineSettings, decoding: Decoding, log: Path) -> dict[str, object]:
         self._log = log
-        self._use = host.BACKENDS[settings.engine], self._models[settings.model_folder], settings, decoding
+        self._use = host.backend_for(settings), self._models[settings.model_folder], settings, decoding
         self._idle.clear()
         self._refill()
         self._effective, *others = self._ask_all("use", *self._use)

@@ -78,15 +78,19 @@ class VllmBackend:
         self._engine.collective_rpc("reload_weights", kwargs={"weights_path": str(settings.model_folder)})
 
     def _submit(self, request: TokenRequest, decoding: Decoding) -> str:
+        adapter = decoding.adapter and self._lora_request(decoding.adapter)
+        return self._add(request, _parameters(decoding, request), "generate", adapter)
+
+    def _add(self, request: TokenRequest, parameters: Any, task: str, adapter: Any = None) -> str:
         from vllm.inputs import tokens_input
 
         name = next(self._names)
         processed = self._engine.input_processor.process_inputs(
             name,
             tokens_input(list(request.token_ids)),
-            _parameters(decoding, request),
-            supported_tasks=("generate",),
-            lora_request=decoding.adapter and self._lora_request(decoding.adapter),
+            parameters,
+            supported_tasks=(task,),
+            lora_request=adapter,
         )
         processed.external_req_id = name
         self._client.add_request(processed)
@@ -94,7 +98,7 @@ class VllmBackend:
 
     def _extend(self, output: TokenOutput, step: Any, decoding: Decoding) -> bool:
         """Adds a step's tokens to an output, and returns whether it has ended."""
-        token_ids, logprobs = output
+        token_ids, logprobs, _ = output
         if logprobs is not None and step.new_logprobs is not None:
             logprobs += step.new_logprobs.logprobs[:, 0].tolist()
         if step.finish_reason is not None:

@@ -36,6 +36,8 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
         "disable_log_stats": True,
         "use_tqdm_on_load": False,
     }
+    if settings.classifies:
+        arguments |= {"runner": "pooling", "convert": "classify"}
     if tuning.draft_tokens:
         arguments["speculative_config"] = {
             "method": "custom_class",

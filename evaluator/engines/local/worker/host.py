@@ -17,6 +17,7 @@ from evaluator.engines.local.backend import (
     GenerateTokens,
     TokenRequest,
 )
+from evaluator.engines.local.classifiers import TransformersClassifier, VllmClassifier
 from evaluator.engines.local.model.facts import ModelFacts
 from evaluator.engines.local.sizing.hardware import DeviceRequest
 from evaluator.engines.local.sizing.machine import Machine
@@ -36,6 +37,7 @@ Result = TypeVar("Result")
 Start = Callable[[EngineSettings], Backend]
 
 BACKENDS: dict[str, Start] = {"vllm": vllm_backend.VllmBackend, "transformers": TransformersBackend}
+CLASSIFIERS: dict[str, Start] = {"vllm": VllmClassifier, "transformers": TransformersClassifier}
 # With these, an engine that a training job starts would try to join the job's own processes.
 _OF_A_TRAINER = re.compile(
     r"(?:LOCAL_|GROUP_|ROLE_)?(?:RANK|WORLD_SIZE)|MASTER_(?:ADDR|PORT)|(?:TORCHELASTIC|ACCELERATE)_.*"
@@ -43,6 +45,10 @@ _OF_A_TRAINER = re.compile(
 _FIRST_IMPORTS = ("torch", "transformers.models.auto.configuration_auto")
 _RUN_AGAIN = "Finished rows are kept, so fix the cause and run the command again."
 _REINSTALL = "Fix that, or install again: remove .venv and run `make setup`."
+
+
+def backend_for(settings: EngineSettings) -> Start:
+    return (CLASSIFIERS if settings.classifies else BACKENDS)[settings.engine]
 
 
 def require_installed(engine: str, has_adapter: bool) -> None:
@@ -125,7 +131,7 @@ class LocalHost:
         self._settings, self._log = settings, log
         self._worker.log_to(log)
         with self._explained(f"{settings.engine} failed to start"):
-            return dict(self._worker.call("use", start or BACKENDS[settings.engine], settings, decoding))
+            return dict(self._worker.call("use", start or backend_for(settings), settings, decoding))
 
     def schedule(
         self, tasks: Sequence[Task], work: Callable[[Task, GenerateTokens], Iterator[Result]]
