@@ -117,7 +117,7 @@ def test_init_never_overwrites(tmp_path):
 
 
 def test_check_reads_the_model_without_torch_and_says_the_same(project):
-    probe = "import sys, atexit, evaluator.cli as c; atexit.register(lambda: print('torch' in sys.modules)); c.program()"
+    probe = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); import evaluator.__main__"
     command = [sys.executable, "-c", probe, "check", project.contract, "--json"]
     said, _, has_torch = subprocess.run(
         command, capture_output=True, text=True, check=True

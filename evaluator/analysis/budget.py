@@ -49,9 +49,10 @@ def _verdicts(rows: pl.DataFrame, budget: int, rules: ScoringRules) -> pl.Series
         pl.col("output").str.slice(0, pl.col("output_token_ends").list.get(budget - 1)),
         "reference",
         "problem",
+        "row_id",
     )
     verdicts = [
-        score(output, reference, rules, problem, "length").correct
-        for output, reference, problem in cut.iter_rows()
+        score(output, reference, rules, problem, "length", row_id).correct
+        for output, reference, problem, row_id in cut.iter_rows()
     ]
     return rows["correct"].clone().scatter(is_cut.arg_true(), pl.Series(verdicts, dtype=pl.Boolean))

@@ -11,14 +11,13 @@ import polars as pl
 from evaluator.analysis.budget import BudgetPoint, scores_within
 from evaluator.analysis.json_form import inline
 from evaluator.analysis.scores import Estimate, Scores
-from evaluator.analysis.stored_run import StoredRun
-from evaluator.analysis.subsets import MOST_SAMPLES, best_of_k, vote_of_k
-from evaluator.scoring.selection import BEST_OF_N, MAJORITY_VOTE, Candidate, Method
+from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
+from evaluator.analysis.subsets import MOST_SAMPLES, best_of_k, vote_of_k, weighted_vote_of_k
+from evaluator.scoring.selection import BEST_OF_N, MAJORITY_VOTE, WEIGHTED_VOTE, Candidate, Method
 
 # Samples and rounds come whole, so a setting may pass the budget by this much.
 BUDGET_SLACK = 0.1
-_OVER_SUBSETS = {MAJORITY_VOTE: vote_of_k, BEST_OF_N: best_of_k}
-_TOKENS = pl.col("input_tokens") + pl.col("output_tokens")
+_OVER_SUBSETS = {MAJORITY_VOTE: vote_of_k, WEIGHTED_VOTE: weighted_vote_of_k, BEST_OF_N: best_of_k}
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,8 @@ class _Calls(NamedTuple):
 
 def method_settings(run: StoredRun, method: Method) -> list[Setting]:
     """Returns the method's result with each number of rounds or samples. Past 1,024 samples it gives none."""
-    grouped = run.rows.group_by("row_id", maintain_order=True).agg("correct", _TOKENS, *Candidate._fields)
+    rows = run.rows if method == run.method else run.rows.with_columns(selection_score=None)
+    grouped = rows.group_by("row_id", maintain_order=True).agg("correct", TOTAL_TOKENS, *Candidate._fields)
     problems = [
         _Calls(list(map(Candidate, *known)), verdicts, [] if None in tokens else tokens)
         for _, verdicts, tokens, *known in grouped.collect().iter_rows()
@@ -130,10 +130,12 @@ def cost_curve(run: StoredRun, budget_curve: Sequence[BudgetPoint] | None) -> li
 
 
 def _token_counts(run: StoredRun) -> pl.DataFrame:
-    return run.rows.select("input_tokens", "output_tokens", calls=pl.len().over("row_id")).collect()
+    return run.rows.select(
+        "output_tokens", read=TOTAL_TOKENS - pl.col("output_tokens"), calls=pl.len().over("row_id")
+    ).collect()
 
 
 def _tokens_for_answers(run: StoredRun, rows: pl.DataFrame, limit: int | None = None) -> int:
     """Where every sample is an answer, an answer costs the mean of its problem's samples."""
-    tokens = rows["input_tokens"] + rows["output_tokens"].clip(upper_bound=limit)
+    tokens = rows["read"] + rows["output_tokens"].clip(upper_bound=limit)
     return round((tokens if run.method.selects else tokens / rows["calls"]).sum())

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from evaluator.scoring.rules import ScoringRules
-from evaluator.scoring.score import SCORED_COLUMNS, judge, score_row
+from evaluator.scoring.score import SCORED_COLUMNS, corrected, score_row
 
 _ROWS_AT_ONCE = 256
 _HAS_TWO_BOXES = pl.col("output").str.count_matches(r"\\(?:boxed|fbox)") > 1
@@ -42,7 +42,7 @@ def other_rules(scored: pl.LazyFrame, rules: ScoringRules) -> list[RuleEffect]:
         other, gained, lost = rules.changed(**{key: value}), 0, 0
         # Only a rule of extraction needs the whole output.
         extracts = key in ("fallback", "box")
-        columns = SCORED_COLUMNS if extracts else ("reference", "extracted_answer", "problem")
+        columns = SCORED_COLUMNS if extracts else ("row_id", "reference", "extracted_answer", "problem")
         for batch in (
             scored.filter(can_change).select(*columns, "correct").collect_batches(chunk_size=_ROWS_AT_ONCE)
         ):
@@ -55,4 +55,4 @@ def other_rules(scored: pl.LazyFrame, rules: ScoringRules) -> list[RuleEffect]:
 
 
 def _is_right(row: Mapping[str, Any], rules: ScoringRules) -> bool:
-    return bool(judge(row["reference"], row["extracted_answer"], row["problem"] or "", rules))
+    return bool(corrected(row["reference"], row["extracted_answer"], row["problem"], row["row_id"], rules))

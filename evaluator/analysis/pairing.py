@@ -38,8 +38,9 @@ def pair_up(baseline: StoredRun, runs: Sequence[StoredRun], *, common: bool, res
             )
     unlike = [run for run in runs if run.record.scoring_hash != baseline.record.scoring_hash]
     if unlike and not rescore:
+        what = "rules" if unlike[0].corrections.sha256 == baseline.corrections.sha256 else "--verdicts"
         raise InputError(
-            f"{unlike[0].folder.path} was scored under other rules than {baseline.folder.path}. "
+            f"{unlike[0].folder.path} was scored under other {what} than {baseline.folder.path}. "
             "Pass --rescore to score all of them under the baseline's."
         )
     if rescore:

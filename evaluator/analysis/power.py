@@ -9,7 +9,7 @@ import polars as pl
 from evaluator.analysis.paired_test import ALPHA, POWER, paired_rows
 from evaluator.analysis.pairing import RunPair
 from evaluator.analysis.scores import Scores
-from evaluator.analysis.stored_run import StoredRun
+from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
 from evaluator.analysis.summary import known_sum
 
 _MOST_SAMPLES = 1024
@@ -115,9 +115,8 @@ class _Cost:
 
     @classmethod
     def of(cls, run: StoredRun) -> "_Cost | None":
-        totals = (
-            run.rows.select(map(known_sum, map(pl.col, ("input_tokens", "output_tokens")))).collect().row(0)
-        )
+        read = pl.col("input_tokens")
+        totals = run.rows.select(known_sum(read), rest=known_sum(TOTAL_TOKENS - read)).collect().row(0)
         if None in totals:
             return None
         problems, samples = run.scores.problems.height, _samples(run.scores)

@@ -12,6 +12,8 @@ from evaluator.analysis.verdicts import CALL, WRITTEN, new_verdicts, opens_thoug
 from evaluator.contract.keys import with_defaults
 from evaluator.data.leakage.held_out import known_manifests, overlaps
 from evaluator.data.problems.problem import Problem
+from evaluator.data.review_file import stored_corrections
+from evaluator.scoring.corrections import Corrections
 from evaluator.scoring.rules import Scoring, ScoringRules
 from evaluator.scoring.selection import Method
 from evaluator.scoring.version import SCORING_VERSION
@@ -19,6 +21,7 @@ from evaluator.store.folder import RunFolder
 from evaluator.store.index import Entry
 from evaluator.store.record import RunRecord
 
+TOTAL_TOKENS = pl.col("input_tokens") + pl.col("output_tokens") + pl.col("scorer_tokens").fill_null(0)
 _BULKY = ("output", "output_token_ids", "output_token_ends")
 
 
@@ -28,6 +31,7 @@ class StoredRun:
     record: RunRecord
     contract: dict[str, Any]
     rows: pl.LazyFrame
+    corrections: Corrections
 
     @classmethod
     def open(cls, folder: RunFolder, step: int | None = None) -> Self:
@@ -35,7 +39,13 @@ class StoredRun:
         record = folder.read_record()
         if step is not None:
             record = record.model_copy(update={"checkpoint_step": step})
-        return cls(folder, record, with_defaults(folder.read_contract()), folder.scan())
+        return cls(
+            folder,
+            record,
+            with_defaults(folder.read_contract()),
+            folder.scan(),
+            stored_corrections(folder.path, record.verdicts),
+        )
 
     @classmethod
     def of(cls, entry: Entry) -> Self:
@@ -62,6 +72,11 @@ class StoredRun:
     def tally(self, column: str, labels: Sequence[str] = ()) -> Scores:
         with self.folder.reading():
             return Scores.of(self.scored, self.method, column, labels)
+
+    def score_with(self, verdicts: pl.DataFrame) -> Scores:
+        """Returns its score if these answers were `correct` as given, by row_id and extracted_answer."""
+        rows = self.scored.update(verdicts.lazy(), on=["row_id", "extracted_answer"], maintain_order="left")
+        return Scores.of(rows, self.method)
 
     def only(self, row_ids: pl.Series) -> Self:
         """Returns the run cut down to these problems."""
@@ -103,7 +118,7 @@ class StoredRun:
     def rules(self) -> ScoringRules:
         return ScoringRules.from_table(
             self.contract["scoring"], self.record.opens_thought, self.record.prefill
-        )
+        ).changed(corrections=self.corrections)
 
     @property
     def changed_scoring(self) -> dict[str, Any]:
@@ -130,8 +145,12 @@ class StoredRun:
         return self.record.scoring_version == SCORING_VERSION
 
     def rescored_like(self, other: Self) -> Self:
-        """Returns it scored again in memory, with this release's scoring and the other run's scoring keys."""
-        alike = replace(self, contract=self.contract | {"scoring": other.contract["scoring"]})
+        """Returns it scored again in memory, by this release under the other run's keys and corrections."""
+        alike = replace(
+            self,
+            contract=self.contract | {"scoring": other.contract["scoring"]},
+            corrections=other.corrections,
+        )
         changes = {
             "scoring_version": SCORING_VERSION,
             "opens_thought": opens_thought(self.folder, self.record, alike.rules),

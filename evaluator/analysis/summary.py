@@ -11,13 +11,14 @@ import polars as pl
 
 from evaluator.analysis.json_form import inline, optional
 from evaluator.analysis.scores import Estimate, Interval, Scores
-from evaluator.analysis.stored_run import StoredRun
+from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
 from evaluator.scoring.categories import (
     ERROR_CATEGORIES,
     EXTRACTION_METHODS,
     FORMAT_STATUSES,
     THINKING_STATUSES,
 )
+from evaluator.scoring.score import OVERRIDE, judge
 from evaluator.scoring.selection import METHODS, SINGLE, Method
 from evaluator.store.ledger import SealedSet, sealed_sets
 
@@ -43,6 +44,7 @@ class Summary:
     split: str | None
     checkpoint_step: int | None
     strategy: str
+    scorer: str | None = optional()
     sealed_sets: list[SealedSet]
     scoring: dict[str, Any]  # the keys that are not at their default
     dropped_rows: int
@@ -59,6 +61,8 @@ class Summary:
     blocked: int | None = optional()
     empty_outputs: int | None = optional()
     score: Estimate = inline(Estimate)
+    corrected: int | None = optional()  # the answers that have a reviewer's verdict
+    accuracy_without_verdicts: float | None = optional()
     samples: int
     calls: int
     context_full: int
@@ -74,6 +78,7 @@ class Summary:
     correct_by_extraction: dict[str, int]
     input_tokens: int | None
     output_tokens: int | None
+    scorer_tokens: int | None = optional()
     total_tokens: int | None
     tokens_per_correct: float | None
     output_tokens_mean: float | None
@@ -108,6 +113,7 @@ def summarise(run: StoredRun) -> Summary:
     with run.folder.reading():
         counts = run.scored.select(**_answer_counts()).collect().row(0, named=True)
         counts |= run.rows.select(**_call_counts()).collect().row(0, named=True)
+        counts |= _corrections(run) if run.corrections else {}
         if record.device == "server":
             counts |= run.scored.select(**_served_counts()).collect().row(0, named=True)
             counts |= record.pick("served_model", "keys_not_applied")
@@ -122,7 +128,7 @@ def summarise(run: StoredRun) -> Summary:
             }
     if record.extended_from or record.may_differ_from_cold_run:
         counts |= record.pick("extended_from", "kept_tokens", "may_differ_from_cold_run")
-    is_partial = run.is_partial
+    is_partial, strategy = run.is_partial, run.contract.get("strategy", {})
     seconds = None if is_partial else record.timings.get("generate_seconds")
     total, new_tokens = counts["total_tokens"], (counts["output_tokens"] or 0) - record.kept_tokens
     return Summary(
@@ -130,6 +136,7 @@ def summarise(run: StoredRun) -> Summary:
         **record.pick(*_FROM_RECORD),
         weights=Path(run.contract.get("model", {}).get("weights") or "").name or None,
         sealed_sets=sealed_sets(run.folder.path.absolute().parent, record),
+        scorer=strategy.get("reward_model") or strategy.get("scorer"),
         scoring=run.changed_scoring,
         dropped_rows=len(record.dropped_rows),
         partial=is_partial,
@@ -172,6 +179,19 @@ def known_sum(values: pl.Expr) -> pl.Expr:
     return _if_known(values, values.sum())
 
 
+def _corrections(run: StoredRun) -> dict[str, Any]:
+    columns = "row_id", "reference", "extracted_answer", "problem"
+    rows, rules = run.scored.filter(verify_method=OVERRIDE).select(columns).collect(), run.rules
+    own = [
+        bool(judge(reference, answer, problem or "", rules))
+        for _, reference, answer, problem in rows.unique(maintain_order=True).rows()
+    ]
+    verdicts = rows.unique(maintain_order=True).select(
+        "row_id", "extracted_answer", correct=pl.Series(own, dtype=pl.Boolean)
+    )
+    return {"corrected": rows.height, "accuracy_without_verdicts": run.score_with(verdicts).accuracy}
+
+
 def _served_counts() -> dict[str, Any]:
     is_blocked = pl.col("finish_reason") == "content_filter"
     return {
@@ -188,7 +208,8 @@ def _call_counts() -> dict[str, Any]:
         "calls": pl.len(),
         "input_tokens": known_sum(inputs),
         "output_tokens": known_sum(outputs),
-        "total_tokens": known_sum(inputs + outputs),
+        "total_tokens": known_sum(TOTAL_TOKENS),
+        "scorer_tokens": known_sum(pl.col("scorer_tokens")),
     }
 
 

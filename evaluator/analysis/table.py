@@ -12,7 +12,7 @@ import polars as pl
 from evaluator.analysis.json_form import inline
 from evaluator.analysis.paired_test import PairedTest, paired_test, with_holm
 from evaluator.analysis.scores import Estimate, Interval, Scores
-from evaluator.analysis.stored_run import StoredRun
+from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
 from evaluator.analysis.summary import UNREADABLE_REFERENCES, known_sum
 from evaluator.analysis.table_layout import lay_out
 from evaluator.contract.schema import Generation
@@ -189,11 +189,7 @@ def _complete_cell(
     key: Key, run: StoredRun, uncut: StoredRun, test: PairedTest | None, is_best: bool
 ) -> TableCell:
     score, outputs = run.scores.estimate, pl.col("output_tokens")
-    totals = (
-        run.rows.select(known_sum(outputs), total=known_sum(outputs + pl.col("input_tokens")))
-        .collect()
-        .row(0)
-    )
+    totals = run.rows.select(known_sum(outputs), total=known_sum(TOTAL_TOKENS)).collect().row(0)
     output_mean, total_mean = (None if total is None else total / score.scored for total in totals)
     return TableCell(
         row=key[0],
@@ -241,7 +237,8 @@ def _settings(run: StoredRun, counted: int) -> Settings:
         thinking_budget=generation and generation.get("thinking_budget"),
         sampling=generation
         and {key: generation[key] for key in off if generation.get(key, off[key]) != off[key]},
-        scoring=run.changed_scoring,
+        scoring=run.changed_scoring
+        | ({"verdicts": sha256[:8]} if (sha256 := run.corrections.sha256) else {}),
     )
 
 

@@ -16,7 +16,13 @@ from evaluator.store.record import RunRecord
 from evaluator.store.schema import SCHEMA
 
 CALL = ("row_id", "sample", "call_index")
-WRITTEN = ("selected", "selection_score", "thinking_tokens", *(field.name for field in fields(Score)))
+WRITTEN = (
+    "selected",
+    "selection_score",
+    "scorer_tokens",
+    "thinking_tokens",
+    *(field.name for field in fields(Score)),
+)
 _SCHEMA = pa.schema(map(SCHEMA.field, (*CALL, *WRITTEN)))
 _ROWS_AT_ONCE = 4096
 
@@ -40,7 +46,9 @@ def new_verdicts(
     """Returns the keys and the scoring columns of every row. `prepare` may change a problem's rows first."""
     done: list[pa.Table] = []
     held: Rows = []
-    for rows in folder.read_problems([*CALL[1:], *READ_COLUMNS, *(("mean_logprob",) if prepare else ())]):
+    for rows in folder.read_problems(
+        [*CALL[1:], *READ_COLUMNS, "scorer_tokens", "mean_logprob", "imported_score"]
+    ):
         if prepare:
             prepare(rows)
         score_calls(rows, rules, method)

@@ -14,7 +14,7 @@ from evaluator.analysis.paired_test import PairedTest
 from evaluator.analysis.pairing import RunPair
 from evaluator.analysis.scores import Scores
 from evaluator.analysis.sequential import SequentialTest, look_points
-from evaluator.analysis.stored_run import StoredRun
+from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
 from evaluator.analysis.summary import known_sum
 from evaluator.engines.interface import Engine
 from evaluator.errors import InputError
@@ -52,6 +52,10 @@ def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
     if not others:
         raise InputError(
             "a race needs a baseline and a contestant. Give two contracts, a sweep or --checkpoints."
+        )
+    if rewarded := [plan.title for plan in plans if plan.contract.strategy.reward_model]:
+        raise InputError(
+            f"{rewarded[0]} has a reward model, which would change engines at every look. Use `run` and `compare`."
         )
     for plan in others:
         for key, what, table in (("data_hash", "problems", "data"), ("scoring_hash", "scoring", "scoring")):
@@ -119,7 +123,7 @@ def _comparisons(
     ]
     result = compare(pairs, tests=[ended for _, ended in stops])
     result = replace(result, comparisons=[_as_raced(each, test) for each in result.comparisons])
-    used = known_sum(pl.col("input_tokens") + pl.col("output_tokens"))
+    used = known_sum(TOTAL_TOKENS)
     tokens = [run.rows.select(used).collect().item() for run in runs]
     if None in tokens:
         return result

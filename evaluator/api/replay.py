@@ -1,11 +1,11 @@
 """`evaluator replay`: generating a run again, to see whether it repeats."""
 
 import logging
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import partial, reduce
-from itertools import chain, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,11 @@ from evaluator.data.problems.problem import Problem
 from evaluator.engines.interface import Completion, Engine, Integers
 from evaluator.errors import InputError
 from evaluator.runner.extension import GROWING_KEYS
-from evaluator.runner.generation import Progress, generate, kept
+from evaluator.runner.generation import Progress, every_attempt
 from evaluator.runner.job import Job, prepare_jobs
 from evaluator.runner.plan import Plan, stored_cell
 from evaluator.runner.stored_calls import calls_of
-from evaluator.runner.strategies.calls import Attempt, Attempts
+from evaluator.runner.strategies.calls import Attempt
 from evaluator.scoring.score import score
 from evaluator.store.folder import RunFolder
 from evaluator.store.record import RunRecord, Stage
@@ -100,24 +100,11 @@ def _after(stage: Job, job: Job, progress: Progress, log_file: Path) -> Job:
     """Generates a stage of an extended run, and returns the next one with its calls."""
     problems, attempts = stage.plan.problems, dict[str, Attempt]()
     stage.sampler.start(log_file)
-    with closing(_made(stage, len(problems), progress)) as results:
+    with closing(every_attempt(stage, len(problems), progress)) as results:
         for new in results:
             attempts |= {problems[position].row_id: attempt for position, attempt in new.items()}
     before, after = (each.plan.contract.generation.max_new_tokens for each in (stage, job))
     return job._replace(stored=calls_of(attempts, continues=after > before))
-
-
-def _made(job: Job, count: int, progress: Progress) -> Generator[Attempts, None, None]:
-    progress.begin(job.plan.contract.name, count, 0, 0)
-    try:
-        for generated in chain(kept(job, range(count)), generate(job, range(count), progress)):
-            calls = (call for attempt in generated.attempts.values() for call in attempt.calls)
-            progress.advance(
-                len(generated.attempts), None, sum(each.completion.output_tokens or 0 for each in calls)
-            )
-            yield generated.attempts
-    finally:
-        progress.end()
 
 
 def _plan(folder: RunFolder, record: RunRecord, overrides: Mapping[str, object]) -> Plan:
@@ -156,7 +143,7 @@ def _differing_rows(folder: RunFolder, job: Job, count: int, progress: Progress)
     stored = folder.read_problems(columns)
     early: dict[int, list[Completion]] = {}  # finished before an earlier problem
     next_position = 0
-    with closing(_made(job, count, progress)) as results:
+    with closing(every_attempt(job, count, progress)) as results:
         for attempts in results:
             early |= {at: [call.completion for call in attempt.calls] for at, attempt in attempts.items()}
             while next_position in early:

@@ -1,8 +1,11 @@
 """`evaluator rescore`: stored outputs under today's rules, or selected by another method, as a new run."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +15,28 @@ from evaluator.analysis.json_form import inline
 from evaluator.analysis.rescore_changes import Change, rescore_changes
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
-from evaluator.analysis.verdicts import new_verdicts, opens_thought
-from evaluator.contract.document import scoring_contract_from, to_toml
+from evaluator.analysis.verdicts import Rows, new_verdicts, opens_thought
+from evaluator.contract.document import SCORER_OVERRIDES, scoring_contract_from, to_toml
 from evaluator.contract.hashes import generation_hash, scoring_hash
-from evaluator.contract.keys import with_defaults
-from evaluator.contract.paths import absolute_paths, anchored
-from evaluator.contract.schema import MEAN_LOGPROB, Contract, Strategy
+from evaluator.contract.paths import absolute_paths
+from evaluator.contract.schema import IMPORTED, MEAN_LOGPROB, SCORER_KEYS, Contract, ScoringContract, Strategy
+from evaluator.data.review_file import corrections_of, read_review
+from evaluator.engines.interface import Engine
 from evaluator.errors import InputError
+from evaluator.report.progress import TerminalProgress
+from evaluator.runner.plan import stored_cell
 from evaluator.runner.provenance import provenance
+from evaluator.runner.rewarding import COLUMNS, Rewarded, reward
 from evaluator.runner.strategies.scorers import Scorer, load_scorer, selection_scores
+from evaluator.scoring.corrections import Case, Corrections
 from evaluator.scoring.rules import Scoring, ScoringRules
+from evaluator.scoring.selection import METHODS, SINGLE
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
 from evaluator.store.writer import RunWriter
-from evaluator.util.files import require_writable
+from evaluator.util.files import require_writable, temporary_log
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,36 +47,51 @@ class Rescored:
 
 
 def rescore(
-    source: RunFolder, overrides: Mapping[str, object], out: Path, *, trust_scorer: bool = False
+    source: RunFolder,
+    overrides: Mapping[str, object],
+    out: Path,
+    open_engine: Callable[[], AbstractContextManager[Engine]],
+    *,
+    verdicts_file: Path | None = None,
+    trust_scorer: bool = False,
 ) -> Rescored:
+    """An engine is opened only for a reward model that has not scored these outputs yet."""
     require_writable(out)
-    record = source.read_record()
-    stored = source.read_contract()
-    stored["scoring"] = with_defaults(stored)["scoring"]
-    scoring = Scoring.model_validate(stored["scoring"])
-    contract = scoring_contract_from(anchored(stored, source.path, record.paths), overrides)
+    before, record = StoredRun.open(source), source.read_record()
+    stored = stored_cell(source).values
+    scoring, old = (
+        Scoring.model_validate(stored["scoring"]),
+        Strategy.model_validate(stored.get("strategy", {})),
+    )
+    contract = scoring_contract_from(stored, _with_default_scorer(before, old, overrides))
+    corrections = _read_corrections(verdicts_file, before) if verdicts_file else before.corrections
     rules = ScoringRules.from_table(contract.scoring.model_dump(), record.opens_thought, record.prefill)
-    strategy = contract.strategy
-    facts: dict[str, Any] = {"paths": absolute_paths(contract.model_dump())}
-    selects_anew = strategy.kind != record.strategy or "strategy.scorer" in overrides
-    scorer = None
+    rules, strategy = rules.changed(corrections=corrections), contract.strategy
+    facts: dict[str, Any] = {"paths": absolute_paths(contract.model_dump()), "strategy": strategy.kind}
     if record.opens_thought is None and opens_thought(source, record, rules):
         facts["opens_thought"], rules = True, rules.changed(opens_thought=True)
-    if selects_anew:
-        _require_choice(source, strategy)
-        scorer = load_scorer(strategy, is_trusted=trust_scorer)
-        facts["strategy"] = strategy.kind
+    prepare: Callable[[Rows], None] | None = None
+    if strategy != old:
+        _require_choice(before, strategy)
         if isinstance(contract, Contract):
             # The outputs were made under the source's thinking tags, whatever they are scored under now.
             made = contract.model_copy(update={"scoring": scoring})
             facts["generation_hash"] = generation_hash(made, record.examples.get("text", ""))
+    if any(getattr(strategy, key) != getattr(old, key) for key in SCORER_KEYS):
+        if strategy.reward_model:
+            prepare, facts["scorer_engine"] = _rewards(before, contract, open_engine)
+        else:
+            scorer, facts["scorer_engine"] = load_scorer(strategy, is_trusted=trust_scorer), None
+            prepare = partial(_give_scores, strategy=strategy, scorer=scorer)
     new = record.rescored(
-        contract.name, scoring_hash=scoring_hash(contract.scoring, SCORING_VERSION), **facts, **provenance()
+        contract.name,
+        scoring_hash=scoring_hash(contract.scoring, SCORING_VERSION, corrections.sha256),
+        **facts,
+        **provenance(),
     )
-    prepare = partial(_give_scores, strategy=strategy, scorer=scorer) if selects_anew else None
     verdicts = new_verdicts(source, rules, strategy.method, prepare)
     with RunWriter.create(
-        out, verdicts["row_id"].unique().to_pylist(), to_toml(contract, out / new.run_id), new
+        out, verdicts["row_id"].unique().to_pylist(), to_toml(contract, out / new.run_id), new, corrections
     ) as writer:
         start = 0
         for rows in source.read_batches():
@@ -73,23 +99,83 @@ def rescore(
             start += len(rows)
         writer.finish()
     run = StoredRun.open(writer.folder)
-    return Rescored(
-        summary=summarise(run), source_run=source.path, changed=rescore_changes(StoredRun.open(source), run)
+    return Rescored(summary=summarise(run), source_run=source.path, changed=rescore_changes(before, run))
+
+
+def _with_default_scorer(
+    run: StoredRun, old: Strategy, overrides: Mapping[str, object]
+) -> Mapping[str, object]:
+    """A method that needs a scorer takes the scores that came with the outputs, unless one is named."""
+    needs_one = METHODS.get(str(overrides.get("strategy.kind")), SINGLE).needs_scorer and not old.scorer
+    if (
+        needs_one
+        and not any(key in overrides for key in SCORER_OVERRIDES)
+        and _has_all(run, "imported_score")
+    ):
+        return {**overrides, "strategy.scorer": IMPORTED}
+    return overrides
+
+
+def _has_all(run: StoredRun, column: str) -> bool:
+    with run.folder.reading():
+        return not run.rows.select(pl.col(column).has_nulls()).collect().item()
+
+
+def _read_corrections(path: Path, run: StoredRun) -> Corrections:
+    """Refuses a row that was listed for this run and no longer fits it, as it would be passed over in silence."""
+    rows = read_review(path)
+    answers = run.rows.select("problem", "row_id", "reference", "extracted_answer").drop_nulls(
+        "extracted_answer"
     )
+    cases = {
+        Case.of(text, *rest)
+        for problem, *rest in answers.unique().collect().rows()
+        for text in (problem, None)
+    }
+    own = {run.folder.path.name, run.record.run_id, run.record.first_run_id}
+    for place, row in rows.items():
+        if row.run in own and row.case not in cases:
+            raise InputError(
+                f"{path}, {place}: row {row.row_id} of this run has no such problem, reference and answer. "
+                "If a spreadsheet has changed them, restore them and save the file as CSV UTF-8."
+            )
+    log.info(
+        "%d of the %d verdicts are on answers of this run.",
+        sum(row.case in cases for row in rows.values()),
+        len(rows),
+    )
+    return corrections_of(path, rows)
 
 
-def _require_choice(source: RunFolder, strategy: Strategy) -> None:
+def _rewards(
+    run: StoredRun, contract: ScoringContract, open_engine: Callable[[], AbstractContextManager[Engine]]
+) -> Rewarded:
+    rows, calls = (
+        chain.from_iterable(run.folder.read_rows(COLUMNS)),
+        run.rows.select(pl.len()).collect().item(),
+    )
+    with open_engine() as engine, engine.in_use(), temporary_log("rescore") as log_file:
+        return reward(
+            engine.reward_model(contract), rows, calls, run.rules.prefill, log_file, TerminalProgress()
+        )
+
+
+def _require_choice(run: StoredRun, strategy: Strategy) -> None:
+    source = run.folder
     with source.reading():
-        facts = source.scan().select(pl.len() > pl.col("selected").sum(), pl.col("mean_logprob").has_nulls())
-        has_samples, lacks_logprobs = facts.collect().row(0)
+        has_samples = run.rows.select(pl.len() > pl.col("selected").sum()).collect().item()
     if strategy.method.selects and not has_samples:
         raise InputError(
             f"{source.path} has one output for each problem, which leaves {strategy.kind} no choice. "
             "Give a run with several samples."
         )
-    if strategy.scorer == MEAN_LOGPROB and lacks_logprobs:
+    if strategy.scorer == IMPORTED and not _has_all(run, "imported_score"):
         raise InputError(
-            f"{source.path} has no mean_logprob for its outputs. Give a scorer of your own with "
+            f"{source.path} has no imported scores. Score its file again with --score-field FIELD."
+        )
+    if strategy.scorer == MEAN_LOGPROB and not _has_all(run, "mean_logprob"):
+        raise InputError(
+            f"{source.path} has no mean_logprob for its outputs. Give --set strategy.reward_model=ID or "
             "--set strategy.scorer=FILE.py:FUNCTION, or generate them anew, which stores the logprobs of samples."
         )
 
@@ -98,4 +184,5 @@ def _give_scores(rows: list[dict[str, Any]], strategy: Strategy, scorer: Scorer 
     outputs, logprobs = ([row[key] for row in rows] for key in ("output", "mean_logprob"))
     scores = selection_scores(strategy, scorer, rows[0]["problem"] or "", outputs, logprobs)
     for row, score in zip(rows, scores, strict=True):
-        row["selection_score"] = score
+        row["selection_score"] = row["imported_score"] if strategy.scorer == IMPORTED else score
+        row["scorer_tokens"] = None

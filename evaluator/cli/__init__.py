@@ -8,7 +8,7 @@ from evaluator.cli.generating import doctor, replay
 from evaluator.cli.nightly import nightly
 from evaluator.cli.reports import compare, export, report, runs, show_problem, table
 from evaluator.cli.running import extend, race, run
-from evaluator.cli.scoring import rescore, score, verify
+from evaluator.cli.scoring import rescore, review, score, verify
 from evaluator.cli.shell import OWN_PROCESS, Shell
 from evaluator.cli.splits import splits
 from evaluator.version import __version__
@@ -17,7 +17,7 @@ from evaluator.version import __version__
 @click.group(
     cls=Shell,
     commands=[
-        *(run, extend, race, replay, check, doctor, init, benchmarks, splits, verify, score, rescore),
+        *(run, extend, race, replay, check, doctor, init, benchmarks, splits, verify, score, rescore, review),
         *(report, compare, table, gate, show_problem, runs, export, nightly),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

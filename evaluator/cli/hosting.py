@@ -1,7 +1,7 @@
 """The flags that say where a model runs, and the host that they stand for."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from evaluator.engines.endpoint.client import ServerRequest
 from evaluator.engines.local.sizing.hardware import DeviceRequest
 
 if TYPE_CHECKING:
+    from evaluator.engines.engines import Engines
     from evaluator.engines.local.host import Host
 
 
@@ -52,6 +53,19 @@ def with_engines(command: Callable[..., None]) -> Callable[..., None]:
         command(engine=Engines(host, ServerRequest(base_url, concurrency)), **flags)
 
     return with_both
+
+
+def engine_opener(flags: dict[str, Any]) -> Callable[[], AbstractContextManager["Engines"]]:
+    """Takes the flags for devices and servers, for a command that seldom needs an engine."""
+    devices, server = take_flags(DeviceRequest, flags), take_flags(ServerRequest, flags)
+
+    def open_engines() -> AbstractContextManager["Engines"]:
+        from evaluator.engines.engines import Engines
+        from evaluator.engines.local.open_host import open_host
+
+        return closing(Engines(open_host(devices), server))
+
+    return open_engines
 
 
 def with_host(command: Callable[..., None]) -> Callable[..., None]:

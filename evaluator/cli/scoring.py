@@ -1,10 +1,12 @@
-"""The commands that need no model."""
+"""The commands that judge outputs which exist already."""
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
+from evaluator.cli.hosting import device_options, engine_opener, server_options
 from evaluator.cli.shell import (
     PATH,
     json_option,
@@ -51,6 +53,9 @@ def verify(reference: str, candidate: str, tolerance: str, generous: bool, as_js
     "--output-field", metavar="FIELD", help="The field with the model's text, or with a list of samples."
 )
 @click.option(
+    "--score-field", metavar="FIELD", help="The field with a number for each output, such as a reward."
+)
+@click.option(
     "--problems", type=PATH, metavar="FILE", help="The problems and answers, to join by id or by text."
 )
 @set_option
@@ -61,6 +66,7 @@ def score(
     name: str | None,
     reference_field: str | None,
     output_field: str | None,
+    score_field: str | None,
     problems: Path | None,
     assignments: tuple[str, ...],
     out: Path,
@@ -74,9 +80,8 @@ def score(
     from evaluator.report.summary import summary_text
 
     overrides = parse_overrides(assignments) | ({} if name is None else {"name": name})
-    named = {
-        part: field for part, field in (("reference", reference_field), ("output", output_field)) if field
-    }
+    given = {"reference": reference_field, "output": output_field, "score": score_field}
+    named = {part: field for part, field in given.items() if field}
     if problems and reference_field:
         raise click.UsageError(
             "--problems has the references. Name their field with --set data.answer_field=FIELD."
@@ -92,11 +97,23 @@ def score(
 
 @click.command()
 @click.argument("run")
+@click.option(
+    "--verdicts", type=PATH, metavar="FILE", help="Apply a file that `review` wrote, once it is filled in."
+)
 @set_option
 @out_option
+@device_options
 @trust_scorer_option
 @json_option
-def rescore(run: str, assignments: tuple[str, ...], out: Path, trust_scorer: bool, as_json: bool) -> None:
+def rescore(
+    run: str,
+    verdicts: Path | None,
+    assignments: tuple[str, ...],
+    out: Path,
+    trust_scorer: bool,
+    as_json: bool,
+    **flags: Any,
+) -> None:
     """Score a run's stored outputs again, or select among them anew, as a new run."""
     from evaluator.api import rescoring
     from evaluator.contract.overrides import parse_overrides
@@ -105,8 +122,37 @@ def rescore(run: str, assignments: tuple[str, ...], out: Path, trust_scorer: boo
     from evaluator.store.index import RunIndex
 
     source = RunIndex(out).find(run).folder
-    rescored = rescoring.rescore(source, parse_overrides(assignments), out, trust_scorer=trust_scorer)
+    rescored = rescoring.rescore(
+        source,
+        parse_overrides(assignments),
+        out,
+        engine_opener(flags),
+        verdicts_file=verdicts,
+        trust_scorer=trust_scorer,
+    )
     if as_json:
         show_json(rescored)
     else:
         show(f"{summary_text(rescored.summary)}\n\n{changes_text(rescored.changed, source.path.name)}")
+
+
+@click.command()
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.option("--to", "target", type=PATH, required=True, metavar="FILE", help="A new .csv file.")
+@click.option("--judge", type=PATH, metavar="CONTRACT", help="Have this contract's model fill the file in.")
+@out_option
+@device_options
+@server_options
+@json_option
+def review(
+    runs: tuple[str, ...], target: Path, judge: Path | None, out: Path, as_json: bool, **flags: Any
+) -> None:
+    """List the verdicts that deserve a second look, in a file to fill in."""
+    from evaluator.api import reviewing
+    from evaluator.report.changes import review_text
+
+    result = reviewing.review(runs, target, judge, out, engine_opener(flags))
+    if as_json:
+        show_json(result)
+    else:
+        show(review_text(result))

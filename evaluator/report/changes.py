@@ -1,10 +1,13 @@
-"""What a rescore changed, as text."""
+"""What a rescore changed, and what a review could, as text."""
 
 from collections.abc import Sequence
 
+from evaluator.analysis.doubts import Review
 from evaluator.analysis.rescore_changes import Change
 from evaluator.errors import shorten
-from evaluator.report.layout import counted
+from evaluator.report.document import Block, as_terminal
+from evaluator.report.layout import counted, number
+from evaluator.store.folder import RunFolder
 
 _SHOWN = 20
 
@@ -34,3 +37,29 @@ def changes_text(changed: Sequence[Change], source: str) -> str:
     if len(changed) > _SHOWN:
         lines.append(f"  and {len(changed) - _SHOWN:,} more, which --json lists.")
     return "\n".join(lines)
+
+
+def review_text(review: Review) -> str:
+    rows = [
+        (
+            each.run.name,
+            number(each.listed),
+            *(f"{value:.2%}" for value in (each.accuracy, each.lowest, each.highest)),
+        )
+        for each in review.runs
+    ]
+    notes = [
+        "The score could move down to the lowest if all were wrong, and up to the highest if all were right."
+    ]
+    if review.judged is not None:
+        notes.append(
+            f"The judge filled in {counted(review.judged, 'row')}. Judges are often wrong, so read them."
+        )
+    notes.append("Write right or wrong under verdict, leave the rest empty, and apply the file:")
+    commands = [
+        each_run.command("rescore", "--verdicts", str(review.file))
+        for each_run in (RunFolder(each.run) for each in review.runs)
+    ]
+    title = f"Wrote {counted(review.rows, 'doubtful answer')} to {review.file}"
+    block = Block(title, ("run", "answers", "score", "lowest", "highest"), rows, notes, commands=commands)
+    return as_terminal([block if review.rows else Block(title)])

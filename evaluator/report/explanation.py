@@ -7,6 +7,7 @@ from typing import Any
 from evaluator.errors import listed, shorten
 from evaluator.report.layout import counted
 from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.score import OVERRIDE
 from evaluator.scoring.selection import Method
 from evaluator.scoring.voting import vote_groups
 from evaluator.verifier.compare.equivalence import LENIENT_METHODS
@@ -47,6 +48,8 @@ def verdict_sentence(call: Call, rules: ScoringRules) -> str:
         return f"Gave no answer{' before the token limit' if call['finish_reason'] == 'length' else ''}; {reference}."
     source = _SOURCES.get(call["extraction_method"], _BOXES[rules.box])
     said = f"Answered {shorten(call['extracted_answer'])}, from {source}; {reference}."
+    if call["verify_method"] == OVERRIDE:
+        return f"{said} Marked {'right' if call['correct'] else 'wrong'} {call['verify_detail']}"
     if call["verify_method"] in _BY_THE_PROBLEM:
         return f"{said} {_BY_THE_PROBLEM[call['verify_method']]}"
     if call["verify_detail"]:

@@ -160,6 +160,7 @@ def _cost(report: Report) -> Block:
     rows = [
         ("input", number(summary.input_tokens)),
         ("output", number(summary.output_tokens)),
+        *([("reward model", number(summary.scorer_tokens))] if summary.scorer_tokens else []),
         ("total", number(summary.total_tokens)),
         (
             "total for each right answer",

@@ -38,7 +38,7 @@ class Point:
             summary["strict_format_valid"] / summary.get("scored", summary["problems"]),
             summary["output_tokens"],
             summary["output_tokens_mean"],
-            None if None in tokens else sum(tokens),
+            None if None in tokens else sum(tokens) + summary.get("scorer_tokens", 0),
             summary["output_tokens_per_second"],
         )
 

@@ -49,6 +49,7 @@ def figure_rows(summary: Summary, lost_in_thought: int | None = None) -> list[Ro
     return [
         [
             (summary.score.measure, headline(summary.score)),
+            *_without_verdicts(summary),
             *(
                 (f"  right, {source}", f"{right[name]:,} of {extracted[name]:,}")
                 for name, source in sources.items()
@@ -66,12 +67,24 @@ def figure_rows(summary: Summary, lost_in_thought: int | None = None) -> list[Ro
             ("cut off by token limit", share(summary.truncated, scored)),
             ("input tokens", number(summary.input_tokens)),
             ("output tokens", number(summary.output_tokens)),
+            *([("reward model's tokens", number(summary.scorer_tokens))] if summary.scorer_tokens else []),
             *(
                 [("output tokens a second", f"{speed:,.1f} ({summary.generate_seconds:,.1f} s)")]
                 if speed
                 else []
             ),
         ],
+    ]
+
+
+def _without_verdicts(summary: Summary) -> Rows:
+    if summary.corrected is None:
+        return []
+    return [
+        (
+            "  without the review",
+            f"{summary.accuracy_without_verdicts:.2%} ({counted(summary.corrected, 'answer')} corrected)",
+        )
     ]
 
 
@@ -111,6 +124,7 @@ def heading_rows(summary: Summary) -> Rows:
         *([("weights", summary.weights)] if summary.weights else []),
         *([] if summary.checkpoint_step is None else [("step", f"{summary.checkpoint_step:,}")]),
         ("data", f"{counted(summary.planned_problems, 'problem')} of {summary.split}"),
+        *([("scorer", summary.scorer)] if summary.scorer else []),
         *([("scoring", rules_text(summary.scoring))] if summary.scoring else []),
         ("run", str(summary.run)),
         *([("extends", f"{source}, keeping {summary.kept_tokens:,} tokens")] if source else []),

@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Protocol
 
 from evaluator.runner.job import Job
@@ -87,6 +88,20 @@ def generate(job: Job, wanted: Sequence[int], progress: Progress) -> Generator[G
             if new := sorted(missing.intersection(attempts)):
                 missing.difference_update(new)
                 yield Generated({position: attempts[position] for position in new}, seconds)
+
+
+def every_attempt(job: Job, count: int, progress: Progress) -> Generator[Attempts, None, None]:
+    """Yields the calls of the first problems, for a command that stores nothing."""
+    progress.begin(job.plan.contract.name, count, 0, 0)
+    try:
+        for generated in chain(kept(job, range(count)), generate(job, range(count), progress)):
+            calls = (call for attempt in generated.attempts.values() for call in attempt.calls)
+            progress.advance(
+                len(generated.attempts), None, sum(each.completion.output_tokens or 0 for each in calls)
+            )
+            yield generated.attempts
+    finally:
+        progress.end()
 
 
 def _stored(job: Job, positions: Sequence[int]) -> Attempts:

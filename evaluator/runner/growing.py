@@ -15,7 +15,7 @@ from evaluator.engines.interface import Engine
 from evaluator.runner.execute import RunOptions
 from evaluator.runner.extension import GROWING_KEYS, Extension
 from evaluator.runner.filling import fill
-from evaluator.runner.finishing import finish, rescoring_for_thoughts
+from evaluator.runner.finishing import finish, revision, shows_opened_thought
 from evaluator.runner.generation import Progress
 from evaluator.runner.job import Job, prepare_jobs
 from evaluator.runner.plan import Plan
@@ -62,7 +62,7 @@ class GrowingRun:
             assert self.source
             rows = self.source.folder.scan()
         else:
-            revise = rescoring_for_thoughts(self.job, self._writer) or (lambda part: part)
+            revise = revision(self.job, shows_opened_thought(self.job, self._writer))
             columns = ["row_id", "problem_sha256", "reference", "role", "selected", "correct"]
             parts = [revise(part).select(columns) for part in whole_parts(self._writer.folder.parts)]
             rows = pl.DataFrame(pa.concat_tables(parts)).lazy()

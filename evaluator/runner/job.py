@@ -27,7 +27,7 @@ class Job(NamedTuple):
         contract = self.plan.contract
         return ScoringRules.from_table(
             contract.scoring.model_dump(), self.sampler.conditions.opens_thought, contract.prompt.prefill
-        )
+        ).changed(corrections=self.plan.corrections)
 
 
 def prepare_jobs(plans: Sequence[Plan], engine: Engine) -> list[Job]:

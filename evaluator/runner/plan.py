@@ -19,9 +19,11 @@ from evaluator.data.leakage.held_out import Overlap
 from evaluator.data.problems.examples import Examples, draw_examples
 from evaluator.data.problems.loading import ProblemSet, load_problems
 from evaluator.data.problems.problem import Problem, data_hash
+from evaluator.data.review_file import stored_corrections
 from evaluator.data.splits.benchmarks import benchmark_notes
 from evaluator.engines.interface import Prompt, Workload, as_prompt
 from evaluator.runner.strategies.calls import Question
+from evaluator.scoring.corrections import Corrections
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.util.hashing import value_sha256
 
@@ -46,6 +48,7 @@ class Plan:
     checkpoint_step: int | None = None
     place: Place | None = None
     notes: Sequence[str] = ()
+    corrections: Corrections = Corrections()  # noqa: RUF009 - It is frozen.
 
     @property
     def title(self) -> str:
@@ -80,7 +83,7 @@ class Plan:
         return {
             "generation_hash": generation_hash(self.contract, self.examples.text),
             "data_hash": data_hash(self.problems),
-            "scoring_hash": scoring_hash(self.contract.scoring, SCORING_VERSION),
+            "scoring_hash": scoring_hash(self.contract.scoring, SCORING_VERSION, self.corrections.sha256),
         }
 
     @cached_property
@@ -131,7 +134,8 @@ def stored_cell(folder: "RunFolder") -> Cell:
 
 
 def plan_from_run(folder: "RunFolder", overrides: Mapping[str, object]) -> Plan:
-    return _plan(stored_cell(folder), folder.contract_file, overrides, {})
+    plan = _plan(stored_cell(folder), folder.contract_file, overrides, {})
+    return replace(plan, corrections=stored_corrections(folder.path, folder.read_record().verdicts))
 
 
 def make_plans(path: Path, overrides: Mapping[str, object]) -> list[Plan]:

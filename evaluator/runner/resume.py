@@ -73,7 +73,9 @@ def open_run(
     after_runs = [earlier.path.name for earlier in after]
     if folder is None:
         record = _new_record(job, after_runs=after_runs, unseal_reason=unseal if job.plan.sealed else None)
-        return RunWriter.create(out, row_ids, to_toml(job.plan.contract, out / record.run_id), record)
+        return RunWriter.create(
+            out, row_ids, to_toml(job.plan.contract, out / record.run_id), record, job.plan.corrections
+        )
     log.info("%s %s", "Already complete:" if folder.is_complete else "Resuming", folder.path)
     return RunWriter(folder, row_ids, folder.read_record().model_copy(update={"after_runs": after_runs}))
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ValidationError
+from pydantic import BeforeValidator, InstanceOf, ValidationError
 
 from evaluator.errors import nearest
+from evaluator.scoring.corrections import Corrections
 from evaluator.scoring.thinking import KNOWN_TAGS, THINK, Tags, Thinking
 from evaluator.util.section import Section
 from evaluator.verifier.lenient.tolerance import Tolerance, require_tolerance
@@ -43,10 +44,11 @@ class Scoring(Section):
 
 
 class ScoringRules(Scoring):
-    """The keys, and two facts of a run's prompts."""
+    """The keys, two facts of a run's prompts, and a reviewer's verdicts."""
 
     opens_thought: bool = False
     prefill: str = ""
+    corrections: InstanceOf[Corrections] = Corrections()
 
     @cached_property
     def thought(self) -> Thinking:
@@ -57,7 +59,7 @@ class ScoringRules(Scoring):
         return reply if self.thinking == "exclude" else thought + reply
 
     def changed(self, **keys: Any) -> Self:
-        return self.model_validate(self.model_dump() | keys)
+        return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | keys)
 
     @classmethod
     def from_table(

@@ -18,6 +18,7 @@ from evaluator.scoring.stated_answer import COMMA_PAIR
 from evaluator.verifier import Answer, Verdict, verify
 from evaluator.verifier.verdict import as_text
 
+OVERRIDE = "override"
 _INDEFINITE = re.compile(r"\\int(?![a-z]|\s*+[_^]|\\limits)")
 
 
@@ -54,11 +55,11 @@ def score_output(
 
 
 # The columns that `score_row` reads.
-SCORED_COLUMNS = ("output", "reference", "problem", "finish_reason")
+SCORED_COLUMNS = ("row_id", "output", "reference", "problem", "finish_reason")
 
 
 def score_row(row: Mapping[str, Any], rules: ScoringRules) -> Score:
-    return score(row["output"], row["reference"], rules, row["problem"], row["finish_reason"])
+    return score(row["output"], row["reference"], rules, row["problem"], row["finish_reason"], row["row_id"])
 
 
 def score(
@@ -67,12 +68,13 @@ def score(
     rules: ScoringRules,
     problem: str | None = None,
     finish_reason: str | None = None,
+    row_id: str = "",
 ) -> Score:
     thinking_status, thought, reply = rules.thought.split(output)
     output = reply if rules.thinking == "exclude" else thought + reply
     answer, method, _, answer_box, last_box = extract(output, rules, problem or "", is_cut_off(finish_reason))
     status = format_status(output, last_box)
-    verdict = None if answer is None else judge(reference, answer, problem or "", rules)
+    verdict = None if answer is None else corrected(reference, answer, problem, row_id, rules)
     return Score(
         extracted_answer=answer,
         extraction_method=method,
@@ -91,6 +93,17 @@ def score(
 
 def is_cut_off(finish_reason: str | None) -> bool | None:
     return None if finish_reason is None else finish_reason in ("length", "loop")
+
+
+def corrected(
+    reference: Answer, answer: str, problem: str | None, row_id: str, rules: ScoringRules
+) -> Verdict:
+    """Returns a reviewer's verdict where there is one that differs, and else the verifier's."""
+    verdict = judge(reference, answer, problem or "", rules)
+    if correction := rules.corrections.find(problem, row_id, str(reference), answer):
+        given = Verdict("equivalent" if correction.is_right else "different", OVERRIDE, correction.detail)
+        return verdict if verdict.status == given.status else given
+    return verdict
 
 
 def judge(reference: Answer, answer: str, problem: str, rules: ScoringRules) -> Verdict:

@@ -105,10 +105,13 @@ class RunFolder:
         except (OSError, pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise InputError(f"{self.answers_file} is damaged ({first_line(error)}). Restore it.") from error
 
-    def extend_command(self, assignments: Iterable[str]) -> str:
-        flags = [part for assignment in assignments for part in ("--set", assignment)]
+    def command(self, name: str, *flags: str) -> str:
+        """Returns a command on this run, as a user would type it."""
         out = [] if self.path.parent == Path("results") else ["--out", str(self.path.parent)]
-        return shlex.join(["evaluator", "extend", self.path.name, *flags, *out])
+        return shlex.join(["evaluator", name, self.path.name, *flags, *out])
+
+    def extend_command(self, assignments: Iterable[str]) -> str:
+        return self.command("extend", *(part for assignment in assignments for part in ("--set", assignment)))
 
     def near(self) -> list[Path]:
         """Returns the folders in which the manifests of the run's problems may be."""
@@ -137,7 +140,7 @@ class RunFolder:
 
     def read_problems(self, columns: list[str] | None = None) -> Iterator[list[dict[str, Any]]]:
         """The rows of each problem of a complete run, in order."""
-        rows = chain.from_iterable(self.read_rows(columns and ["row_id", *columns]))
+        rows = chain.from_iterable(self.read_rows(columns and list(dict.fromkeys(["row_id", *columns]))))
         return (list(calls) for _, calls in groupby(rows, itemgetter("row_id")))
 
     def generate_seconds(self) -> float:

@@ -57,6 +57,7 @@ class OutputFacts(BaseModel):
     keys_not_applied: list[str] = []  # of the contract, by a server
     paths: dict[str, str] = {}  # The contract has them relative to the run, which may be moved.
     sweep: dict[str, Any] | None = None
+    scorer_engine: dict[str, Any] | None = None  # where and how a reward model ran
     extended_from: str | None = None
     kept_tokens: int = 0  # the output tokens that came from that run, and took none of this one's time
     may_differ_from_cold_run: bool = False
@@ -87,6 +88,7 @@ class RunRecord(OutputFacts):
     finished_at: str | None = None
     source_run_id: str | None = None
     original_run_id: str | None = None
+    verdicts: dict[str, str] | None = None  # the stored file of corrections, and their hash
     unseal_reason: str | None = None
     after_runs: list[str] = []
     versions: dict[str, str] = {}

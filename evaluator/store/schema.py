@@ -62,5 +62,8 @@ SCHEMA = pa.schema(
         ("error_category", pa.string()),
         ("thinking_status", pa.string()),
         ("thinking_tokens", pa.int64()),
+        # What a reward model read for the call, and the score that came with an imported output.
+        ("scorer_tokens", pa.int64()),
+        ("imported_score", pa.float64()),
     ]
 )

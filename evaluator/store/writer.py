@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 
 from evaluator.errors import EngineError
 from evaluator.scoring.calls import problem_scores
+from evaluator.scoring.corrections import Corrections
 from evaluator.store import parts
 from evaluator.store.folder import RunFolder
 from evaluator.store.record import RunRecord
@@ -39,13 +40,24 @@ class RunWriter:
         self._positions = {row_id: position for position, row_id in enumerate(row_ids)}
 
     @classmethod
-    def create(cls, out: Path, row_ids: Sequence[str], contract_toml: str, record: RunRecord) -> Self:
+    def create(
+        cls,
+        out: Path,
+        row_ids: Sequence[str],
+        contract_toml: str,
+        record: RunRecord,
+        corrections: Corrections | None = None,
+    ) -> Self:
         run_id = record.run_id
         # Made under another name, so that no one finds a run's folder without its record.
         writer = cls(RunFolder(out / f".{run_id}"), row_ids, record)
         try:
             writer.folder.parts.mkdir(parents=True)
             write_atomically(writer.folder.contract_file, contract_toml)
+            if corrections:
+                (writer.folder.path / corrections.file_name).write_bytes(corrections.content)
+                sync_file(writer.folder.path / corrections.file_name)
+                writer.update(verdicts={"file": corrections.file_name, "sha256": corrections.sha256})
             writer.update()
             writer.folder = RunFolder(writer.folder.path.rename(out / run_id))
         except BaseException as error:
@@ -132,6 +144,9 @@ class RunWriter:
         first = min(map(self._positions.__getitem__, table["row_id"].to_pylist()))
         parts.write_part(self.folder.parts, table, first, generate_seconds)
 
+    def merged(self) -> parts.Merge:
+        return parts.Merge(self.folder.parts, self._positions)
+
     def shorten(self, problems: int, contract_toml: str, **changes: Any) -> None:
         """Makes it a run of its first problems, which must be all that it has stored."""
         self._positions = dict(islice(self._positions.items(), problems))
@@ -154,7 +169,7 @@ class RunWriter:
             shutil.rmtree(self.folder.parts)
 
     def _merge(self, revise: Callable[[pa.Table], pa.Table]) -> None:
-        merge = parts.Merge(self.folder.parts, self._positions)
+        merge = self.merged()
         selected: list[str] = []
 
         def write_and_yield_outputs(file: pq.ParquetWriter) -> Generator[str, None, None]:
