@@ -14,6 +14,10 @@ class InputError(EvaluatorError):
     exit_status = 2
 
 
+class MissingSource(InputError):
+    """The source file of a split is not on this machine, and cannot be downloaded."""
+
+
 class EngineError(EvaluatorError):
     """The engine or the machine failed: a download, a library, memory, the disk."""
 

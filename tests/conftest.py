@@ -6,6 +6,7 @@ from hypothesis import settings
 from evaluator.data.splits import downloads
 from evaluator.engines.local.worker import host
 from evaluator.engines.local.worker import process as worker_process
+from evaluator.errors import MissingSource
 from tests.support import forked
 from tests.support.in_process import InProcessWorker
 from tests.support.models import save_qwen3
@@ -33,7 +34,7 @@ def isolated(tmp_path, monkeypatch):
 
     def from_loopback_only(url, *rest):
         if "//127.0.0.1" not in url and "//localhost" not in url:
-            raise downloads.NotDownloaded(f"cannot download {url}: the tests stay off the network.")
+            raise MissingSource(f"cannot download {url}: the tests stay off the network.")
         return download(url, *rest)
 
     monkeypatch.setattr(downloads, "download", from_loopback_only)

@@ -10,8 +10,7 @@ from evaluator.data.formats.row import Row
 from evaluator.data.leakage.audit import ROWS_AT_ONCE, Auditor, default_splits, texts_of
 from evaluator.data.leakage.held_out import held_out_in, known_manifests
 from evaluator.data.splits.benchmarks import benchmark_manifest, catalogue
-from evaluator.data.splits.downloads import NotDownloaded
-from evaluator.errors import InputError, first_line
+from evaluator.errors import InputError, MissingSource, first_line
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +29,7 @@ class Screen:
         self._auditor: Auditor | None = None
         try:
             self._auditor = Auditor(default_splits(), sealed_only=keep_held_out)
-        except NotDownloaded as error:
+        except MissingSource as error:
             log.warning(
                 "Held-out problems are found only word for word, as their source is missing: %s",
                 first_line(error),

@@ -7,17 +7,13 @@ from pathlib import Path
 import pooch
 import requests
 
-from evaluator.errors import InputError
+from evaluator.errors import MissingSource
 from evaluator.util.hashing import file_sha256
 
 _TIMEOUT_SECONDS = 20
 _RETRIES = 2
 
 log = logging.getLogger(__name__)
-
-
-class NotDownloaded(InputError):
-    """A source is not on this machine, and could not be fetched."""
 
 
 def download(url: str, sha256: str, name: str, folder_variable: str) -> Path:
@@ -33,7 +29,7 @@ def download(url: str, sha256: str, name: str, folder_variable: str) -> Path:
             name, downloader=pooch.HTTPDownloader(sys.stderr.isatty(), 1 << 16, timeout=_TIMEOUT_SECONDS)
         )
     except (OSError, ValueError) as error:
-        raise NotDownloaded(
+        raise MissingSource(
             f"{name} {fault}, and its download {_cause(error)}. "
             f"Save {url} as {name} in a folder, and set {folder_variable} to that folder."
         ) from error

@@ -8,7 +8,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from evaluator.contract.schema import FileLayout, Text
-from evaluator.errors import InputError
+from evaluator.errors import InputError, MissingSource
 from evaluator.util.hashing import file_sha256
 
 DATA_DIR = "EVALUATOR_DATA_DIR"
@@ -23,7 +23,7 @@ class Source(FileLayout):
     file: Text
     url: str | None = Field(default=None, pattern=r"^https?://")
     sha256: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
-    # A manifest sets this if its problems were joined from parts, which the first release left out.
+    # A manifest sets this if its problems were joined from parts. Without it, only the usual fields are read.
     has_parts: bool | None = None
 
     @model_validator(mode="after")
@@ -56,7 +56,7 @@ def fetch(source: Source, base: Path = Path()) -> Path:
             raise InputError(f"{path} has been altered: its SHA-256 should be {source.sha256}. {remedy}")
         return path
     if source.url is None or source.sha256 is None:
-        raise InputError(f"there is no file {places[0]}. Put it there, or correct the recipe.")
+        raise MissingSource(f"there is no file {places[0]}. Put it there, or correct the recipe.")
     from evaluator.data.splits.downloads import download
 
     return download(source.url, source.sha256, source.file, DATA_DIR)
