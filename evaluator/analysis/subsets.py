@@ -6,7 +6,8 @@ Each function returns an array whose index is k - 1.
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
-from math import comb
+from itertools import permutations
+from math import comb, factorial
 from statistics import fmean
 
 import numpy as np
@@ -44,7 +45,7 @@ def weighted_vote_of_k(candidates: Sequence[Candidate], verdicts: Sequence[bool]
 
 
 def _by_weight(candidates: Sequence[Candidate], verdicts: Sequence[bool], weights: Floats) -> Floats:
-    """Unequal weights have no closed form, so the subsets are the first k samples of fixed random orders."""
+    """Unequal weights have no closed form, so the subsets are the first k samples of fixed orders."""
     count, found = len(verdicts), vote_groups(candidate.extracted_answer for candidate in candidates)
     firsts, groups = np.unique([-1 if group is None else group for group in found], return_inverse=True)
     is_right = np.array([first >= 0 and verdicts[first] for first in firsts])
@@ -60,7 +61,9 @@ def _by_weight(candidates: Sequence[Candidate], verdicts: Sequence[bool], weight
 
 @cache
 def _orders(count: int) -> NDArray[np.int_]:
-    """Each order comes in all its rotations, so that every sample is in as many subsets."""
+    """Of many samples, each random order comes in all its rotations, so that every sample is in as many subsets."""
+    if factorial(count) <= _ORDERS:
+        return np.array(list(permutations(range(count))))
     random = np.random.default_rng(0)
     orders = [random.permutation(count) for _ in range(max(1, _ORDERS // count))]
     return np.array([np.roll(order, shift) for order in orders for shift in range(count)])

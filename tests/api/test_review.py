@@ -12,7 +12,7 @@ from tests.support.project import assert_refused, cli, cli_json, write_jsonl
 
 CASES = {  # The id of each says why it is doubtful.
     "unsupported": ("5", r"\nonsense{5}"),
-    "rounded": (r"\pi", "3.14"),
+    "rounded": ("3.14", "3.1416"),
     "near miss": ("1000", "1001"),
     "lenient": ("50", r"50\%"),
     "sure and right": ("2", "2"),
@@ -66,7 +66,7 @@ def test_each_kind_of_doubt_is_listed_once_with_how_far_the_score_could_move():
     doubts = {row["row_id"]: row["doubt"] for row in rows}
     assert doubts.pop("sure and wrong") == "most runs agree on it (2 of 2)"
     assert len(rows) == 5
-    assert all(key in doubt for key, doubt in doubts.items())
+    assert [key for key, doubt in doubts.items() if key not in doubt] == [], doubts
     [own] = listed("mine")[0]["runs"]
     assert (own["lowest"], own["accuracy"], own["highest"]) == pytest.approx((1 / 6, 2 / 6, 5 / 6))
     assert_refused(cli("review", "mine", "--to=review.csv"), "is not overwritten")
@@ -106,7 +106,7 @@ def test_model_text_stays_text_and_comes_back_as_it_was():
 
 @pytest.mark.parametrize("has_text", [True, False])
 def test_one_file_corrects_every_run_alike_however_it_is_saved(has_text):
-    imported(has_text=has_text), imported("other", CASES | {"rounded": (r"\pi", "3")}, has_text)
+    imported(has_text=has_text), imported("other", CASES | {"rounded": ("3.14", "3")}, has_text)
     rows = filled(listed("mine")[1], rounded="Right ", lenient="wrong", unsupported="right")
     mine = cli_json("rescore", "mine", "--verdicts", save(rows))
     assert (mine["correct"], mine["corrected"], mine["accuracy_without_verdicts"]) == (
