@@ -263,7 +263,12 @@ def _moves(comparison: Comparison) -> Block:
         else []
     )
     return Block(
-        "Problems that changed category", ("from", "to", "problems"), rows, in_part if rows else ["None."], 2
+        "Problems that changed category",
+        ("from", "to", "problems"),
+        rows,
+        in_part if rows else ["None."],
+        2,
+        is_empty=not rows,
     )
 
 
@@ -278,4 +283,4 @@ def _changes(comparison: Comparison, names: Names) -> Block:
         ]
     else:
         notes = [] if things else ["Nothing: the rules and the environment are the same."]
-    return Block("What differs", ("", *names), rows, notes, text_columns=3)
+    return Block("What differs", ("", *names), rows, notes, text_columns=3, is_empty=things is None)

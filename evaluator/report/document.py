@@ -23,6 +23,7 @@ class Block:
     text_columns: int = 1  # The columns after these hold figures, and are aligned right.
     bold: Collection[tuple[int, int]] = ()  # by row and column, in the forms that have bold
     commands: Sequence[str] = ()  # They are never folded, so that they can be pasted.
+    is_empty: bool = False  # It only says that it has nothing, and a page leaves it out.
 
 
 def one_line(text: str) -> str:

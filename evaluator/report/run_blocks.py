@@ -66,7 +66,7 @@ def detail_blocks(report: Report) -> list[Block]:
         _budget(report),
         _samples(report),
         _method(report),
-        Block("Left out", notes=report.left_out),
+        Block("Left out", notes=report.left_out, is_empty=report.diagnostics is not None),
     ]
     return [block for block in blocks if block and (block.rows or block.notes)]
 
@@ -168,7 +168,7 @@ def _cost(report: Report) -> Block:
         ),
         ("spent after the last box", number(report.tokens_after_last_box)),
     ]
-    return Block("Cost in tokens", (), rows)
+    return Block("Cost in tokens", (), rows, is_empty=summary.input_tokens is summary.output_tokens is None)
 
 
 def _early_stops(report: Report) -> Block:

@@ -103,7 +103,7 @@ def test_a_comparison_shows_both_outputs_as_text(open_page):
     page.get_by_label("outcome").select_option("rescued")
     page.click("summary")
     expect(page.locator("mark")).to_have_text(["2", "1"])
-    assert page.locator("pre").all_text_contents() == [HOSTILE + "2", HOSTILE + "\\boxed{1}"]
+    assert page.locator("pre.output").all_text_contents() == [HOSTILE + "2", HOSTILE + "\\boxed{1}"]
     assert page.title() == "new against old"
     assert page.locator("#list img, #list script, #list b, #list [href]").count() == 0
     assert (
@@ -208,7 +208,7 @@ def test_totals_tables_to_copy_and_charts_to_save(generated, open_page):
         assert row in page.evaluate("navigator.clipboard.readText()")
     with page.expect_download() as saving:
         page.get_by_text("Save as SVG").last.click()
-    assert saving.value.suggested_filename == "right-answers-by-subject-and-level.svg"
+    assert saving.value.suggested_filename == "trial-right-answers-by-subject-and-level.svg"
     assert ">40/120<" in saving.value.path().read_text()
 
 
@@ -219,7 +219,7 @@ def test_a_phone_scrolls_only_down_and_a_desktop_shows_whole_tables(generated, p
     page.click("summary")
     page.set_viewport_size({"width": 1280, "height": 800})
     cut_off = "cards => cards.filter(card => card.scrollWidth > card.clientWidth).map(card => card.innerText)"
-    assert page.locator("#tables section").evaluate_all(cut_off) == []
+    assert page.locator(".scrolling").evaluate_all(cut_off) == []
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert page.locator(".preview").first.bounding_box()["width"] > 300
@@ -304,6 +304,11 @@ TYPESET = "text => typeset(text).filter(Boolean).map(part => part.className ?? p
         (r"\[\begin{aligned} a &= 1 \\ b &= 2 \end{aligned}\]", ["formula displayed"]),
         (r"So \begin{eqnarray*} a &=& 1 \end{eqnarray*}", ["So ", "formula displayed"]),
         ("It costs $5, or $9 for two.", ["It costs $5, or $9 for two."]),
+        (
+            "A $ house is worth 150% more than before, in $.",
+            ["A $ house is worth 150% more than before, in $."],
+        ),
+        (r"$8 \times 2 is worth 150% more, so $9", [r"$8 \times 2 is worth 150% more, so $9"]),
         (r"$\nonsense{x}$ and $y$", ["source", " and ", "formula"]),
         (r"$\def\a{\a}\a$", ["source"]),
         ('[asy] label("$A$"); [/asy]', ['[asy] label("$A$"); [/asy]']),
@@ -323,3 +328,120 @@ def test_real_problems_typeset_or_keep_their_source(open_page):
     sources = open_page("report", "plain").evaluate(left, texts)
     assert all(source in text for text, found in zip(texts, sources, strict=True) for source in found)
     assert sum(map(bool, sources)) <= 5
+
+
+def test_a_cell_of_a_table_leads_to_its_problems_and_row_names_stay_in_view(project, script, open_page):
+    prompts = {"plain": {}, "asked": {"prompt": {"template": "{problem} 0"}}}
+    project.write(
+        sweep={"prompt": prompts, "data": {f"first{n}": {"data": {"subset": n}} for n in range(4, 10)}}
+    )
+    assert project.run().exit_code == 0
+    page = open_page("table", "trial")
+    page.locator("tr", has_text="asked").get_by_role("link").nth(1).click()
+    expect(page.locator("#problems h2")).to_contain_text("Problems of asked on first5: trial.asked.first5-")
+    expect(page.locator("#count")).to_have_text("1–5 of 5")
+    expect(page.locator("#count")).to_be_in_viewport()
+    page.locator("summary").last.click()
+    page.reload()
+    expect(page.locator("pre.output")).to_have_text(r"\boxed{0}")
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.locator(".scrolling").evaluate("box => (box.scrollLeft = 9999, box.scrollLeft)") > 100
+    assert 0 < page.get_by_role("cell", name="asked", exact=True).bounding_box()["x"] < 30
+
+
+def test_with_samples_the_weakest_subject_is_by_their_mean(open_page):
+    answers = {"first is wrong": "2111", "most are wrong": "1222"}
+    imported(
+        "sampled",
+        [
+            {"problem": key, "subject": key, "answer": 1, "output": list(each)}
+            for key, each in answers.items()
+        ],
+    )
+    page = open_page("report", "sampled")
+    card = page.locator("section", has=page.get_by_role("heading", name="By subject"))
+    assert card.locator("td").first.inner_text() == "most are wrong"
+    page.click("summary")
+    page.get_by_role("button", name="Open all").click()
+    expect(page.locator("pre.output:visible")).to_have_count(4)
+
+
+@pytest.mark.parametrize("size", [(1280, 720), (390, 700)])
+def test_an_opened_result_shows_its_reason_and_its_answer(generated, open_page, size):
+    page = open_page("report", "trial")
+    page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
+    for search in ("area", "side", "100"):
+        page.fill("#search", search)
+        page.locator("summary").last.click()
+        for part in ("p.why", "mark"):
+            expect(page.locator(part)).to_be_in_viewport(ratio=1)
+
+
+def test_a_link_leads_to_its_problem_from_any_page_or_tab_and_back_returns_to_it(generated, open_page):
+    tab = open_page("report", "trial")
+    address, fresh = tab.url, tab.context.new_page()
+    for page in (tab, fresh):
+        page.goto(f"{address}#search=triangle&open=76")
+        expect(page.locator(".problem[open] .id")).to_have_text("76")
+        expect(page.locator("mark")).to_be_in_viewport()
+    fresh.locator("#search").press_sequentially(" area")
+    expect(fresh.locator(".problem[open]")).to_have_count(0)
+    fresh.go_back()
+    expect(fresh.locator(".problem[open] .id")).to_have_text("76")
+
+
+def test_the_keyboard_goes_from_the_link_to_the_search_box(generated, open_page):
+    page = open_page("report", "trial")
+    page.get_by_role("link", name="Problems").press("Enter")
+    page.keyboard.press("Tab")
+    expect(page.locator("#search")).to_be_focused()
+
+
+@pytest.mark.parametrize("fallback", ["stated_answer", "last_number"])
+def test_a_minus_is_marked_with_its_number(open_page, fallback):
+    outputs = {
+        "So the answer is -14.": "-14",
+        "It fell to −14.": "−14",
+        r"\boxed{-14}": "-14",
+        "20 - 6 gives 14": "14",
+    }
+    imported(
+        "signs", [{"id": 1, "answer": -14, "output": list(outputs)}], f"--set=scoring.fallback={fallback}"
+    )
+    page = open_page("report", "signs")
+    page.click("summary")
+    page.get_by_role("button", name="Open all").click()
+    expect(page.locator("mark")).to_have_text(list(outputs.values()))
+
+
+def test_a_statement_keeps_its_words_has_its_source_and_tall_brackets(open_page):
+    problem = r"Of $50% + x$, take $\begin{pmatrix} 1 \\ 2 \\ 3 \end{pmatrix}$."
+    imported("plain", [{"problem": problem, "answer": 1, "output": "1"}])
+    page = open_page("report", "plain")
+    page.click("summary")
+    expect(page.locator(".statement math").first).to_have_text("50%+x")
+    bracket, column = (
+        page.locator(part).last.bounding_box()["height"] for part in (".statement mo", "mtable")
+    )
+    assert bracket > 0.8 * column
+    page.get_by_role("button", name="Raw").click()
+    expect(page.locator(".statement:visible")).to_have_text(problem)
+
+
+def test_the_baseline_is_labelled_empty_cards_are_left_out_and_dark_mode_is_followed(open_page):
+    for name in ("old", "new"):
+        imported(name, [{"answer": 1, "output": "1"}])
+    for command in (("report", "old"), ("compare", "old", "new")):
+        page = open_page(*command)
+        assert not re.search(
+            r"None\.|has no|There is no budget|Unknown:", page.locator("#tables").inner_text()
+        )
+    page.click("summary")
+    expect(page.locator("h3")).to_have_text(["old (baseline)", "new"])
+    brightness = (
+        "part => getComputedStyle(document.body)[part].match(/\\d+/g).map(Number).reduce((a, b) => a + b)"
+    )
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        is_dark = page.evaluate(brightness, "backgroundColor") < page.evaluate(brightness, "color")
+        assert is_dark == (scheme == "dark")

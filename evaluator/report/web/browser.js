@@ -4,6 +4,7 @@ const PAGE = 25;
 const EITHER = "any run";
 const filters = new Map();
 let view = new URLSearchParams();
+let isTyping = false; // All the keys of one search make one entry in the history.
 
 // Returns the places of the runs that the filters look at. It is the newest, unless the reader chooses.
 function chosenSides() {
@@ -13,7 +14,7 @@ function chosenSides() {
 
 function addSelect(name, options) {
   const select = element("select", "", ...options.map(([label, value]) => new Option(label, value)));
-  Object.assign(select, { name, autocomplete: "off", onchange: () => change(name, select.value, "pushState") });
+  Object.assign(select, { name, autocomplete: "off", onchange: () => change(name, select.value) });
   select.setAttribute("aria-label", name);
   byId("filters").append(select);
 }
@@ -61,17 +62,24 @@ function matching() {
 
 function draw() {
   const matches = matching();
-  const page = Math.max(0, Math.min(Math.trunc(Number(view.get("page"))) || 0, Math.ceil(matches.length / PAGE) - 1));
+  const opened = matches.findIndex((problem) => view.getAll("open").includes(problem.row_id));
+  const wanted = opened < 0 ? Math.trunc(Number(view.get("page"))) || 0 : Math.floor(opened / PAGE);
+  const page = Math.max(0, Math.min(wanted, Math.ceil(matches.length / PAGE) - 1));
   const shown = matches.slice(page * PAGE, (page + 1) * PAGE);
   byId("list").replaceChildren(...shown.map((problem) => {
     const row = problemRow(problem, view.getAll("open").includes(problem.row_id));
-    row.firstChild.addEventListener("click", () => remember(problem.row_id, !row.open));
+    row.firstChild.addEventListener("click", (event) => {
+      event.preventDefault();
+      row.open = !row.open;
+      remember(problem.row_id, row.open);
+      if (row.open) showAnswer(row);
+    });
     return row;
   }));
   byId("count").textContent = shown.length ? `${page * PAGE + 1}–${page * PAGE + shown.length} of ${matches.length}` : "No problem matches.";
   for (const [id, to] of [["previous", page - 1], ["next", page + 1]]) {
     byId(id).disabled = to < 0 || to * PAGE >= matches.length;
-    byId(id).onclick = () => change("page", to ? String(to) : "", "pushState");
+    byId(id).onclick = () => change("page", to ? String(to) : "");
   }
 }
 
@@ -80,17 +88,22 @@ function remember(rowId, isOpen) {
   view.delete("open");
   for (const each of isOpen ? [...others, rowId] : others) view.append("open", each);
   history.replaceState(null, "", `#${view}`);
+  isTyping = false;
 }
 
-function change(name, value, entry) {
+function change(name, value) {
   for (const key of [name, "page", "open"]) view.delete(key);
   if (value) view.set(name, value);
-  history[entry](null, "", `#${view}`);
+  history[isTyping && name === "search" ? "replaceState" : "pushState"](null, "", `#${view}`);
+  isTyping = name === "search";
   draw();
 }
 
 function restore() {
   view = new URLSearchParams(location.hash.slice(1));
+  isTyping = false;
+  data = sets.find((each) => each.runs[0] === view.get("of")) ?? sets[0];
+  setUp();
   for (const control of byId("filters").children) {
     control.value = view.get(control.name) ?? "";
     if (control.selectedIndex < 0) {
@@ -101,15 +114,33 @@ function restore() {
   draw();
 }
 
-const ofScored = (key) => (problem, side) => problem.answers[side].calls.filter((call) => call.scored).flatMap((call) => call[key]);
-if (isComparison) addSelect("run", [...data.runs, EITHER].map((name) => [`Filter on ${name}`, name]));
-addFilter("outcome", outcomes);
-addFilter("samples", spread);
-for (const key of ["category", "extraction", "format"]) addFilter(key, ofScored(key));
-addFilter("diagnostic", (problem, side) => ofScored("signs")(problem, side).map((sign) => data.diagnostics[sign]));
-for (const key of ["subject", "level"]) addFilter(key, (problem) => [problem[key]]);
-byId("search").oninput = () => change("search", byId("search").value, view.has("search") ? "replaceState" : "pushState");
-addEventListener("popstate", restore);
+function setUp() {
+  const ofScored = (key) => (problem, side) => problem.answers[side].calls.filter((call) => call.scored).flatMap((call) => call[key]);
+  document.querySelector("#problems h2").textContent = data.title;
+  byId("notes").replaceChildren(...data.notes.map((note) => element("p", "facts", note)));
+  byId("filters").querySelectorAll("select").forEach((select) => select.remove());
+  filters.clear();
+  if (isComparison) addSelect("run", [...data.runs, EITHER].map((name) => [`Filter on ${name}`, name]));
+  addFilter("outcome", outcomes);
+  addFilter("samples", spread);
+  for (const key of ["category", "extraction", "format"]) addFilter(key, ofScored(key));
+  addFilter("diagnostic", (problem, side) => ofScored("signs")(problem, side).map((sign) => data.diagnostics[sign]));
+  for (const key of ["subject", "level"]) addFilter(key, (problem) => [problem[key]]);
+}
+
+function showView() {
+  const row = document.querySelector(".problem[open]");
+  if (row) {
+    row.scrollIntoView();
+    showAnswer(row);
+  } else if (view.size) goTo(document.querySelector("#problems h2"));
+}
+
+byId("search").oninput = () => change("search", byId("search").value);
+addEventListener("popstate", () => {
+  restore();
+  setTimeout(showView); // after the browser's own scrolling
+});
 addEventListener("pageshow", (event) => event.persisted && restore());
+addEventListener("load", showView);
 restore();
-if (view.size) addEventListener("load", () => (document.querySelector(".problem[open]") ?? byId("problems")).scrollIntoView());

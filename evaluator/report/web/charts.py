@@ -64,9 +64,8 @@ class Chart:
     title: str
     image: str
 
-    @property
-    def file_name(self) -> str:
-        return re.sub(r"[^a-z0-9]+", "-", self.title.lower()).strip("-") + ".svg"
+    def file_name(self, subject: str) -> str:
+        return re.sub(r"[^\w@]+", "-", f"{subject} {self.title.lower()}").strip("-")[:200] + ".svg"
 
 
 def draw_charts(

@@ -21,8 +21,10 @@ function endOf(text, start, closing) {
   return -1;
 }
 
-// Tells "$5 each, or $9" from a formula.
+// Tells what stands between two dollar signs of prose, as in "$5 each, or $9", from a formula.
 function isMoney(inside, after) {
+  const plain = inside.replace(/\\(?:text|math|mbox|operatorname)[a-z]*\s*\{[^{}]*\}|\\[a-z]+/gi, "0");
+  if (/[a-z]{2} +[a-z]{3}|[a-z]{3},? +[a-z]{2}|% +[a-z]{2}/.test(plain) && !/[\^_{]/.test(plain)) return true;
   const startsAsPrice = /^ ?\.?\d/.test(inside) && !/[\\^_{]/.test(inside);
   return startsAsPrice && (/^\.?\d/.test(after) || /[a-z]{2} +[a-z]{2}|\d [a-z]{3}|\n/i.test(inside));
 }
@@ -46,6 +48,7 @@ function formulaAt(text, start, opening) {
 
 function rendered(latex, isDisplayed) {
   const source = latex
+    .replace(/\\[^]|%/g, (found) => (found === "%" ? "\\%" : found)) // LaTeX would drop the rest as a comment.
     .replace(/\\begin\{eqnarray\*?\}/g, "\\begin{darray}{rcl}").replace(/\\end\{eqnarray\*?\}/g, "\\end{darray}")
     .replace(/\\(begin|end)\{(align|gather|equation|multline)\}/g, "\\$1{$2*}");
   const displayMode = isDisplayed || /\\begin\{(align|gather|equation|multline|split)\*?\}/.test(source);
@@ -88,6 +91,6 @@ function typeset(text, marked = [0, 0]) {
 // A reference is a formula, whether or not it has delimiters.
 function typesetAnswer(text) {
   const isBare = text.length < LONGEST_FORMULA && !/(?<!\\)\$|\\[[(]|(?<![\\{a-z])[a-z]{2,} [a-z]{2}/i.test(text);
-  const node = isBare && !/(?<!\\)%/.test(text) && rendered(text, false);
+  const node = isBare && rendered(text, false);
   return node ? [node] : typeset(text);
 }

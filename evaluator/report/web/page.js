@@ -9,11 +9,17 @@ function element(tag, className, ...children) {
   return node;
 }
 
-// The address holds the view of the problems, so these scroll and leave it alone.
+function goTo(heading) {
+  heading.tabIndex = -1;
+  heading.focus({ preventScroll: true });
+  heading.parentNode.scrollIntoView();
+}
+
+// The address holds the view of the problems, so these move the focus and leave it alone.
 for (const link of document.querySelectorAll("nav a")) {
   link.onclick = (event) => {
     event.preventDefault();
-    document.querySelector(`${link.hash} > *`).scrollIntoView();
+    goTo(document.querySelector(`${link.hash} h2`));
   };
 }
 

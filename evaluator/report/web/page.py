@@ -5,6 +5,7 @@ from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
@@ -27,9 +28,11 @@ from evaluator.report.summary import headline
 from evaluator.report.table import table_block
 from evaluator.report.web.charts import Chart, Lines, Measure, cost_charts, draw_charts, series_charts
 from evaluator.report.web.problems import browser_data
+from evaluator.store.folder import RunFolder
 
 _HERE = Path(__file__).parent
 _MOST_GROUPS = 40
+_TABLE_SHARE = 0.5
 _SHARES = {
     "Accuracy": Measure(lambda point: point.accuracy, is_share=True, has_interval=True),
     "Strict format": Measure(lambda point: point.strict_format, is_share=True),
@@ -49,11 +52,18 @@ def report_page(run: StoredRun, report: Report) -> str:
         for block in detail_blocks(replace(report, by=None))
         if block.title not in ("Input length", "Output length")
     ]
-    return _render(summary.title, lead, [summary, *_totals(run), *details], charts, [(name, run)])
+    return _render(
+        summary.title,
+        lead,
+        [summary, *_totals(run), *details],
+        charts,
+        [browser_data([(name, run)])],
+        subject=name,
+    )
 
 
 def _totals(run: StoredRun, suffix: str = "") -> list[Block]:
-    blocks, lacking = [], []
+    blocks = []
     for key in ("subject", "level"):
         groups = breakdowns.accuracy_by(run, [key])
         if any(group.labels[key] is not None for group in groups):
@@ -61,10 +71,7 @@ def _totals(run: StoredRun, suffix: str = "") -> list[Block]:
             more = [f"These are the weakest of {len(groups):,}."] if len(groups) > _MOST_GROUPS else []
             block = accuracy_block(weakest_first if key == "subject" or more else groups, run.scores.measure)
             blocks.append(replace(block, title=block.title + suffix, notes=more))
-        else:
-            lacking.append(key)
-    said = f"This run has no {' and no '.join(f'{key}s' for key in lacking)}."
-    return blocks + ([Block(f"By {' and '.join(lacking)}{suffix}", notes=[said])] if lacking else [])
+    return blocks
 
 
 def comparison_page(pairs: Sequence[RunPair], result: Comparisons) -> str:
@@ -80,11 +87,27 @@ def comparison_page(pairs: Sequence[RunPair], result: Comparisons) -> str:
     verdicts = [block.notes[0] for block in blocks if block.title == "Verdict"]
     blocks = [block for block in blocks if block.title != "Verdict"]
     blocks += (block for name, run in runs for block in _totals(run, f" ({name})"))
-    return _render(f"{', '.join(names[1:])} against {names[0]}", verdicts, blocks, charts, runs)
+    return _render(
+        f"{', '.join(names[1:])} against {names[0]}", verdicts, blocks, charts, [browser_data(runs)]
+    )
 
 
 def table_page(table: Table) -> str:
-    return _render("Table", [], [table_block(table)], cost_charts(table), [], tables_first=True)
+    """Each figure links to the problems of its run, for which the runs share a part of a page's room."""
+    cells = [(cell, cell.run) for cell in table.cells if cell.run and cell.score]
+    links = {
+        (table.rows.index(cell.row), table.columns.index(cell.column) + 1): run.name for cell, run in cells
+    }
+    sets = [
+        browser_data(
+            [(run.name, StoredRun.open(RunFolder(run)))],
+            one_line(f"Problems of {cell.row} on {cell.column}: {run.name}"),
+            _TABLE_SHARE / len(cells),
+        )
+        for cell, run in cells
+    ]
+    subject = " ".join(dict.fromkeys(run.name.rsplit("-", 2)[0].partition(".")[0] for _, run in cells))
+    return _render("Table", [], [table_block(table)], cost_charts(table), sets, links=links, subject=subject)
 
 
 def steps_page(series: Mapping[str, Sequence[Step]]) -> str:
@@ -117,12 +140,13 @@ def _render(
     lead: Sequence[str],
     blocks: Sequence[Block],
     charts: Sequence[Chart],
-    runs: Sequence[tuple[str, StoredRun]],
+    sets: Sequence[Mapping[str, Any]],
     *,
-    tables_first: bool = False,
+    links: Mapping[tuple[int, int], str] | None = None,
+    subject: str = "",
 ) -> str:
     template, style, script = (_read(name) for name in ("page.html", "page.css", "page.js"))
-    if runs:
+    if sets:
         font = b64encode((_HERE / "temml/Temml.woff2").read_bytes()).decode()
         style = (
             _read("temml/Temml-Local.css").replace("'Temml.woff2'", f"data:font/woff2;base64,{font}") + style
@@ -141,10 +165,12 @@ def _render(
     return environment.from_string(template).render(
         title=title,
         lead=lead,
-        blocks=blocks,
+        blocks=[block for block in blocks if not block.is_empty],
+        subject=subject or title,
+        links=links or {},
         charts=charts,
-        tables_first=tables_first,
-        data=browser_data(runs) if runs else None,
+        tables_first=links is not None,
+        data=sets,
         as_markdown=as_markdown,
         as_latex=block_as_latex,
         style=Markup(style),

@@ -1,6 +1,7 @@
 // One problem of the list. Text from a run enters the page only as text nodes and through the typesetter.
 "use strict";
-const data = JSON.parse(byId("data").textContent);
+const sets = JSON.parse(byId("data").textContent); // A table's page has one for each run.
+let [data] = sets;
 const isComparison = data.runs.length > 1;
 const chosenOf = (answer) => answer.calls.find((call) => call.selected);
 
@@ -22,10 +23,10 @@ function showMark(box) {
   box.scrollTop += offset - box.clientHeight * 0.8;
 }
 
-// Returns the text, raw at first, and the button that typesets it.
-function outputBox([before, marked, after]) {
-  const raw = element("pre", "output", before, marked && element("mark", "", marked), after);
-  const pretty = element("div", "output prose");
+// Returns the text as it is, its typeset form, and the button that shows one or the other.
+function twoForms([before, marked, after], className) {
+  const raw = element("pre", className, before, marked && element("mark", "", marked), after);
+  const pretty = element("div", `${className} prose`);
   const toggle = element("button", "", "Typeset");
   pretty.hidden = true;
   toggle.onclick = () => {
@@ -35,6 +36,18 @@ function outputBox([before, marked, after]) {
     showMark(raw.hidden ? pretty : raw);
   };
   return [raw, pretty, toggle];
+}
+
+function statement(text) {
+  const [raw, pretty, toggle] = twoForms([text, "", ""], "statement");
+  toggle.onclick();
+  return pretty.querySelector(".formula") ? [raw, pretty, element("p", "tools", toggle)] : [pretty];
+}
+
+// Brings a problem's verdict and its marked answer into the window.
+function showAnswer(row) {
+  row.querySelectorAll(".output:not([hidden])").forEach(showMark);
+  (row.querySelector(".call[open]") ?? row.querySelector(".sides")).scrollIntoView({ block: "nearest" });
 }
 
 // Fills a fold when it is first opened, as a page may hold thousands of them.
@@ -61,8 +74,8 @@ function callBody(call) {
   const [thoughtLabel, thought] = call.thought ?? [];
   return [
     element("p", "facts", facts.filter(Boolean).join(" · ")),
-    ...(thought ? [fold("thought", [thoughtLabel], () => outputBox(thought))] : []),
-    ...outputBox(call.reply),
+    ...(thought ? [fold("thought", [thoughtLabel], () => twoForms(thought, "output"))] : []),
+    ...twoForms(call.reply, "output"),
   ];
 }
 
@@ -71,13 +84,23 @@ function callFold(call) {
   return fold("call", [element("span", "id", call.name), ...verdict, element("span", "why", call.why)], () => callBody(call), call.selected);
 }
 
-function answerPanel(answer, name) {
-  const heading = isComparison ? [element("h3", "", name)] : [];
+function openAllButton(folds) {
+  const button = element("button", "", "Open all");
+  button.onclick = () => {
+    const opens = button.textContent === "Open all";
+    for (const each of folds) each.open = opens;
+    button.textContent = opens ? "Close all" : "Open all";
+  };
+  return element("p", "tools", button);
+}
+
+function answerPanel(answer, side) {
+  const heading = isComparison ? [element("h3", "", data.runs[side] + (side ? "" : " (baseline)"))] : [];
   if (!answer) return element("div", "", ...heading, "Not in this run.");
   const vote = answer.vote ? [element("p", "vote", answer.vote)] : [];
   const [only, second] = answer.calls;
   const calls = second ? answer.calls.map(callFold) : [element("p", "why", only.why), ...callBody(only)];
-  return element("div", "", ...heading, ...vote, ...calls);
+  return element("div", "", ...heading, ...vote, ...(second ? [openAllButton(calls)] : []), ...calls);
 }
 
 function problemRow(problem, isOpen) {
@@ -87,9 +110,9 @@ function problemRow(problem, isOpen) {
   const about = [problem.subject, problem.level !== null && `level ${problem.level}`].filter(Boolean).join(", ");
   const contents = () => [
     element("p", "facts", about),
-    element("div", "prose statement", ...typeset(problem.problem)),
+    ...statement(problem.problem),
     element("p", "prose", "Reference: ", ...typesetAnswer(problem.reference)),
-    element("div", "sides", ...problem.answers.map((answer, side) => answerPanel(answer, data.runs[side]))),
+    element("div", "sides", ...problem.answers.map(answerPanel)),
   ];
   return fold("problem", summary, contents, isOpen);
 }

@@ -1,5 +1,6 @@
 """The data behind the problem browser. It is cut down to what a browser opens quickly, and says how."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
@@ -11,14 +12,16 @@ from evaluator.analysis.diagnostics import COLUMNS, DIAGNOSTICS, diagnose
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.report.explanation import call_name, thought_label, verdict_sentence, vote_sentence
 from evaluator.scoring.extraction import extract
+from evaluator.scoring.last_number import DASHES
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import is_cut_off
-from evaluator.scoring.selection import BEST_OF_N, MAJORITY_VOTE, Method
+from evaluator.scoring.selection import BEST_OF_N, MAJORITY_VOTE, WEIGHTED_VOTE, Method
 
 _MOST_PROBLEMS = 20_000
 _MOST_CALLS = 60_000
 _MOST_CHARACTERS = 24_000_000
-_METHODS = {MAJORITY_VOTE: "vote", BEST_OF_N: "best"}
+_MINUS, _SIGN_REACH = re.compile(f"[{DASHES}]"), 16
+_METHODS = {MAJORITY_VOTE: "vote", WEIGHTED_VOTE: "weighted vote", BEST_OF_N: "best"}
 _READ = [
     *COLUMNS,
     *(
@@ -47,18 +50,20 @@ _READ = [
 Row = Mapping[str, Any]
 
 
-def browser_data(runs: Sequence[tuple[str, StoredRun]]) -> dict[str, Any]:
-    """Returns the first run's problems, each with all the calls that each run made for it."""
+def browser_data(
+    runs: Sequence[tuple[str, StoredRun]], title: str = "Problems", share: float = 1
+) -> dict[str, Any]:
+    """Returns the first run's problems, each with all the calls that each run made, in a `share` of a page's room."""
     first = runs[0][1]
     total = first.scores.problems.height
     calls = sum(run.rows.select(pl.len()).collect().item() for _, run in runs)
-    count = max(1, min(_MOST_PROBLEMS, _MOST_CALLS * total // max(1, calls)))
+    count = max(1, min(_MOST_PROBLEMS, int(share * _MOST_CALLS) * total // max(1, calls)))
     ids = first.scores.problems["row_id"].head(count)
     is_shown = pl.col("row_id").is_in(ids.implode())
     lengths = pl.concat(
         batch["output"].str.len_chars() for _, run in runs for batch in run.batches(["output"], is_shown)
     )
-    longest = _longest_kept(lengths.to_list())
+    longest = _longest_kept(lengths.to_list(), int(share * _MOST_CHARACTERS))
 
     problems: dict[str, dict[str, Any]] = {}
     for side, (_, run) in enumerate(runs):
@@ -74,6 +79,7 @@ def browser_data(runs: Sequence[tuple[str, StoredRun]]) -> dict[str, Any]:
     notes = []
     if count < total:
         notes.append(f"This page has only the first {count:,} of the {total:,} problems.")
+        notes += ["`evaluator report RUN --html FILE` has room for more."] if share < 1 else []
     if shortened := (lengths > longest).sum():
         notes.append(
             f"{shortened:,} of {len(lengths):,} outputs are cut to {longest:,} characters, to keep the page small. "
@@ -82,6 +88,7 @@ def browser_data(runs: Sequence[tuple[str, StoredRun]]) -> dict[str, Any]:
     if calls > total * len(runs):
         notes.append("A filter lists a problem if any answer that counts towards its score matches.")
     return {
+        "title": title,
         "runs": [name for name, _ in runs],
         "diagnostics": DIAGNOSTICS,
         "problems": list(problems.values()),
@@ -89,14 +96,14 @@ def browser_data(runs: Sequence[tuple[str, StoredRun]]) -> dict[str, Any]:
     }
 
 
-def _longest_kept(lengths: list[int]) -> int:
+def _longest_kept(lengths: list[int], room: int) -> int:
     """Returns the greatest length to which outputs can be cut so that all of them fit."""
-    left = _MOST_CHARACTERS
+    left = room
     for done, length in enumerate(sorted(lengths)):
         if length * (len(lengths) - done) > left:
             return left // (len(lengths) - done)
         left -= length
-    return _MOST_CHARACTERS
+    return room
 
 
 def _answer(calls: Sequence[Row], run: StoredRun, longest: int) -> dict[str, Any]:
@@ -113,11 +120,7 @@ def _answer(calls: Sequence[Row], run: StoredRun, longest: int) -> dict[str, Any
 def _call(row: Row, rules: ScoringRules, method: Method, longest: int) -> dict[str, Any]:
     _, thought, reply = rules.thought.split(row["output"])
     scored, is_critique = rules.scored_text(row["output"]), row["role"] == "critique"
-    span = (
-        (0, 0)
-        if is_critique
-        else extract(scored, rules, row["problem"] or "", is_cut_off(row["finish_reason"])).span
-    )
+    span = (0, 0) if is_critique else _answer_span(scored, row, rules)
     start, end = (len(thought + reply) - len(scored) + at for at in span)
     is_scored = row["selected"] or not method.selects
     for_reply = max(longest // 2, longest - len(thought))
@@ -141,6 +144,15 @@ def _call(row: Row, rules: ScoringRules, method: Method, longest: int) -> dict[s
         else None,
         "reply": _pieces(reply, start - len(thought), end - len(thought), for_reply),
     }
+
+
+def _answer_span(text: str, row: Row, rules: ScoringRules) -> tuple[int, int]:
+    """Takes in a minus that stands before the number or the box."""
+    found = extract(text, rules, row["problem"] or "", is_cut_off(row["finish_reason"]))
+    start, end = found.span
+    lacks_sign = (found.answer or "").startswith("-") and not _MINUS.match(text[start:end].lstrip())
+    signs = list(_MINUS.finditer(text, max(0, start - _SIGN_REACH), start)) if lacks_sign else []
+    return signs[-1].start() if signs else start, end
 
 
 def _pieces(text: str, start: int, end: int, longest: int) -> list[str]:
