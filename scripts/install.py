@@ -146,7 +146,8 @@ def requirements_of(wheel: Path) -> list[str]:
 
 
 def run_pip(*arguments: str) -> tuple[int, str]:
-    """Returns pip's status and all that it said. Meanwhile it shows pip's latest step every few seconds."""
+    """Returns pip's status and all that it said. Meanwhile it shows each new step every few seconds."""
+    before, shown = installed_packages(), ""
     command = [str(VENV / "bin" / "python"), "-m", "pip", "--disable-pip-version-check", *arguments]
     with tempfile.TemporaryDirectory() as scratch:
         said = Path(scratch, "pip.log")
@@ -155,9 +156,25 @@ def run_pip(*arguments: str) -> tuple[int, str]:
                 try:
                     return process.wait(PROGRESS_SECONDS), said.read_text(errors="replace")
                 except subprocess.TimeoutExpired:
-                    latest = ["pip is starting", *PIP_STEP.findall(said.read_text(errors="replace"))][-1]
-                    minutes, seconds = divmod(round(time.monotonic() - STARTED), 60)
-                    print(f"  {minutes}:{seconds:02} {' '.join(latest.split())[:70]}", flush=True)
+                    step = latest_step(said.read_text(errors="replace"), installed_packages() - before)
+                    if step != shown:
+                        minutes, seconds = divmod(round(time.monotonic() - STARTED), 60)
+                        print(f"  {minutes}:{seconds:02} {step}", flush=True)
+                    shown = step
+
+
+def installed_packages() -> set[str]:
+    return {folder.name for folder in VENV.glob("lib/python*/site-packages/*.dist-info")}
+
+
+def latest_step(said: str, new_packages: set[str]) -> str:
+    """pip says nothing while it installs, so the packages that have appeared are counted."""
+    latest = ["pip is starting", *PIP_STEP.findall(said)][-1]
+    if not latest.startswith("Installing collected packages: "):
+        return " ".join(latest.split())[:70]
+    names = latest.partition(": ")[2].split(", ")
+    number = min(max(1, len(new_packages)), len(names))
+    return f"Installing {names[number - 1]} ({number} of {len(names)})"
 
 
 def pip(*arguments: str) -> None:

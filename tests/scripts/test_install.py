@@ -71,3 +71,12 @@ def test_the_demo_leaves_out_what_tests_need_and_a_later_setup_adds_it(set_up, m
         monkeypatch.setattr(sys, "argv", ["install.py", "gpu", *flags])
         counts.append(set_up()[1])
     assert counts == [1, 0, 1, 0]
+
+
+def test_progress_moves_while_pip_is_silent():
+    step = runpy.run_path(str(ROOT / "scripts/install.py"))["latest_step"]
+    said = "Collecting rich\nInstalling collected packages: six, rich, torch\n"
+    assert [step(said, new) for new in (set(), {"six", "rich"})] == [
+        "Installing six (1 of 3)",
+        "Installing rich (2 of 3)",
+    ]
