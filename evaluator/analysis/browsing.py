@@ -52,11 +52,22 @@ class UnreadableRun:
     status: str = "unreadable"
 
 
-def list_runs(out: Path) -> list[ListedRun | UnreadableRun]:
-    """Oldest first, and then those that cannot be read."""
+def list_runs(out: Path, name: str = "", model: str = "", data: str = "") -> list[ListedRun | UnreadableRun]:
+    """Oldest first, and then those that cannot be read. A filter is a part of the text, in any letter case."""
     if not out.is_dir():
         raise InputError(f"there is no folder {out}. Pass --out, or run a contract first.")
-    return sorted(map(_listed, RunIndex(out).runs), key=lambda run: isinstance(run, UnreadableRun))
+
+    def matches(entry: Entry) -> bool:
+        record = entry.record
+        texts = entry.folder.path.name, record and record.model_id, record and record.split
+        return all(
+            part.casefold() in str(text or "").casefold()
+            for part, text in zip((name, model, data), texts, strict=True)
+        )
+
+    return sorted(
+        map(_listed, filter(matches, RunIndex(out).runs)), key=lambda run: isinstance(run, UnreadableRun)
+    )
 
 
 def _listed(entry: Entry) -> ListedRun | UnreadableRun:

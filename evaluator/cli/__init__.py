@@ -3,6 +3,7 @@
 import click
 
 from evaluator.cli.contracts import benchmarks, check, init
+from evaluator.cli.examples import add_examples
 from evaluator.cli.gate import gate
 from evaluator.cli.generating import doctor, replay
 from evaluator.cli.nightly import nightly
@@ -28,6 +29,9 @@ from evaluator.version import __version__
 )
 def main(traceback: bool) -> None:
     """Evaluate language models on maths problems, under rules fixed beforehand."""
+
+
+add_examples(main)
 
 
 def program() -> None:

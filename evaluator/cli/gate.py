@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from evaluator.cli.completion import complete_run
 from evaluator.cli.shell import (
     PATH,
     Command,
@@ -29,8 +30,10 @@ def limit_options(command: Command) -> Command:
 
 
 @click.command()
-@click.argument("run")
-@click.option("--baseline", required=True, metavar="RUN", help="The accepted run.")
+@click.argument("run", shell_complete=complete_run)
+@click.option(
+    "--baseline", required=True, metavar="RUN", shell_complete=complete_run, help="The accepted run."
+)
 @limit_options
 @click.option("--junit", type=PATH, metavar="FILE", help="Also write the checks as JUnit XML.")
 @markdown_option

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from evaluator.cli.completion import complete_run
 from evaluator.cli.hosting import device_options, ray_options, server_options, with_engines, with_host
 from evaluator.cli.shell import PATH, json_option, out_option, set_option, show, show_json
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=complete_run)
 @click.option("--batches", type=click.IntRange(min=1), metavar="N", help="Only the first N batches.")
 @set_option
 @out_option

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from evaluator.cli.completion import complete_run
 from evaluator.cli.gate import limit_options
 from evaluator.cli.hosting import device_options, ray_options, server_options
 from evaluator.cli.shell import PATH, contract_arguments, set_option, show, take_flags, trust_scorer_option
@@ -64,18 +65,21 @@ def run(
     from evaluator.analysis.gate import Limits
     from evaluator.api.nightly.history import History
     from evaluator.api.nightly.night import NightOptions, run_night
+    from evaluator.contract.files import contract_file
     from evaluator.contract.overrides import parse_overrides
 
     groups = take_flags(DeviceRequest, flags), take_flags(ServerRequest, flags), take_flags(Limits, flags)
     night = run_night(
-        paths + arguments, History(history), NightOptions(parse_overrides(assignments), *groups, **flags)
+        tuple(map(contract_file, paths + arguments)),
+        History(history),
+        NightOptions(parse_overrides(assignments), *groups, **flags),
     )
     show(night.summary)
     sys.exit(night.exit_status)
 
 
 @nightly.command()
-@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...", shell_complete=complete_run)
 @_history_option
 def accept(runs: tuple[str, ...], history: Path) -> None:
     """Make each RUN, or the newest of a contract or a sweep, a baseline."""

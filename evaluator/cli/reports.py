@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from evaluator.cli.completion import complete_run
 from evaluator.cli.shell import (
     PATH,
     check_outputs,
@@ -21,7 +22,7 @@ _html_option = click.option("--html", type=PATH, metavar="FILE", help="Also writ
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=complete_run)
 @click.option("--by", multiple=True, metavar="KEY", help="subject, level or both.")
 @click.option("--full", is_flag=True, help="Give the diagnostics and budget curve of a very large run too.")
 @_html_option
@@ -53,8 +54,8 @@ def report(
 
 
 @click.command()
-@click.argument("baseline")
-@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.argument("baseline", shell_complete=complete_run)
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...", shell_complete=complete_run)
 @click.option("--common", is_flag=True, help="Compare only the problems that both runs have.")
 @click.option("--rescore", is_flag=True, help="Score every run under the baseline's rules, storing nothing.")
 @click.option(
@@ -101,7 +102,7 @@ def compare(
 
 
 @click.command()
-@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...", shell_complete=complete_run)
 @click.option(
     "--baseline", metavar="ROW", help="The row that the others are tested against.  [default: the first]"
 )
@@ -145,7 +146,7 @@ def table(
 
 
 @click.command("show")
-@click.argument("run")
+@click.argument("run", shell_complete=complete_run)
 @click.argument("row_id")
 @click.option("--thoughts", is_flag=True, help="Show each thought too, and not only the reply.")
 @out_option
@@ -165,14 +166,19 @@ def show_problem(run: str, row_id: str, thoughts: bool, out: Path, as_json: bool
 
 
 @click.command()
+@click.option("--name", default="", metavar="TEXT", help="Only runs with this in their name.")
+@click.option("--model", default="", metavar="TEXT", help="Only those with this in their model's id.")
+@click.option(
+    "--data", default="", metavar="TEXT", help="Only those with this in their benchmark, split or file."
+)
 @out_option
 @json_option
-def runs(out: Path, as_json: bool) -> None:
+def runs(name: str, model: str, data: str, out: Path, as_json: bool) -> None:
     """List the runs in a results folder."""
     from evaluator.analysis.browsing import list_runs
     from evaluator.report.browsing import runs_text
 
-    listed = list_runs(out)
+    listed = list_runs(out, name, model, data)
     if as_json:
         show_json(listed)
     else:
@@ -180,7 +186,7 @@ def runs(out: Path, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=complete_run)
 @click.option("--allow-noncompliant", is_flag=True, help="Take right outputs in any format.")
 @keep_held_out_option
 @to_option

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from evaluator.cli.completion import complete_contract, complete_run
 from evaluator.cli.hosting import device_options, ray_options, server_options, with_engines
 from evaluator.cli.shell import (
     PATH,
@@ -116,7 +117,7 @@ def _show_tables(outcome: "Outcome", options: "RunOptions", as_json: bool) -> Se
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=complete_run)
 @set_option
 @out_option
 @device_options
@@ -146,7 +147,14 @@ def extend(engine: "Engines", run: str, assignments: tuple[str, ...], as_json: b
 
 
 @click.command()
-@click.argument("paths", type=PATH, nargs=-1, required=True, metavar="BASELINE [CONTRACT]...")
+@click.argument(
+    "paths",
+    type=PATH,
+    nargs=-1,
+    required=True,
+    metavar="BASELINE [CONTRACT]...",
+    shell_complete=complete_contract,
+)
 @set_option
 @out_option
 @device_options

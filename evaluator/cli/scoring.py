@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from evaluator.cli.completion import complete_run
 from evaluator.cli.hosting import device_options, engine_opener, server_options
 from evaluator.cli.shell import (
     PATH,
@@ -96,7 +97,7 @@ def score(
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=complete_run)
 @click.option(
     "--verdicts", type=PATH, metavar="FILE", help="Apply a file that `review` wrote, once it is filled in."
 )
@@ -137,7 +138,7 @@ def rescore(
 
 
 @click.command()
-@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...", shell_complete=complete_run)
 @click.option("--to", "target", type=PATH, required=True, metavar="FILE", help="A new .csv file.")
 @click.option("--judge", type=PATH, metavar="CONTRACT", help="Have this contract's model fill the file in.")
 @out_option

@@ -15,6 +15,7 @@ from typing import Any, TextIO, TypeVar
 import click
 
 from evaluator.analysis.json_form import as_json as to_json
+from evaluator.cli.completion import complete_contract, complete_key
 from evaluator.errors import EvaluatorError, InputError, first_line
 from evaluator.report.escape import printable
 from evaluator.util.files import require_writable, write_atomically
@@ -23,12 +24,25 @@ Command = TypeVar("Command", bound=Callable[..., None])
 Options = TypeVar("Options")
 
 OWN_PROCESS = "own process"  # The context's object, unless another program has called the command.
+_KEYS_OF_FLAGS = {
+    "model": "model.id",
+    "data": "data.file",
+    "limit": "data.subset",
+    "tasks": "data.benchmark",
+    "prompt": "prompt.template",
+    "max_tokens": "generation.max_new_tokens",
+}
 PATH = click.Path(path_type=Path)
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
 )
 set_option = click.option(
-    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Override a key of the contract."
+    "--set",
+    "assignments",
+    multiple=True,
+    metavar="KEY=VALUE",
+    shell_complete=complete_key,
+    help="Override a key of the contract.",
 )
 out_option = click.option(
     "--out", type=PATH, default="results", show_default=True, metavar="DIR", help="The folder of runs."
@@ -62,7 +76,9 @@ def contract_arguments(command: Command) -> Command:
     click.option(
         "--contract", "paths", type=PATH, multiple=True, metavar="FILE", help="A contract; may be repeated."
     )(command)
-    return click.argument("arguments", type=PATH, nargs=-1, metavar="[CONTRACT]...")(command)
+    return click.argument(
+        "arguments", type=PATH, nargs=-1, metavar="[CONTRACT]...", shell_complete=complete_contract
+    )(command)
 
 
 def take_flags(kind: type[Options], flags: dict[str, Any]) -> Options:
@@ -73,7 +89,9 @@ def take_flags(kind: type[Options], flags: dict[str, Any]) -> Options:
 def require_contracts(paths: tuple[Path, ...]) -> tuple[Path, ...]:
     if not paths:
         raise click.UsageError("Give a contract, such as contracts/quickstart.toml.")
-    return paths
+    from evaluator.contract.files import contract_file
+
+    return tuple(map(contract_file, paths))
 
 
 def show(text: str, file: TextIO | None = None) -> None:
@@ -133,6 +151,8 @@ class Shell(click.Group):
             )
         try:
             return super().invoke(ctx)
+        except click.NoSuchOption as error:
+            raise _with_key(error) from None
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
         except KeyboardInterrupt:
@@ -147,6 +167,22 @@ class Shell(click.Group):
             sys.exit(error.exit_status if isinstance(error, EvaluatorError) else 3)
         finally:
             log.removeHandler(handler)
+
+
+def _with_key(error: click.NoSuchOption) -> click.UsageError:
+    """Points from a flag that other tools have, such as --model, to the key that does its job."""
+    from evaluator.contract.keys import KEYS
+
+    word = error.option_name.lstrip("-").replace("-", "_")
+    key = _KEYS_OF_FLAGS.get(word) or next(
+        (key for key in KEYS if key == word == "name" or key.endswith(f".{word}")), None
+    )
+    takes_keys = error.ctx and any("--set" in each.opts for each in error.ctx.command.params)
+    if not (key and takes_keys):
+        return error
+    return click.UsageError(
+        f"{error.option_name} is a key of the contract. Pass --set {key}=VALUE.", error.ctx
+    )
 
 
 def _explain(error: Exception) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from evaluator.cli.completion import complete_run
 from evaluator.cli.shell import (
     PATH,
     json_option,
@@ -85,7 +86,11 @@ def check(
 @splits.command()
 @click.option("--contract", "path", type=PATH, metavar="FILE", help="Whose problems and prompt.")
 @click.option(
-    "--from", "run", metavar="RUN", help="Take the problems of this run, and without --contract its prompt."
+    "--from",
+    "run",
+    metavar="RUN",
+    shell_complete=complete_run,
+    help="Take the problems of this run, and without --contract its prompt.",
 )
 @click.option(
     "--pass-rate", metavar="LOW:HIGH", help="Only those that the run got right so often, as in 0.2:0.8."

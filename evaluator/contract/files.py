@@ -1,16 +1,48 @@
 """Reading a contract's file, and those that it extends."""
 
+import logging
 import os
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from evaluator.contract.layers import laid_over
 from evaluator.contract.paths import anchored
 from evaluator.contract.sweeps import require_axes
-from evaluator.errors import InputError, first_line
+from evaluator.errors import InputError, first_line, listed
+from evaluator.util.shipped import SHIPPED_CONTRACTS
 from evaluator.util.text_encoding import encoding_of
+
+log = logging.getLogger(__name__)
+
+
+def contract_file(given: Path) -> Path:
+    """Takes a file, or a name that is sought in the working folder, in contracts/, and among the shipped."""
+    if given.is_file() or len(given.parts) != 1:
+        return given
+    name = given.name.removesuffix(".toml")
+    for files in (
+        Path().glob("*.toml"),
+        *(folder.rglob("*.toml") for folder in (Path("contracts"), SHIPPED_CONTRACTS)),
+    ):
+        paths = sorted(files)
+        found = [path for path in paths if path.stem == name] or [
+            path for path in paths if _name_in(path) == name
+        ]
+        if len(found) > 1:
+            raise InputError(f"{listed(list(map(str, found)))} are all named {name}. Give one's path.")
+        if found:
+            log.info("%s is %s", name, found[0])
+            return found[0]
+    return given
+
+
+def _name_in(path: Path) -> object:
+    with suppress(InputError):
+        return read_toml(path).get("name")
+    return None
 
 
 def read_values(path: Path) -> dict[str, Any]:

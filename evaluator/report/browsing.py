@@ -13,7 +13,6 @@ from evaluator.report.document import Block, as_terminal, one_line
 from evaluator.report.escape import printable
 from evaluator.report.explanation import call_name, thought_label, verdict_sentence, vote_sentence
 from evaluator.report.layout import WIDTH, number
-from evaluator.report.summary import fraction
 
 
 def problem_text(calls: Sequence[Mapping[str, Any]], run: StoredRun, *, shows_thoughts: bool) -> str:
@@ -67,21 +66,29 @@ def _quoted(text: str) -> str:
 
 
 def runs_text(runs: Sequence[ListedRun | UnreadableRun], out: Path) -> str:
-    """A run's name has a line to itself, so that it is never folded and can be pasted."""
-    lines = [one_line(f"Runs in {out}")]
-    for run in runs:
-        facts = f"UNREADABLE, {run.error}" if isinstance(run, UnreadableRun) else _run_facts(run)
-        lines.append(f"  {one_line(run.run.name)}")
-        lines += textwrap.wrap(one_line(facts), WIDTH, initial_indent=" " * 6, subsequent_indent=" " * 6)
-    return "\n".join(lines if runs else [*lines, "  There are none yet."])
+    """A line is never folded, so that it can be searched and its run pasted."""
+    if not runs:
+        return one_line(f"There is no such run in {out}.")
+    rows = [("run", "score", "data", "model"), *map(_run_cells, runs)]
+    widths = [max(len(one_line(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(one_line(cell).ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        for row in rows
+    )
 
 
-def _run_facts(run: ListedRun) -> str:
-    facts = (
-        run.origin if run.status == "complete" else run.status.upper(),
-        f"{run.score.measure} {fraction(run.score)}" if run.score.problems else None,
+def _run_cells(run: ListedRun | UnreadableRun) -> tuple[str, str, str, str]:
+    if isinstance(run, UnreadableRun):
+        return run.run.name, "UNREADABLE", "", run.error
+    score = f"{run.score.accuracy:.1%} {run.score.measure}" if run.score.problems else ""
+    model = (
         run.model_id,
         None if run.checkpoint_step is None else f"step {run.checkpoint_step:,}",
-        run.split and f"on {run.split}",
+        None if run.origin == "generated" else run.origin,
     )
-    return ", ".join(filter(None, facts))
+    return (
+        run.run.name,
+        score if run.status == "complete" else f"PARTIAL {score}",
+        f"{run.score.problems:,} of {run.split}",
+        ", ".join(filter(None, model)),
+    )

@@ -8,6 +8,7 @@ from evaluator.util.files import atomic_path, require_writable
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries them inside the package; a checkout has them beside it.
 _ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent
+SHIPPED_CONTRACTS = _ROOT / "contracts"
 SHIPPED_SPLITS = _ROOT / "splits"
 SHIPPED_CONTRACTS = _ROOT / "contracts"
 QUICKSTART = SHIPPED_CONTRACTS / "quickstart.toml"

@@ -1,4 +1,4 @@
-"""Whether two answers are the same. docs/scoring.md has the forms, conventions and limits.
+"""Whether two answers are the same. docs/verifier.md has the forms, conventions and limits.
 
     text -> tokens -> tree -> typed value -> comparison by type
 

@@ -1,4 +1,4 @@
-"""The machine that an engine runs on, and what on it can change an output. docs/repeatability.md has the list."""
+"""The machine that an engine runs on, and what on it can change an output."""
 
 import os
 from dataclasses import dataclass

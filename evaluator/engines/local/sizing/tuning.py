@@ -1,4 +1,4 @@
-"""Backend settings, from the contract and the hardware alone. docs/speed.md has the measurements."""
+"""Backend settings, from the contract and the hardware alone. docs/hardware.md lists them."""
 
 from collections.abc import Sequence
 

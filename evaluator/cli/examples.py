@@ -1,0 +1,41 @@
+"""The examples that end each command's help."""
+
+import click
+
+EXAMPLES = {
+    "run": ["quickstart", "baseline --set model.id=outputs/final --set data.subset=64"],
+    "extend": ["sampling --set data.subset=256 --set generation.samples=16"],
+    "race": ["baseline mine.toml", "baseline --checkpoints outputs/"],
+    "replay": ["baseline --batches 2"],
+    "check": ["baseline --set data.file=mine.csv"],
+    "doctor": ["--contract contracts/baseline.toml"],
+    "init": ["my-project"],
+    "benchmarks": ["--json"],
+    "verify": ["'\\frac12' 0.5"],
+    "score": ["outputs.jsonl --set data.benchmark=aime24"],
+    "rescore": ["sampling --set strategy.kind=majority_vote", "baseline --verdicts review.csv"],
+    "review": ["baseline mine --to review.csv"],
+    "report": ["baseline --by subject --html baseline.html"],
+    "compare": ["baseline mine --rows"],
+    "table": ["base_suite --latex"],
+    "gate": ["mine --baseline baseline --min-accuracy 0.15"],
+    "show": ["baseline 230"],
+    "runs": ["--model qwen3 --data aime"],
+    "export": ["train --to sft.jsonl"],
+    "splits build": ["--recipe splits/mine/recipe.toml"],
+    "splits check": ["sft.jsonl --clean cleaned.jsonl"],
+    "splits export": ["--from train --pass-rate 0.2:0.8 --to rl.parquet"],
+    "nightly run": ["baseline --history nightly"],
+    "nightly accept": ["baseline"],
+}
+
+
+def add_examples(command: click.Command, *names: str) -> list[str]:
+    """A group shows the first example of each of its commands. Returns the command's own."""
+    if isinstance(command, click.Group):
+        firsts = [add_examples(each, *names, name)[0] for name, each in command.commands.items()]
+        lines = firsts if names else firsts[:1]
+    else:
+        lines = [" ".join(["evaluator", *names, arguments]) for arguments in EXAMPLES[" ".join(names)]]
+    command.epilog = "\n".join(["\b", "Example:", *(f"  {line}" for line in lines)])
+    return lines
