@@ -1,4 +1,4 @@
-"""What the first release stored must open whole in every later one. Never regenerate `format_1/`."""
+"""What was stored in format 1 must open whole in every release. Never regenerate `format_1/`."""
 
 import polars as pl
 import pytest
