@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from evaluator.contract.hashes import output_keys
+from evaluator.contract.hashes import generation_hash, output_keys
 from evaluator.contract.keys import with_defaults
 from evaluator.contract.schema import Contract
 from evaluator.errors import InputError, listed
@@ -40,6 +40,11 @@ class Extension:
         return self.other_rules() or self._lost_problems() or self._cannot_continue() or self.lacks_logprobs()
 
     def other_rules(self) -> str | None:
+        if (
+            generation_hash(self._contract, self.record.examples.get("text", ""))
+            != self.record.generation_hash
+        ):
+            return "it was rescored under other scoring.thinking_tags than its outputs were made with"
         old, new = self._old_keys, output_keys(self.plan.contract, self.plan.examples.text)
         free = {f"generation.{key}" for key in (*GROWING_KEYS, *_BATCHING_KEYS, "logprobs")}
         if changed := [key for key in differences(old, new) if key not in free]:
@@ -85,10 +90,11 @@ class Extension:
             stored = replace(
                 stored, finished={each: stored.finished[each] for each in self.row_ids[:repeatable]}
             )
-        kept = [problem.row_id for problem in self.plan.problems if problem.row_id in stored.finished]
-        tokens = self._rows.filter(pl.col("row_id").is_in(kept))["output_tokens"].sum()
+        tokens = sum(
+            stored.tokens[each.row_id] for each in self.plan.problems if each.row_id in stored.finished
+        )
         facts = record.pick("served_model", "keys_not_applied") if self.plan.contract.is_served else {}
-        facts |= {"source_run_id": record.run_id, "extended_from": record.run_id, "kept_tokens": int(tokens)}
+        facts |= {"source_run_id": record.run_id, "extended_from": record.run_id, "kept_tokens": tokens}
         if repeatable is None:
             facts |= {"may_differ_from_cold_run": True, "stages": [*record.stages, self._stage]}
         return job._replace(stored=stored, facts=facts)
@@ -150,11 +156,11 @@ class Extension:
         return f"a higher generation.max_new_tokens must continue the outputs that were cut off, and {why}"
 
     def lacks_logprobs(self) -> str | None:
-        if (
-            self.plan.contract.asks_for_logprobs
-            and self._rows["mean_logprob"].null_count() == self._rows.height
-        ):
-            return "it has no log-probabilities, which generation.logprobs and mean_logprob need"
+        answered = self._rows.filter(
+            pl.col("finish_reason") != "content_filter", pl.col("output_tokens").ne_missing(0)
+        )
+        if self.plan.contract.asks_for_logprobs and answered["mean_logprob"].has_nulls():
+            return "some outputs have no log-probabilities, which generation.logprobs and mean_logprob need"
         return None
 
     @cached_property

@@ -87,8 +87,11 @@ class Recorder:
         ):
             self._write()
         self._writer.add_time("score_and_store_seconds", perf_counter() - started)
-        scores = problem_scores(rows, self._job.plan.contract.strategy.method).values()
-        self._progress.advance(len(scores), sum(scores), sum(row["output_tokens"] or 0 for row in rows))
+        scores, stored = problem_scores(rows, self._job.plan.contract.strategy.method), self._job.stored
+        kept = sum(stored.tokens[row_id] for row_id in scores if row_id in stored.finished)
+        self._progress.advance(
+            len(scores), sum(scores.values()), sum(row["output_tokens"] or 0 for row in rows) - kept
+        )
 
     def _write(self) -> None:
         rows, seconds, self._held, self._held_seconds = self._held, self._held_seconds, [], 0.0

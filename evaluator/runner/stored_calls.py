@@ -27,6 +27,7 @@ class StoredCalls:
     )  # by row id, the samples that need no more tokens
     read: Callable[[Sequence[str]], Mapping[str, Attempt]] = lambda row_ids: {}
     continues: bool = False  # whether the limit is higher now, so that outputs that were cut off go on
+    tokens: Mapping[str, int] = field(default_factory=dict)  # by row id, the output tokens
     seconds: float = 0.0  # the generating time that each problem brings along
 
 
@@ -35,7 +36,8 @@ def calls_in(folder: RunFolder, *, continues: bool = False) -> StoredCalls:
     is_finished = (pl.col("role") == "answer") & ((pl.col("finish_reason") != "length") | (not continues))
     with folder.reading():
         rows = folder.scan()
-        finished = dict(rows.group_by("row_id").agg(is_finished.sum()).collect().iter_rows())
+        counts = rows.group_by("row_id").agg(is_finished.sum(), pl.col("output_tokens").sum()).collect()
+    finished, tokens = (dict(counts.select("row_id", name).iter_rows()) for name in counts.columns[1:])
 
     def read(row_ids: Sequence[str]) -> dict[str, Attempt]:
         columns = "row_id", "refinement_end", *_OF_CALL, *_OF_COMPLETION
@@ -44,7 +46,7 @@ def calls_in(folder: RunFolder, *, continues: bool = False) -> StoredCalls:
         found = (row for batch in table.to_batches() for row in python_rows(batch))
         return {row_id: _attempt(list(calls)) for row_id, calls in groupby(found, itemgetter("row_id"))}
 
-    return StoredCalls(finished, read, continues)
+    return StoredCalls(finished, read, continues, tokens)
 
 
 def calls_of(attempts: Mapping[str, Attempt], *, continues: bool) -> StoredCalls:

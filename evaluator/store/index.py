@@ -153,14 +153,20 @@ class RunIndex:
         )
 
     def _rescored(self, run: str | None) -> Entry | None:
-        """Returns a sweep's run, or a later rescore of it under the same name."""
+        """Returns a sweep's run, or a later rescore or extension of it under the same name."""
         entry = next((entry for entry in self.runs if entry.folder.path.name == run), None)
         if entry is None or entry.record is None:
             return entry
-        outputs = entry.record.first_run_id
-        return [
-            each for each in self.named(entry.name) if each.record and each.record.first_run_id == outputs
-        ][-1]
+        outputs, run_ids = {entry.record.first_run_id}, {entry.record.run_id}
+        for each in self.named(entry.name):
+            record = each.record
+            if record and (
+                record.first_run_id in outputs or (record.extended_from in run_ids and not each.is_unfinished)
+            ):
+                outputs.add(record.first_run_id)
+                run_ids.add(record.run_id)
+                entry = each
+        return entry
 
     def _last(self, given: str, allow_partial: bool, latest: bool) -> Entry:
         named = self._matching(given)

@@ -249,3 +249,27 @@ def test_a_session_extends_on_its_warm_engine(project, script):
         small = session.run(project.contract, overrides={"data.subset": 4})
         larger = session.extend(small, overrides={"data.subset": 8})
     assert (larger.summary["problems"], len(asked(script)), len(script.starts)) == (8, 8, 1)
+
+
+def test_outputs_without_log_probabilities_are_never_ranked_by_them(project, script):
+    project.write(generation={"do_sample": True})
+    project.summary()
+    extended(generation__samples=2)
+    assert_refused(extend(generation__samples=4, strategy__kind="best_of_n"), "no log-probabilities")
+
+
+def test_a_run_rescored_under_other_tags_than_it_stopped_by_is_refused(project, script):
+    project.write(generation={"stop_after": ["box"]}, data={"subset": 4})
+    project.summary()
+    cli_json("rescore", "trial", '--set=scoring.thinking_tags=["[T]", "[/T]"]')
+    assert_refused(extend(data__subset=8), "other scoring.thinking_tags")
+
+
+def test_the_table_of_a_sweep_shows_its_extended_cells(project, script):
+    project.write(
+        data={"subset": 4}, sweep={"prompt": {"a": {}, "b": {"prompt": {"template": "Q {problem}"}}}}
+    )
+    project.summary()
+    for cell in ("trial.a", "trial.b"):
+        cli_json("extend", cell, "--set=data.subset=8")
+    assert [cell["problems"] for cell in cli_json("table", "trial")["cells"]] == [8, 8]
