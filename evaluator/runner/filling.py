@@ -21,7 +21,11 @@ def fill(
     """Stores every problem, or the first `until` and the rest of their last batch. Returns how many the run has."""
     problems, done = job.plan.problems, writer.stored_scores()
     missing = [position for position, problem in enumerate(problems) if problem.row_id not in done]
-    wanted = [position for position in missing if until is None or position < until]
+    # A run that was stopped may have gaps, and these are closed.
+    reached = max(
+        (position for position, problem in enumerate(problems) if problem.row_id in done), default=0
+    )
+    wanted = [position for position in missing if until is None or position < max(until, reached)]
     if not wanted:
         return len(done)
     if not done:  # No rows are stored, so use the current tuning.

@@ -78,15 +78,15 @@ class GrowingRun:
             return self.source.folder
         plan = self.job.plan.first(self._count)
         [cold] = [self.job] if plan.contract.is_served else prepare_jobs([plan], engine)
-        writer.shorten(
+        with writer.shortened(
             self._count,
             to_toml(plan.contract, writer.folder.path),
             data_hash=plan.hashes["data_hash"],
             sealed_sets=[overlap.describe() for overlap in plan.sealed],
             may_differ_from_cold_run=writer.record.may_differ_from_cold_run
             or _rounds_otherwise(cold, writer.record.tuning),
-        )
-        finish(self.job, writer)
+        ):
+            finish(self.job, writer)
         return writer.folder
 
     def _open(self) -> RunWriter:
@@ -146,6 +146,12 @@ def _best_source(job: Job, index: RunIndex) -> Extension | None:
         and not any(f"generation.{key}" in each.grown for key in GROWING_KEYS)
         and not each.lacks_logprobs()
         and each.problems.issuperset(planned[: each.record.problems])
+        # A copy of a part of a larger run could not be replayed in that run's batches.
+        and (
+            each.record.problems <= len(planned)
+            or _can_stand_for(each)
+            or job.plan.contract.is_independent_of_batches
+        )
     ]
     return max(
         found, key=lambda each: (min(each.record.problems, len(planned)), _can_stand_for(each)), default=None

@@ -3,9 +3,9 @@
 import logging
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
@@ -147,11 +147,19 @@ class RunWriter:
     def merged(self) -> parts.Merge:
         return parts.Merge(self.folder.parts, self._positions)
 
-    def shorten(self, problems: int, contract_toml: str, **changes: Any) -> None:
-        """Makes it a run of its first problems, which must be all that it has stored."""
+    @contextmanager
+    def shortened(self, problems: int, contract_toml: str, **changes: Any) -> Iterator[None]:
+        """Makes it a run of its first problems, which must be all that it has stored, if the block completes it."""
+        record, contract = self.record, self.folder.contract_file.read_bytes().decode()
         self._positions = dict(islice(self._positions.items(), problems))
-        write_atomically(self.folder.contract_file, contract_toml)
-        self.update(problems=problems, **changes)
+        self.record = record.model_copy(update={"problems": problems, **changes})
+        try:
+            write_atomically(self.folder.contract_file, contract_toml)
+            yield
+        finally:
+            if not self.folder.is_complete:  # It must resume as the run that it began as.
+                self.record = record
+                write_atomically(self.folder.contract_file, contract)
 
     def finish(self, revise: Callable[[pa.Table], pa.Table] = lambda rows: rows) -> None:
         """Merges the parts, whose whole problems pass through `revise`.

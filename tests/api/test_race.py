@@ -165,3 +165,25 @@ def test_what_cannot_be_raced_is_refused_before_any_engine_starts(contracts, scr
     assert_refused(cli("race", base, *contracts({"scoring": {"generous": True}}, kind=50)), "other scoring")
     assert_refused(cli("race", base, good, "--set=data.order=row_id_ascending"), "shuffled order")
     assert script.starts == []
+
+
+def test_a_race_takes_up_a_stopped_run_that_has_gaps(contracts, script):
+    paths = contracts(base=30, good=90)
+    script.reply = lambda prompt: 1 / 0 if len(script.batches) > 30 else knowing(prompt)
+    assert cli("run", paths[0], "--set=data.order=shuffled").exit_code == 3
+    sorted(Path("results").glob("base-*/parts/*.parquet"))[-2].unlink()
+    script.reply = knowing
+    assert decided(cli_json("race", *paths))[0][1] < cli_json("report", "base")["problems"] == 120
+
+
+def test_a_race_that_fails_as_it_ends_loses_nothing(contracts, script, monkeypatch):
+    paths = contracts(base=30, good=90)
+
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("evaluator.store.writer.file_sha256", full_disk)
+        assert_refused(cli("race", *paths), "No space", status=3)
+    asked(script)
+    assert (decided(cli_json("race", *paths))[0][0], asked(script)) == ("better", [])
