@@ -106,7 +106,7 @@ def power_plan(pair: RunPair, detect: float, comparisons: int) -> PowerPlan:
 
 @dataclass(frozen=True)
 class _Cost:
-    """A run's tokens for a problem. An engine reads a prompt once for all of its samples."""
+    """A run's tokens for a problem. A local engine reads a prompt once for all of its samples."""
 
     problems: int
     samples: int
@@ -115,7 +115,7 @@ class _Cost:
 
     @classmethod
     def of(cls, run: StoredRun) -> "_Cost | None":
-        read = pl.col("input_tokens")
+        read = pl.col("input_tokens") * (run.record.device != "server")
         totals = run.rows.select(known_sum(read), rest=known_sum(TOTAL_TOKENS - read)).collect().row(0)
         if None in totals:
             return None
