@@ -47,6 +47,7 @@ COMMANDS = (
     "report few",
     "report many",
     "report wide",
+    "review wide --to review.csv",
     "table grid",
     "splits check expands.parquet",
 )

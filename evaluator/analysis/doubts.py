@@ -77,15 +77,28 @@ def doubtful(runs: Sequence[StoredRun]) -> tuple[list[ReviewRow], list[Range]]:
                 texts = row["row_id"], row["problem"] or "", row["reference"], row["extracted_answer"]
                 entry = ReviewRow(run.folder.path.name, *texts, doubt)
                 listed.setdefault(entry.case, entry)
+    _add_earlier_verdicts(listed, runs)
+    return list(listed.values()), [_range(run, rows, listed) for run, rows in zip(runs, answers, strict=True)]
+
+
+def _add_earlier_verdicts(listed: dict[Case, ReviewRow], runs: Sequence[StoredRun]) -> None:
+    earlier = defaultdict(list)
     for run in runs:
         for case, given in run.corrections.verdicts.items():
-            entry = listed.get(case) or ReviewRow(
-                "", case.row_id, case.problem, case.reference, case.answer, "reviewed before"
-            )
+            earlier[case].append(given)
+    for case, (given, *others) in earlier.items():
+        entry = listed.get(case) or ReviewRow(
+            "", case.row_id, case.problem, case.reference, case.answer, "reviewed before"
+        )
+        if all(each.is_right == given.is_right for each in others):
             listed[case] = replace(
                 entry, verdict="right" if given.is_right else "wrong", reason=given.reason, by=given.by
             )
-    return list(listed.values()), [_range(run, rows, listed) for run, rows in zip(runs, answers, strict=True)]
+        else:
+            listed[case] = replace(
+                entry,
+                doubt="earlier verdicts disagree: " + "; ".join(each.detail for each in (given, *others)),
+            )
 
 
 def _doubt(row: Mapping[str, Any], others: Mapping[str, ScoringRules]) -> str | None:

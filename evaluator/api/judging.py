@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -65,17 +64,15 @@ def judge_contract(path: Path) -> tuple[Contract, str]:
     return contract, own if "{answer}" in own else _QUESTION
 
 
-def judged(
-    rows: Sequence[ReviewRow], path: Path, contract: Contract, template: str, engine: Engine
-) -> list[ReviewRow]:
+def fill_in(rows: list[ReviewRow], path: Path, contract: Contract, template: str, engine: Engine) -> None:
     """Fills in each row that has no verdict yet, unless the judge's reply is none."""
-    rows, places = list(rows), [place for place, row in enumerate(rows) if not row.verdict]
+    places = [place for place, row in enumerate(rows) if not row.verdict]
     questions = [
         Problem(f"{rows[at].row_id} (line {at + 2})", fill(template, **_shown(rows[at])).strip(), "")
         for at in places
     ]
     if not questions:
-        return rows
+        return
     with engine.in_use(), temporary_log("review") as log_file:
         [job] = prepare_jobs([Plan(path, contract, questions, "review", Examples())], engine)
         job.sampler.start(log_file)
@@ -87,7 +84,6 @@ def judged(
                 if verdict := _verdict(reply, completion):
                     reason = shorten(" ".join(reply.split()), 300)
                     rows[at] = replace(rows[at], verdict=verdict, reason=reason, by=contract.model.id)
-    return rows
 
 
 def _shown(row: ReviewRow) -> dict[str, str]:

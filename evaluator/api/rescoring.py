@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -122,29 +122,35 @@ def _has_all(run: StoredRun, column: str) -> bool:
 
 
 def _read_corrections(path: Path, run: StoredRun) -> Corrections:
-    """Refuses a row that was listed for this run and no longer fits it, as it would be passed over in silence."""
-    rows = read_review(path)
-    answers = run.rows.select("problem", "row_id", "reference", "extracted_answer").drop_nulls(
-        "extracted_answer"
-    )
-    cases = {
-        Case.of(text, *rest)
-        for problem, *rest in answers.unique().collect().rows()
-        for text in (problem, None)
-    }
-    own = {run.folder.path.name, run.record.run_id, run.record.first_run_id}
+    """Refuses a row that no longer fits the run that it was listed for, as it would be passed over in silence."""
+    rows, cases = read_review(path), cache(_cases)
     for place, row in rows.items():
-        if row.run in own and row.case not in cases:
+        listed_for = RunFolder(run.folder.path.parent / Path(row.run).name)
+        if row.run and listed_for.is_complete and row.case not in cases(listed_for):
             raise InputError(
-                f"{path}, {place}: row {row.row_id} of this run has no such problem, reference and answer. "
+                f"{path}, {place}: row {row.row_id} of {row.run} has no such problem, reference and answer. "
                 "If a spreadsheet has changed them, restore them and save the file as CSV UTF-8."
             )
     log.info(
         "%d of the %d verdicts are on answers of this run.",
-        sum(row.case in cases for row in rows.values()),
+        sum(row.case in cases(run.folder) for row in rows.values()),
         len(rows),
     )
     return corrections_of(path, rows)
+
+
+def _cases(folder: RunFolder) -> set[Case]:
+    rows = (
+        folder.scan()
+        .select("problem", "row_id", "reference", "extracted_answer")
+        .drop_nulls("extracted_answer")
+    )
+    with folder.reading():
+        return {
+            Case.of(text, *rest)
+            for problem, *rest in rows.unique().collect().rows()
+            for text in (problem, None)
+        }
 
 
 def _rewards(

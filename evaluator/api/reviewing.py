@@ -1,17 +1,21 @@
 """`evaluator review`: the doubtful verdicts of some runs, as a file to fill in."""
 
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from operator import ne
 from pathlib import Path
 
 from evaluator.analysis.doubts import Review, doubtful
 from evaluator.analysis.stored_run import StoredRun
-from evaluator.api.judging import judge_contract, judged
+from evaluator.api.judging import fill_in, judge_contract
 from evaluator.data.review_file import write_review
 from evaluator.engines.interface import Engine
-from evaluator.errors import InputError
+from evaluator.errors import EvaluatorError, InputError
 from evaluator.store.index import RunIndex
 from evaluator.util.files import require_new
+
+log = logging.getLogger(__name__)
 
 
 def review(
@@ -28,11 +32,15 @@ def review(
     asked = judge and (judge, *judge_contract(judge))
     entries = {slot.entry.folder: slot.entry for slot in RunIndex(out).slots(names) if slot.entry}
     rows, ranges = doubtful(list(map(StoredRun.of, entries.values())))
-    before = sum(bool(row.verdict) for row in rows)
-    if asked:
-        with open_engine() as engine:
-            rows = judged(rows, *asked, engine)
+    listed = list(rows)
+    try:
+        if asked:
+            with open_engine() as engine:
+                fill_in(rows, *asked, engine)
+    except (EvaluatorError, KeyboardInterrupt):
+        if rows != listed:
+            write_review(target, rows)
+            log.warning("%s has the verdicts that the judge gave before it stopped.", target)
+        raise
     write_review(target, rows)
-    return Review(
-        target, len(rows), sum(bool(row.verdict) for row in rows) - before if judge else None, ranges
-    )
+    return Review(target, len(rows), sum(map(ne, rows, listed)) if judge else None, ranges)

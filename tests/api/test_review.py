@@ -196,3 +196,37 @@ def test_a_local_judge_may_have_its_own_question(project, script):
     script.reply = lambda prompt: "yes" if prompt.endswith("1000 = 1001?") else "hmm"
     judge = project.write("judge", prompt={"template": "{problem} {reference} = {answer}?"})
     assert [row["row_id"] for row in listed("mine", "--judge", judge)[1] if row["verdict"]] == ["near miss"]
+
+
+def test_a_file_still_applies_once_the_run_is_rescored_under_another_extraction():
+    rows = [
+        {"id": 1, "answer": 1000, "output": "It is 1001."},
+        {"id": 2, "answer": 1000, "output": r"\boxed{1001}"},
+    ]
+    cli_json("score", write_jsonl(Path("mine.jsonl"), rows))
+    file = save([row | {"verdict": "right"} for row in listed("mine")[1]])
+    cli_json("rescore", "mine", "--set=scoring.fallback=none")
+    assert cli_json("rescore", "mine", "--verdicts", file)["corrected"] == 1
+
+
+def test_earlier_verdicts_that_disagree_are_left_open():
+    imported()
+    rows = listed("mine")[1]
+    for verdict in ("right", "wrong"):
+        cli_json(
+            "rescore", "mine", "--verdicts", save(filled(rows, rounded=verdict)), f"--set=name={verdict}"
+        )
+    [row] = (row for row in listed("right", "wrong")[1] if row["row_id"] == "rounded")
+    assert (row["verdict"], row["doubt"][:25]) == ("", "earlier verdicts disagree")
+
+
+def test_a_judge_that_fails_leaves_what_it_had_filled_in(project, script):
+    imported()
+    script.reply = lambda prompt: "yes" if len(script.batches) < 3 else 1 / 0
+    assert (
+        cli(
+            "review", "mine", "--to=review.csv", "--judge", project.write(generation={"batch_size": 1})
+        ).exit_code
+        == 3
+    )
+    assert Path("review.csv").read_text("utf-8-sig").count('"right"') == 2
