@@ -8,6 +8,7 @@ Problems are MATH's, repeated. Outputs are its worked solutions, drawn out to 51
 import json
 import multiprocessing
 import resource
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, redirect_stderr, redirect_stdout
@@ -19,7 +20,7 @@ from typing import Any
 
 from benchmarks.peers.install import ROOT
 from benchmarks.speed import WORKLOADS
-from evaluator.cli import main as command
+from evaluator.cli import program
 from evaluator.data.splits.recipe import read_recipe
 from evaluator.data.splits.sources import fetch
 from evaluator.engines.local.backend import (
@@ -86,8 +87,13 @@ def measure(folder: Path, arguments: list[str]) -> tuple[float, float]:
 
     host.BACKENDS["transformers"] = Importable
     started = perf_counter()
-    with chdir(folder), redirect_stdout(StringIO()), redirect_stderr(StringIO()):
-        command(arguments, standalone_mode=False)
+    with chdir(folder), redirect_stdout(StringIO()), redirect_stderr(said := StringIO()):
+        try:
+            sys.argv[1:] = arguments
+            program()
+        except SystemExit as end:
+            if end.code:
+                raise RuntimeError(said.getvalue()) from end
     return perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 

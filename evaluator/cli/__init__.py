@@ -1,5 +1,7 @@
 """The `evaluator` command. Each command imports what it needs when it runs, to keep `--help` quick."""
 
+import gc
+
 import click
 
 from evaluator.cli.contracts import benchmarks, check, init
@@ -35,4 +37,7 @@ add_examples(main)
 
 
 def program() -> None:
+    gc.set_threshold(
+        100_000, 20, 100
+    )  # Large files make many objects, which each collection would walk again.
     main(prog_name="evaluator", obj=OWN_PROCESS)
