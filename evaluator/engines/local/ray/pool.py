@@ -56,6 +56,7 @@ class ReplicaPool:
         self._idle = Event()  # set when no thread should wait for a replica any longer
         self._log: Path | None = None
         self._machine: Machine | None = None
+        self._warned_of_idle = False
 
     def require_installed(self, engine: str, *, has_adapter: bool) -> None:
         """Notes what to ask of the replicas once they start. The driver needs only a tokenizer."""
@@ -104,7 +105,8 @@ class ReplicaPool:
     def schedule(
         self, tasks: Sequence[Task], work: Callable[[Task, GenerateTokens], Iterator[Result]]
     ) -> Generator[tuple[Result, float], None, None]:
-        if len(tasks) < len(self._actors):
+        if len(tasks) < len(self._actors) and not self._warned_of_idle:
+            self._warned_of_idle = True
             _logger.warning(
                 "Only %d of %d replicas have work. A lower generation.batch_size makes more batches or windows.",
                 *(len(tasks), len(self._actors)),
