@@ -127,6 +127,21 @@ class TestOnTwoNodes:
             assert [run[key] for run in shared] == [run[key] for run in alone]
         assert {"Say 0", "Say 32", "Say 64"} <= {first for _, first in started_batches(project)}
 
+    def test_an_extended_run_has_the_digest_of_a_cold_one(self, project, remote):
+        project.write(data={"order": "shuffled"}, generation={"batch_size": 2})
+        cli_json("run", project.contract, "--set=data.subset=4", *remote)
+        grown = cli_json("extend", "trial", "--set=data.subset=8", *remote[:2])
+        assert len(started_batches(project)) == 4
+        cold = cli_json("run", project.contract, "--set=data.subset=8", "--out=cold")
+        assert grown["outputs_digest"] == cold["outputs_digest"]
+
+    def test_a_race_ends_as_in_one_process(self, project, remote):
+        paths = [project.write(name, prompt={"template": f"{name} {{problem}}"}) for name in "ab"]
+        alone, shared = (cli_json("race", *paths, "--fresh", *more) for more in ((), remote))
+        assert started_batches(project)
+        for key in ("verdict", "problems", "difference"):
+            assert shared["comparisons"][0][key] == alone["comparisons"][0][key]
+
     def test_a_replica_that_hangs_gives_its_work_to_another(self, project, remote, monkeypatch):
         expected = project.summary()["outputs_digest"]
         monkeypatch.setattr(pool, "SILENCE_SECONDS", 3)
