@@ -114,8 +114,8 @@ def test_runs_of_separate_contracts_share_a_row_and_a_run_stands_for_its_folder(
     assert evaluator.load_results(runs[1]).collect().height == evaluator.report_run(runs[1])["problems"] == 1
     assert "10/10 = 100.00%" in runs[0]._repr_html_()
     listed = cli("runs").stdout
-    assert all(f"  {run.path.name}\n" in listed for run in runs)
-    assert "on other.jsonl" in " ".join(listed.split())
+    assert {line.split()[0] for line in listed.splitlines()[1:]} == {run.path.name for run in runs}
+    assert "1 of other.jsonl" in listed
 
 
 @pytest.fixture
@@ -207,8 +207,8 @@ def test_the_list_of_runs_names_its_measure():
     imported("sampled", "sums", [[0, 1, 1, 1], [0, 0, 0, 1]])
     cli_json("rescore", "sampled", "--set=strategy.kind=majority_vote")
     listed = cli("runs").stdout
-    assert "avg@4 4/8 = 50.0%" in listed
-    assert "majority_vote 1/2 = 50.0%" in listed
+    assert "50.0% avg@4" in listed
+    assert "50.0% majority_vote" in listed
 
 
 def test_the_ranking_counts_tokens_as_the_table_does():

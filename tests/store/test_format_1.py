@@ -33,7 +33,7 @@ def test_every_stored_value_is_loaded():
 
 
 def test_the_run_is_listed_reported_and_shown(tmp_path):
-    assert "1/3" in cli("runs", "--out", STORED).stdout
+    assert "33.3% majority_vote" in cli("runs", "--out", STORED).stdout
     report = cli_json("report", RUN, "--html", tmp_path / "report.html")
     assert {key: report[key] for key in FIGURES} == FIGURES
     row = pl.read_parquet(RUN / "answers.parquet").row(0, named=True)

@@ -74,6 +74,9 @@ def test_logprobs_are_the_models_own_on_both_engines(project):
 def test_adapters_share_an_engine_and_give_the_same_tokens_on_both(project, qwen3):
     for step, seed, rank in ((20, 1, 4), (100, 2, 8), (300, 1, 4)):
         save_adapter(qwen3, project.folder / f"job/checkpoint-{step}", seed, rank)
+    # The same weights in other bytes, or step 300 would take the outputs of step 20.
+    with (project.folder / "job/checkpoint-300/adapter_config.json").open("a") as config:
+        config.write("\n")
     project.write(generation={"max_new_tokens": 8}, data={"subset": 4})
     digests = []
     for engine in ENGINES:
