@@ -70,6 +70,7 @@ def write_run(out: Path, name: str, problems: int, samples: int, tokens: int) ->
     with RunWriter.create(
         out, list(map(str, range(problems))), to_toml(contract, out / name), record
     ) as writer:
+        batch = []
         for number, source in enumerate(pool[:problems]):
             rows = []
             for sample in range(samples):
@@ -98,7 +99,10 @@ def write_run(out: Path, name: str, problems: int, samples: int, tokens: int) ->
                     | {"output_token_ends": np.arange(3, 3 * tokens + 1, 3, np.int32)}
                 )
             score_calls(rows, ScoringRules(), SINGLE)
-            writer.add(rows)
+            batch += rows
+            if len(batch) >= 64 or number == problems - 1:
+                writer.add(batch)
+                batch = []
         writer.finish()
 
 
