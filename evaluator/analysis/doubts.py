@@ -14,7 +14,7 @@ from evaluator.scoring.corrections import Case
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import OVERRIDE, judge
 from evaluator.scoring.voting import vote_groups
-from evaluator.verifier.compare.equivalence import LENIENT_METHODS
+from evaluator.verifier.compare.outcome import LENIENT_METHODS
 from evaluator.verifier.lenient.generous import GENEROUS_METHODS
 
 _NEAR = 0.02

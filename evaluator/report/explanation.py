@@ -10,7 +10,7 @@ from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import OVERRIDE
 from evaluator.scoring.selection import Method
 from evaluator.scoring.voting import vote_groups
-from evaluator.verifier.compare.equivalence import LENIENT_METHODS
+from evaluator.verifier.compare.outcome import LENIENT_METHODS
 from evaluator.verifier.lenient.generous import GENEROUS_METHODS
 
 Call = Mapping[str, Any]

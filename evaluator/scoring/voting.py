@@ -6,7 +6,7 @@ from math import exp, fsum
 
 from evaluator.verifier import verify
 from evaluator.verifier.compare.buckets import buckets
-from evaluator.verifier.compare.equivalence import LENIENT_METHODS
+from evaluator.verifier.compare.outcome import LENIENT_METHODS
 
 
 def vote_groups(answers: Iterable[str | None]) -> list[int | None]:

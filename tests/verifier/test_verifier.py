@@ -14,7 +14,7 @@ from evaluator import score_output, verify
 from evaluator.data.problems.problem_file import read_problems
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.verifier.compare.buckets import buckets
-from evaluator.verifier.compare.equivalence import LENIENT_METHODS
+from evaluator.verifier.compare.outcome import LENIENT_METHODS
 from evaluator.verifier.values.answers import read
 from tests.support.paths import real_file
 from tests.support.project import cli

@@ -2,31 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from evaluator.verifier.compare.calculus import same_in_calculus
 from evaluator.verifier.compare.equations import same_condition
-from evaluator.verifier.lenient.tolerance import Tolerance, is_close
-from evaluator.verifier.lex.units import DEGREES, PERCENT, known_unit, units_agree
+from evaluator.verifier.compare.outcome import Outcome, all_of
+from evaluator.verifier.compare.scalars import ScalarComparison, is_short_integer
+from evaluator.verifier.lenient.tolerance import Tolerance
 from evaluator.verifier.lex.vocabulary import MONTHS
-from evaluator.verifier.limits import Budget, OutOfWork, OverLimit, Unsupported
-from evaluator.verifier.numeric.evaluation import NotComputed, Undefined, is_exact
-from evaluator.verifier.numeric.identity import agree, is_whole
-from evaluator.verifier.numeric.zero_test import is_zero, value_of
+from evaluator.verifier.limits import Budget, OutOfWork, Unsupported
+from evaluator.verifier.numeric.identity import agree
 from evaluator.verifier.parse.tree import (
-    INFINITY,
-    MINUS_INFINITY,
-    PI,
     Node,
-    coefficients,
-    in_order,
     minus,
     node,
     number,
     over,
-    variables,
-    walk,
 )
 from evaluator.verifier.values.assignments import are_roots, as_assignment, as_condition, entries, named_like
 from evaluator.verifier.values.real_sets import as_real_set
@@ -48,14 +38,6 @@ from evaluator.verifier.values.types import (
     Words,
 )
 
-# A match by one of these names it even inside a list or a tuple, so that a query can leave it out.
-LENIENT_METHODS = (
-    "percent_as_number",
-    "percent_as_fraction",
-    "base_omitted",
-    "rounded",
-    "relative_tolerance",
-)
 # Each rule below is written once, for the earlier type on the left.
 _ORDER = (
     Qualified,
@@ -73,13 +55,6 @@ _ORDER = (
     Words,
     Scalar,
 )
-_RATIONAL_OPS = frozenset({"number", "add", "multiply", "negate", "invert"})
-_INFINITE = (INFINITY, MINUS_INFINITY)
-
-
-class Outcome(NamedTuple):
-    is_same: bool
-    method: str
 
 
 _UNLIKE = Outcome(False, "kind")
@@ -88,7 +63,8 @@ _UNLIKE = Outcome(False, "kind")
 class Comparison:
     def __init__(self, tolerance: Tolerance = "none", roundings: frozenset[str] = frozenset()) -> None:
         """`roundings` are the reference's numbers, as they are spelt."""
-        self._budget, self._tolerance, self._roundings = Budget(), tolerance, roundings
+        self._budget = Budget()
+        self._scalars = ScalarComparison(self._budget, tolerance, roundings)
 
     def answers(self, left: Value, right: Value) -> Outcome:
         """Compares two whole answers. Here a lone value also matches a list of one."""
@@ -103,7 +79,7 @@ class Comparison:
     def values(self, left: Value, right: Value) -> Outcome:
         self._budget.spend()
         if type(left) is Scalar and type(right) is Scalar:
-            return self._scalars(left, right)
+            return self._scalars.values(left, right)
         if _ORDER.index(type(left)) > _ORDER.index(type(right)):
             left, right = right, left
         if (
@@ -117,7 +93,7 @@ class Comparison:
                 return self.answers(left.value, right.value)
             case Qualified(), _:
                 raise Unsupported("a condition that the other side does not have")
-            case Residue(), Residue() if self._trees(left.modulus, right.modulus).is_same:
+            case Residue(), Residue() if self._scalars.trees(left.modulus, right.modulus).is_same:
                 turns = over(minus(left.tree, right.tree), left.modulus)
                 return Outcome(agree(turns, node("floor", turns), self._budget), "congruence")
             case Residue(), _:
@@ -176,25 +152,6 @@ class Comparison:
                 return Outcome(spelling_of(left) == spelling_of(right).casefold(), "word")
         return _UNLIKE
 
-    def _scalars(self, left: Scalar, right: Scalar) -> Outcome:
-        if right.unit and not left.unit:
-            left, right = right, left
-        if not units_agree(left.unit, right.unit):
-            return Outcome(False, "unit")
-        if left.unit == DEGREES and not right.unit and self._is_multiple_of_pi(left.tree):
-            return Outcome(False, "unit")  # The other side is in radians.
-        if left.unit and not right.unit and right.tree.op == "multiply":
-            right = _letter_as_unit(right, left)
-        outcome = self._trees(left.tree, right.tree)
-        if left.unit != PERCENT or right.unit or left.tree in _INFINITE:
-            return outcome
-        if outcome.is_same:
-            return _all_of([outcome], "percent_as_number")
-        if right.tree in _INFINITE or self._is_whole(right.tree):  # 1200% is not both 1200 and 12.
-            return outcome
-        as_fraction = self._trees(left.tree, node("multiply", right.tree, number(100)))
-        return _all_of([as_fraction], "percent_as_fraction") if as_fraction.is_same else outcome
-
     def _real_sets(self, left: RealSet, right: RealSet) -> Outcome:
         shapes = (
             [(part.includes_low, part.includes_high) for part in side.intervals] for side in (left, right)
@@ -206,59 +163,6 @@ class Comparison:
             for side in (left, right)
         )
         return self._ordered(first, second, "real_set")
-
-    def _trees(self, left: Node, right: Node) -> Outcome:
-        if left.op == "antiderivative":
-            return Outcome(True, same_in_calculus(left, right, self._budget))
-        try:
-            return self._computed(left, right)
-        except NotComputed:
-            return Outcome(
-                True, "same_text" if left == right else same_in_calculus(left, right, self._budget)
-            )
-
-    def _computed(self, left: Node, right: Node) -> Outcome:
-        if left in _INFINITE or right in _INFINITE:
-            return Outcome(left == right, "exact")
-        if _is_short_integer(left) and _is_short_integer(right) and not isinstance(self._tolerance, float):
-            self._budget.spend()
-            return Outcome(int(left.text) == int(right.text), "exact")
-        difference = minus(left, right)
-        if variables(difference):
-            is_same = in_order(left) == in_order(right) or agree(left, right, self._budget)
-            numbers = None if is_same or self._tolerance == "none" else coefficients(left, right)
-            if numbers and not any(map(is_whole, numbers)) and (close := self._trees(*numbers)).is_same:
-                return close
-            return Outcome(is_same, "expression")
-        if left == right:
-            try:
-                value_of(left, self._budget)  # Not even 1/0 equals 1/0.
-            except OverLimit:
-                return Outcome(True, "same_text")
-            return Outcome(True, "exact")
-        is_same = is_zero(difference, self._budget)
-        if not is_same and is_close(left, right, self._tolerance, self._roundings, self._budget):
-            return Outcome(True, "rounded" if self._tolerance == "rounded" else "relative_tolerance")
-        is_rational = all(part.op in _RATIONAL_OPS for part in walk(difference)) or all(
-            map(self._is_rational, (left, right))
-        )
-        return Outcome(is_same, "exact" if is_rational else "numeric")
-
-    def _is_whole(self, tree: Node) -> bool:
-        return not variables(tree) and is_zero(minus(tree, node("floor", tree)), self._budget)
-
-    def _is_multiple_of_pi(self, tree: Node) -> bool:
-        divisors = (part for part in walk(tree) if part.op == "invert")
-        return PI in walk(tree) and not any(PI in walk(part) for part in divisors)
-
-    def _is_rational(self, tree: Node) -> bool:
-        has_only_powers = all(
-            part.op in (*_RATIONAL_OPS, "power", "factorial", "binomial", "abs") for part in walk(tree)
-        )
-        try:
-            return has_only_powers and is_exact(value_of(tree, Budget()))
-        except (OverLimit, Undefined):
-            return False
 
     def _choice(self, left: Choice, right: Value) -> Outcome:
         letter = right.letter if isinstance(right, Choice) else spelling_of(right).upper()
@@ -323,7 +227,7 @@ class Comparison:
     def _ordered(self, left: Sequence[Value], right: Sequence[Value], method: str) -> Outcome:
         if len(left) != len(right):
             return Outcome(False, method)
-        return _all_of((self._attempt(a, b) for a, b in zip(left, right, strict=True)), method)
+        return all_of((self._attempt(a, b) for a, b in zip(left, right, strict=True)), method)
 
     def _unordered(self, left: Collection, right: Collection) -> Outcome:
         for one, other in ((left, right), (right, left)):
@@ -339,21 +243,19 @@ class Comparison:
         return self._as_sets(left, right)
 
     def _as_sets(self, left: Collection, right: Collection) -> Outcome:
-        if all(
-            isinstance(item, Scalar) and _is_short_integer(item.tree) for item in left.items + right.items
-        ):
+        if all(isinstance(item, Scalar) and is_short_integer(item.tree) for item in left.items + right.items):
             tally = Counter if left.counts_repeats and right.counts_repeats else set
             if tally(left.items) == tally(right.items):  # A long range would use up the budget.
                 return Outcome(True, "set")
         if not (left.counts_repeats and right.counts_repeats):
             pairs = ((left, right), (right, left))
-            return _all_of(
+            return all_of(
                 (self._find(item, list(other.items)) for one, other in pairs for item in one.items), "set"
             )
         if len(left.items) != len(right.items):
             return Outcome(False, "set")
         unmatched = list(right.items)
-        return _all_of((self._find(item, unmatched) for item in left.items), "set")
+        return all_of((self._find(item, unmatched) for item in left.items), "set")
 
     def _find(self, item: Value, candidates: list[Value]) -> Outcome | Unsupported:
         """Takes the item's match out of the candidates. One spelt alike is tried first."""
@@ -377,21 +279,6 @@ class Comparison:
             return error
 
 
-def _all_of(attempts: Iterable[Outcome | Unsupported], method: str) -> Outcome:
-    """Combines the entries' results. One entry that differs decides, even if another cannot be settled."""
-    unsettled, reported = None, method
-    for attempt in attempts:
-        if isinstance(attempt, Unsupported):
-            unsettled = attempt
-        elif not attempt.is_same:
-            return Outcome(False, method)
-        elif attempt.method in LENIENT_METHODS:
-            reported = attempt.method
-    if unsettled is not None:
-        raise unsettled
-    return Outcome(True, reported)
-
-
 def is_sentence(value: Value) -> bool:
     if not isinstance(value, Words) or (len(value.words) == 2 and value.words[0] in MONTHS):
         return False
@@ -400,16 +287,6 @@ def is_sentence(value: Value) -> bool:
 
 def _cells(matrix: Matrix) -> list[Value]:
     return [cell for row in matrix.rows for cell in row]
-
-
-def _letter_as_unit(bare: Scalar, other: Scalar) -> Scalar:
-    r"""Reads a trailing letter as a unit, if the other side has that unit: `5 m` against `5 \text{ m}`."""
-    *size, last = bare.tree.args
-    letter, power = (last.args[0], last.args[1].text) if last.op == "power" else (last, "1")
-    is_unit = letter.op == "symbol" and [(name, str(count)) for name, count in other.unit] == [
-        (known_unit(letter.text), power)
-    ]
-    return Scalar(node("multiply", *size), other.unit) if is_unit and not variables(other.tree) else bare
 
 
 def spelling_of(value: Value) -> str:
@@ -445,7 +322,3 @@ def _same_time(left: Time, right: Time) -> bool:
     # With no a.m. or p.m. on one side, it is left out of the question, as a unit is.
     hours = (hour(left), hour(right)) if left.meridiem and right.meridiem else (left.hour, right.hour)
     return hours[0] == hours[1] and (left.minute, left.second) == (right.minute, right.second)
-
-
-def _is_short_integer(tree: Node) -> bool:
-    return tree.op == "number" and len(tree.text) < 20 and tree.text.isdecimal()
