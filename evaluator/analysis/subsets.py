@@ -34,7 +34,8 @@ def best_of_k(candidates: Sequence[Candidate], verdicts: Sequence[bool]) -> Floa
 
 
 def vote_of_k(candidates: Sequence[Candidate], verdicts: Sequence[bool]) -> Floats:
-    if spread := np.ptp(scores := np.array(scores_of(candidates))):  # They add up to less than one vote.
+    if spread := np.ptp(scores := np.array(scores_of(candidates))):
+        # Tie-break weights sum to under 1, so they never outweigh a vote.
         return _by_weight(candidates, verdicts, 1 + (scores - scores.min()) / spread / (len(scores) + 1))
     groups = _groups(vote_groups(candidate.extracted_answer for candidate in candidates), verdicts)
     return _vote_of_k(tuple(sorted(groups)), len(verdicts))

@@ -35,7 +35,10 @@ def race(paths: Sequence[Path], options: RunOptions, engine: Engine) -> Comparis
     with engine.in_use(), claim_all(plans, options.out), ExitStack() as stack:
         baseline, *contestants = runs = growing_runs(plans, test.looks[0], options, engine, stack)
         # Taking turns with another engine would start both at every look.
-        if any(run.job.sampler.sharing[:2] != baseline.job.sampler.sharing[:2] for run in _local(runs)):
+        if not all(
+            run.job.sampler.engine_key.shares_engine_with(baseline.job.sampler.engine_key)
+            for run in _local(runs)
+        ):
             baseline.grow(test.looks[-1], TerminalProgress())
         stops = [_until_verdict(baseline, contestant, test) for contestant in contestants]
         stored = [StoredRun.open(run.end(engine), run.job.plan.checkpoint_step) for run in runs]

@@ -57,7 +57,7 @@ def replay(
             stages = prepare_jobs([_stage_plan(plan, stage, overrides) for stage in record.stages], engine)
             stages = list(map(_as_tuned, stages, record.stages)) if is_same else stages
             # Each stage's batches depend on all of the stage before, so --batches cannot shorten them.
-            job = reduce(partial(_after, progress=progress, log_file=log_file), [*stages, job])
+            job = reduce(partial(_generate_stage, progress=progress, log_file=log_file), [*stages, job])
         effective = job.sampler.start(log_file)
         rows = list(_differing_rows(folder, job, count, progress))
     changed: dict[str, list[Any]] = {}
@@ -96,7 +96,7 @@ def _stage_plan(plan: Plan, stage: Stage, overrides: Mapping[str, object]) -> Pl
     )
 
 
-def _after(stage: Job, job: Job, progress: Progress, log_file: Path) -> Job:
+def _generate_stage(stage: Job, job: Job, progress: Progress, log_file: Path) -> Job:
     """Generates a stage of an extended run, and returns the next one with its calls."""
     problems, attempts = stage.plan.problems, dict[str, Attempt]()
     stage.sampler.start(log_file)

@@ -18,7 +18,8 @@ from evaluator.contract.sweeps import Cell, cells_of, reject_overrides_of_swept_
 from evaluator.errors import InputError
 from evaluator.scoring.selection import BEST_OF_N, METHODS, SELF_REFINE, SINGLE
 
-SCORER_OVERRIDES = ("strategy.scorer", "strategy.reward_model", "strategy.reward_model_revision")
+_NAME_A_SCORER = ("strategy.scorer", "strategy.reward_model")
+SCORER_OVERRIDES = (*_NAME_A_SCORER, "strategy.reward_model_revision")
 SELECTING_KEYS = ("strategy.kind", *SCORER_OVERRIDES)
 
 log = logging.getLogger(__name__)
@@ -89,7 +90,7 @@ def scoring_contract_from(values: dict[str, Any], overrides: Mapping[str, object
             )
         if new != old or scores_anew:
             # Its scorer stays for another method that needs one.
-            has_other = any(key in overrides for key in SCORER_OVERRIDES[:2])
+            has_other = any(key in overrides for key in _NAME_A_SCORER)
             keeps = not has_other and (new == old or METHODS.get(str(new), SINGLE).needs_scorer)
             values["strategy"] = {key: strategy[key] for key in SCORER_KEYS if keeps and key in strategy} | {
                 "kind": new

@@ -76,6 +76,17 @@ class Conditions(NamedTuple):
     opens_thought: bool | None  # None if the prompt cannot be seen as the model gets it
 
 
+class EngineKey(NamedTuple):
+    """What a sampler needs loaded. The costliest to change comes first."""
+
+    process: Hashable
+    settings: Hashable = None
+    weights: Hashable = None
+
+    def shares_engine_with(self, other: "EngineKey") -> bool:
+        return (self.process, self.settings) == (other.process, other.settings)
+
+
 class Scheduler(Protocol[Channel]):
     def schedule(
         self, tasks: Sequence[Task], work: Callable[[Task, Channel], Iterator[Result]]
@@ -97,8 +108,7 @@ class Sampler(Protocol):
         """The number of problems in a window of a continuous run."""
 
     @property
-    def sharing(self) -> tuple[Hashable, ...]:
-        """A sort key that keeps engine restarts few. Samplers share an engine if the first two parts are equal."""
+    def engine_key(self) -> EngineKey: ...
 
     @property
     def observed(self) -> dict[str, Any]:
@@ -107,11 +117,11 @@ class Sampler(Protocol):
     def tuned(self, tuning: Mapping[str, Any]) -> "Sampler":
         """Returns it with a stored run's tuning, in place of that for the memory that is free now."""
 
-    def rounds_like(self, tuning: Mapping[str, Any]) -> bool:
+    def has_same_numerics(self, tuning: Mapping[str, Any]) -> bool:
         """Returns whether a batch or a window gives the same outputs under that tuning as under its own."""
 
-    def taking_turns(self, others: Sequence["Sampler"], window: int) -> "Sampler":
-        """Returns it sized to share an engine with the others if it can, in windows of at most so many problems."""
+    def sized_for_looks(self, others: Sequence["Sampler"], window: int) -> "Sampler":
+        """Returns a sampler that shares an engine with the others if it can, in windows of at most `window` problems."""
 
     def start(self, log: Path, /) -> dict[str, object]:
         """Loads the model if need be, and returns the engine's effective settings."""

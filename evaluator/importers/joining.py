@@ -41,7 +41,7 @@ class ProblemIndex:
                     path, layout.model_copy(update={"id_field": "custom_id"}), needs_text=False
                 )
         file = file or read_problems(path, layout, needs_text=False)
-        file.settle(layout.bad_rows, "--set data.bad_rows")
+        file.raise_if_bad_rows(layout.bad_rows, "--set data.bad_rows")
         return cls(path, file.problems, file.questions)
 
     def find(self, row: Row, given_id: str | None, asked: str) -> Problem:

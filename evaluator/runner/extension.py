@@ -83,7 +83,7 @@ class Extension:
                 f"{self.folder.path} cannot be extended: the server has another {', '.join(changed)}, and nothing "
                 "else pins its weights. Serve the same model at the same address, or start anew with `run`."
             )
-        stored, repeatable = calls_in(self.folder, continues=self._continues), self._as_in_a_cold_run(job)
+        stored, repeatable = calls_in(self.folder, continues=self._continues), self._count_cold_problems(job)
         if repeatable is not None:
             if (again := min(record.problems, len(self.plan.problems)) - repeatable) > 0:
                 log.info("The last batch had only %d problems, so it is generated again, whole.", again)
@@ -116,7 +116,7 @@ class Extension:
     def output_tokens(self) -> int:
         return int(self._rows["output_tokens"].sum())
 
-    def _as_in_a_cold_run(self, job: Job) -> int | None:
+    def _count_cold_problems(self, job: Job) -> int | None:
         """Returns how many stored problems can be kept for a cold run's digest, or None if that cannot be had."""
         record, contract = self.record, self.plan.contract
         count = min(record.problems, len(self.plan.problems))
@@ -128,7 +128,7 @@ class Extension:
             self._new[key] == self._old[key] for key in ("samples", *_BATCHING_KEYS)
         )
         begins_alike = self.row_ids[:count] == [problem.row_id for problem in self.plan.problems[:count]]
-        if not (is_same_work and begins_alike and job.sampler.rounds_like(record.tuning)):
+        if not (is_same_work and begins_alike and job.sampler.has_same_numerics(record.tuning)):
             return None
         size = contract.generation.batch_size if contract.has_fixed_batches else job.sampler.window
         if record.problems == len(self.plan.problems) or count % size == 0:

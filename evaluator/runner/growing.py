@@ -115,7 +115,7 @@ def growing_runs(
     scorers = [load_scorer(plan.contract.strategy, is_trusted=options.trust_scorer) for plan in plans]
     index, jobs, runs = RunIndex(options.out), prepare_jobs(plans, engine), list[GrowingRun]()
     for cold, scorer in zip(jobs, scorers, strict=True):
-        job = cold._replace(sampler=cold.sampler.taking_turns([each.sampler for each in jobs], window))
+        job = cold._replace(sampler=cold.sampler.sized_for_looks([each.sampler for each in jobs], window))
         # Nothing pins a server's weights, so its stored outputs are taken only on request.
         may_reuse = not options.fresh and (options.reuse or not job.plan.contract.is_served)
         if source := _best_source(job, index) if may_reuse else None:
@@ -132,7 +132,7 @@ def growing_runs(
 
 def _rounds_otherwise(cold: Job, tuning: Mapping[str, Any]) -> bool:
     contract = cold.plan.contract
-    is_same = tuning == cold.sampler.conditions.tuning or cold.sampler.rounds_like(tuning)
+    is_same = tuning == cold.sampler.conditions.tuning or cold.sampler.has_same_numerics(tuning)
     return not (is_same or contract.is_independent_of_batches)
 
 

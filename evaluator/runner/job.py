@@ -39,7 +39,7 @@ def in_running_order(jobs: Mapping[int, Job]) -> dict[int, Job]:
     first: dict[tuple[Hashable, ...], int] = {}
 
     def place(index: int) -> list[int]:
-        sharing = jobs[index].sampler.sharing
-        return [first.setdefault(sharing[: depth + 1], index) for depth in range(len(sharing))]
+        key = jobs[index].sampler.engine_key
+        return [first.setdefault(key[: depth + 1], index) for depth in range(len(key))]
 
     return {index: jobs[index] for index in sorted(jobs, key=place)}

@@ -12,9 +12,9 @@ from evaluator.data.formats.csv_records import Records
 from evaluator.data.formats.headers import (
     ROWS_SEARCHED,
     Columns,
-    Merit,
-    header_merit,
+    HeaderRank,
     header_names,
+    header_rank,
     is_data,
     numbered,
 )
@@ -71,11 +71,11 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _find_header(lines: list[str], columns: Columns) -> tuple[int, str]:
-    def merit(choice: tuple[int, str]) -> Merit:
+    def rank(choice: tuple[int, str]) -> HeaderRank:
         index, delimiter = choice
-        return header_merit(_cells(lines[index], delimiter), index, columns)
+        return header_rank(_cells(lines[index], delimiter), index, columns)
 
-    return max(((index, delimiter) for index in range(len(lines)) for delimiter in _DELIMITERS), key=merit)
+    return max(((index, delimiter) for index in range(len(lines)) for delimiter in _DELIMITERS), key=rank)
 
 
 def _usual_shape(lines: list[str]) -> tuple[str, int]:

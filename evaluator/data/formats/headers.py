@@ -10,7 +10,14 @@ from evaluator.errors import InputError
 ROWS_SEARCHED = 20
 
 
-Merit = tuple[int, float, bool, int, int]
+class HeaderRank(NamedTuple):
+    """How likely a row is to be the header. The highest wins."""
+
+    known_names: int
+    known_share: float
+    has_several_cells: bool
+    earliness: int
+    cells: int
 
 
 class Columns(NamedTuple):
@@ -27,11 +34,10 @@ class Columns(NamedTuple):
         return bool(self.positions) and not has_names and not names.issuperset(self.positions)
 
 
-def header_merit(cells: Sequence[str], index: int, columns: Columns) -> Merit:
-    """Returns a rank that is highest for the first row that has the most known field names, and the least else."""
+def header_rank(cells: Sequence[str], index: int, columns: Columns) -> HeaderRank:
     filled = [cell for cell in cells if cell.strip()]
     known = sum(columns.is_known(cell) and cell not in columns.positions for cell in filled)
-    return known, known / len(filled) if known > 1 else 0, len(filled) > 1, -index, len(filled)
+    return HeaderRank(known, known / len(filled) if known > 1 else 0, len(filled) > 1, -index, len(filled))
 
 
 def numbered(cells: Sequence[object]) -> list[str]:

@@ -19,8 +19,8 @@ from evaluator.data.formats.compression import require_size
 from evaluator.data.formats.headers import (
     ROWS_SEARCHED,
     Columns,
-    header_merit,
     header_names,
+    header_rank,
     is_data,
     numbered,
 )
@@ -52,10 +52,10 @@ def _find_header(path: Path, book: Any, columns: Columns) -> tuple[Any, int]:
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # Some programs declare too few rows.
         start = enumerate(islice(sheet.iter_rows(values_only=True), ROWS_SEARCHED))
-        if merits := [header_merit(_texts(row), index, columns) for index, row in start]:
-            choices.append((max(merits), sheet))
+        if ranks := [header_rank(_texts(row), index, columns) for index, row in start]:
+            choices.append((max(ranks), sheet))
     choices.sort(key=lambda choice: choice[0], reverse=True)
-    if len(tables := [sheet.title for merit, sheet in choices if merit[0] >= 2]) > 1:
+    if len(tables := [sheet.title for rank, sheet in choices if rank[0] >= 2]) > 1:
         raise InputError(f"{path}: the sheets {tables[0]!r} and {tables[1]!r} both hold problems. Keep one.")
     if not choices:
         raise InputError(f"{path} has no rows. Check that it is the right file.")

@@ -84,7 +84,7 @@ def _read_file(path: Path, data: Data, near: Sequence[Path]) -> tuple[list[Probl
     commas = [problem.row_id for problem in file.problems if may_have_decimal_comma(problem.reference)]
     # If this very file is the source of a split, its recipe has already said how to read it.
     source = _as_known_source(path, near) if file.bad_rows or commas else None
-    file.settle(data.bad_rows or (source.bad_rows if source else None))
+    file.raise_if_bad_rows(data.bad_rows or (source.bad_rows if source else None))
     if commas and source is None:
         log.warning(
             "%s: an answer such as 3,5 is read as a list (rows %s). Write a decimal comma as a point.",

@@ -37,7 +37,7 @@ class ProblemFile:
     def refusal(self, remedy: str) -> InputError:
         return InputError(f"{describe_rows(self.path, self.bad_rows)} {remedy}.")
 
-    def settle(self, bad_rows: str | None, setting: str = "data.bad_rows") -> None:
+    def raise_if_bad_rows(self, bad_rows: str | None, setting: str = "data.bad_rows") -> None:
         """Refuses the file for its bad rows, unless the setting says what to do with them."""
         if self.bad_rows and bad_rows not in ("drop", "keep"):
             can_keep = any(row.reason == "damaged" and row.problem.reference for row in self.bad_rows)

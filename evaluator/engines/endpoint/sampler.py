@@ -1,7 +1,7 @@
 """A workload on a server: the body of each request, and the completion in each reply."""
 
 import logging
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +15,7 @@ from evaluator.engines.endpoint.threads import RequestThreads
 from evaluator.engines.interface import (
     Completion,
     Conditions,
+    EngineKey,
     FinishReason,
     Generate,
     Prompt,
@@ -59,7 +60,6 @@ class ServedSampler:
     description: Mapping[str, Any]  # what the server says of the model
     concurrency: int
     window: int = 1
-    sharing: tuple[Hashable, ...] = ("openai",)
     _heard: dict[str, str] = field(default_factory=dict)  # the first reply's name for the model
 
     @property
@@ -75,16 +75,20 @@ class ServedSampler:
         )
 
     @property
+    def engine_key(self) -> EngineKey:
+        return EngineKey("openai")
+
+    @property
     def observed(self) -> dict[str, Any]:
         return self._heard | ({"keys_not_applied": keys} if (keys := self._keys.not_applied) else {})
 
     def tuned(self, tuning: Mapping[str, Any]) -> "ServedSampler":
         return self
 
-    def rounds_like(self, tuning: Mapping[str, Any]) -> bool:
+    def has_same_numerics(self, tuning: Mapping[str, Any]) -> bool:
         return False
 
-    def taking_turns(self, others: Sequence[Sampler], window: int) -> "ServedSampler":
+    def sized_for_looks(self, others: Sequence[Sampler], window: int) -> "ServedSampler":
         return self
 
     def start(self, log_file: Path, /) -> dict[str, object]:

@@ -1,6 +1,6 @@
 """A workload on a backend: it tokenizes the requests, and turns the tokens that come back into text."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 from evaluator.engines.interface import (
     Completion,
     Conditions,
+    EngineKey,
     Request,
     Sampler,
     Workload,
@@ -86,9 +87,9 @@ class LocalSampler:
         return self.settings.tuning.window_problems
 
     @property
-    def sharing(self) -> tuple[Hashable, ...]:
+    def engine_key(self) -> EngineKey:
         settings = self.settings
-        return (settings.engine, settings.tuning.batch_invariant), settings, settings.weights
+        return EngineKey((settings.engine, settings.tuning.batch_invariant), settings, settings.weights)
 
     @property
     def observed(self) -> dict[str, Any]:
@@ -104,13 +105,13 @@ class LocalSampler:
             ) from error
         return replace(self, settings=settings)
 
-    def rounds_like(self, tuning: Mapping[str, Any]) -> bool:
+    def has_same_numerics(self, tuning: Mapping[str, Any]) -> bool:
         own = vars(self.settings.tuning)
         return self.conditions.determinism != "none" and all(
             value == tuning.get(key) for key, value in own.items() if key not in self._harmless_sizes
         )
 
-    def taking_turns(self, others: Sequence[Sampler], window: int) -> "LocalSampler":
+    def sized_for_looks(self, others: Sequence[Sampler], window: int) -> "LocalSampler":
         def with_tuning(settings: EngineSettings, **keys: Any) -> EngineSettings:
             return replace(settings, tuning=replace(settings.tuning, **keys))
 

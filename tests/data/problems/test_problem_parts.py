@@ -13,7 +13,7 @@ from tests.support.project import write_jsonl
 
 def read(path, **keys):
     file = read_problems(Path(path), FileLayout(**keys))
-    file.settle(keys.get("bad_rows"))
+    file.raise_if_bad_rows(keys.get("bad_rows"))
     return [(problem.text, problem.reference) for problem in file.problems]
 
 
