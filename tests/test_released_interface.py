@@ -1,4 +1,4 @@
-"""What has been released must keep working. Add to released_interface.json at a release, and never take from it."""
+"""What has been released must keep working. Take from released_interface.json only with a step in CHANGELOG.md."""
 
 import dataclasses
 import inspect

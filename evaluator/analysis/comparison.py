@@ -66,7 +66,6 @@ class Comparison:
     stopped_early: bool | None = optional()
     plan: PowerPlan | None  # only without a verdict
     sides: dict[str, Side]
-    sample_means: PairedTest | None
     equal_budget: EqualBudget | None
     category_moves: list[Move]
     changes: dict[str, list[Any]] | None
@@ -111,7 +110,6 @@ def _compare(
     rescued, regressed = (rows.filter(change)["row_id"].to_list() for change in (now > was, now < was))
     tied = rows.filter(was == now)["score"]
     sides = {"baseline": _side(pair.baseline, pair.run), "run": _side(pair.run, pair.baseline)}
-    selects = pair.baseline.method.selects or pair.run.method.selects
     changes = rule_changes(pair.baseline, pair.run)
     return Comparison(
         run=pair.run.folder.path,
@@ -126,7 +124,6 @@ def _compare(
         test=test,
         plan=plan,
         sides=sides,
-        sample_means=test if test.test == "paired_t" and not selects else None,
         equal_budget=equal_budget,
         category_moves=_category_moves(pair),
         changes=changes,
