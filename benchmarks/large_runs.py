@@ -26,7 +26,6 @@ from benchmarks.peers.install import ROOT
 from evaluator.contract.document import load_contract, to_toml
 from evaluator.data.problems.problem import Problem
 from evaluator.runner.provenance import provenance
-from evaluator.runner.rows import problem_columns
 from evaluator.scoring.calls import score_calls
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.selection import SINGLE
@@ -77,7 +76,7 @@ def write_run(out: Path, name: str, problems: int, samples: int, tokens: int) ->
                 start, answer = draw.randrange(len(text) - 3 * tokens), draw.choice(pool)["answer"]
                 output = f"{text[start : start + 3 * tokens]}\n\\boxed{{{answer}}}"[-3 * tokens :]
                 rows.append(
-                    problem_columns(Problem(str(number), source["problem"], source["answer"]))
+                    Problem(str(number), source["problem"], source["answer"]).columns()
                     | {
                         "sample": sample,
                         "call_index": 0,

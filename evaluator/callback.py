@@ -18,6 +18,7 @@ from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import summarise
 from evaluator.api.session import Run, Session
 from evaluator.contract.document import only_cell
+from evaluator.contract.files import contract_file
 from evaluator.contract.model_pin import ADAPTER_FILES
 from evaluator.contract.overrides import plain_overrides
 from evaluator.contract.trained_commit import trained_commit
@@ -55,7 +56,7 @@ class EvaluatorCallback:
         gpu_memory: float | None = None,
         trust_scorer: bool = False,
     ) -> None:
-        self._path, self._overrides = Path(contract).absolute(), plain_overrides(overrides)
+        self._path, self._overrides = contract_file(contract).absolute(), plain_overrides(overrides)
         self._written = only_cell(self._path)
         plan = make_plan(self._path, self._overrides)
         if plan.sealed:

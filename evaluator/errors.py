@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
+NEEDS_REUSE = "A server's stored outputs are kept only with --reuse."  # a note on an interruption
+
 
 class EvaluatorError(Exception):
     exit_status = 3

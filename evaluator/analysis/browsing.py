@@ -1,5 +1,6 @@
 """Looking at runs and problems one by one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from evaluator.analysis.scores import Estimate
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.errors import InputError, shorten
 from evaluator.store.index import Entry, RunIndex
+from evaluator.util.differences import flat
 
 
 def problem_calls(run: StoredRun, row_id: str) -> list[dict[str, Any]]:
@@ -42,6 +44,9 @@ class ListedRun:
     split: str | None
     checkpoint_step: int | None
     strategy: str
+    stopped_at: int | None  # by a race
+    bytes: int
+    settings: dict[str, Any]
     score: Estimate = inline(Estimate)
 
 
@@ -52,8 +57,18 @@ class UnreadableRun:
     status: str = "unreadable"
 
 
-def list_runs(out: Path, name: str = "", model: str = "", data: str = "") -> list[ListedRun | UnreadableRun]:
-    """Oldest first, and then those that cannot be read. A filter is a part of the text, in any letter case."""
+_ORDERS: dict[str, Callable[[ListedRun], Any]] = {
+    "time": lambda run: run.created_at,
+    "name": lambda run: (run.contract, run.checkpoint_step or 0),
+    "accuracy": lambda run: -run.score.accuracy if run.score.problems else 1,
+    "size": lambda run: -run.bytes,
+}
+
+
+def list_runs(
+    out: Path, name: str = "", model: str = "", data: str = "", sort: str = "time"
+) -> list[ListedRun | UnreadableRun]:
+    """Those that cannot be read come last. A filter is a part of the text, in any letter case."""
     if not out.is_dir():
         raise InputError(f"there is no folder {out}. Pass --out, or run a contract first.")
 
@@ -65,9 +80,9 @@ def list_runs(out: Path, name: str = "", model: str = "", data: str = "") -> lis
             for part, text in zip((name, model, data), texts, strict=True)
         )
 
-    return sorted(
-        map(_listed, filter(matches, RunIndex(out).runs)), key=lambda run: isinstance(run, UnreadableRun)
-    )
+    runs = list(map(_listed, filter(matches, RunIndex(out).runs)))
+    readable = sorted((run for run in runs if isinstance(run, ListedRun)), key=_ORDERS[sort])
+    return [*readable, *(run for run in runs if isinstance(run, UnreadableRun))]
 
 
 def _listed(entry: Entry) -> ListedRun | UnreadableRun:
@@ -79,4 +94,12 @@ def _listed(entry: Entry) -> ListedRun | UnreadableRun:
     facts = run.record.pick(
         "contract", "created_at", "origin", "model_id", "split", "checkpoint_step", "strategy"
     )
-    return ListedRun(entry.folder.path, "partial" if run.is_partial else "complete", **facts, score=score)
+    return ListedRun(
+        entry.folder.path,
+        "partial" if run.is_partial else "complete",
+        **facts,
+        stopped_at=run.record.problems if run.record.is_stopped else None,
+        bytes=entry.folder.size(),
+        settings=flat(run.contract),
+        score=score,
+    )

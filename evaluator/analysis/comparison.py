@@ -12,7 +12,7 @@ from evaluator.analysis.budget import BudgetPoint, budget_curve
 from evaluator.analysis.cost_curves import CostPoint, as_made, cost_curve, within_budget
 from evaluator.analysis.json_form import inline, optional
 from evaluator.analysis.paired_test import PairedTest, paired_test, with_holm
-from evaluator.analysis.pairing import RunPair
+from evaluator.analysis.pairing import RunPair, tests_of
 from evaluator.analysis.power import PowerPlan, power_plan
 from evaluator.analysis.report import MOST_READ_UNASKED
 from evaluator.analysis.rule_changes import rule_changes, things_changed
@@ -82,19 +82,21 @@ class Comparisons:
     tokens_saved: int | None = optional()
 
 
-def compare(
-    pairs: Sequence[RunPair], detect: float = DETECT, tests: Sequence[PairedTest] = ()
-) -> Comparisons:
+def compare(pairs: Sequence[RunPair], detect: float = DETECT) -> Comparisons:
     """The runs are one family for Holm's correction, and their tests at an equal budget another.
 
-    A plan is for a difference of `detect` points. A race brings its own `tests`.
+    A plan is for a difference of `detect` points.
     """
     if not 0 < detect <= 100:
         raise InputError(f"--detect is {detect}. Give a difference in points, such as 2.")
-    tests = tests or with_holm([paired_test(pair.baseline.scores, pair.run.scores) for pair in pairs])
-    budgets = list(map(_equal_budget, pairs))
+    tests, budgets = tests_of(pairs), list(map(_equal_budget, pairs))
     corrected = iter(with_holm([each.test for each in budgets if each and each.test]))
-    budgets = [replace(each, test=next(corrected)) if each and each.test else each for each in budgets]
+    for index, (pair, budget) in enumerate(zip(pairs, budgets, strict=True)):
+        if budget and budget.test:
+            test = next(corrected)
+            if pair.race:  # It is made at a look that the scores chose.
+                test = test.corrected_to(test.p_value * pair.race.rules.correction(pair.run.record.problems))
+            budgets[index] = replace(budget, test=test)
     plans = [
         power_plan(pair, detect / 100, len(pairs)) if test.verdict == "not_enough_evidence" else None
         for pair, test in zip(pairs, tests, strict=True)
@@ -122,6 +124,8 @@ def _compare(
         rescued=len(rescued),
         regressed=len(regressed),
         test=test,
+        planned_problems=pair.race and pair.race.rules.looks[-1],
+        stopped_early=pair.race and rows.height < pair.race.rules.looks[-1],
         plan=plan,
         sides=sides,
         equal_budget=equal_budget,

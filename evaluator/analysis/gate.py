@@ -1,7 +1,7 @@
 """`evaluator gate`: whether a run may follow its baseline, and what has changed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
 from evaluator.analysis.verdicts import CALL
 from evaluator.errors import listed
+from evaluator.scoring.corrections import Corrections
 from evaluator.store.ledger import SealedSet
 from evaluator.util.differences import differences
 
@@ -61,23 +62,25 @@ class GateResult:
 
 
 def gate(run: StoredRun, baseline: StoredRun, limits: Limits) -> GateResult:
-    now, before = summarise(run), summarise(baseline)
-    unfinished = [summary.run for summary in (now, before) if summary.partial]
-    checks = [
-        Check(
-            "complete",
-            not unfinished,
-            f"{unfinished[0]} is unfinished" if unfinished else "both runs are complete",
-        )
+    unfinished = [
+        f"{each.folder.path} is unfinished"
+        + (": a race stopped it, and `extend` finishes it" * each.record.is_stopped)
+        for each in (run, baseline)
+        if each.is_partial or each.record.is_stopped
     ]
+    if not unfinished:
+        run, baseline = _with_corrections_of(baseline, run), _with_corrections_of(run, baseline)
+    now, before = summarise(run), summarise(baseline)
+    checks = [Check("complete", not unfinished, unfinished[0] if unfinished else "both runs are complete")]
     changes = cause = None
     if not unfinished:
         try:
-            stored = pair_of(baseline, run, common=False)
+            pair_of(baseline, run, common=False)
         except DifferentProblems as error:
             checks.append(Check("same_problems", False, error.finding))
         else:
-            alike = RunPair(baseline.rescored_like(baseline), run.rescored_like(baseline), stored.left_out)
+            stored = RunPair(baseline, run, (0, 0))
+            alike = RunPair(baseline.rescored_like(baseline), run.rescored_like(baseline), (0, 0))
             changes = _changes(baseline, run)
             checks.append(Check("same_problems", True, f"{now.score.problems:,} problems"))
             checks += (_paired_check(name, stored, alike) for name in _TESTED)
@@ -87,6 +90,14 @@ def gate(run: StoredRun, baseline: StoredRun, limits: Limits) -> GateResult:
         keys = changes.contract | changes.scoring | changes.environment
         cause = likeliest_cause(before, now, len(changes.verdicts_on_same_outputs), keys)
     return GateResult(now.run, before.run, now.name, passed, cause, checks, changes, now.sealed_sets)
+
+
+def _with_corrections_of(other: StoredRun, run: StoredRun) -> StoredRun:
+    """A verdict on an answer holds in both runs, or a review alone would make equal outputs differ."""
+    verdicts = {**other.corrections.verdicts, **run.corrections.verdicts}
+    if len(verdicts) == len(run.corrections.verdicts):
+        return run
+    return run.rescored_like(replace(run, corrections=Corrections(verdicts)))
 
 
 def _paired_check(name: str, stored: RunPair, alike: RunPair) -> Check:

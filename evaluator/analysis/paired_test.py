@@ -69,11 +69,11 @@ def has_one_answer_a_side(rows: pl.DataFrame) -> bool:
     )
 
 
-def with_holm(tests: Sequence[PairedTest]) -> list[PairedTest]:
-    """Applies Holm's (1979) step-down correction to a family of tests."""
+def with_holm(tests: Sequence[PairedTest], family: int = 0) -> list[PairedTest]:
+    """Applies Holm's (1979) step-down correction to tests, which may be a part of a larger `family`."""
     corrected, highest = list(tests), 0.0
     for rank, index in enumerate(sorted(range(len(tests)), key=lambda index: tests[index].p_value)):
-        highest = max(highest, (len(tests) - rank) * tests[index].p_value)
+        highest = max(highest, ((family or len(tests)) - rank) * tests[index].p_value)
         corrected[index] = tests[index].corrected_to(highest)
     return corrected
 

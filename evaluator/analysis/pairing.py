@@ -3,7 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple
 
+import polars as pl
+
+from evaluator.analysis.paired_test import PairedTest, paired_test, with_holm
+from evaluator.analysis.sequential import SequentialTest
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.errors import InputError
 
@@ -20,6 +25,13 @@ class DifferentProblems(InputError):
         return f"{self.finding} Pass --common to compare only those." if self._can_share else self.finding
 
 
+class RaceEnd(NamedTuple):
+    """The test of a pair whose scores chose how many problems it has."""
+
+    rules: SequentialTest
+    test: PairedTest
+
+
 @dataclass(frozen=True)
 class RunPair:
     """Two runs, cut down to the problems that they share."""
@@ -27,6 +39,19 @@ class RunPair:
     baseline: StoredRun
     run: StoredRun
     left_out: tuple[int, int]
+    race: RaceEnd | None = None
+
+
+def tests_of(pairs: Sequence[RunPair]) -> list[PairedTest]:
+    """Tests the pairs as one family. A race has already shared the error among its own contestants."""
+    plain = [paired_test(pair.baseline.scores, pair.run.scores) for pair in pairs if not pair.race]
+    corrected = iter(with_holm(plain, len(pairs)))
+    return [
+        race.test.corrected_to(race.test.p_value_holm * max(1, len(pairs) / race.rules.contestants))
+        if (race := pair.race)
+        else next(corrected)
+        for pair in pairs
+    ]
 
 
 def pair_up(baseline: StoredRun, runs: Sequence[StoredRun], *, common: bool, rescore: bool) -> list[RunPair]:
@@ -52,12 +77,42 @@ def pair_of(baseline: StoredRun, run: StoredRun, *, common: bool) -> RunPair:
     shared = baseline.scores.matching(run.scores)
     left, right = baseline.scores.problems.height, run.scores.problems.height
     left_out = left - len(shared), right - len(shared)
-    if not any(left_out):
-        return RunPair(baseline, run, left_out)
-    if shared.is_empty() or not common:
+    raced = _raced_run(baseline, run)
+    # The other run need not have stopped where a race stopped this one.
+    is_within = raced and raced.record.is_stopped and len(shared) == raced.scores.problems.height
+    if any(left_out) and (shared.is_empty() or not (common or is_within)):
         raise DifferentProblems(
             f"{baseline.folder.path} ({left:,} problems) and {run.folder.path} ({right:,}) are on "
             f"different problems, with {len(shared):,} in common.",
             can_share=not shared.is_empty(),
         )
-    return RunPair(baseline.only(shared), run.only(shared), left_out)
+    race = None
+    if raced and (facts := raced.record.raced):
+        rules = SequentialTest(tuple(facts.looks), facts.contestants)
+        order = raced.folder.scan().filter("selected").select("row_id").head(len(shared)).collect()["row_id"]
+        if len(order) >= rules.looks[0] and set(order) == set(shared):
+            return raced_pair(baseline, run, rules, order)
+        looks = rules.correction(facts.stopped_at)
+        race = RaceEnd(rules, paired_test(baseline.scores.only(shared), run.scores.only(shared), looks=looks))
+    if any(left_out):
+        baseline, run = baseline.only(shared), run.only(shared)
+    return RunPair(baseline, run, left_out, race)
+
+
+def raced_pair(baseline: StoredRun, run: StoredRun, rules: SequentialTest, order: pl.Series) -> RunPair:
+    """Cuts both runs down to the look at which their race ends."""
+    count, test = rules.replay(baseline.scores, run.scores, order)
+    left_out = baseline.scores.problems.height - count, run.scores.problems.height - count
+    return RunPair(baseline.only(order[:count]), run.only(order[:count]), left_out, RaceEnd(rules, test))
+
+
+def _raced_run(*runs: StoredRun) -> StoredRun | None:
+    """Returns the run whose race decides the test: the first to be stopped, or the one that raced the other."""
+    ids = {run.record.first_run_id for run in runs}
+    raced = [
+        (facts.stopped_at, index)
+        for index, run in enumerate(runs)
+        if (facts := run.record.raced)
+        and (run.record.is_stopped or facts.baseline in ids - {run.record.first_run_id})
+    ]
+    return runs[min(raced)[1]] if raced else None

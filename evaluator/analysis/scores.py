@@ -77,6 +77,10 @@ class Scores:
     def only(self, row_ids: pl.Series) -> Self:
         return replace(self, problems=self.problems.filter(pl.col("row_id").is_in(row_ids.implode())))
 
+    def in_order(self, row_ids: pl.Series) -> Self:
+        rows = row_ids.to_frame().join(self.problems, on="row_id", maintain_order="left")
+        return replace(self, problems=rows)
+
     def split_by(self, labels: Sequence[str]) -> dict[tuple[Any, ...], Self]:
         groups = self.problems.sort(labels, nulls_last=True).partition_by(labels, as_dict=True)
         return {values: replace(self, problems=rows) for values, rows in groups.items()}

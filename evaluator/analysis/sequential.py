@@ -3,6 +3,7 @@
 The error is spent as in Lan and DeMets (1983): after a share t of the problems, at most t² of it.
 """
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from functools import cache
 from math import ceil, exp, log, sqrt
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from evaluator.analysis.paired_test import ALPHA, PairedTest, has_one_answer_a_side, paired_rows, paired_test
@@ -32,7 +34,17 @@ class SequentialTest:
     looks: tuple[int, ...]
     contestants: int = 1  # They share the error equally, as in Bonferroni's correction.
 
-    def at(self, baseline: Scores, run: Scores) -> PairedTest | None:
+    def replay(self, baseline: Scores, run: Scores, order: pl.Series) -> tuple[int, PairedTest]:
+        """Returns the look at which a race ends on these problems, and its test. It cannot go past them."""
+        *earlier, last = (look for look in self.looks if look <= len(order))
+        for look in (*earlier, last):
+            if test := self.at(
+                baseline.in_order(order[:look]), run.in_order(order[:look]), is_last=look == last
+            ):
+                return look, test
+        raise AssertionError("the last look ends every race")
+
+    def at(self, baseline: Scores, run: Scores, *, is_last: bool = False) -> PairedTest | None:
         """Tests the problems up to a look, in the race's order. Returns None if the race should go on."""
         from scipy.special import ndtri
 
@@ -57,14 +69,14 @@ class SequentialTest:
             def is_verdict(alpha: float) -> bool:
                 return p_value < self._levels(alpha)[look]
 
-        if not is_verdict(ALPHA) and self._chance_of_verdict(z, look) >= _LEAST_CHANCE:
+        if not (is_last or is_verdict(ALPHA)) and self._chance_of_verdict(z, look) >= _LEAST_CHANCE:
             return None
         test = paired_test(baseline, run, looks=self.correction(rows.height))
         return test.corrected_to(max(test.p_value, _least_alpha(is_verdict)))
 
     def correction(self, problems: int) -> float:
-        """Returns by what factor a test at this look must be stricter than a single one."""
-        return ALPHA / self._levels(ALPHA)[self.looks.index(problems)]
+        """Returns by what factor a test at the last look within these problems must be stricter than a single one."""
+        return ALPHA / self._levels(ALPHA)[max(0, bisect_right(self.looks, problems) - 1)]
 
     def _chance_of_verdict(self, z: float, look: int) -> float:
         """The predictive power of Spiegelhalter et al. (1986), with a flat prior."""

@@ -51,6 +51,8 @@ class Summary:
     unreadable_references: int
     partial: bool
     planned_problems: int
+    stopped_at: int | None = optional()  # by a race
+    raced_problems: int | None = optional()  # all that the race planned
     determinism: str | None
     extended_from: str | None = optional()
     kept_tokens: int | None = optional()
@@ -128,6 +130,8 @@ def summarise(run: StoredRun) -> Summary:
             }
     if record.extended_from or record.may_differ_from_cold_run:
         counts |= record.pick("extended_from", "kept_tokens", "may_differ_from_cold_run")
+    if record.raced and record.is_stopped:
+        counts |= {"stopped_at": record.raced.stopped_at, "raced_problems": record.raced.looks[-1]}
     is_partial, strategy = run.is_partial, run.contract.get("strategy", {})
     seconds = None if is_partial else record.timings.get("generate_seconds")
     total, new_tokens = counts["total_tokens"], (counts["output_tokens"] or 0) - record.kept_tokens

@@ -9,8 +9,9 @@ from typing import Any, Literal
 
 import polars as pl
 
-from evaluator.analysis.json_form import inline
+from evaluator.analysis.json_form import inline, optional
 from evaluator.analysis.paired_test import PairedTest, paired_test, with_holm
+from evaluator.analysis.pairing import pair_of, tests_of
 from evaluator.analysis.scores import Estimate, Interval, Scores
 from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
 from evaluator.analysis.summary import UNREADABLE_REFERENCES, known_sum
@@ -19,6 +20,7 @@ from evaluator.contract.schema import Generation
 from evaluator.errors import InputError, listed
 from evaluator.store.index import Slot
 from evaluator.store.ledger import SealedSet, sealed_sets
+from evaluator.store.record import RunRecord
 
 _SAMPLING = (
     "temperature",
@@ -56,6 +58,8 @@ class TableCell:
     damage: str | None = None
     score: Estimate | None = inline(Estimate)
     problems: int
+    stopped_at: int | None = optional()  # by a race
+    planned_problems: int | None = optional()
     unreadable_references: int = 0
     output_tokens_mean: float | None = None
     total_tokens_mean: float | None = None
@@ -102,8 +106,14 @@ def build_table(slots: Sequence[Slot], baseline: str | None = None, *, common: b
         key: run for key, run in opened.items() if (run.folder.is_complete if common else not run.is_partial)
     }
     counted = _in_common(whole) if common else whole
-    scores = {key: run.scores for key, run in counted.items()}
-    tests, best = _tests(scores, baseline), _best(scores)
+    tested = [(row, column) for row, column in counted if row != baseline and (baseline, column) in counted]
+    pairs = [pair_of(counted[baseline, column], counted[row, column], common=True) for row, column in tested]
+    # A run that a race stopped has other problems than its neighbours, so it is neither best nor averaged.
+    scores = {key: run.scores for key, run in counted.items() if not run.record.is_stopped}
+    tests = dict(zip(tested, tests_of(pairs), strict=True))
+    best = _best(
+        {key: each for key, each in scores.items() if all(k in scores for k in counted if k[1] == key[1])}
+    )
     cells = {
         key: _complete_cell(key, counted[key], whole[key], tests.get(key), key in best)
         if key in whole
@@ -135,15 +145,21 @@ def _columns(runs: Sequence[StoredRun | None], common: bool) -> list[Hashable]:
     firsts: dict[str, Scores] = {}
     # Two files may hold the same problems in another order, and so under another data_hash.
     for run in sorted(filter(None, runs), key=lambda run: -run.record.problems):
-        if run.folder.is_complete and (data := run.record.data_hash) not in sets:
+        if (
+            run.folder.is_complete
+            and (common or not run.record.is_stopped)
+            and (data := run.record.data_hash) not in sets
+        ):
             sets[data] = next(
                 (key for key, first in firsts.items() if _is_alike(first, run.scores, common)), data
             )
             firsts.setdefault(sets[data], run.scores)
-    return [
-        run and (sets.get(run.record.data_hash, run.record.data_hash), run.record.scoring_hash)
-        for run in runs
-    ]
+
+    def problems_of(record: RunRecord) -> str:
+        hashes = [record.data_hash, *(record.raced.data_hashes if record.raced else ())]
+        return next((sets[each] for each in hashes if each in sets), hashes[-1])
+
+    return [run and (problems_of(run.record), run.record.scoring_hash) for run in runs]
 
 
 def _is_alike(first: Scores, second: Scores, common: bool) -> bool:
@@ -191,6 +207,8 @@ def _complete_cell(
     score, outputs = run.scores.estimate, pl.col("output_tokens")
     totals = run.rows.select(known_sum(outputs), total=known_sum(TOTAL_TOKENS)).collect().row(0)
     output_mean, total_mean = (None if total is None else total / score.scored for total in totals)
+    raced = run.record.raced if run.record.is_stopped else None
+    planned = raced.looks[-1] if raced and run is uncut else None
     return TableCell(
         row=key[0],
         column=key[1],
@@ -198,12 +216,14 @@ def _complete_cell(
         status="complete",
         score=score,
         problems=score.problems,
+        stopped_at=raced.stopped_at if raced else None,
+        planned_problems=planned,
         unreadable_references=run.scored.select(UNREADABLE_REFERENCES).collect().item(),
         output_tokens_mean=output_mean,
         total_tokens_mean=total_mean,
         best=is_best,
         test=test,
-        settings=_settings(uncut, score.problems),
+        settings=_settings(uncut, planned or score.problems),
     )
 
 
@@ -301,6 +321,7 @@ def _baseline_row(given: str, placed: Mapping[Key, Slot]) -> str:
         if entry and (
             Path(given).resolve() == entry.folder.path.resolve()
             or given in (entry.name, f"{entry.name}@{entry.step}", entry.folder.path.name)
+            or entry.folder.path.name.endswith(f"-{given}")
         ):
             return row
     raise InputError(f"--baseline: the table has no row {given!r}. Its rows are: {listed(rows, most=10)}.")

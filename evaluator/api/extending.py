@@ -5,8 +5,9 @@ from dataclasses import replace
 from evaluator.engines.interface import Engine
 from evaluator.errors import InputError
 from evaluator.report.progress import TerminalProgress
-from evaluator.runner.execute import Done, RunOptions, execute, require_unsealed
+from evaluator.runner.execute import Done, execute, require_unsealed
 from evaluator.runner.extension import Extension
+from evaluator.runner.options import RunOptions
 from evaluator.runner.plan import plan_from_run
 from evaluator.store.index import RunIndex
 from evaluator.util.files import require_writable
@@ -35,5 +36,5 @@ def extend(run: str, options: RunOptions, engine: Engine) -> Done:
         )
     require_unsealed([plan], options)
     with engine.in_use():
-        [done] = execute([plan], options, engine, TerminalProgress(), folder)
+        [done] = execute([plan], options, engine, TerminalProgress(), extension)
     return done

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import polars as pl
 
-from evaluator.analysis.comparison import Comparison, Comparisons, compare
-from evaluator.analysis.paired_test import PairedTest
-from evaluator.analysis.pairing import RunPair
+from evaluator.analysis.comparison import Comparisons, compare
+from evaluator.analysis.pairing import raced_pair
 from evaluator.analysis.scores import Scores
 from evaluator.analysis.sequential import SequentialTest, look_points
 from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
@@ -20,29 +19,36 @@ from evaluator.engines.interface import Engine
 from evaluator.errors import InputError
 from evaluator.report.layout import points
 from evaluator.report.progress import TerminalProgress
-from evaluator.runner.execute import RunOptions, claim_all, plans_of
-from evaluator.runner.growing import GrowingRun, growing_runs
+from evaluator.runner.advance import Run
+from evaluator.runner.execute import planned_runs, plans_of
+from evaluator.runner.options import RunOptions
 from evaluator.runner.plan import Plan
+from evaluator.runner.sources import Race
+from evaluator.store.record import Raced
 
 log = logging.getLogger(__name__)
 
 
 def race(paths: Sequence[Path], options: RunOptions, engine: Engine) -> Comparisons:
     """The first contract, variant or checkpoint is the baseline."""
-    plans = _plans(paths, options)
+    plans, progress = _plans(paths, options), TerminalProgress()
+    order = pl.Series("row_id", [problem.row_id for problem in plans[0].problems])
     batches = (plan.contract.generation.batch_size for plan in plans)
-    test = SequentialTest(look_points(len(plans[0].problems), lcm(*batches)), len(plans) - 1)
-    with engine.in_use(), claim_all(plans, options.out), ExitStack() as stack:
-        baseline, *contestants = runs = growing_runs(plans, test.looks[0], options, engine, stack)
-        # Taking turns with another engine would start both at every look.
-        if not all(
-            run.job.sampler.engine_key.shares_engine_with(baseline.job.sampler.engine_key)
-            for run in _local(runs)
-        ):
-            baseline.grow(test.looks[-1], TerminalProgress())
-        stops = [_until_verdict(baseline, contestant, test) for contestant in contestants]
-        stored = [StoredRun.open(run.end(engine), run.job.plan.checkpoint_step) for run in runs]
-    return _comparisons(plans[0], stored, stops, test)
+    rules = Race(look_points(len(order), lcm(*batches)), len(plans) - 1)
+    test = SequentialTest(*rules)
+    with engine.in_use(), planned_runs(plans, options, engine, race=rules) as runs, ExitStack() as stack:
+        baseline, *contestants = map(stack.enter_context, runs)
+        if _needs_other_engine(baseline, contestants):  # Taking turns would start both at every look.
+            baseline.advance(len(order), progress)
+        for contestant in contestants:
+            _until_verdict(baseline, contestant, test, order)
+        stored = [
+            StoredRun.open(run.finish(progress, _raced(run, baseline, rules)), run.plan.checkpoint_step)
+            for run in runs
+        ]
+    return _with_savings(
+        compare([raced_pair(stored[0], run, test, order) for run in stored[1:]]), stored, len(order)
+    )
 
 
 def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
@@ -50,8 +56,7 @@ def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
         raise InputError(
             "--set data.order: a race needs shuffled order, or its first problems are no fair sample."
         )
-    shuffled = replace(options, overrides={**options.overrides, "data.order": "shuffled"})
-    first, *others = plans = [replace(plan, place=None) for plan in plans_of(paths, shuffled)]
+    first, *others = plans = [plan.in_order("shuffled") for plan in plans_of(paths, options)]
     if not others:
         raise InputError(
             "a race needs a baseline and a contestant. Give two contracts, a sweep or --checkpoints."
@@ -72,74 +77,49 @@ def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
     return plans
 
 
-def _local(runs: Sequence[GrowingRun]) -> list[GrowingRun]:
-    """Returns the runs that need a local engine, if the baseline does."""
-    return (
-        []
-        if runs[0].job.plan.contract.is_served
-        else [run for run in runs if not run.job.plan.contract.is_served]
+def _needs_other_engine(baseline: Run, contestants: Sequence[Run]) -> bool:
+    keys = [run.job.sampler.engine_key for run in contestants if not run.plan.contract.is_served]
+    return not (
+        baseline.plan.contract.is_served or all(map(baseline.job.sampler.engine_key.shares_engine_with, keys))
     )
 
 
-def _until_verdict(baseline: GrowingRun, run: GrowingRun, test: SequentialTest) -> tuple[int, PairedTest]:
+def _until_verdict(baseline: Run, run: Run, test: SequentialTest, order: pl.Series) -> None:
     turns = [baseline, run]
     for count in test.looks:
         for each in turns:
-            each.grow(count, TerminalProgress(ends_silently=True))
+            each.advance(count, TerminalProgress(ends_silently=True))
         turns.reverse()  # The one whose weights are loaded goes first.
-        before, after = (_first_scores(each, count) for each in (baseline, run))
+        before, after = (
+            Scores.of(each.answers(), each.plan.contract.strategy.method).in_order(order[:count])
+            for each in (baseline, run)
+        )
         lead = points(after.accuracy - before.accuracy, 1)
         log.info(
-            "%s: %s points after %s of %s problems",
-            run.job.plan.title,
-            lead,
-            f"{count:,}",
-            f"{test.looks[-1]:,}",
+            "%s: %s points after %s of %s problems", run.plan.title, lead, f"{count:,}", f"{len(order):,}"
         )
-        if ended := test.at(before, after):
-            return count, ended
-    raise AssertionError("the last look ends every race")
+        if test.at(before, after):
+            return
 
 
-def _first_scores(run: GrowingRun, count: int) -> Scores:
-    plan = run.job.plan
-    scores = Scores.of(run.answers(), plan.contract.strategy.method)
-    order = _first_ids(plan, count).to_frame()
-    return replace(scores, problems=order.join(scores.problems, on="row_id", maintain_order="left"))
+def _raced(run: Run, baseline: Run, rules: Race) -> Raced:
+    assert baseline.folder
+    return Raced(
+        looks=list(rules.looks),
+        contestants=rules.contestants,
+        stopped_at=run.problems,
+        baseline=baseline.folder.path.name,
+        data_hashes=[
+            run.plan.in_order(order).hashes["data_hash"] for order in ("shuffled", "row_id_ascending")
+        ],
+    )
 
 
-def _first_ids(plan: Plan, count: int) -> pl.Series:
-    return pl.Series("row_id", [problem.row_id for problem in plan.problems[:count]])
-
-
-def _comparisons(
-    plan: Plan, runs: Sequence[StoredRun], stops: Sequence[tuple[int, PairedTest]], test: SequentialTest
-) -> Comparisons:
-    baseline, planned = runs[0], len(plan.problems)
-    pairs = [
-        RunPair(
-            baseline.only(_first_ids(plan, count)),
-            run.only(_first_ids(plan, count)),
-            (baseline.record.problems - count, run.record.problems - count),
-        )
-        for run, (count, _) in zip(runs[1:], stops, strict=True)
-    ]
-    result = compare(pairs, tests=[ended for _, ended in stops])
-    result = replace(result, comparisons=[_as_raced(each, test) for each in result.comparisons])
-    used = known_sum(TOTAL_TOKENS)
-    tokens = [run.rows.select(used).collect().item() for run in runs]
+def _with_savings(result: Comparisons, runs: Sequence[StoredRun], planned: int) -> Comparisons:
+    tokens = [run.rows.select(known_sum(TOTAL_TOKENS)).collect().item() for run in runs]
     if None in tokens:
         return result
     saved = sum(
         count * max(0, planned / run.record.problems - 1) for run, count in zip(runs, tokens, strict=True)
     )
     return replace(result, total_tokens=sum(tokens), tokens_saved=round(saved))
-
-
-def _as_raced(comparison: Comparison, test: SequentialTest) -> Comparison:
-    """The test at an equal budget is made at a look that the scores chose, so it is corrected too."""
-    budget, count = comparison.equal_budget, comparison.problems
-    if budget and budget.test:
-        budget = replace(budget, test=budget.test.corrected_to(budget.test.p_value * test.correction(count)))
-    planned = test.looks[-1]
-    return replace(comparison, equal_budget=budget, planned_problems=planned, stopped_early=count < planned)

@@ -24,6 +24,7 @@ from evaluator.data.review_file import corrections_of, read_review
 from evaluator.engines.interface import Engine
 from evaluator.errors import InputError
 from evaluator.report.progress import TerminalProgress
+from evaluator.runner.derive import derive
 from evaluator.runner.plan import stored_cell
 from evaluator.runner.provenance import provenance
 from evaluator.runner.rewarding import COLUMNS, Rewarded, reward
@@ -33,8 +34,10 @@ from evaluator.scoring.rules import Scoring, ScoringRules
 from evaluator.scoring.selection import METHODS, SINGLE
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
-from evaluator.store.writer import RunWriter
+from evaluator.store.index import RunIndex
 from evaluator.util.files import require_writable, temporary_log
+
+_RESTORE = "If a spreadsheet has changed them, restore them and save the file as CSV UTF-8."
 
 log = logging.getLogger(__name__)
 
@@ -90,15 +93,7 @@ def rescore(
         **provenance(),
     )
     verdicts = new_verdicts(source, rules, strategy.method, prepare)
-    with RunWriter.create(
-        out, verdicts["row_id"].unique().to_pylist(), to_toml(contract, out / new.run_id), new, corrections
-    ) as writer:
-        start = 0
-        for rows in source.read_batches():
-            writer.add_changed(rows, verdicts.slice(start, len(rows)))
-            start += len(rows)
-        writer.finish()
-    run = StoredRun.open(writer.folder)
+    run = StoredRun.open(derive(source, verdicts, new, partial(to_toml, contract), corrections, out))
     return Rescored(summary=summarise(run), source_run=source.path, changed=rescore_changes(before, run))
 
 
@@ -124,19 +119,25 @@ def _has_all(run: StoredRun, column: str) -> bool:
 def _read_corrections(path: Path, run: StoredRun) -> Corrections:
     """Refuses a row that no longer fits the run that it was listed for, as it would be passed over in silence."""
     rows, cases = read_review(path), cache(_cases)
+    runs = [entry for entry in RunIndex(run.folder.path.parent).runs if entry.folder.is_complete]
+    folders = {each.record.run_id: each.folder for each in runs if each.record}
+    folders |= {each.folder.path.name: each.folder for each in runs}
+    # Where that run is gone, a row is held against this one, if it has the same answer under the same id or problem.
+    near = {(key, case.answer) for case in cases(run.folder) for key in (case.problem, case.row_id) if key}
     for place, row in rows.items():
-        listed_for = RunFolder(run.folder.path.parent / Path(row.run).name)
-        if row.run and listed_for.is_complete and row.case not in cases(listed_for):
+        is_near = any((key, row.case.answer) in near for key in (row.case.problem, row.row_id.strip()))
+        listed_for = folders.get(Path(row.run).name) or (run.folder if is_near else None)
+        if listed_for and row.case not in cases(listed_for):
             raise InputError(
-                f"{path}, {place}: row {row.row_id} of {row.run} has no such problem, reference and answer. "
-                "If a spreadsheet has changed them, restore them and save the file as CSV UTF-8."
+                f"{path}, {place}: row {row.row_id} of {listed_for.path.name} has no such problem, reference and "
+                f"answer. {_RESTORE}"
             )
-    log.info(
-        "%d of the %d verdicts are on answers of this run.",
-        sum(row.case in cases(run.folder) for row in rows.values()),
-        len(rows),
-    )
-    return corrections_of(path, rows)
+    corrections = corrections_of(path, rows)
+    applied = sum(row.case in cases(run.folder) for row in rows.values())
+    if not applied and not all(Path(row.run).name in folders for row in rows.values()):
+        raise InputError(f"{path}: none of its verdicts is on an answer of {run.folder.path}. {_RESTORE}")
+    log.info("%d of the %d verdicts are on answers of this run.", applied, len(rows))
+    return corrections
 
 
 def _cases(folder: RunFolder) -> set[Case]:

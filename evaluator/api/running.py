@@ -12,7 +12,8 @@ from evaluator.analysis.summary import Summary, summarise
 from evaluator.analysis.table import Table, build_table
 from evaluator.engines.interface import Engine
 from evaluator.report.progress import TerminalProgress
-from evaluator.runner.execute import Done, FailedCells, RunOptions, execute, plans_of
+from evaluator.runner.execute import Done, FailedCells, execute, plans_of
+from evaluator.runner.options import RunOptions
 from evaluator.store.index import RunIndex
 
 

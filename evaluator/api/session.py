@@ -19,6 +19,7 @@ from evaluator.api.extending import extend
 from evaluator.api.racing import race
 from evaluator.api.running import carry_out, opened
 from evaluator.contract.document import only_cell
+from evaluator.contract.files import contract_file
 from evaluator.contract.overrides import plain_overrides
 from evaluator.engines.endpoint.client import ServerRequest
 from evaluator.engines.engines import Engines
@@ -28,7 +29,7 @@ from evaluator.engines.local.sizing.hardware import DeviceRequest
 from evaluator.errors import InputError
 from evaluator.report.escape import printable
 from evaluator.report.summary import summary_text
-from evaluator.runner.execute import RunOptions
+from evaluator.runner.options import RunOptions
 from evaluator.store.folder import RunFolder
 from evaluator.store.results import load_results
 
@@ -96,8 +97,8 @@ class Session:
             reuse=reuse,
             checkpoint_step=checkpoint_step,
         )
-        only_cell(Path(contract))
-        return self._carry_out(Path(contract), options)[0]
+        only_cell(path := contract_file(contract))
+        return self._carry_out(path, options)[0]
 
     def sweep(
         self,
@@ -105,13 +106,13 @@ class Session:
         *,
         overrides: Mapping[str, object] | None = None,
         fresh: bool = False,
+        reuse: bool = False,
         unseal: str | None = None,
         trust_scorer: bool = False,
     ) -> list[Run]:
         """Runs each cell of a sweep that has no run yet. If any fails, it raises once the others are done."""
-        return self._carry_out(
-            Path(contract), RunOptions(plain_overrides(overrides), self._out, fresh, unseal, trust_scorer)
-        )
+        options = RunOptions(plain_overrides(overrides), self._out, fresh, unseal, trust_scorer, reuse=reuse)
+        return self._carry_out(contract_file(contract), options)
 
     def extend(
         self,
@@ -119,11 +120,12 @@ class Session:
         *,
         overrides: Mapping[str, object] | None = None,
         fresh: bool = False,
+        reuse: bool = False,
         unseal: str | None = None,
         trust_scorer: bool = False,
     ) -> Run:
         """Makes a run with more problems, samples or tokens out of a stored one, and generates only the rest."""
-        options = RunOptions(plain_overrides(overrides), self._out, fresh, unseal, trust_scorer)
+        options = RunOptions(plain_overrides(overrides), self._out, fresh, unseal, trust_scorer, reuse=reuse)
         with self._using() as engine:
             done = extend(os.fspath(run), options, engine)
         return Run(done.folder.path, as_json(summarise(opened(done))))
@@ -145,7 +147,7 @@ class Session:
             plain_overrides(overrides), self._out, fresh, unseal, trust_scorer, folder, reuse
         )
         with self._using() as engine:
-            return dict(as_json(race(list(map(Path, (baseline, *contracts))), options, engine)))
+            return dict(as_json(race(list(map(contract_file, (baseline, *contracts))), options, engine)))
 
     @contextmanager
     def _using(self) -> Iterator[Engines]:

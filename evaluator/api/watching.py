@@ -14,7 +14,8 @@ from evaluator.contract.files import lineage
 from evaluator.contract.model_pin import ADAPTER_FILES, MODEL_FILES
 from evaluator.engines.interface import Engine
 from evaluator.errors import EvaluatorError, InputError
-from evaluator.runner.execute import Done, RunOptions
+from evaluator.runner.execute import Done
+from evaluator.runner.options import RunOptions
 
 _POLL_SECONDS = 0.3
 

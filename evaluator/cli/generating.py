@@ -8,7 +8,7 @@ import click
 
 from evaluator.cli.completion import complete_run
 from evaluator.cli.hosting import device_options, ray_options, server_options, with_engines, with_host
-from evaluator.cli.shell import PATH, json_option, out_option, set_option, show, show_json
+from evaluator.cli.shell import CONTRACT, json_option, out_option, set_option, show, show_json
 
 if TYPE_CHECKING:
     from evaluator.engines.engines import Engines
@@ -48,7 +48,11 @@ def replay(
 
 @click.command()
 @click.option(
-    "--contract", "path", type=PATH, metavar="FILE", help="The contract to try.  [default: the quickstart]"
+    "--contract",
+    "path",
+    type=CONTRACT,
+    metavar="FILE",
+    help="The contract to try.  [default: the quickstart]",
 )
 @set_option
 @out_option

@@ -65,12 +65,11 @@ def run(
     from evaluator.analysis.gate import Limits
     from evaluator.api.nightly.history import History
     from evaluator.api.nightly.night import NightOptions, run_night
-    from evaluator.contract.files import contract_file
     from evaluator.contract.overrides import parse_overrides
 
     groups = take_flags(DeviceRequest, flags), take_flags(ServerRequest, flags), take_flags(Limits, flags)
     night = run_night(
-        tuple(map(contract_file, paths + arguments)),
+        paths + arguments,
         History(history),
         NightOptions(parse_overrides(assignments), *groups, **flags),
     )

@@ -171,14 +171,17 @@ def show_problem(run: str, row_id: str, thoughts: bool, out: Path, as_json: bool
 @click.option(
     "--data", default="", metavar="TEXT", help="Only those with this in their benchmark, split or file."
 )
+@click.option(
+    "--sort", type=click.Choice(["accuracy", "time", "name", "size"]), default="time", help="[default: time]"
+)
 @out_option
 @json_option
-def runs(name: str, model: str, data: str, out: Path, as_json: bool) -> None:
+def runs(name: str, model: str, data: str, sort: str, out: Path, as_json: bool) -> None:
     """List the runs in a results folder."""
     from evaluator.analysis.browsing import list_runs
     from evaluator.report.browsing import runs_text
 
-    listed = list_runs(out, name, model, data)
+    listed = list_runs(out, name, model, data, sort)
     if as_json:
         show_json(listed)
     else:

@@ -11,6 +11,7 @@ import click
 from evaluator.cli.completion import complete_contract, complete_run
 from evaluator.cli.hosting import device_options, ray_options, server_options, with_engines
 from evaluator.cli.shell import (
+    CONTRACT,
     PATH,
     contract_arguments,
     fresh_option,
@@ -29,7 +30,8 @@ from evaluator.cli.shell import (
 if TYPE_CHECKING:
     from evaluator.api.running import Outcome
     from evaluator.engines.engines import Engines
-    from evaluator.runner.execute import Done, RunOptions
+    from evaluator.runner.execute import Done
+    from evaluator.runner.options import RunOptions
 
 
 @click.command()
@@ -64,7 +66,7 @@ def run(
     from evaluator.report.comparison_blocks import brief_blocks
     from evaluator.report.document import as_terminal
     from evaluator.report.summary import summary_text
-    from evaluator.runner.execute import RunOptions
+    from evaluator.runner.options import RunOptions
 
     paths, stdout = require_contracts(paths + arguments), sys.stdout
     options = RunOptions(parse_overrides(assignments), **flags)
@@ -124,18 +126,19 @@ def _show_tables(outcome: "Outcome", options: "RunOptions", as_json: bool) -> Se
 @ray_options
 @server_options
 @fresh_option
+@click.option("--reuse", is_flag=True, help="Keep a served model's outputs: its weights are the same.")
 @unseal_option
 @trust_scorer_option
 @json_option
 @with_engines
 def extend(engine: "Engines", run: str, assignments: tuple[str, ...], as_json: bool, **flags: Any) -> None:
-    """Grow a run to more problems, samples or tokens, generating only the rest."""
+    """Grow a run to more problems, samples or tokens, or finish one that a race stopped."""
     from evaluator.analysis.summary import summarise
     from evaluator.api import extending
     from evaluator.api.running import opened
     from evaluator.contract.overrides import parse_overrides
     from evaluator.report.summary import summary_text
-    from evaluator.runner.execute import RunOptions
+    from evaluator.runner.options import RunOptions
 
     done = extending.extend(run, RunOptions(parse_overrides(assignments), **flags), engine)
     engine.close()
@@ -149,7 +152,7 @@ def extend(engine: "Engines", run: str, assignments: tuple[str, ...], as_json: b
 @click.command()
 @click.argument(
     "paths",
-    type=PATH,
+    type=CONTRACT,
     nargs=-1,
     required=True,
     metavar="BASELINE [CONTRACT]...",
@@ -177,9 +180,9 @@ def race(
     from evaluator.contract.overrides import parse_overrides
     from evaluator.report.comparison_blocks import comparison_blocks
     from evaluator.report.document import as_terminal
-    from evaluator.runner.execute import RunOptions
+    from evaluator.runner.options import RunOptions
 
-    result = racing.race(require_contracts(paths), RunOptions(parse_overrides(assignments), **flags), engine)
+    result = racing.race(paths, RunOptions(parse_overrides(assignments), **flags), engine)
     engine.close()
     if as_json:
         show_json(result)

@@ -9,6 +9,7 @@ import click
 from evaluator.cli.completion import complete_run
 from evaluator.cli.hosting import device_options, engine_opener, server_options
 from evaluator.cli.shell import (
+    CONTRACT,
     PATH,
     json_option,
     out_option,
@@ -140,7 +141,9 @@ def rescore(
 @click.command()
 @click.argument("runs", nargs=-1, required=True, metavar="RUN...", shell_complete=complete_run)
 @click.option("--to", "target", type=PATH, required=True, metavar="FILE", help="A new .csv file.")
-@click.option("--judge", type=PATH, metavar="CONTRACT", help="Have this contract's model fill the file in.")
+@click.option(
+    "--judge", type=CONTRACT, metavar="CONTRACT", help="Have this contract's model fill the file in."
+)
 @out_option
 @device_options
 @server_options

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import shlex
 import signal
 import sys
 import threading
@@ -16,9 +17,10 @@ import click
 
 from evaluator.analysis.json_form import as_json as to_json
 from evaluator.cli.completion import complete_contract, complete_key
-from evaluator.errors import EvaluatorError, InputError, first_line
+from evaluator.errors import NEEDS_REUSE, EvaluatorError, InputError, first_line
 from evaluator.report.escape import printable
 from evaluator.util.files import require_writable, write_atomically
+from evaluator.util.redaction import without_secrets
 
 Command = TypeVar("Command", bound=Callable[..., None])
 Options = TypeVar("Options")
@@ -33,6 +35,18 @@ _KEYS_OF_FLAGS = {
     "max_tokens": "generation.max_new_tokens",
 }
 PATH = click.Path(path_type=Path)
+
+
+class _Contract(click.Path):
+    """A contract's file or name."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        from evaluator.contract.files import contract_file
+
+        return Path(value) if ctx and ctx.resilient_parsing else contract_file(value)
+
+
+CONTRACT = _Contract()
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
 )
@@ -74,10 +88,15 @@ to_option = click.option(
 def contract_arguments(command: Command) -> Command:
     """Contracts are plain arguments, so that a shell glob works, or follow --contract."""
     click.option(
-        "--contract", "paths", type=PATH, multiple=True, metavar="FILE", help="A contract; may be repeated."
+        "--contract",
+        "paths",
+        type=CONTRACT,
+        multiple=True,
+        metavar="FILE",
+        help="A contract; may be repeated.",
     )(command)
     return click.argument(
-        "arguments", type=PATH, nargs=-1, metavar="[CONTRACT]...", shell_complete=complete_contract
+        "arguments", type=CONTRACT, nargs=-1, metavar="[CONTRACT]...", shell_complete=complete_contract
     )(command)
 
 
@@ -89,9 +108,7 @@ def take_flags(kind: type[Options], flags: dict[str, Any]) -> Options:
 def require_contracts(paths: tuple[Path, ...]) -> tuple[Path, ...]:
     if not paths:
         raise click.UsageError("Give a contract, such as contracts/quickstart.toml.")
-    from evaluator.contract.files import contract_file
-
-    return tuple(map(contract_file, paths))
+    return paths
 
 
 def show(text: str, file: TextIO | None = None) -> None:
@@ -136,6 +153,10 @@ class _StandardError(logging.Handler):
 
 
 class Shell(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["typed"] = list(args)
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         log, handler = logging.getLogger("evaluator"), _StandardError()
         log.setLevel(logging.INFO)
@@ -155,10 +176,10 @@ class Shell(click.Group):
             raise _with_key(error) from None
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
-        except KeyboardInterrupt:
-            can_resume = ctx.invoked_subcommand in ("run", "extend", "race")
-            resumes = " An unfinished run resumes with the same command." * can_resume
-            click.echo(f"\nInterrupted.{resumes}", err=True)
+        except KeyboardInterrupt as error:
+            click.echo("\nInterrupted.", err=True)
+            if ctx.invoked_subcommand in ("run", "extend", "race"):
+                show(f"This resumes it:\n  {_resuming_command(ctx.meta['typed'], error)}", sys.stderr)
             sys.exit(130)
         except Exception as error:  # noqa: BLE001 - Python's own status, 1, would read as "a check said no".
             if ctx.params["traceback"]:
@@ -167,6 +188,12 @@ class Shell(click.Group):
             sys.exit(error.exit_status if isinstance(error, EvaluatorError) else 3)
         finally:
             log.removeHandler(handler)
+
+
+def _resuming_command(typed: Sequence[str], error: KeyboardInterrupt) -> str:
+    words = [word for word in typed if word != "--fresh"]
+    needs_reuse = NEEDS_REUSE in getattr(error, "__notes__", ()) and "--reuse" not in words
+    return shlex.join(["evaluator", *map(without_secrets, words), *["--reuse"] * needs_reuse])
 
 
 def _with_key(error: click.NoSuchOption) -> click.UsageError:

@@ -7,6 +7,7 @@ import click
 
 from evaluator.cli.completion import complete_run
 from evaluator.cli.shell import (
+    CONTRACT,
     PATH,
     json_option,
     keep_held_out_option,
@@ -84,7 +85,7 @@ def check(
 
 
 @splits.command()
-@click.option("--contract", "path", type=PATH, metavar="FILE", help="Whose problems and prompt.")
+@click.option("--contract", "path", type=CONTRACT, metavar="FILE", help="Whose problems and prompt.")
 @click.option(
     "--from",
     "run",

@@ -55,7 +55,7 @@ def resolve(cell: Cell, path: Path, overrides: Mapping[str, object], *, pins_sco
     if contract.is_served:
         if model.dtype or model.revision:
             log.info("The server decides the weights, so model.dtype and model.revision are left out.")
-        model = Model(id=str(overrides.get("model.id", model.id)))
+        model = Model(id=model.id)
     else:
         model = pin_model(model, where, resolves="model.id" in overrides or "model.revision" in overrides)
     strategy = pin_scorer(contract.strategy, where, overrides) if pins_scorer else contract.strategy
@@ -80,8 +80,8 @@ def scoring_contract_from(values: dict[str, Any], overrides: Mapping[str, object
         )
     scores_anew = any(key in overrides for key in SCORER_OVERRIDES)
     if scores_anew or "strategy.kind" in overrides:
-        strategy = values.get("strategy", {})
-        old = strategy.get("kind", SINGLE.name)
+        stored = values.get("strategy", {})
+        old = stored.get("kind", SINGLE.name)
         new = overrides.get("strategy.kind", old if METHODS[old].needs_samples else BEST_OF_N.name)
         if SELF_REFINE.name in (old, new) and old != new:
             raise InputError(
@@ -92,14 +92,18 @@ def scoring_contract_from(values: dict[str, Any], overrides: Mapping[str, object
             # Its scorer stays for another method that needs one.
             has_other = any(key in overrides for key in _NAME_A_SCORER)
             keeps = not has_other and (new == old or METHODS.get(str(new), SINGLE).needs_scorer)
-            values["strategy"] = {key: strategy[key] for key in SCORER_KEYS if keeps and key in strategy} | {
+            values["strategy"] = {key: stored[key] for key in SCORER_KEYS if keeps and key in stored} | {
                 "kind": new
             }
     values = with_overrides(values, overrides)
     where = "the run's rules"
     contract = validate(Contract if "model" in values else ScoringContract, values, where)
+    strategy = contract.strategy
+    if strategy.has_python_scorer and Path(str(strategy.scorer).rpartition(":")[0]).is_file():
+        # Its file may have been edited since. If it is gone, the stored scores stand.
+        scores_anew, strategy = True, strategy.model_copy(update={"scorer_revision": None})
     if scores_anew:
-        return contract.model_copy(update={"strategy": pin_scorer(contract.strategy, where, overrides)})
+        return contract.model_copy(update={"strategy": pin_scorer(strategy, where, overrides)})
     return contract
 
 

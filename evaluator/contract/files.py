@@ -18,8 +18,9 @@ from evaluator.util.text_encoding import encoding_of
 log = logging.getLogger(__name__)
 
 
-def contract_file(given: Path) -> Path:
+def contract_file(contract: str | os.PathLike[str]) -> Path:
     """Takes a file, or a name that is sought in the working folder, in contracts/, and among the shipped."""
+    given = Path(contract)
     if given.is_file() or len(given.parts) != 1:
         return given
     name = given.name.removesuffix(".toml")

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from evaluator.contract.keys import KEYS, takes_list, takes_text, unknown_key
 from evaluator.contract.layers import laid_over
-from evaluator.contract.paths import anchored
+from evaluator.contract.paths import anchored, with_served_name
 from evaluator.contract.schema import SOURCES
 from evaluator.errors import InputError, shorten
 
@@ -48,7 +48,7 @@ def with_overrides(values: Mapping[str, Any], overrides: Mapping[str, object]) -
             table = layer["data"] = {other: kept for other, kept in table.items() if other not in SOURCES}
         if isinstance(table, dict):  # Anything else is the schema's to refuse.
             table[leaf] = value
-    return laid_over(values, anchored(layer, Path.cwd()), is_file=False)
+    return with_served_name(laid_over(values, anchored(layer, Path.cwd()), is_file=False))
 
 
 def _require_known(key: str) -> None:

@@ -23,6 +23,13 @@ _KEYS = (
 _MODELS = ("model.id", "strategy.reward_model")
 
 
+class _ModelFolder(str):
+    """The path of a model's folder. It keeps the name as written, in case the model is served."""
+
+    __slots__ = ("written",)
+    written: str
+
+
 def anchored(
     values: Mapping[str, Any], base: Path, otherwise: Mapping[str, str] | None = None
 ) -> dict[str, Any]:
@@ -37,8 +44,20 @@ def anchored(
             path = Path(otherwise[key])
         if key in _MODELS and not path.is_dir():  # It names a model of a hub or a server.
             continue
-        table[key.partition(".")[2]] = str(path.resolve()) + suffix
+        table[key.partition(".")[2]] = absolute = str(path.resolve()) + suffix
+        if key == "model.id":
+            table["id"] = folder = _ModelFolder(absolute)
+            folder.written = name
     return result
+
+
+def with_served_name(values: dict[str, Any]) -> dict[str, Any]:
+    """Gives a served model its name back, if a folder happens to have it. Only all the layers show the engine."""
+    model, generation = values.get("model"), values.get("generation")
+    if isinstance(model, dict) and isinstance(folder := model.get("id"), _ModelFolder):
+        is_served = isinstance(generation, dict) and generation.get("engine") == "openai"
+        return values | {"model": model | {"id": folder.written if is_served else str(folder)}}
+    return values
 
 
 def absolute_paths(values: Mapping[str, Any]) -> dict[str, str]:

@@ -394,10 +394,12 @@ class Contract(ScoringContract):
         """Returns the most model calls for a problem: its samples, and a critique and a revision each round."""
         return self.generation.samples + 2 * (self.strategy.rounds or 0)
 
-    @property
-    def is_independent_of_batches(self) -> bool:
-        """Whether an output is the same in any batch. In float32, rounding is too fine to change a greedy token."""
-        return self.model.dtype == "float32" and not self.generation.do_sample
+    def is_independent_of_batches(self, device: str | None) -> bool:
+        """Whether an output is the same in any batch. In float32, rounding is too fine to change a greedy token.
+
+        That holds only on a CPU: from Ampere on, a card runs float32 attention in TF32.
+        """
+        return self.model.dtype == "float32" and not self.generation.do_sample and device == "cpu"
 
     @property
     def asks_for_logprobs(self) -> bool:

@@ -121,7 +121,7 @@ class Sampler(Protocol):
         """Returns whether a batch or a window gives the same outputs under that tuning as under its own."""
 
     def sized_for_looks(self, others: Sequence["Sampler"], window: int) -> "Sampler":
-        """Returns a sampler that shares an engine with the others if it can, in windows of at most `window` problems."""
+        """Returns a sampler that shares the others' engine if it can, in windows of at most `window` problems."""
 
     def start(self, log: Path, /) -> dict[str, object]:
         """Loads the model if need be, and returns the engine's effective settings."""

@@ -22,7 +22,6 @@ from evaluator.importers.joining import ProblemIndex
 from evaluator.importers.output_file import OutputFile, Survey
 from evaluator.importers.output_row import Output
 from evaluator.runner.provenance import provenance
-from evaluator.runner.rows import problem_columns
 from evaluator.scoring.calls import thinking_tokens
 from evaluator.scoring.opened_thoughts import OpenedThoughts
 from evaluator.scoring.rules import ScoringRules
@@ -182,7 +181,7 @@ def _write(file: OutputFile, survey: Survey, job: _Import, out: Path) -> RunFold
                 # Only some rows' prompts open it, so the row must show that.
                 text = own.pairs[0].opening + text
             characters += len(text)
-            row = problem_columns(problems[row_id]) | output._asdict()
+            row = problems[row_id].columns() | output._asdict()
             row |= {"output": text, "call_index": 0, "role": "answer", "sample": sample}
             row |= vars(score_row(row, rules))
             row |= {

@@ -1,9 +1,13 @@
 """`evaluator show` and `evaluator runs` as text."""
 
+import json
 import textwrap
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from rich.filesize import decimal
 
 from evaluator.analysis.browsing import ListedRun, UnreadableRun
 from evaluator.analysis.diagnostics import DIAGNOSTICS
@@ -13,6 +17,9 @@ from evaluator.report.document import Block, as_terminal, one_line
 from evaluator.report.escape import printable
 from evaluator.report.explanation import call_name, thought_label, verdict_sentence, vote_sentence
 from evaluator.report.layout import WIDTH, number
+from evaluator.util.hashing import text_sha256
+
+_SHOWN = ("name", "model.id", "data.subset", "data.benchmark")
 
 
 def problem_text(calls: Sequence[Mapping[str, Any]], run: StoredRun, *, shows_thoughts: bool) -> str:
@@ -69,7 +76,9 @@ def runs_text(runs: Sequence[ListedRun | UnreadableRun], out: Path) -> str:
     """A line is never folded, so that it can be searched and its run pasted."""
     if not runs:
         return one_line(f"There is no such run in {out}.")
-    rows = [("run", "score", "data", "model"), *map(_run_cells, runs)]
+    keys = _telling_keys([run for run in runs if isinstance(run, ListedRun)])
+    rows = [("run", "score", "data", "size", "model", "differs in" * any(keys.values()))]
+    rows += (_run_cells(run, keys) for run in runs)
     widths = [max(len(one_line(cell)) for cell in column) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join(one_line(cell).ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
@@ -77,9 +86,23 @@ def runs_text(runs: Sequence[ListedRun | UnreadableRun], out: Path) -> str:
     )
 
 
-def _run_cells(run: ListedRun | UnreadableRun) -> tuple[str, str, str, str]:
+def _telling_keys(runs: Sequence[ListedRun]) -> dict[str, list[str]]:
+    """Returns for each name the keys in which its runs differ, apart from those that the other columns show."""
+    values: dict[tuple[str, str], set[str]] = defaultdict(set)
+    keys = dict.fromkeys(key for run in runs for key in run.settings if not key.startswith(_SHOWN))
+    for run in runs:
+        for key in keys:
+            values[run.contract, key].add(repr(run.settings.get(key)))
+    return {
+        name: [key for key in keys if len(values[name, key]) > 1] for name in {run.contract for run in runs}
+    }
+
+
+def _run_cells(
+    run: ListedRun | UnreadableRun, keys: Mapping[str, Sequence[str]]
+) -> tuple[str, str, str, str, str, str]:
     if isinstance(run, UnreadableRun):
-        return run.run.name, "UNREADABLE", "", run.error
+        return run.run.name, "UNREADABLE", "", "", run.error, ""
     score = f"{run.score.accuracy:.1%} {run.score.measure}" if run.score.problems else ""
     model = (
         run.model_id,
@@ -89,6 +112,14 @@ def _run_cells(run: ListedRun | UnreadableRun) -> tuple[str, str, str, str]:
     return (
         run.run.name,
         score if run.status == "complete" else f"PARTIAL {score}",
-        f"{run.score.problems:,} of {run.split}",
+        f"{run.score.problems:,} of {run.split}" + ", stopped by a race" * bool(run.stopped_at),
+        decimal(run.bytes),
         ", ".join(filter(None, model)),
+        " ".join(f"{key.partition('.')[2]}={_brief(run.settings.get(key))}" for key in keys[run.contract]),
     )
+
+
+def _brief(value: object) -> str:
+    """Long values that begin alike differ in their hashes."""
+    text = "none" if value is None else value if isinstance(value, str) else json.dumps(value)
+    return text if len(text) <= 32 else f"{shorten(text, 25)}#{text_sha256(text)[:6]}"

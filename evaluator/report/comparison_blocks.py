@@ -60,7 +60,11 @@ def comparison_blocks(result: Comparisons, *, list_rows: bool = False) -> list[B
             changed = {"Rescued rows": comparison.rescued_rows, "Regressed rows": comparison.regressed_rows}
             blocks += (Block(title, notes=[", ".join(ids) or "none"]) for title, ids in changed.items())
         blocks += [_verdict(comparison, names), *plan_blocks(comparison)]
-    return [*blocks, race_block(result, runs)] if result.comparisons[0].planned_problems else blocks
+    return (
+        [*blocks, race_block(result, runs)]
+        if any(each.planned_problems for each in result.comparisons)
+        else blocks
+    )
 
 
 def brief_blocks(result: Comparisons) -> list[Block]:

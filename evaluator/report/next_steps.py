@@ -37,10 +37,14 @@ def plan_blocks(comparison: Comparison) -> list[Block]:
 
 def race_block(result: Comparisons, names: Sequence[str]) -> Block:
     """`names` are those of the contestants."""
-    comparisons, planned = result.comparisons, result.comparisons[0].planned_problems
+    raced = {
+        name: each for name, each in zip(names, result.comparisons, strict=True) if each.planned_problems
+    }
+    comparisons = raced.values()
+    planned = max(each.planned_problems or 0 for each in comparisons)
     rows = [
         (name, each.test.verdict.replace("_", " "), number(each.problems), points(each.test.difference, 1))
-        for name, each in zip(names, comparisons, strict=True)
+        for name, each in raced.items()
     ]
     notes, commands = [], []
     if result.tokens_saved and result.total_tokens:
@@ -53,13 +57,9 @@ def race_block(result: Comparisons, names: Sequence[str]) -> Block:
         )
     if any(each.stopped_early and each.test.verdict == "not_enough_evidence" for each in comparisons):
         notes.append("A run without a verdict was stopped once the problems left were unlikely to give one.")
-    sizes = {
-        side.summary.run: each.problems + each.left_out[name]
-        for each in comparisons
-        for name, side in each.sides.items()
-    }
-    if short := [run for run, size in sizes.items() if size < (planned or 0)]:
+    summaries = (side.summary for each in comparisons for side in each.sides.values())
+    if stopped := dict.fromkeys(summary.run for summary in summaries if summary.stopped_at):
         notes.append("To finish the runs:")
-        commands = [RunFolder(run).extend_command([f"data.subset={planned}"]) for run in short]
+        commands = [RunFolder(run).extend_command() for run in stopped]
     headings = ("", "verdict", "after problems", "points")
     return Block(f"The race, on up to {planned:,} problems", headings, rows, notes, 2, commands=commands)

@@ -184,6 +184,11 @@ def notes(summary: Summary) -> list[str]:
     """What a reader of the headline figure alone would get wrong."""
     score = summary.score
     said = seal_notes(summary.sealed_sets) + copy_notes(score.problems, score.distinct_problems)
+    if summary.stopped_at:
+        said.append(
+            f"its scores made a race stop it at {summary.stopped_at:,} of {summary.raced_problems:,} problems, "
+            "so this figure may be biased. `evaluator extend` finishes it."
+        )
     if summary.served_model not in (None, summary.model_id):
         said.append(f"the server's replies call the model {summary.served_model}.")
     if summary.keys_not_applied:

@@ -126,6 +126,7 @@ def _csv_parts(cell: TableCell) -> dict[str, object]:
         "verdict": cell.test and cell.test.verdict,
         "best": cell.best,
         "problems": cell.problems,
+        "stopped at": cell.stopped_at,
         "subset": settings and settings.subset,
         **{label.lower(): settings and text(settings) for label, text in SETTINGS.items()},
     }
@@ -154,7 +155,7 @@ def _headings(table: Table) -> list[str]:
         facts = list(measures - {"pass@1"}) if len(measures) == 1 else []
         if cells := [cell for cell in table.cells if cell.column == column and cell.settings]:
             is_subset = any(cell.settings and cell.settings.subset for cell in cells)
-            facts.append(f"{'subset, ' * is_subset}n = {cells[0].problems:,}")
+            facts.append(f"{'subset, ' * is_subset}n = {cells[0].planned_problems or cells[0].problems:,}")
         headings.append(f"{column} ({', '.join(facts)})" if facts else column)
     return [*headings, *["average"] * (len(table.columns) > 1)]
 
@@ -163,7 +164,7 @@ def _texts(table: Table, row: str) -> list[_Texts]:
     """The average of one column would only repeat it."""
     texts = [
         _figures(cell, cell.score.accuracy, cell.score.accuracy_ci95)._replace(
-            measure=cell.score.measure if len(_measures(table, cell.column)) > 1 else ""
+            measure=_remarks(table, cell, cell.score.measure)
         )
         if cell.score
         else _Texts(cell.status)
@@ -175,6 +176,11 @@ def _texts(table: Table, row: str) -> list[_Texts]:
     else:
         last = _figures(average, average.accuracy, average.accuracy_ci95)
     return [*texts, *[last] * (len(table.columns) > 1)]
+
+
+def _remarks(table: Table, cell: TableCell, measure: str) -> str:
+    remarks = [measure] * (len(_measures(table, cell.column)) > 1)
+    return ", ".join([*remarks, *([f"stopped at {cell.stopped_at:,}"] if cell.stopped_at else [])])
 
 
 def _figures(cell: TableCell | Average, accuracy: float, ends: tuple[float, float]) -> _Texts:

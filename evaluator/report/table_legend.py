@@ -20,6 +20,11 @@ def legend(
             f"{marks} is against {table.baseline}, by the paired test with Holm's correction over "
             f"{counted(tests, 'cell')}{', and apart from them over the averages' * (len(table.columns) > 1)}."
         )
+    if any(cell.stopped_at for cell in cells):
+        notes.append(
+            "Where a race stopped a run, the figure is of its first problems and may be biased, "
+            "and the test is the race's. `evaluator extend RUN` finishes it."
+        )
     if any(cell.best for cell in cells):
         notes.append(f"{best} marks the highest of a column, which need not be really better.")
     if any(cell.score and cell.score.scored > cell.problems for cell in cells):
@@ -27,7 +32,7 @@ def legend(
             "avg@k is the mean over k samples of each problem, with its interval clustered by problem."
         )
     notes += dict.fromkeys(
-        f"{cell.column} is a subset: {counted(cell.problems, 'problem')}"
+        f"{cell.column} is a subset: {counted(cell.planned_problems or cell.problems, 'problem')}"
         + (f" of {cell.settings.source_problems:,}." if cell.settings.source_problems else ".")
         for cell in cells
         if cell.settings and cell.settings.subset

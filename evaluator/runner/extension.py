@@ -122,7 +122,7 @@ class Extension:
         count = min(record.problems, len(self.plan.problems))
         if record.may_differ_from_cold_run or record.environment != job.sampler.conditions.environment:
             return None
-        if contract.is_independent_of_batches:
+        if contract.is_independent_of_batches(record.device):
             return record.problems
         is_same_work = not self._continues and all(
             self._new[key] == self._old[key] for key in ("samples", *_BATCHING_KEYS)

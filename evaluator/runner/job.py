@@ -1,12 +1,19 @@
 """A plan, with the sampler that will carry it out and the calls that it need not make."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from evaluator.engines.interface import Engine, Sampler
 from evaluator.runner.plan import Plan
-from evaluator.runner.stored_calls import StoredCalls
+from evaluator.runner.stored_calls import StoredCalls, calls_in
 from evaluator.scoring.rules import ScoringRules
+from evaluator.store.folder import RunFolder
+
+_OF_OUTPUTS = (
+    *("device", "determinism", "environment", "tuning", "engine_settings", "replicas", "served_model"),
+    *("keys_not_applied", "kept_tokens", "may_differ_from_cold_run", "stages"),
+)
 
 
 class Job(NamedTuple):
@@ -23,6 +30,24 @@ class Job(NamedTuple):
     def tuned(self, tuning: Mapping[str, Any]) -> "Job":
         return self._replace(sampler=self.sampler.tuned(tuning))
 
+    def is_same_under(self, tuning: Mapping[str, Any]) -> bool:
+        """Returns whether another tuning would give the outputs that its own gives."""
+        conditions = self.sampler.conditions
+        return (
+            tuning == conditions.tuning
+            or self.plan.contract.is_independent_of_batches(conditions.device)
+            or self.sampler.has_same_numerics(tuning)
+        )
+
+    def with_outputs_of(self, folder: RunFolder) -> "Job":
+        """Returns it with all the calls of a run that has its `outputs_key`, and with that run's generating time."""
+        record, stored = folder.read_record(), calls_in(folder)
+        facts = record.pick(*record.model_fields_set.intersection(_OF_OUTPUTS)) | {
+            "source_run_id": record.run_id
+        }
+        seconds = folder.generate_seconds() / len(stored.finished)
+        return self._replace(stored=replace(stored, seconds=seconds), facts=facts)
+
     def rules(self) -> ScoringRules:
         contract = self.plan.contract
         return ScoringRules.from_table(
@@ -32,14 +57,3 @@ class Job(NamedTuple):
 
 def prepare_jobs(plans: Sequence[Plan], engine: Engine) -> list[Job]:
     return list(map(Job, plans, engine.prepare([plan.workload for plan in plans])))
-
-
-def in_running_order(jobs: Mapping[int, Job]) -> dict[int, Job]:
-    """Moves each job up behind the earlier ones with which it shares the most, so that nothing starts twice."""
-    first: dict[tuple[Hashable, ...], int] = {}
-
-    def place(index: int) -> list[int]:
-        key = jobs[index].sampler.engine_key
-        return [first.setdefault(key[: depth + 1], index) for depth in range(len(key))]
-
-    return {index: jobs[index] for index in sorted(jobs, key=place)}

@@ -18,7 +18,7 @@ from evaluator.data.bad_rows import BadRow
 from evaluator.data.leakage.held_out import Overlap
 from evaluator.data.problems.examples import Examples, draw_examples
 from evaluator.data.problems.loading import ProblemSet, load_problems
-from evaluator.data.problems.problem import Problem, data_hash
+from evaluator.data.problems.problem import Problem, data_hash, select
 from evaluator.data.review_file import stored_corrections
 from evaluator.data.splits.benchmarks import benchmark_notes
 from evaluator.engines.interface import Prompt, Workload, as_prompt
@@ -101,19 +101,22 @@ class Plan:
         problems = {problem.row_id: problem.text for problem in self.problems}
         return Workload(self.path, self.contract, problems, self.prompt_for)
 
+    def in_order(self, order: str) -> "Plan":
+        """Returns the plan with another data.order."""
+        contract = self.contract.model_copy(
+            update={"data": self.contract.data.model_copy(update={"order": order})}
+        )
+        return replace(
+            self, contract=contract, problems=select(self.problems, None, shuffled=order == "shuffled")
+        )
+
     def first(self, count: int) -> "Plan":
-        """Returns the plan of its first problems. They must be in shuffled order, in which `subset` chooses."""
-        if count == len(self.problems):
-            return self
-        problems, data = self.problems[:count], self.contract.data.model_copy(update={"subset": count})
-        row_ids = {problem.row_id for problem in problems}
+        """Returns the plan of its first problems, which are all that a run has if a race stopped it."""
+        row_ids = {problem.row_id for problem in self.problems[:count]}
         sealed = [
             Overlap(each.manifest, [at for at in each.row_ids if at in row_ids]) for each in self.sealed
         ]
-        contract = self.contract.model_copy(update={"data": data})
-        return replace(
-            self, contract=contract, problems=problems, sealed=[each for each in sealed if each.row_ids]
-        )
+        return replace(self, problems=self.problems[:count], sealed=[each for each in sealed if each.row_ids])
 
     def prompt_for(self, problem: str) -> Prompt:
         return as_prompt(self.render(problem), self.contract)

@@ -8,7 +8,6 @@ from typing import Any
 
 from evaluator.runner.generation import Generated, Progress
 from evaluator.runner.job import Job
-from evaluator.runner.rows import problem_columns
 from evaluator.runner.strategies.calls import Attempt
 from evaluator.runner.strategies.scorers import Scorer, selection_scores
 from evaluator.scoring.calls import problem_scores, score_calls
@@ -102,7 +101,7 @@ class Recorder:
     def _rows(self, position: int, attempt: Attempt) -> list[dict[str, Any]]:
         contract, problem = self._job.plan.contract, self._job.plan.problems[position]
         generation = contract.generation
-        shared = problem_columns(problem) | {
+        shared = problem.columns() | {
             "batch_index": position // generation.batch_size if self._has_cold_batches else None,
             "refinement_end": attempt.refinement_end,
         }

@@ -110,8 +110,9 @@ class RunFolder:
         out = [] if self.path.parent == Path("results") else ["--out", str(self.path.parent)]
         return shlex.join(["evaluator", name, self.path.name, *flags, *out])
 
-    def extend_command(self, assignments: Iterable[str]) -> str:
-        return self.command("extend", *(part for assignment in assignments for part in ("--set", assignment)))
+    def extend_command(self, assignments: Iterable[str] = ()) -> str:
+        flags = [part for assignment in assignments for part in ("--set", assignment)]
+        return self.command("extend", *flags, *["--reuse"] * (self.parse_record().device == "server"))
 
     def near(self) -> list[Path]:
         """Returns the folders in which the manifests of the run's problems may be."""
@@ -142,6 +143,13 @@ class RunFolder:
         """The rows of each problem of a complete run, in order."""
         rows = chain.from_iterable(self.read_rows(columns and list(dict.fromkeys(["row_id", *columns]))))
         return (list(calls) for _, calls in groupby(rows, itemgetter("row_id")))
+
+    def size(self) -> int:
+        total = 0
+        for path in self.path.rglob("*"):
+            with suppress(OSError):  # A run that is being finished loses its parts.
+                total += path.stat().st_size * path.is_file()
+        return total
 
     def generate_seconds(self) -> float:
         if self.is_complete:

@@ -18,6 +18,7 @@ from evaluator.store.sweep_record import SweepRecord
 from evaluator.util.files import write_atomically
 
 _FOLDER_NAME = re.compile(r"(.+)-([0-9]{8}T[0-9]{6}Z)-[0-9a-f]+")
+_SUFFIX = re.compile(r"[0-9a-f]{6}")
 
 log = logging.getLogger(__name__)
 
@@ -83,10 +84,10 @@ class RunIndex:
 
     def named(self, name: str) -> list[Entry]:
         """Returns the runs of a contract, the last used last. A run that was taken again is there again."""
-        return [entry for entry in self._entries if entry.name == name]
+        return [entry for entry in self.uses if entry.name == name]
 
     def find(self, given: str, *, allow_partial: bool = False, latest: bool = False) -> Entry:
-        """Takes a run's folder, or `NAME` or `NAME@STEP` for the complete run that a command last made or took.
+        """Takes a run's folder or its suffix, or `NAME` or `NAME@STEP` for the whole run last made or taken.
 
         With `latest`, a name means the run with the newest outputs, complete or not. A rescore makes none newer.
         """
@@ -112,7 +113,7 @@ class RunIndex:
             is_replaced = plain and plain[-1].used_at > recorded.started_at
             return [] if is_replaced else [Slot(self._rescored(run), place) for place, run in recorded.cells]
         # Otherwise the runs' own records and names tell, also of runs that were named by hand, as maths.base.aime24.
-        last = {entry.name: entry for entry in self._entries if _is_cell(entry, sweep)}
+        last = {entry.name: entry for entry in self.uses if _is_cell(entry, sweep)}
         slots = sorted(map(_slot, last.values()), key=lambda slot: slot.place.position if slot.place else 0)
         return slots if not plain or any(slot.place for slot in slots) else []
 
@@ -135,10 +136,28 @@ class RunIndex:
             )
 
     @cached_property
-    def _entries(self) -> list[Entry]:
-        return sorted([*self.runs, *self._uses()], key=lambda entry: entry.used_at)
+    def uses(self) -> list[Entry]:
+        """Each time that a command made a run or took it again, oldest first."""
+        return sorted([*self.runs, *self._taken_again()], key=lambda entry: entry.used_at)
 
-    def _uses(self) -> Iterator[Entry]:
+    def corrected(self, entry: Entry) -> Entry:
+        """Returns the run with its latest corrected verdicts, if any were applied to it under its name."""
+        record = entry.record
+        for each in reversed(self.runs):
+            if not record or each.folder == entry.folder:
+                break
+            other = each.record
+            is_reviewed = other and other.verdicts and other.first_run_id == record.first_run_id
+            if (
+                is_reviewed
+                and each.name == entry.name
+                and each.folder.is_complete
+                and _have_same_rules(each, entry)
+            ):
+                return replace(each, step=entry.step)
+        return entry
+
+    def _taken_again(self) -> Iterator[Entry]:
         by_folder = {entry.folder.path.name: entry for entry in self.runs}
         for file in self.out.glob(".*.used"):
             folder, _, step = file.stem[1:].rpartition("@")
@@ -148,9 +167,14 @@ class RunIndex:
 
     def _at(self, given: str) -> Entry | None:
         folders = (RunFolder(path) for path in (Path(given), self.out / given))
-        return next(
-            (Entry.of(each) for each in folders if each.record_file.is_file() or each.is_complete), None
-        )
+        found = [Entry.of(each) for each in folders if each.record_file.is_file() or each.is_complete][:1]
+        if not found and _SUFFIX.fullmatch(given) and not self.named(given):
+            found = [entry for entry in self.runs if entry.folder.path.name.endswith(f"-{given}")]
+        if len(found) > 1:
+            raise InputError(
+                f"{listed([each.folder.path.name for each in found])} all end in {given}. Give one."
+            )
+        return next(iter(found), None)
 
     def _rescored(self, run: str | None) -> Entry | None:
         """Returns a sweep's run, or a later rescore or extension of it under the same name."""
@@ -166,26 +190,37 @@ class RunIndex:
                 outputs.add(record.first_run_id)
                 run_ids.add(record.run_id)
                 entry = each
-        return entry
+        return self.corrected(entry)
+
+    def _ancestors(self, record: RunRecord) -> set[str]:
+        """Returns the ids of the runs that a run was extended or rescored from."""
+        records, found = {each.run_id: each for each in self.records}, set[str]()
+        while (parent := records.get(record.source_run_id or "")) and parent.run_id not in found:
+            found.add((record := parent).run_id)
+        return found
 
     def _last(self, given: str, allow_partial: bool, latest: bool) -> Entry:
         named = self._matching(given)
+        named = [entry for entry in named if not any(_is_whole_of(entry, other) for other in named)]
         if latest:
             made = {entry.folder.path.name: entry.used_at for entry in named}
             named.sort(
                 key=lambda entry: made.get(entry.record.first_run_id if entry.record else "", entry.used_at)
             )
         finished = [entry for entry in named if not entry.is_unfinished]
-        entry = (named if latest else finished or named)[-1]
+        entry = self.corrected((named if latest else finished or named)[-1])
         record = entry.folder.read_record()
-        if (newest := named[-1].record) and newest.hashes != record.hashes:
+        if named[-1].is_unfinished and (newest := named[-1].record) and newest.hashes != record.hashes:
             log.warning(
                 "A newer run named %s has other hashes, and is passed over as it is not complete.", given
             )
         if finished or allow_partial or latest:
             log.info("%s is %s", given, entry.folder.path)
+        ancestors = self._ancestors(record)
         if others := {
-            each.folder: each.step for each in finished if each.record and each.record.hashes != record.hashes
+            each.folder: each.step
+            for each in finished
+            if each.record and each.record.hashes != record.hashes and each.record.run_id not in ancestors
         }:
             choice = f"{entry.name}@STEP or a folder" if set(others.values()) != {entry.step} else "a folder"
             log.warning(
@@ -215,6 +250,35 @@ class RunIndex:
             f"Its steps are: {listed(list(map(str, steps)), most=20)}." if steps else "It has no checkpoints."
         )
         raise InputError(f"{name} has no run at step {step!r}. {remedy}")
+
+
+def _is_whole_of(stopped: Entry, other: Entry) -> bool:
+    """Returns whether the other run has all the problems of a run that a race stopped, under the same rules."""
+    record = stopped.record
+    return bool(
+        record
+        and record.raced
+        and record.is_stopped
+        and other.record
+        and other.record.data_hash in record.raced.data_hashes
+        and other.step == stopped.step
+        and other.folder.is_complete
+        and _have_same_rules(stopped, other)
+    )
+
+
+def _have_same_rules(*entries: Entry) -> bool:
+    """Corrected verdicts do not count as rules, though they are in the scoring hash."""
+    with suppress(InputError):
+        first, second = (
+            (
+                each.folder.parse_record().pick("generation_hash", "strategy"),
+                each.folder.read_contract()["scoring"],
+            )
+            for each in entries
+        )
+        return first == second
+    return False
 
 
 def _slot(entry: Entry) -> Slot:

@@ -25,6 +25,18 @@ class Stage(BaseModel):
     row_ids: list[str]
 
 
+class Raced(BaseModel):
+    """The race that made a run."""
+
+    model_config = ConfigDict(extra="allow", strict=True, frozen=True)
+
+    looks: list[int]  # The last is the number of problems that were planned.
+    contestants: int
+    stopped_at: int
+    baseline: str  # its run's id
+    data_hashes: list[str]  # of all the planned problems: shuffled, as they were raced, and then ascending
+
+
 class OutputFacts(BaseModel):
     """What is true of a run's outputs, and stays true when they are scored again."""
 
@@ -62,6 +74,7 @@ class OutputFacts(BaseModel):
     kept_tokens: int = 0  # the output tokens that came from that run, and took none of this one's time
     may_differ_from_cold_run: bool = False
     stages: list[Stage] = []  # oldest first, and only if it may differ
+    raced: Raced | None = None
 
     @field_validator("environment")
     @classmethod
@@ -110,6 +123,7 @@ class RunRecord(OutputFacts):
                 "contract": contract,
                 "timings": {},
                 "outputs_digest": None,
+                "raced": None,
                 **facts,
             }
         )
@@ -131,6 +145,15 @@ class RunRecord(OutputFacts):
     @property
     def hashes(self) -> dict[str, str | None]:
         return self.pick("generation_hash", "data_hash", "scoring_hash")
+
+    @property
+    def planned_hashes(self) -> dict[str, str | None]:
+        return self.hashes | ({"data_hash": self.raced.data_hashes[0]} if self.raced else {})
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether its scores made a race stop it before its last problem."""
+        return self.raced is not None and self.raced.stopped_at < self.raced.looks[-1]
 
     @property
     def first_run_id(self) -> str:

@@ -3,22 +3,22 @@
 import logging
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
-from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evaluator.errors import EngineError
+from evaluator.errors import EngineError, InputError
 from evaluator.scoring.calls import problem_scores
 from evaluator.scoring.corrections import Corrections
 from evaluator.store import parts
 from evaluator.store.folder import RunFolder
+from evaluator.store.lock import claimed
 from evaluator.store.record import RunRecord
 from evaluator.store.schema import SCHEMA
 from evaluator.util.files import atomic_path, sync_file, sync_folder, write_atomically
@@ -38,6 +38,7 @@ class RunWriter:
         self.folder = folder
         self.record = record
         self._positions = {row_id: position for position, row_id in enumerate(row_ids)}
+        self._lock = ExitStack()
 
     @classmethod
     def create(
@@ -52,6 +53,9 @@ class RunWriter:
         # Made under another name, so that no one finds a run's folder without its record.
         writer = cls(RunFolder(out / f".{run_id}"), row_ids, record)
         try:
+            if record.origin != "generated":
+                _clear_abandoned(out)
+                writer._lock.enter_context(claimed(out, run_id, ""))
             writer.folder.parts.mkdir(parents=True)
             write_atomically(writer.folder.contract_file, contract_toml)
             if corrections:
@@ -63,6 +67,7 @@ class RunWriter:
         except BaseException as error:
             for name in (f".{run_id}", run_id):
                 shutil.rmtree(out / name, ignore_errors=True)
+            writer._lock.close()
             if isinstance(error, OSError):
                 raise _cannot_write(out, error) from error
             raise
@@ -78,6 +83,7 @@ class RunWriter:
             with suppress(OSError):  # The disk may be what failed.
                 status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
                 self.update(status=status, outputs_digest=None, answers_sha256=None, finished_at=None)
+        self._lock.close()
         if isinstance(error, OSError):
             raise _cannot_write(self.folder.path, error) from error
 
@@ -147,20 +153,6 @@ class RunWriter:
     def merged(self) -> parts.Merge:
         return parts.Merge(self.folder.parts, self._positions)
 
-    @contextmanager
-    def shortened(self, problems: int, contract_toml: str, **changes: Any) -> Iterator[None]:
-        """Makes it a run of its first problems, which must be all that it has stored, if the block completes it."""
-        record, contract = self.record, self.folder.contract_file.read_bytes().decode()
-        self._positions = dict(islice(self._positions.items(), problems))
-        self.record = record.model_copy(update={"problems": problems, **changes})
-        try:
-            write_atomically(self.folder.contract_file, contract_toml)
-            yield
-        finally:
-            if not self.folder.is_complete:  # It must resume as the run that it began as.
-                self.record = record
-                write_atomically(self.folder.contract_file, contract)
-
     def finish(self, revise: Callable[[pa.Table], pa.Table] = lambda rows: rows) -> None:
         """Merges the parts, whose whole problems pass through `revise`.
 
@@ -199,7 +191,7 @@ class RunWriter:
             ):
                 digest = texts_sha256(outputs)
             sync_file(scratch)  # now, to leave no gap between the record and the rename
-            if selected != list(self._positions):
+            if selected != list(self._positions)[: self.record.problems]:
                 raise EngineError(
                     f"{self.folder.parts} does not hold each problem once. Run the command again; "
                     "if that does not fix it, pass --fresh."
@@ -209,7 +201,7 @@ class RunWriter:
             self._mark_complete(digest, scratch)
 
     def _with_data_hash(self, table: pa.Table) -> pa.Table:
-        """The parts of a run that was shortened have the hash of the longer one."""
+        """The parts of a run that a race stopped have the hash of all its planned problems."""
         hashes = pa.repeat(self.record.data_hash, len(table))
         return table.set_column(table.schema.get_field_index("data_hash"), SCHEMA.field("data_hash"), hashes)
 
@@ -220,6 +212,15 @@ class RunWriter:
             outputs_digest=digest,
             answers_sha256=file_sha256(answers),
         )
+
+
+def _clear_abandoned(out: Path) -> None:
+    """Removes what a killed `rescore` or `score` left. It holds nothing that its source does not."""
+    for folder in (RunFolder(each.parent) for each in list(out.glob("[!.]*/parts"))):
+        with suppress(InputError):  # It is damaged, or its writer is alive.
+            if (record := folder.parse_record()).origin != "generated":
+                with claimed(out, record.run_id, ""):
+                    shutil.rmtree(folder.parts if folder.is_complete else folder.path, ignore_errors=True)
 
 
 def _cannot_write(folder: Path, error: OSError) -> EngineError:

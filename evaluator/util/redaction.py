@@ -17,9 +17,15 @@ def redacted(value: Any) -> Any:
         return {key: redacted(each) for key, each in value.items()}
     if isinstance(value, list):
         return list(map(redacted, value))
-    if not isinstance(value, str):
-        return value
+    return (
+        without_secrets(value).replace(f"{Path.home()}{os.sep}", f"~{os.sep}")
+        if isinstance(value, str)
+        else value
+    )
+
+
+def without_secrets(text: str) -> str:
     for name, secret in os.environ.items():
         if _SECRET_NAME.search(name) and len(secret.strip()) >= _SHORTEST_SECRET:
-            value = value.replace(secret.strip(), "***")
-    return _SECRET_TEXT.sub("***", value).replace(f"{Path.home()}{os.sep}", f"~{os.sep}")
+            text = text.replace(secret.strip(), "***")
+    return _SECRET_TEXT.sub("***", text)

@@ -44,7 +44,7 @@ def decided(result):
     return [(each["verdict"], each["problems"], each["p_value_holm"]) for each in result["comparisons"]]
 
 
-def test_each_run_stops_at_its_verdict_and_is_an_ordinary_run_of_its_first_problems(contracts, script):
+def test_each_run_stops_at_its_verdict_and_has_the_outputs_of_its_first_problems(contracts, script):
     paths = contracts(base=50, good=95, bad=10, same="050")
     result = cli_json("race", *paths)
     good, bad, same = result["comparisons"]
@@ -56,10 +56,6 @@ def test_each_run_stops_at_its_verdict_and_is_an_ordinary_run_of_its_first_probl
     assert len(asked(script)) == good["problems"] + bad["problems"] + 2 * same["problems"]
     assert len(script.starts) == 1
     assert good["p_value"] < good["p_value_holm"] < 0.05
-    plain = cli_json("compare", "base", "good", "--common")["comparisons"][0]
-    assert (
-        good["difference_ci95"][0] < plain["difference_ci95"][0] < good["difference"] == plain["difference"]
-    )
     flags = "--set=data.order=shuffled", "--out=cold"
     cold = cli_json("run", paths[1], f"--set=data.subset={good['problems']}", *flags)
     raced = cli_json("report", "good")
@@ -187,3 +183,52 @@ def test_a_race_that_fails_as_it_ends_loses_nothing(contracts, script, monkeypat
         assert_refused(cli("race", *paths), "No space", status=3)
     asked(script)
     assert (decided(cli_json("race", *paths))[0][0], asked(script)) == ("better", [])
+
+
+TEST = ("problems", "difference", "difference_ci95", "p_value_holm", "verdict")
+
+
+def test_compare_and_table_repeat_the_test_of_the_race(contracts):
+    raced = cli_json("race", *contracts(base=50, good=80, same="050"))["comparisons"]
+    expected = [[each[key] for key in TEST] for each in raced]
+    for names, wanted in ((["good", "same"], expected), (["good"], expected[:1])):
+        compared = cli_json("compare", "base", *names)["comparisons"]
+        assert [[each[key] for key in TEST] for each in compared] == wanted
+    turned = cli_json("compare", "good", "base")["comparisons"][0]
+    assert (turned["verdict"], turned["p_value_holm"]) == ("worse", raced[0]["p_value_holm"])
+    table = cli_json("table", "base", "good", "same")
+    assert len(table["columns"]) == 1
+    assert [[cell[key] for key in TEST] for cell in table["cells"][1:]] == expected
+    assert [cell["stopped_at"] for cell in table["cells"][1:]] == [each["problems"] for each in raced]
+    assert f"stopped at {raced[0]['problems']}" in cli("table", "base", "good").stdout
+    assert not any(cell["best"] or cell["subset"] for cell in table["cells"])
+    facts = json.loads(Path(raced[0]["run"], "run.json").read_text())["raced"]
+    assert (facts["stopped_at"], facts["looks"][-1], facts["contestants"]) == (
+        raced[0]["problems"],
+        PROBLEMS,
+        2,
+    )
+
+
+def test_a_stopped_run_fails_the_gate_and_takes_no_name_from_a_whole_one(contracts):
+    paths = contracts(base=30, good=90)
+    whole = cli_json("run", paths[1])["run"]
+    stopped = cli_json("race", *paths, "--fresh")["comparisons"][0]["run"]
+    assert (stopped != whole, cli_json("report", "good")["run"]) == (True, whole)
+    assert len(cli_json("table", "base", "good")["columns"]) == 1
+    result = cli("gate", stopped, "--baseline", stopped, "--min-accuracy=0.1")
+    assert (result.exit_code, "a race stopped it" in " ".join(result.stdout.split())) == (1, True)
+    finished = cli_json("extend", "base")
+    assert (finished["problems"], "stopped_at" in finished) == (PROBLEMS, False)
+    assert "Warning" not in cli("compare", "base", "good").stderr
+
+
+def test_the_table_of_a_raced_sweep_has_the_raced_runs(project, contracts, script):
+    variants = {name: {"prompt": {"template": f"{n} {{problem}}"}} for name, n in (("a", 20), ("b", 90))}
+    path = project.write("swept", sweep={"prompt": variants})
+    script.reply = lambda prompt: knowing(prompt.replace("90", "0", 1))
+    cli_json("run", path)
+    script.reply = knowing
+    [raced] = cli_json("race", path, "--fresh")["comparisons"]
+    cell = cli_json("table", "swept")["cells"][1]
+    assert (cell["run"], cell["verdict"]) == (raced["run"], "better")

@@ -162,7 +162,7 @@ def test_a_rescore_is_a_new_run_that_names_the_changes(project, script):
 
     again = cli("rescore", "trial")
     assert "No verdict changed" in again.stdout
-    assert "other hashes" in again.stderr
+    assert "other hashes" not in again.stderr
     assert len(script.starts) == 1
 
 

@@ -23,8 +23,8 @@ def extend(*flags, **keys):
     )
 
 
-def extended(**keys):
-    result = extend("--json", **keys)
+def extended(*flags, **keys):
+    result = extend("--json", *flags, **keys)
     assert result.exit_code == 0, result.output
     return json.loads(result.stdout)
 
@@ -207,11 +207,14 @@ def test_a_served_run_grows_only_on_its_server_and_never_past_a_cut(project, ser
     server.reply = lambda body: completion(body, finish_reason="length") | {"model": "first"}
     project.summary()
     assert_refused(extend(generation__max_new_tokens=99), "a server gives no tokens")
+    assert_refused(extend(data__subset=6), "--reuse", "--fresh")
     with mock_server() as other:
-        assert_refused(extend("--base-url", other.url, data__subset=6), "another address")
-    assert extended(data__subset=6, generation__samples=3)["scored"] == len(server.bodies) == 18
+        assert_refused(extend("--reuse", "--base-url", other.url, data__subset=6), "another address")
+    assert extended("--reuse", data__subset=6, generation__samples=3)["scored"] == len(server.bodies) == 18
     server.reply = lambda body: completion(body) | {"model": "second"}
-    assert_refused(extend(data__subset=8), "came from first", status=3)
+    assert_refused(extend("--reuse", data__subset=8), "came from first", status=3)
+    server.bodies[:] = []
+    assert extended("--fresh", data__subset=8)["scored"] == len(server.bodies) == 24
 
 
 def test_run_names_the_command_that_would_have_kept_the_outputs(project, script):

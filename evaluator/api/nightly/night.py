@@ -33,7 +33,8 @@ from evaluator.errors import EvaluatorError, InputError
 from evaluator.report.gate import junit_xml
 from evaluator.report.progress import TerminalProgress
 from evaluator.report.web.page import comparison_page, report_page
-from evaluator.runner.execute import Done, RunOptions
+from evaluator.runner.execute import Done
+from evaluator.runner.options import RunOptions
 from evaluator.store.folder import RunFolder
 from evaluator.store.index import RunIndex
 from evaluator.util.files import require_writable, write_atomically

@@ -42,6 +42,10 @@ def load_problems(data: Data, contract_folder: Path) -> ProblemSet:
     problems, dropped = (load_split(manifest, source), []) if manifest else _read_file(source, data, near)
     name = data.benchmark or (manifest.name if manifest else source.name)
     source_problems, eligible = len(problems), _filtered(problems, data, name)
+    if data.subset and data.subset > len(eligible):
+        log.warning(
+            "data.subset is %s, and %s has only %s problems.", f"{data.subset:,}", name, f"{len(eligible):,}"
+        )
     problems = select(eligible, data.subset, shuffled=data.order == "shuffled")
     if (distinct := len({(problem.text, problem.reference) for problem in problems})) < len(problems):
         remedy = "" if data.benchmark else "; for avg@k, keep one copy and set generation.samples"

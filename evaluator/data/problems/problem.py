@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from evaluator.util.hashing import text_sha256, texts_sha256
 
@@ -21,6 +22,17 @@ class Problem:
     @property
     def sha256(self) -> str:
         return text_sha256(self.text)
+
+    def columns(self) -> dict[str, Any]:
+        """Returns what each of its rows in a run says of it."""
+        return {
+            "row_id": self.row_id,
+            "subject": self.subject,
+            "level": self.level,
+            "problem": self.text or None,
+            "reference": self.reference,
+            "problem_sha256": self.sha256 if self.text else None,
+        }
 
 
 def select(

@@ -17,7 +17,7 @@ _TOO_LONG = re.compile(
     r"context.(?:length|size|window)|maximum (?:model |input )?length|too (?:long|large)|max_model_len", re.I
 )
 _FILTERED = re.compile(r"content.(?:filter|policy|management)|invalid_prompt", re.I)
-RUN_AGAIN = "Finished rows are kept, so run the command again."
+RUN_AGAIN = "Finished rows are kept, so run the command again, with --reuse."
 
 
 class Refused(InputError):

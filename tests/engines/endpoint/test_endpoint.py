@@ -157,7 +157,8 @@ def test_a_failed_request_stops_the_run_which_resumes_with_what_is_missing(proje
     assert (result.exit_code, KEY in result.output, cli_json("report", "trial")["problems"]) == (3, False, 6)
     assert len(server.bodies) <= 7 + client.RETRIES
     server.reply, server.bodies = completion, []
-    assert project.summary()["correct"] == 10
+    assert_refused(project.run(), "--reuse", "--fresh")
+    assert project.summary("--reuse")["correct"] == 10
     assert sorted(body["prompt"] for body in server.bodies) == [f"Say {n}" for n in range(6, 10)]
 
 

@@ -1,13 +1,15 @@
 """A served run is of one model, under the contract's rules."""
 
 import json
+import shlex
 from pathlib import Path
 
 import pytest
 
+from evaluator.runner.recorder import Recorder
 from tests.engines.endpoint.test_endpoint import error, server  # noqa: F401
 from tests.support.mock_server import completion, mock_server
-from tests.support.project import assert_refused, cli
+from tests.support.project import assert_refused, cli, cli_json
 
 # ruff: noqa: F811
 SWEEP = {"prompt": {"a": {}, "b": {"prompt": {"template": "Q: {problem}"}}}}
@@ -37,7 +39,8 @@ def test_a_finished_sweep_is_generated_again_and_a_stopped_one_goes_on(project, 
     server.reply = fails_from(0, "Q:")
     assert project.run().exit_code == 3
     server.reply, server.bodies[:] = completion, []
-    assert project.run().exit_code == 0
+    assert_refused(project.run(), "--reuse", "--fresh")
+    assert project.run("--reuse").exit_code == 0
     assert {body["prompt"][:2] for body in server.bodies} == {"Q:"}
 
 
@@ -46,7 +49,7 @@ def test_a_stopped_run_goes_on_only_at_its_address_and_with_its_model(project, s
     assert project.run("--concurrency=1").exit_code == 3
     assert server.url.encode() not in (project.only_run() / "run.json").read_bytes()
     server.reply = lambda body: completion(body) | {"model": "second"}
-    assert_refused(project.run(), "came from first", status=3)
+    assert_refused(project.run("--reuse"), "came from first", status=3)
     with mock_server() as other:
         project.summary("--base-url", other.url)
         assert len(other.bodies) == 10
@@ -122,3 +125,29 @@ def test_a_finished_reply_is_scored_wherever_the_parser_put_it(project, server, 
 
     server.reply = reply
     assert project.summary()["correct"] == 10
+
+
+def test_an_interrupted_command_prints_the_one_that_resumes_it(project, server, monkeypatch):
+    other = project.write("other", generation={"engine": "openai", "max_new_tokens": 9})
+    cli_json("run", project.contract, other)
+    add = Recorder.add
+
+    def interrupting(recorder, generated):
+        add(recorder, generated)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Recorder, "add", interrupting)
+        result = cli("run", project.contract, other, "--fresh", "--concurrency=1")
+    command = shlex.split(result.stderr.splitlines()[-1])
+    assert (result.exit_code, "--fresh" in command, command[-1]) == (130, False, "--reuse")
+    server.bodies[:] = []
+    assert cli(*command[1:]).exit_code == 0
+    assert len(server.bodies) == 9 + 10  # The older runs may be of other weights, so neither is taken.
+
+
+def test_a_served_name_is_never_a_path(project, server):
+    (project.folder / "served").mkdir()
+    assert project.summary()["model_id"] == cli_json("rescore", "trial")["model_id"] == "served"
+    assert project.summary("--set=model.id=./served")["model_id"] == "./served"
+    assert {body["model"] for body in server.bodies} == {"served", "./served"}

@@ -1,0 +1,52 @@
+"""The third step: a new run from stored outputs, with other verdicts, selections or labels."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+
+from evaluator.data.review_file import stored_corrections
+from evaluator.runner.plan import Plan
+from evaluator.runner.provenance import provenance
+from evaluator.scoring.corrections import Corrections
+from evaluator.store.folder import RunFolder
+from evaluator.store.record import RunRecord
+from evaluator.store.writer import RunWriter
+
+log = logging.getLogger(__name__)
+
+
+def derive(
+    source: RunFolder,
+    changes: pa.Table,
+    record: RunRecord,
+    contract_for: Callable[[Path], str],
+    corrections: Corrections,
+    out: Path,
+) -> RunFolder:
+    """Copies a run with some columns changed. `changes` has them, and row_id, for each of its rows in order."""
+    row_ids, start = changes["row_id"].unique().to_pylist(), 0
+    with RunWriter.create(out, row_ids, contract_for(out / record.run_id), record, corrections) as writer:
+        for rows in source.read_batches():
+            writer.add_changed(rows, changes.slice(start, len(rows)))
+            start += len(rows)
+        writer.finish()
+    return writer.folder
+
+
+def with_current_labels(folder: RunFolder, plan: Plan) -> RunFolder:
+    """Returns the run, or a copy of it if the problems' subjects or levels, which are in no hash, have changed."""
+    with folder.reading():
+        stored = folder.scan().select("row_id", "subject", "level").collect()
+    labels = [(problem.row_id, problem.subject, problem.level) for problem in plan.problems]
+    planned = pl.DataFrame(labels, stored.schema, orient="row")
+    current = stored.update(planned, on="row_id", include_nulls=True, maintain_order="left")
+    if current.equals(stored):
+        return folder
+    log.info("%s has other subjects or levels now, so its outputs are copied to a new run.", plan.title)
+    old, contract = folder.read_record(), folder.contract_file.read_bytes().decode()
+    record = old.rescored(old.contract, scoring_hash=old.scoring_hash, **provenance())
+    corrections = stored_corrections(folder.path, old.verdicts)
+    return derive(folder, current.to_arrow(), record, lambda _: contract, corrections, folder.path.parent)
