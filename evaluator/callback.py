@@ -3,6 +3,7 @@
 import inspect
 import logging
 import os
+import platform
 import random
 import shutil
 from collections.abc import Iterator, Mapping
@@ -19,7 +20,7 @@ from evaluator.analysis.summary import summarise
 from evaluator.api.session import Run, Session
 from evaluator.contract.document import only_cell
 from evaluator.contract.files import contract_file
-from evaluator.contract.model_pin import ADAPTER_FILES
+from evaluator.contract.model_pin import ADAPTER_FILES, has_model
 from evaluator.contract.overrides import plain_overrides
 from evaluator.contract.trained_commit import trained_commit
 from evaluator.contract.weight_files import has_whole_weights
@@ -70,6 +71,7 @@ class EvaluatorCallback:
         self._device, self._gpu_memory = device, gpu_memory
         self._session: Session | None = None
         self._commit: str | None = None
+        self._cards_of_others: set[int] = set()  # those of the job's other processes on this machine
         self.runs: dict[int, Run] = {}
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -81,6 +83,8 @@ class EvaluatorCallback:
                 f"metric_for_best_model is {args.metric_for_best_model}, but the trainer looks for it before a "
                 "checkpoint is saved and evaluated. Remove it, and choose the best step from this callback's `runs`."
             )
+        if ":" in self._device:
+            self._cards_of_others = _cards_of_all_processes(trainer)
         if state.global_step == 0:
             with self._harmless(0):  # Sharded weights are gathered, so every process takes part.
                 if state.is_world_process_zero:  # An earlier job's files would mix with the new ones.
@@ -119,11 +123,7 @@ class EvaluatorCallback:
         import torch
 
         index = self._device.partition(":")[2]
-        is_apart = (
-            index.isdecimal()
-            and int(index) >= trainer.args.world_size
-            and int(index) != (trainer.args.device.index or 0)
-        )
+        is_apart = index.isdecimal() and int(index) not in self._cards_of_others | _cards_in_use(trainer)
         is_shared = self._device != "cpu" and not is_apart and torch.cuda.device_count() > 0
         if is_shared and torch.cuda.is_initialized():
             torch.cuda.empty_cache()
@@ -142,6 +142,8 @@ class EvaluatorCallback:
                 )
             if (folder / ADAPTER_FILES[0]).exists() and not _has_adapter(trainer.model):
                 raise InputError(f"{folder} also holds an earlier job's adapter. Train into an empty folder.")
+            if has_model(folder) and _has_adapter(trainer.model):
+                raise InputError(f"{folder} also holds an earlier job's model. Train into an empty folder.")
             if self._session is None:
                 self._session = Session(self._out, device=self._device, gpu_memory=self._gpu_memory)
             run = self.runs[step] = self._session.run(
@@ -222,6 +224,27 @@ def _as_trainer_callback(kind: type) -> Any:
             "EvaluatorCallback needs transformers. Install the transformers or vllm extra."
         ) from error
     return kind if issubclass(kind, TrainerCallback) else type(kind.__name__, (kind, TrainerCallback), {})
+
+
+def _cards_in_use(trainer: Any) -> set[int]:
+    """Returns the cards that this process trains on, or has memory on, as for a reference model."""
+    import torch
+
+    if not torch.cuda.device_count():
+        return set()
+    devices = {trainer.args.device, *(parameter.device for parameter in trainer.model.parameters())}
+    cards = {device.index or 0 for device in devices if device.type == "cuda"}
+    if torch.cuda.is_initialized():
+        cards |= set(filter(torch.cuda.memory_reserved, range(torch.cuda.device_count())))
+    return cards | set(range(trainer.args.n_gpu) if trainer.args.n_gpu > 1 else ())  # DataParallel's
+
+
+def _cards_of_all_processes(trainer: Any) -> set[int]:
+    """Every process of the job must call this. It returns the cards on this one's machine."""
+    from accelerate.utils import gather_object
+
+    used = gather_object([(platform.node(), card) for card in _cards_in_use(trainer)])
+    return {card for machine, card in used if machine == platform.node()}
 
 
 def _has_adapter(model: Any) -> bool:

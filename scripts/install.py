@@ -65,8 +65,8 @@ def main() -> None:
         print(f".venv is up to date, with {ENGINES[engine]}.")
         return
 
-    if engine == "gpu":
-        require_gpu_prerequisites()
+    if engine != "transformers":
+        require_prerequisites(engine)
     print(f"Installing evaluator into .venv, with {ENGINES[engine]}. This takes a few minutes.", flush=True)
     # The builds of vLLM and torch overwrite each other's files, so another engine needs a clean start.
     venv.create(VENV, with_pip=True, symlinks=True, clear=installed not in ("", engine))
@@ -103,11 +103,15 @@ def detect_engine() -> str:
     return "cpu"
 
 
-def require_gpu_prerequisites() -> None:
+def require_prerequisites(engine: str) -> None:
     sys.path.insert(0, str(ROOT))
-    from evaluator.engines.local.sizing.prerequisites import require_compiler, require_driver
+    from evaluator.engines.local.sizing.prerequisites import glibc_fault, require_compiler, require_driver
     from evaluator.errors import EngineError
 
+    if fault := glibc_fault():
+        sys.exit(f"Nothing was installed: {fault}")
+    if engine != "gpu":
+        return
     try:
         require_driver()
         require_compiler()

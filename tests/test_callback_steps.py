@@ -82,3 +82,25 @@ def test_a_trainer_that_saves_no_whole_weights_is_told_what_to_set(watcher, monk
     monkeypatch.setattr(callback, "_calling_trainer", lambda: trainer)
     watcher.on_train_begin(ARGS, at(0), None)
     assert "FULL_STATE_DICT" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("weights_on", "n_gpu", "reserved", "stays_warm"),
+    [([0], 1, [], True), ([0, 1], 1, [], False), ([0], 2, [], False), ([0], 1, [1], False)],
+)
+def test_the_engine_stays_only_on_a_card_that_the_trainer_does_not_use(
+    project, monkeypatch, weights_on, n_gpu, reserved, stays_warm
+):
+    torch = pytest.importorskip("torch")
+    for name, fake in (("device_count", lambda: 2), ("is_initialized", lambda: True), ("empty_cache", list)):
+        monkeypatch.setattr(torch.cuda, name, fake)
+    monkeypatch.setattr(torch.cuda, "memory_reserved", reserved.count)
+    weights = [SimpleNamespace(device=torch.device("cuda", index)) for index in weights_on]
+    args = SimpleNamespace(device=torch.device("cuda", 0), n_gpu=n_gpu, world_size=1)
+    made = callback.EvaluatorCallback(project.contract, device="cuda:1")
+    made._session = SimpleNamespace(close=list)
+    with made._borrowing_the_card(
+        SimpleNamespace(args=args, model=SimpleNamespace(parameters=lambda: weights))
+    ):
+        pass
+    assert (made._session is not None) == stays_warm

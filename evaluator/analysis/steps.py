@@ -13,6 +13,7 @@ from evaluator.analysis.summary import Summary, summarise
 class Step:
     summary: Summary = inline(Summary)
     against_step_0: PairedTest | None = optional()
+    same_outputs_as_step_0: bool | None = optional()  # though its files are others
 
 
 def against_start(runs: Sequence[StoredRun]) -> list[Step]:
@@ -21,4 +22,10 @@ def against_start(runs: Sequence[StoredRun]) -> list[Step]:
     if first.record.checkpoint_step != 0:
         return [Step(summarise(run)) for run in runs]
     tests = with_holm([paired_test(first.scores, run.scores) for run in later])
-    return list(map(Step, map(summarise, runs), [None, *tests]))
+    start = first.record
+    same = [
+        run.record.outputs_digest == start.outputs_digest
+        and run.record.generation_hash != start.generation_hash
+        for run in later
+    ]
+    return list(map(Step, map(summarise, runs), [None, *tests], [None, *same]))

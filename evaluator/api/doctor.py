@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -16,7 +17,7 @@ from evaluator.engines.local.preparing import make_sampler, prepare_models, requ
 from evaluator.engines.local.sampler import LocalSampler
 from evaluator.engines.local.sizing.machine import Machine
 from evaluator.engines.local.sizing.memory import GIB, claimed_bytes
-from evaluator.engines.local.sizing.prerequisites import require_compiler, require_driver
+from evaluator.engines.local.sizing.prerequisites import glibc_fault, require_compiler, require_driver
 from evaluator.engines.local.worker.host import LocalHost
 from evaluator.errors import EngineError, EvaluatorError, first_line
 from evaluator.runner.plan import Plan, make_plans
@@ -115,7 +116,9 @@ class _Doctor:
         return f"{self.plan.contract.name}: {len(self.plan.problems):,} problems of {self.plan.split}"
 
     def vllm(self) -> str:
-        contract = self.plan.contract
+        contract, old_glibc = self.plan.contract, glibc_fault()
+        if old_glibc and contract.generation.engine == "vllm" and find_spec("vllm") is None:
+            raise EngineError(old_glibc)
         self._host.require_installed(
             contract.generation.engine, has_adapter=contract.model.adapter is not None
         )
@@ -123,7 +126,7 @@ class _Doctor:
             return f"not needed: the engine is {contract.generation.engine}"
         versions, kind = self.machine.environment["versions"], self.machine.kind
         self._host.require_vllm_build(self.machine)
-        return f"{versions.get('vllm')}, built for {kind}"
+        return f"{versions.get('vllm')}, built for {kind}" + (f", though {old_glibc}" if old_glibc else "")
 
     def compiler(self) -> str:
         if self.machine.kind == "cuda" and self.plan.contract.generation.engine == "vllm":

@@ -98,20 +98,22 @@ def export_outputs(
     require_training_file(target)
     origin, prefill = _origin_of(folder), folder.read_record().prefill or ""
     wanted = ["correct_compliant", "correct_noncompliant"] if allow_noncompliant else ["correct_compliant"]
-    taken = {
-        (call["problem"], call["output"]): call["finish_reason"]
+    right = {
+        (call["problem"], call["output"]): call["finish_reason"] in ("length", "loop")
         for calls in folder.read_rows(["problem", "output", "error_category", "finish_reason"])
         for call in calls
         if call["error_category"] in wanted
     }
+    taken = [key for key, is_cut_off in right.items() if not is_cut_off]
     rows = [
         {**origin.prompt_columns(problem), "completion": trainer_reply(origin.prompt, prefill + output)}
         for problem, output in taken
     ]
     rows = _screened(rows, [problem for problem, _ in taken], origin, keep_held_out)
-    if cut_off := list(taken.values()).count("length"):
-        log.warning(
-            "%s of these outputs were cut off by the token limit, so they do not end well.", f"{cut_off:,}"
+    if cut_off := sum(right.values()):
+        log.info(
+            "Left out %s right outputs that were cut off, as they would teach a model not to end.",
+            f"{cut_off:,}",
         )
     write_training_file(rows, target)
     log.info("Wrote %s outputs%s.", f"{len(rows):,}", f" to {target}" if target else "")

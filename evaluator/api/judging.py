@@ -28,15 +28,13 @@ Reference: {reference}
 
 Answer: {answer}
 
-Give your reason in one sentence. Then write only the word right or the word wrong on the last line.
+Give your reason in one sentence. Then end with the line "Verdict: right" or "Verdict: wrong".
 """
 _WORDS = dict.fromkeys(("right", "correct", "yes"), "right") | dict.fromkeys(
     ("wrong", "incorrect", "no"), "wrong"
 )
 _MARKUP = re.compile(r"\\(?:boxed|text(?:bf)?)|[{}*_`$#\"']")
-_WORD = f"({'|'.join(_WORDS)})"
-_OPENING = re.compile(rf"(?:verdict: *)?{_WORD}(?: *[.:!\n]| +[-–—]|\s*\Z)")
-_CLOSING = re.compile(rf"(?:\A|\n|[.!] +|verdict: *)(?:(?:the answer|it) is )?{_WORD}[.!]?\Z")
+_VERDICT = re.compile(r"\bverdict\s*:\s*(\w+)(?= *(?:[.!\n]|\Z))|\A(\w+)\.?\Z")
 
 log = logging.getLogger(__name__)
 
@@ -96,8 +94,7 @@ def _shown(row: ReviewRow) -> dict[str, str]:
 
 
 def _verdict(reply: str, completion: Completion) -> str | None:
-    """A verdict is a word that stands alone at the start or the end of a reply. The two must not disagree."""
-    text = _MARKUP.sub("", reply).strip().lower()
-    found = [_OPENING.match(text), None if completion.finish_reason == "length" else _CLOSING.search(text)]
-    verdicts = {_WORDS[each[1]] for each in found if each}
-    return verdicts.pop() if len(verdicts) == 1 else None
+    """A verdict is marked as one, or is the whole reply. A reply that was cut off, or gives two, has none."""
+    found = _VERDICT.findall(_MARKUP.sub("", reply).strip().lower())
+    verdicts = {_WORDS.get(marked or alone) for marked, alone in found}
+    return verdicts.pop() if len(verdicts) == 1 and completion.finish_reason != "length" else None

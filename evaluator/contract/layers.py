@@ -55,6 +55,8 @@ def _outdated(
         old, new = tables.get(name, ({}, {}))
         if switch in new and switch in old and new[switch] != old[switch]:
             yield from ((name, key) for key in keys)
+    if tables.get("prompt", ({}, {}))[1].get("chat_template_kwargs") == {}:
+        yield "prompt", "chat_template_kwargs"
     if sources := set(SOURCES).intersection(tables.get("data", ({}, {}))[1]):
         yield from (
             ("data", key) for key in (*SOURCES, *(() if "file" in sources else FileLayout.model_fields))

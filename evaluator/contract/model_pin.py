@@ -27,6 +27,7 @@ DESCRIPTION_FILES = (
 )
 MODEL_FILES = (*WEIGHT_FILES, *DESCRIPTION_FILES)
 ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
+HELD_ADAPTERS = ("adapter_config.json", "lora_adapter/adapter_config.json")  # The second is verl's.
 FOLDER_PIN = "sha256:"
 _REWARD_MODEL_KEYS = {
     "model.id": "strategy.reward_model",
@@ -97,7 +98,24 @@ def _hub_config(model_id: str, revision: str) -> Path:
         return Path(hf_hub_download(model_id, "config.json", revision=revision))
 
 
+def adapter_in(folder: Path) -> Path | None:
+    """Returns the folder of the adapter that a model's folder holds."""
+    return next((each.parent for each in map(folder.joinpath, HELD_ADAPTERS) if each.exists()), None)
+
+
+def has_model(folder: Path) -> bool:
+    return any(file.name != ADAPTER_FILES[1] for file in folder.glob("*.safetensors"))
+
+
 def pin_adapter(model: Model, where: str) -> Model:
+    """A model's folder that holds an adapter is that model with that adapter."""
+    if held := adapter_in(Path(model.id)) if is_local(model) else None:
+        if model.adapter not in (None, str(held)):
+            raise InputError(
+                f"{where}: {model.id} holds an adapter, and model.adapter is another. Only one can be applied, "
+                "so set model.id to a folder without one."
+            )
+        model = model.model_copy(update={"adapter": str(held)})
     if model.adapter is None:
         return model
     folder = Path(model.adapter)
@@ -140,6 +158,8 @@ def pin_scorer(strategy: Strategy, where: str, overrides: Collection[str] = ()) 
             model = pin_model(
                 model, where, resolves=any(key.startswith("strategy.reward_model") for key in overrides)
             )
+            if is_local(model) and adapter_in(Path(model.id)):
+                raise InputError(f"{where}: model.id: {model.id} holds an adapter. Merge it into the model.")
         return strategy.model_copy(update={"reward_model": model.id, "reward_model_revision": model.revision})
     if not strategy.has_python_scorer:
         return strategy
@@ -175,8 +195,8 @@ def require_same_files(model: Model, machine: str) -> None:
 
 
 def _pin_folder(model: Model, folder: Path, where: str) -> Model:
-    if (folder / ADAPTER_FILES[0]).exists():
-        raise InputError(f"{where}: model.id: {folder} holds an adapter. Give it as model.adapter.")
+    if adapter_in(folder) and not has_model(folder):
+        raise InputError(f"{where}: model.id: {folder} holds only an adapter. Give it as model.adapter.")
     _require_files(folder, ("config.json", "*.safetensors"), f"{where}: model.id")
     pin = _checked(
         folder_pin(folder, MODEL_FILES),

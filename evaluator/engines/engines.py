@@ -71,9 +71,11 @@ class Engines:
     def _served(self, workload: Workload) -> ServedSampler:
         with closing(Client(self._server)) as client:
             name, models = workload.contract.model.id, client.models()
-        if models and name not in models:
-            log.warning("%s does not list the model %s, only %s.", client.url, name, listed(list(models)))
-        return ServedSampler(workload, client, _described(models, name), self._server.concurrency)
+        # An alias, such as a name without its tag or its date, begins the listed name.
+        others = [] if any(each.startswith(name) for each in models) else list(models)
+        if others:
+            log.warning("%s does not list the model %s, only %s.", client.url, name, listed(others))
+        return ServedSampler(workload, client, _described(models, name), self._server.concurrency, others)
 
 
 def _described(models: dict[str, dict[str, Any]], name: str) -> dict[str, Any]:

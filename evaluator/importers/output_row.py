@@ -21,7 +21,7 @@ from evaluator.importers.layouts import FINISH_REASONS, is_plain, layout_of
 from evaluator.importers.rivals import require_one_output
 from evaluator.scoring.run_on import without_echo
 from evaluator.util.chats import content_text, is_parts, last_reply, thought_of
-from evaluator.util.lost_backslashes import swallowed_command
+from evaluator.util.lost_backslashes import restored
 
 _DESCRIBING = (fields.ROW_ID, fields.PROBLEM, fields.SUBJECT, fields.LEVEL, BODY, (("options", "choices"),))
 _NUMBERED_ANSWER = re.compile(r"answer_?[0-9]")  # Beside outputs, these are a model's answers and no options.
@@ -291,11 +291,10 @@ class OutputRow:
                 "unreadable",
                 f'{name!r} holds {found}. Make it text ("" if there is none), or a list of texts.{inner}',
             )
-        if "\b" in str(text) and (command := swallowed_command(str(text), is_prose=True)):
-            self._fields.warn(
-                "escape", str(self.row.error(f"the backslash of {command} was read as an escape."))
-            )
-        return fields.storable(str(text))
+        text = fields.storable(str(text))
+        return (
+            restored(text) if "\b" in text or "\f" in text else text
+        )  # Its backslashes were saved as escapes.
 
     def _for_each(self, part: str, count: int, *, is_shared: bool = False) -> list[Any]:
         if (value := self.value(part)) is None:

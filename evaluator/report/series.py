@@ -55,7 +55,7 @@ def _step_block(name: str, steps: Sequence[Step]) -> Block:
             interval(step.summary.score.accuracy_ci95),
             f"{step.summary.strict_format_valid / step.summary.score.scored:.1%}",
             number(step.summary.output_tokens_mean, 1),
-            _against_start(step.against_step_0),
+            "same outputs" if step.same_outputs_as_step_0 else _against_start(step.against_step_0),
         )
         for step in steps
     ]
@@ -63,6 +63,11 @@ def _step_block(name: str, steps: Sequence[Step]) -> Block:
     if any(step.against_step_0 for step in steps):
         notes.append(
             "Better or worse is by the paired test with Holm's correction; ~ is not enough evidence."
+        )
+    if any(step.same_outputs_as_step_0 for step in steps):
+        notes.append(
+            "A step with the same outputs has other files than step 0, yet wrote the same text for every problem. "
+            "Check that its folder has the trained weights."
         )
     if len(steps) > 2:
         notes.append(

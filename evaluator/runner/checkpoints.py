@@ -1,6 +1,7 @@
 """A training job's starting model and checkpoints, as plans."""
 
 import filecmp
+import glob
 import json
 import logging
 import re
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from evaluator.contract.document import load_contract, only_cell
-from evaluator.contract.model_pin import ADAPTER_FILES, read_config
+from evaluator.contract.model_pin import adapter_in, has_model, read_config
 from evaluator.contract.overrides import with_overrides
 from evaluator.contract.weight_files import has_whole_weights
 from evaluator.errors import EvaluatorError, InputError
@@ -22,7 +23,8 @@ _STEP = re.compile(r"(?!tmp|\.).*?([0-9]{1,18})")  # Trainers write into tmp-che
 # A name may end in a decimal, a dtype, a version or a seed.
 _OTHER_NUMBER = re.compile(r"(?:[0-9]\.|(?<![a-z])(?:b?f|fp|int|b?float|v|seed[-_=]?))[0-9]+$", re.IGNORECASE)
 _SAID_STEP = re.compile(r"step[-_]?([0-9]{1,18})")  # An epoch may follow it.
-_IN_VERLS_FOLDER = ("actor/lora_adapter", "actor/huggingface", "actor")
+# Where a step's folder may have its weights. Those under actor/ are verl's.
+_INNER = ("actor/lora_adapter", "actor/huggingface", "actor/model/huggingface", "actor", ".", "lora_adapter")
 _FOR_VERL = (
     " Have verl add hf_model to actor.checkpoint.save_contents, or merge the shards into actor/huggingface."
 )
@@ -66,13 +68,13 @@ def checkpoint_plans(
 def with_checkpoint(overrides: Mapping[str, object], checkpoint: Path) -> dict[str, object]:
     """Returns overrides that run a checkpoint.
 
-    A whole checkpoint takes the place of the contract's model and adapter. An adapter is put on that model, and
-    a .pth file gives it other weights.
+    A whole checkpoint takes the place of the contract's model and adapter. An adapter alone is put on that model,
+    and a .pth file gives it other weights.
     """
     if checkpoint.is_file():
         return {**overrides, "model.weights": str(checkpoint), "model.weights_revision": None}
-    if (checkpoint / ADAPTER_FILES[0]).exists():
-        return {**overrides, "model.adapter": str(checkpoint), "model.adapter_revision": None}
+    if (adapter := adapter_in(checkpoint)) and not has_model(checkpoint):
+        return {**overrides, "model.adapter": str(adapter), "model.adapter_revision": None}
     return {key: value for key, value in overrides.items() if key != "model.revision"} | {
         "model.id": str(checkpoint),
         "model.adapter": None,
@@ -105,8 +107,12 @@ def _checkpoints(folder: Path) -> dict[int, Path]:
         named = path.is_file() and _SAID_STEP.search(name)
         named = named or (None if _OTHER_NUMBER.search(name) else _STEP.fullmatch(name))
         is_verls = (path / "actor").is_dir()
-        path = next(filter(has_whole_weights, (path / each for each in _IN_VERLS_FOLDER)), path)
-        if not (named or _FINAL.fullmatch(path.name)):
+        # The book's trainers save their last weights under the name that the steps begin with.
+        is_final = _FINAL.fullmatch(name) or (
+            path.is_file() and any(folder.glob(f"{glob.escape(name)}[-_]step*.pth"))
+        )
+        path = next(filter(has_whole_weights, (path / each for each in _INNER)), path)
+        if not (named or is_final or (path.is_file() and list(folder.glob("*.pth")) == [path])):
             why = (
                 "it is still being written"
                 if path.name.startswith("tmp")
@@ -130,9 +136,7 @@ def _checkpoints(folder: Path) -> dict[int, Path]:
     for final in finals:
         last = max(found, default=0)
         # A trainer may end by loading its best checkpoint, which need not be the last.
-        if twin := next(
-            (each for each in found.values() if each.is_dir() and _have_same_weights(final, each)), None
-        ):
+        if twin := next((each for each in found.values() if _have_same_weights(final, each)), None):
             log.info("%s is passed over: it has the weights of %s.", final, twin)
             continue
         step = (_json(final / "trainer_state.json") or _json(folder / "trainer_state.json")).get(
@@ -146,9 +150,20 @@ def _checkpoints(folder: Path) -> dict[int, Path]:
 
 
 def _have_same_weights(first: Path, second: Path) -> bool:
-    names = {file.name for folder in (first, second) for file in folder.glob("*.safetensors")}
+    if first.is_file() or second.is_file():
+        return first.is_file() and second.is_file() and [] != _checksums(first) == _checksums(second)
+    patterns = ("*.safetensors", "lora_adapter/*.safetensors")
+    names = {
+        file.relative_to(each) for each in (first, second) for name in patterns for file in each.glob(name)
+    }
     same, _, _ = filecmp.cmpfiles(first, second, names, shallow=False)
     return len(same) == len(names)
+
+
+def _checksums(file: Path) -> list[int]:
+    """Returns those of a .pth file's tensors. The rest of it holds the file's own name."""
+    with zipfile.ZipFile(file) as archive:
+        return [each.CRC for each in archive.infolist() if "/data/" in each.filename]
 
 
 def _json(path: Path) -> dict[str, Any]:

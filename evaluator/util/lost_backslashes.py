@@ -25,4 +25,8 @@ def swallowed_command(text: str, *, is_prose: bool = False) -> str | None:
 def with_backslashes(maths: str) -> str:
     if stripped := _AFTER_STRIPPING.match(maths):
         maths = ("\f" if stripped["frac"] else "\t") + maths
-    return _IN_MATHS.sub(lambda found: f"\\{_LETTERS[found[0][0]]}{found[0][1:]}", maths)
+    return restored(maths)
+
+
+def restored(text: str) -> str:
+    return _IN_MATHS.sub(lambda found: f"\\{_LETTERS[found[0][0]]}{found[0][1:]}", text)

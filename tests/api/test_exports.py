@@ -10,6 +10,7 @@ import pytest
 from evaluator.data.leakage.held_out import known_manifests, overlaps
 from evaluator.data.problems.problem import Problem
 from evaluator.data.problems.problem_file import read_problems
+from evaluator.util.hashing import text_sha256
 from tests.support.own_splits import build
 from tests.support.paths import real_file
 from tests.support.project import assert_refused, cli, cli_json, write_jsonl
@@ -40,13 +41,44 @@ def test_an_export_leaves_out_what_the_audit_would_find(project, real_data):
     }
 
 
-def test_without_the_sources_it_says_so_and_still_finds_copies(project):
-    project.problems([OWN, *rows_of("benchmarks/aime24_nemo.txt", 1), *rows_of("math500.json", 1)])
-    result = cli("splits", "export", "--contract", project.contract)
-    assert ("only word for word" in result.stderr, len(written(result))) == (True, 1)
+def test_without_the_sources_it_stops_and_says_how_to_get_them(project):
+    assert_refused(cli("splits", "export", "--contract", project.contract), "twins", "cannot download")
 
 
-def test_outputs_on_a_benchmark_are_written_only_on_request():
+def test_twins_of_a_users_own_seal_are_left_out_wherever_it_lies(project, real_data):
+    folder = Path("splits/mine")
+    folder.mkdir(parents=True)
+
+    def story(n):
+        return {
+            "problem": f"A farm has the {' '.join(text_sha256(f'{n} {k}')[:7] for k in range(25))}.",
+            "answer": n,
+        }
+
+    write_jsonl(folder / "sealed.jsonl", map(story, range(5)))
+    write_jsonl(folder / "pool.jsonl", map(story, range(10, 30)))
+    (folder / "recipe.toml").write_text(
+        'format_version = 1\nname = "mine"\nvalidation_size = 5\nstrata = []\nseed = 1\n'
+        'pool.file = "pool.jsonl"\nsealed.file = "sealed.jsonl"'
+    )
+    assert cli("splits", "build", "--recipe", folder / "recipe.toml").exit_code == 0
+    project.problems(
+        [OWN, *(row | {"problem": row["problem"].replace("the", "a")} for row in map(story, range(5)))]
+    )
+    assert [row["problem"] for row in written(cli("splits", "export", "--contract", "trial"))] == [
+        OWN["problem"]
+    ]
+
+
+def test_an_output_that_was_cut_off_is_not_trained_on(real_data):
+    rows = [OWN | {"output": [r"\boxed{7}", r"So \boxed{7} and"], "finish_reason": ["stop", "length"]}]
+    cli_json("score", write_jsonl(Path("made.jsonl"), rows))
+    assert [row["completion"] for row in written(cli("export", "made", "--allow-noncompliant"))] == [
+        r"\boxed{7}"
+    ]
+
+
+def test_outputs_on_a_benchmark_are_written_only_on_request(real_data):
     rows = [
         row | {"output": rf"\boxed{{{row['answer']}}}"} for row in rows_of("benchmarks/aime24_nemo.txt", 2)
     ]
@@ -56,7 +88,7 @@ def test_outputs_on_a_benchmark_are_written_only_on_request():
     assert len(written(cli("export", "made", "--keep-held-out"))) == 2
 
 
-def test_a_sealed_problem_in_the_template_is_refused(project):
+def test_a_sealed_problem_in_the_template_is_refused(project, real_data):
     project.problems([OWN])
     project.write(prompt={"template": f"Q: {rows_of('math500.json', 1)[0]['problem']}\nA: 3\nQ: {{problem}}"})
     assert_refused(
@@ -79,7 +111,7 @@ def test_the_seal_knows_a_problem_as_other_files_spell_it(changed):
     assert len(overlaps(problems, known_manifests())[0].row_ids) >= 495
 
 
-def test_problems_are_chosen_by_their_pass_rate(project):
+def test_problems_are_chosen_by_their_pass_rate(project, real_data):
     rows = [{"problem": f"Say {n}", "answer": 1, "output": ["1"] * n + ["0"] * (5 - n)} for n in range(6)]
     cli_json("score", write_jsonl(Path("made.jsonl"), rows))
     export = "splits", "export", "--from", "made", "--pass-rate"
@@ -93,7 +125,7 @@ def test_problems_are_chosen_by_their_pass_rate(project):
     assert_refused(cli(*export, "0.1:0.15"), "Widen it")
 
 
-def test_an_export_stops_if_the_splits_to_check_against_are_damaged(project):
+def test_an_export_stops_if_the_splits_to_check_against_are_damaged(project, real_data):
     build(project.folder)
     (project.folder / "pool.jsonl").write_text("{}")
     assert_refused(cli("splits", "export", "--contract", project.contract), "pool.jsonl has been altered")

@@ -92,7 +92,7 @@ def test_runs_shows_how_runs_of_one_name_differ_and_a_suffix_names_one(project, 
     assert_refused(cli("report", first.name[-6:]), "Give one")
 
 
-def test_a_contract_goes_by_its_name_everywhere(project, script):
+def test_a_contract_goes_by_its_name_everywhere(project, script, real_data):
     assert evaluator.run("trial").summary["problems"] == 10
     assert cli("splits", "export", "--contract", "trial").stdout.count("\n") == 10
 

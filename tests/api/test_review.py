@@ -164,8 +164,11 @@ def test_a_bad_row_is_refused_and_nothing_is_written(change, phrase):
 @pytest.mark.parametrize(
     ("reply", "verdict"),
     [
-        ("They are the same.\n\n**Right**", "right"),
-        ("<think>right</think>No. It is too far off", "wrong"),
+        ("They are the same.\n\n**Verdict:** Right", "right"),
+        ("<think>Verdict: right</think>It is too far off. Verdict: wrong.", "wrong"),
+        ("**Correct:** 100\n**Given:** 101\nThe answer is wrong, as they differ.", ""),
+        ("Verdict: right\nNo, wait.\nVerdict: wrong", ""),
+        ("Verdict: right or wrong", ""),
         (r"\boxed{\text{wrong}}", "wrong"),
         ("Verdict: correct", "right"),
         ("I cannot tell whether it is right or wrong.", ""),

@@ -91,7 +91,19 @@ def test_a_row_that_is_cut_off_is_no_empty_answer():
 
 def test_an_unclosed_quote_in_a_tsv_merges_no_rows():
     Path("f.tsv").write_text('answer\toutput\n1\t"So 1\n2\tIt is 2\n3\t3 feet 3"\n')
-    assert answers(cli_json("score", "f.tsv"))["output"].to_list() == ['"So 1', "It is 2", '3 feet 3"']
+    assert_refused(cli("score", "f.tsv"), "line 2", "may join rows")
+    Path("f.tsv").write_text('answer\toutput\n1\t"So 1\n2\tIt is 2\n')
+    assert answers(cli_json("score", "f.tsv"))["output"].to_list() == ['"So 1', "It is 2"]
+
+
+def test_a_mended_quote_is_a_damaged_row():
+    Path("f.csv").write_text('output,answer\n"So, 1,"1"\n"It is 2","2"\n')
+    assert_refused(cli("score", "f.csv"), "line 2", "closing quote")
+
+
+def test_backslashes_that_were_saved_as_escapes_are_restored():
+    Path("f.jsonl").write_text(r'{"answer": "1/2", "output": "From 3, we get \boxed{\frac{1}{2}} of 4"}')
+    assert answers(cli_json("score", "f.jsonl"))["extracted_answer"].to_list() == [r"\frac{1}{2}"]
 
 
 def test_counts_that_say_nothing_are_unknown():

@@ -158,7 +158,7 @@ def test_an_adapter_is_pinned_by_its_files_and_must_fit(project, script, qwen3, 
     assert not script.starts
 
 
-def test_export_takes_right_outputs_in_strict_format(project, script):
+def test_export_takes_right_outputs_in_strict_format(project, script, real_data):
     script.reply = lambda prompt: {"1": "So\n\\boxed{1}", "2": "It is 2"}.get(prompt[-2], r"\boxed{99}")
     project.write(prompt={"template": "Q: {problem}\n"})
     project.summary()
@@ -179,7 +179,7 @@ def test_export_takes_right_outputs_in_strict_format(project, script):
         ("split=splits/test.json", "sealed"),
     ],
 )
-def test_export_refuses_held_out_problems(project, script, source, phrase):
+def test_export_refuses_held_out_problems(project, script, source, phrase, real_data):
     build(project.folder)
     assert (
         cli("export", project.summary("--set", "data.split=splits/train.json")["run"]).stdout.count("\n")
@@ -188,7 +188,7 @@ def test_export_refuses_held_out_problems(project, script, source, phrase):
     assert_refused(cli("export", project.summary(f"--set=data.{source}", "--unseal", "x")["run"]), phrase)
 
 
-def test_export_leaves_out_the_validation_problems_of_a_users_own_split(project, script):
+def test_export_leaves_out_the_validation_problems_of_a_users_own_split(project, script, real_data):
     build(project.folder)
     exported = cli("export", project.summary("--set=data.file=pool.jsonl")["run"])
     assert (exported.stdout.count("\n"), "10 in own-validation" in exported.stderr) == (40, True)

@@ -100,7 +100,7 @@ def test_compute_score_takes_what_verl_passes():
     ("prefill", "right", "wrong"),
     [(" \\boxed{", "0}", "1}"), ("<think>\nOkay,", "</think>\\boxed{0}", "\\boxed{0}")],
 )
-def test_an_exported_prefill_is_scored_with_the_completion(project, prefill, right, wrong):
+def test_an_exported_prefill_is_scored_with_the_completion(project, prefill, right, wrong, real_data):
     exported = cli("splits", "export", "--contract", project.write(prompt={"prefill": prefill}))
     row = json.loads(exported.stdout.splitlines()[0])
     columns = {key: [value] * 2 for key, value in row.items()}

@@ -146,7 +146,7 @@ def test_a_budget_closes_the_thought_and_the_forced_tokens_are_input(project, sc
     assert_refused(project.run("--set=generation.thinking_budget=30"), "Raise generation.max_new_tokens by 2")
 
 
-def test_a_prefill_is_input_and_is_scored_and_stopped_with_the_output(project, script):
+def test_a_prefill_is_input_and_is_scored_and_stopped_with_the_output(project, script, real_data):
     project.write(prompt={"prefill": " \\boxed{"}, generation={"stop_after": ["box"]})
     script.reply = lambda prompt: prompt[4] + "} and on"
     rows = project.rows()

@@ -57,6 +57,15 @@ def test_a_machine_that_could_not_run_is_not_called_installed(set_up, capsys, ma
     assert [set_up(), set_up()] == [(None, 1), (None, 0)]  # Once fixed it installs, and is then up to date.
 
 
+def test_an_old_driver_with_forward_compatibility_will_do_and_an_old_glibc_will_not(set_up, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("platform.libc_ver", lambda: ("glibc", "2.28"))
+        assert "needs 2.31" in set_up()[0]
+    driver = "echo 570.133.20; echo '| Driver Version: 570.133.20  CUDA Version: {} |'"
+    assert "too old" in set_up(driver.format("12.8"))[0]
+    assert set_up(driver.format("13.0")) == (None, 1)
+
+
 def test_the_checks_need_no_installed_package():
     subprocess.run(
         [sys.executable, "-S", "-c", "import evaluator.engines.local.sizing.prerequisites"],

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from evaluator import report_run, score_output, verify
+from evaluator.contract.schema import FileLayout
 from evaluator.data.problems.problem_file import read_problems
 from evaluator.scoring.voting import vote_winner
 from evaluator.verifier.verdict import reference_fault
@@ -85,7 +86,7 @@ def test_a_relative_tolerance():
 )
 def test_references_are_read_and_none_matches_a_mutant(name, share):
     [path] = real_file("benchmarks/svamp.jsonl").parent.glob(f"{name}.*")
-    references = [problem.reference for problem in read_problems(path).problems]
+    references = [problem.reference for problem in read_problems(path, FileLayout(bad_rows="keep")).problems]
     assert sum(not reference_fault(text) for text in references) >= share * len(references)
     accepted = []
     for text in set(references):

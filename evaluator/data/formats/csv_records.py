@@ -1,7 +1,6 @@
 """Cutting delimited lines into records, where a quote may be stray or unclosed."""
 
 import csv
-import logging
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -9,8 +8,6 @@ from itertools import chain
 from pathlib import Path
 
 from evaluator.errors import InputError
-
-log = logging.getLogger(__name__)
 
 
 class Records:
@@ -21,7 +18,7 @@ class Records:
         self._returned: deque[str] = deque()  # lines that were read too early
         self._taken: list[str] = []  # the lines of the record in hand
         self._reader = self._strict(iter(self._take, ""))
-        self._has_warned = False
+        self.damage: str | None = None  # what had to be mended in the last record
         self.width = 0
 
     def __iter__(self) -> "Records":
@@ -29,10 +26,14 @@ class Records:
 
     def __next__(self) -> tuple[int, list[str]]:
         self._taken.clear()
+        self.damage = None
         try:
             cells = next(self._reader)
-            if len(self._taken) > 1:
-                cells = self._unquoted_row() or cells
+            if len(self._taken) > 1 and self._unquoted_row():
+                raise InputError(
+                    f"{self._path}, line {self._line}: a quote is not closed on its line, so it may join rows or be "
+                    "text. Put each cell that has a quote in quotes, with its own doubled, or save it as JSONL."
+                )
         except csv.Error as error:
             self._reader = self._strict(iter(self._take, ""))
             if not (cells := self._unquoted_row() or self._mended()):
@@ -43,26 +44,25 @@ class Records:
         return line, cells
 
     def _unquoted_row(self) -> list[str]:
-        """Reads a TSV line without quoting, where a quote would join lines that are each a whole row."""
+        """Reads a line of a TSV that has no quoting, as its lines are each a whole row."""
         if self._delimiter != "\t" or not all(
             self._is_whole_row(line) for line in self._taken if line.strip()
         ):
             return []
         self._keep_only(1)
-        self._warn("a quote is not closed on its line, so it is read as text")
         return self._taken[0].rstrip("\r\n").split("\t")
 
     def _mended(self) -> list[str]:
         """Returns the record's cells if exactly one way to fix its quotes gives a whole row and swallows none."""
         text, count, mark = "".join(self._taken), len(self._taken), re.escape(self._delimiter)
         fixes = {
-            "a closing quote is missing, and was put in before the next cell": re.sub(
+            "a closing quote seems to be missing before the next cell": re.sub(
                 rf'((?:\A|{mark}) *"(?:[^"]|"")*+)(?<={mark})"(?!{mark}|\r?\n|\Z)',
                 lambda found: f'{found[1][:-1]}"{self._delimiter}"',
                 text,
                 count=1,
             ),
-            "a quote inside a cell is not doubled, and is read as text": re.sub(
+            "a quote inside a cell is not doubled": re.sub(
                 rf'((?:\A|(?<={mark})) *")(.*?)(?="(?:{mark}|\r?\n|\Z)|\Z)',
                 lambda found: found[1] + re.sub('""?', '""', found[2]),
                 text,
@@ -81,7 +81,7 @@ class Records:
         [(finding, cells, count)] = readings
         while len(self._taken) < count:
             self._take()
-        self._warn(finding)
+        self.damage = finding
         return cells
 
     def _first_record(self, lines: Iterable[str]) -> list[str]:
@@ -105,8 +105,3 @@ class Records:
         self._returned.extendleft(reversed(self._taken[count:]))
         del self._taken[count:]
         self._reader = self._strict(iter(self._take, ""))  # The old one may have met the end of the file.
-
-    def _warn(self, finding: str) -> None:
-        if not self._has_warned or self._delimiter != "\t":
-            log.warning("%s, line %d: %s.", self._path, self._line, finding)
-        self._has_warned = True

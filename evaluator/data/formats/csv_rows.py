@@ -54,7 +54,7 @@ def csv_rows(path: Path, file: TextIO, columns: Columns) -> Iterator[Row]:
                 )
             named = zip(header, chain(cells, [""] * (len(header) - len(cells))), strict=False)
             fields = {name: cell.replace("\r\n", "\n") for name, cell in named if name}
-            yield Row(path, f"line {line}", fields, cells, sheet)
+            yield Row(path, f"line {line}", fields, cells, sheet, records.damage)
 
 
 def _lines(path: Path, file: TextIO) -> Iterator[str]:

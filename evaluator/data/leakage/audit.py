@@ -16,7 +16,7 @@ from evaluator.data.formats.reading import read_rows
 from evaluator.data.formats.row import Row
 from evaluator.data.leakage.held_out import forms_of, held_out_in, known_manifests
 from evaluator.data.leakage.normalising import normalise
-from evaluator.data.leakage.similarity import GRAM, gram_matrix
+from evaluator.data.leakage.similarity import GRAM, TwinRule, gram_matrix
 from evaluator.data.problems.problem import Problem
 from evaluator.data.splits.benchmarks import benchmark_manifest, catalogue, manifest_file
 from evaluator.data.splits.checks import manifest_files, missing_seal, open_split
@@ -38,6 +38,7 @@ class _HeldOut:
     problem: Problem
     plain: str
     answer: str
+    rule: TwinRule
 
 
 def _is_training_field(name: str) -> bool:
@@ -79,8 +80,16 @@ def audit_file(path: Path, folder: Path, benchmarks: Sequence[str] = ()) -> dict
 
 
 class Auditor:
-    def __init__(self, folder: Path, benchmarks: Sequence[str] = (), *, sealed_only: bool = False) -> None:
-        splits = [open_split(path) for path in manifest_files(folder)]
+    def __init__(
+        self,
+        folder: Path,
+        benchmarks: Sequence[str] = (),
+        *,
+        sealed_only: bool = False,
+        others: Sequence[Path] = (),
+    ) -> None:
+        """`others` are further folders of manifests, in which twins are sought too."""
+        splits = [open_split(path) for each in (folder, *others) for path in manifest_files(each)]
         guarded = [split for split in splits if split.manifest.role != "train"]
         if not guarded:
             raise InputError(
@@ -96,7 +105,6 @@ class Auditor:
             if each.content_sha256 not in {m.content_sha256 for m in own}
         ]
         self.sizes = {each.name: len(each.row_ids) for each in (*self._other_seals, *own)}
-        self._rule = guarded[0].twin_rule
         # A benchmark that is named is downloaded, to find near copies too.
         known = {each.content_sha256 for each in (*self._other_seals, *own)}
         self.benchmarks = dict.fromkeys(catalogue(), "word_for_word") | dict.fromkeys(benchmarks, "near")
@@ -108,11 +116,17 @@ class Auditor:
                 self._other_seals.append(manifest)
         self._other_seals = [each for each in self._other_seals if each.is_sealed or not sealed_only]
         self._held_out = [
-            _HeldOut(split.manifest.name, problem, normalise(problem.text), normalise(problem.reference))
+            _HeldOut(
+                split.manifest.name, problem, normalise(problem.text), normalise(problem.reference), rule
+            )
             for split in guarded
             if split.manifest.is_sealed or not sealed_only
+            for rule in [split.twin_rule]
             for problem in split.problems
         ]
+        self._least = np.array(
+            [(h.rule.similarity, h.rule.similarity_with_same_answer) for h in self._held_out]
+        )
         self._train = [normalise(p.text) for s in splits if s.manifest.role == "train" for p in s.problems]
 
     def matches(self, block: Sequence[tuple[int, Row]]) -> list[dict[str, Any]]:
@@ -123,7 +137,7 @@ class Auditor:
         shared = (grams[count:] @ grams[:count].T).tocoo()
         contained = shared.data / sizes[shared.col]
         jaccard = shared.data / (sizes[count + shared.row] + sizes[shared.col] - shared.data)
-        is_likely = (contained >= self._rule.similarity) | (jaccard >= self._rule.similarity_with_same_answer)
+        is_likely = (np.stack([contained, jaccard], 1) >= self._least.reshape(-1, 2)[shared.col]).any(1)
 
         best: dict[int, tuple[tuple[int, float], dict[str, Any]]] = {}
         for position, column, whole in zip(
@@ -154,7 +168,7 @@ class Auditor:
     def _match(
         self, held_out: _HeldOut, row: Row, text: str, plain: str, whole: float
     ) -> tuple[str, float] | None:
-        wanted, rule = held_out.plain, self._rule
+        wanted, rule = held_out.plain, held_out.rule
         if len(wanted) < _SHORTEST_INSIDE:
             is_inside = wanted in map(normalise, text.splitlines())
         else:

@@ -29,13 +29,18 @@ class Overlap:
 
 def known_manifests(near: Iterable[Path] = (), roles: Sequence[str] = ("test",)) -> list[Manifest]:
     """Returns the manifests that are shipped, and those in or beside the working folder and the folders `near`."""
-    found: dict[str, Manifest] = {}
+    return list(manifests_by_file(near, roles).values())
+
+
+def manifests_by_file(near: Iterable[Path], roles: Sequence[str]) -> dict[Path, Manifest]:
+    """Of manifests with the same problems, the first stands for all."""
+    found: dict[str, tuple[Path, Manifest]] = {}
     for path in dict.fromkeys(_manifest_files([Path(), *near], roles)):
         with suppress(AlteredManifest):  # A user's test.json may well hold problems.
             if _starts_as_manifest(path):
                 manifest = read_manifest(path)
-                found.setdefault(manifest.content_sha256, manifest)
-    return list(found.values())
+                found.setdefault(manifest.content_sha256, (path, manifest))
+    return dict(found.values())
 
 
 def overlaps(

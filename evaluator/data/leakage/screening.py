@@ -7,16 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from evaluator.data.formats.row import Row
-from evaluator.data.leakage.audit import ROWS_AT_ONCE, Auditor, default_splits, texts_of
-from evaluator.data.leakage.held_out import held_out_in, known_manifests
-from evaluator.data.splits.benchmarks import benchmark_manifest, catalogue
-from evaluator.errors import InputError, MissingSource, first_line
+from evaluator.data.leakage.audit import ROWS_AT_ONCE, Auditor, texts_of
+from evaluator.data.leakage.held_out import held_out_in, known_manifests, manifests_by_file
+from evaluator.errors import InputError, MissingSource
 
 log = logging.getLogger(__name__)
 
 
 class Screen:
-    """Finds what `splits check` would, and the problems of any manifest in the folders `near`.
+    """Finds what `splits check` would, in the shipped splits and in all those of the folders `near`.
 
     A train split's recipe has already told it from its own validation split, which it may quote.
     """
@@ -26,15 +25,14 @@ class Screen:
         self._manifests = known_manifests(
             near, ("test",) if keep_held_out or is_train_split else ("test", "validation")
         )
-        self._auditor: Auditor | None = None
+        files = manifests_by_file(near, ("test",) if keep_held_out else ("test", "validation"))
+        first, *others = dict.fromkeys(file.parent for file in files)
         try:
-            self._auditor = Auditor(default_splits(), sealed_only=keep_held_out)
+            self._auditor = Auditor(first, sealed_only=keep_held_out, others=others)
         except MissingSource as error:
-            log.warning(
-                "Held-out problems are found only word for word, as their source is missing: %s",
-                first_line(error),
-            )
-            self._manifests += [] if keep_held_out else map(benchmark_manifest, catalogue())
+            raise MissingSource(
+                f"an export needs the held-out problems, to leave out their twins: {error}"
+            ) from error
 
     def require_clean_template(self, columns: dict[str, Any], where: Path) -> None:
         if found := self._splits_in([columns]):
@@ -73,6 +71,6 @@ class Screen:
             texts = [(index, text) for index, row in block for text in texts_of(row)]
             for position, manifest, _ in held_out_in([text for _, text in texts], self._manifests):
                 found.setdefault(texts[position][0], self._manifests[manifest].name)
-            for match in self._auditor.matches(block) if self._auditor else ():
+            for match in self._auditor.matches(block):
                 found.setdefault(match["index"], match["split"])
         return found

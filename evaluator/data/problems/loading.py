@@ -88,10 +88,12 @@ def _read_file(path: Path, data: Data, near: Sequence[Path]) -> tuple[list[Probl
     commas = [problem.row_id for problem in file.problems if may_have_decimal_comma(problem.reference)]
     # If this very file is the source of a split, its recipe has already said how to read it.
     source = _as_known_source(path, near) if file.bad_rows or commas else None
+    if source and source.bad_rows == "keep" and not data.bad_rows:
+        file = read_problems(path, data.model_copy(update={"bad_rows": "keep"}))
     file.raise_if_bad_rows(data.bad_rows or (source.bad_rows if source else None))
     if commas and source is None:
         log.warning(
-            "%s: an answer such as 3,5 is read as a list (rows %s). Write a decimal comma as a point.",
+            "%s: an answer such as 3,5 is read as a list (rows %s), unless an output has 3.5 in its place.",
             path,
             listed(commas),
         )

@@ -201,8 +201,10 @@ class _RowReader:
         if isinstance(self._given.problem_field, list):
             names = [fields.named_field(row, each, "problem_field") for each in self._given.problem_field]
             text = joined(row, names, choices)
+        elif not self._with_parts:
+            text = message_text(row, name)[0]
         else:
-            adds_parts = self._with_parts and "problem" not in self._fields.named
+            adds_parts = "problem" not in self._fields.named
             text = whole_problem(row, name, choices, adds_parts=adds_parts, warn=warn)
         if text.isdecimal() and "problem" not in self._fields.named:
             raise row.error(

@@ -51,7 +51,7 @@ def joined(row: Row, names: Sequence[str], choices: Choices | None) -> str:
 def whole_problem(
     row: Row, name: str, choices: Choices | None, *, adds_parts: bool, warn: Callable[[str], None]
 ) -> str:
-    """Returns the field's text with the parts that belong to it. Without `adds_parts`, it only warns of them."""
+    """Returns the field's text with the parts that belong to it. Without `adds_parts`, it refuses them."""
     question, system = message_text(row, name)
     if not question:
         return ""
@@ -68,10 +68,10 @@ def whole_problem(
         )
     if not adds_parts:
         if left_out := [*unsure, *filter(None, [body and body_field, system and "the system message"])]:
-            warn(
-                f"{left_out[0]} is left out of the problem. If it belongs there, give problem_field as a list."
+            raise row.error(
+                f"{left_out[0]} would be left out of the problem. Under [data], give problem_field as a list of "
+                f'all that belongs to it, or as ["{name}"] for that alone.'
             )
-        system = body = ""
     elif system:
         warn(
             "the system message is kept at the start of the problem. To leave it out, "

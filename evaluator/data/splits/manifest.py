@@ -111,7 +111,13 @@ def source_rows(manifest: Manifest, path: Path, *, with_solutions: bool = False)
     file = read_problems(
         fetch(source, path.parent), source, with_solutions=with_solutions, with_parts=bool(source.has_parts)
     )
-    return [*file.problems, *(row.problem for row in file.bad_rows if manifest.damaged)]
+    listed = set(manifest.row_ids)  # Their hashes show whether a damaged row is as it was.
+    kept = (
+        row
+        for row in file.bad_rows
+        if manifest.damaged or (row.reason == "damaged" and row.problem.row_id in listed)
+    )
+    return [*file.problems, *(row.problem for row in kept)]
 
 
 def rows_of(manifest: Manifest, path: Path, source: Sequence[Problem]) -> list[Problem]:

@@ -7,14 +7,14 @@ from evaluator.contract.schema import Contract
 
 # OpenAI's protocol lacks these keys. Each is given with the value that turns it off.
 _EXTENSIONS = {"top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}
-_PENALTIES = {"presence_penalty": 0.0, "frequency_penalty": 0.0}
+_OFF = _EXTENSIONS | {"presence_penalty": 0.0, "frequency_penalty": 0.0}
 _OPENAI = ("openai", "system")
-_OLLAMA = "library"  # It has its own values for all three, and no field for them.
+OLLAMA = "library"  # It has its own values for the extensions, and no field for them.
 
 
 @dataclass
 class RequestKeys:
-    """A server may fill in a key that it is not sent, so the extensions are sent even when they are off."""
+    """A server may fill in a key that it is not sent, so these keys are sent even when they are off."""
 
     contract: Contract
     owner: str | None  # `owned_by` in the server's list of models, which tells its kind
@@ -31,28 +31,28 @@ class RequestKeys:
     @property
     def own_extensions(self) -> list[str]:
         """Those that the contract turns on."""
-        return [
-            key for key, off in _EXTENSIONS.items() if (getattr(self.contract.generation, key) or off) != off
-        ]
+        return [key for key in _EXTENSIONS if self._is_on(key) and key not in self.contract.generation.omit]
 
     @property
     def not_applied(self) -> list[str]:
         generation = self.contract.generation
-        lacking = {*self.refused, *generation.omit, *(_EXTENSIONS if self.owner == _OLLAMA else ())}
+        lacking = {*self.refused, *generation.omit, *(_EXTENSIONS if self.owner == OLLAMA else ())}
         return sorted(lacking - (set() if generation.do_sample else {"top_k", "min_p"}))
 
     def leave_out_refused(self, body: dict[str, Any], said: str) -> bool:
-        """Leaves out the extensions that were sent only to turn them off, and returns whether the body had any."""
-        optional = (body.keys() & _EXTENSIONS.keys()) - {
-            *self.own_extensions,
-            *self.contract.generation.request,
-        }
+        """Leaves out the keys that were sent only to turn them off, and returns whether the body had any."""
+        optional = {key for key in body.keys() & _OFF.keys() if not self._is_on(key)}
+        optional -= self.contract.generation.request.keys()
         named = {key for key in optional if key in said}
         names_another = any(
             key in said for key in {*body, *_EXTENSIONS} - optional - {"model", "prompt", "messages"}
         )
-        self.refused |= named or (set() if names_another else optional)
+        # The penalties are in the protocol, so a refusal that names no key is first put down to the extensions.
+        self.refused |= named or (set() if names_another else optional & _EXTENSIONS.keys() or optional)
         return bool(optional & self.refused)
+
+    def _is_on(self, key: str) -> bool:
+        return bool((getattr(self.contract.generation, key) or _OFF[key]) != _OFF[key])
 
     def _chosen(self, more: dict[str, Any]) -> dict[str, Any]:
         generation = self.contract.generation
@@ -60,10 +60,9 @@ class RequestKeys:
             "temperature": generation.temperature or 0.0,
             "top_p": generation.top_p or 1.0,
         }
-        for key, off in (_EXTENSIONS | _PENALTIES).items():
-            is_needed = self.owner == "vllm" or (key in _EXTENSIONS and self.owner not in _OPENAI)
-            if (value := getattr(generation, key) or off) != off or is_needed:
-                keys[key] = value
+        for key, off in _OFF.items():
+            if self._is_on(key) or self.owner not in _OPENAI:
+                keys[key] = getattr(generation, key) or off
         if self.owner == "sglang":
             keys["top_k"] = keys["top_k"] or -1
         if self.owner == "llamacpp":

@@ -1,6 +1,7 @@
 """A workload on a server: the body of each request, and the completion in each reply."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from statistics import fmean
 from typing import Any
 
 from evaluator.engines.endpoint.client import RUN_AGAIN, Blocked, Client, Refused
-from evaluator.engines.endpoint.request_keys import RequestKeys
+from evaluator.engines.endpoint.request_keys import OLLAMA, RequestKeys
 from evaluator.engines.endpoint.threads import RequestThreads
 from evaluator.engines.interface import (
     Completion,
@@ -39,9 +40,12 @@ _ENDINGS: dict[str, FinishReason] = {
     "eos_token": "eos",
     "end_turn": "eos",
     "content_filter": "content_filter",
+    "repetition": "loop",
 }
-# A server may not count every token, so an output may fall short of the limit by the larger of these.
+# A server may not count every token, so a count may fall short by the larger of these.
 _SHORTFALL_TOKENS, _SHORTFALL_SHARE = 64, 0.1
+# No usual tokenizer has a token that spans two of these, so they count a prompt's tokens from below.
+_PIECE = re.compile(r"[A-Za-z]+|[0-9]{1,3}|[^\W\d_A-Za-z]{1,8}")
 _LEAST_SECONDS, _SECONDS_A_TOKEN = 120, 0.5
 
 log = logging.getLogger(__name__)
@@ -53,12 +57,17 @@ def server_environment(url: str, description: Mapping[str, Any]) -> dict[str, An
     return {"versions": installed_versions("openai"), "device": "server", "server": said}
 
 
+def _falls_short(counted: int, expected: int) -> bool:
+    return expected - counted > max(_SHORTFALL_TOKENS, _SHORTFALL_SHARE * expected)
+
+
 @dataclass(frozen=True)
 class ServedSampler:
     workload: Workload
     client: Client
     description: Mapping[str, Any]  # what the server says of the model
     concurrency: int
+    other_models: Sequence[str] = ()  # those that the server lists, if it does not list this one
     window: int = 1
     _heard: dict[str, str] = field(default_factory=dict)  # the first reply's name for the model
 
@@ -93,16 +102,12 @@ class ServedSampler:
 
     def start(self, log_file: Path, /) -> dict[str, object]:
         log_file.touch()
-        prompt = self.workload.contract.prompt
-        unsure = [f"generation.{key}" for key in self._keys.own_extensions]
-        unsure += (
-            f"prompt.{key}"
-            for key in ("chat_template_kwargs", "prefill")
-            if prompt.chat_template and getattr(prompt, key)
-        )
-        if unsure and not self._is_vllm:
+        if self._keys.owner == OLLAMA:
+            self._require_fit_for_ollama()
+        if self._beyond_protocol and not self._is_vllm:
             log.warning(
-                "%s: sent as vLLM names them. Check that this server does not ignore them.", ", ".join(unsure)
+                "%s: sent as vLLM names them. Check that this server does not ignore them.",
+                ", ".join(self._beyond_protocol),
             )
         return {"engine": "openai", **self._keys.sampling}
 
@@ -141,35 +146,64 @@ class ServedSampler:
                     raise
         try:
             self._require_one_model(reply.get("model"))
-            completion = self._completion(reply, prompt_sha256)
+            completion = self._completion(reply, prompt_sha256, limit)
+            cached = ((reply.get("usage") or {}).get("prompt_tokens_details") or {}).get("cached_tokens") or 0
         except (KeyError, IndexError, TypeError, AttributeError, ValueError):
             raise EngineError(f"{self.client.url} sent a reply with no whole output. {RUN_AGAIN}") from None
-        context, spent = self.description.get("max_model_len"), completion.input_tokens or 0
+        if reply.get("system_fingerprint") == "fp_ollama":  # Its list of models names only their namespaces.
+            self._keys.owner = OLLAMA
+            self._require_fit_for_ollama()
+        self._require_whole(request, completion, cached)
+        return completion
+
+    def _require_whole(self, request: Request, completion: Completion, cached: int) -> None:
+        """Stops if the server has cut the prompt or the output."""
+        prompt, limit, spent = request.prompt, self._limit(request), completion.input_tokens or 0
+        text = prompt if isinstance(prompt, str) else " ".join(each["content"] for each in prompt.messages)
+        # Some servers leave cached tokens out of their count.
+        if spent and _falls_short(spent + cached, len(_PIECE.findall(text))):
+            raise InputError(
+                f"{self.client.url} counted only {spent:,} tokens in a prompt of {len(text):,} characters, so it cut "
+                "the prompt. Raise the server's context (Ollama: OLLAMA_CONTEXT_LENGTH), or shorten the prompt."
+            )
+        context = self.description.get("max_model_len")
         if isinstance(context, int) and spent + limit > context:  # vLLM lowers the limit without a word.
             raise InputError(
                 f"a prompt is too long: its {spent:,} tokens and {limit:,} new ones pass the server's context of "
                 f"{context:,}. Lower generation.max_new_tokens, or serve a longer context."
             )
-        shortfall = limit - (completion.output_tokens or limit)
-        if completion.finish_reason == "length" and shortfall > max(
-            _SHORTFALL_TOKENS, _SHORTFALL_SHARE * limit
-        ):
+        if completion.finish_reason == "length" and _falls_short(completion.output_tokens or limit, limit):
             raise InputError(
                 f"{self.client.url} cut an output off after {completion.output_tokens:,} tokens, where the contract "
                 f"allows {limit:,}. Raise the server's own limit or context, or lower generation.max_new_tokens."
             )
-        return completion
+
+    def _require_fit_for_ollama(self) -> None:
+        if not self.workload.contract.prompt.chat_template:
+            raise InputError(
+                f"{self.client.url} is Ollama, which wraps even a plain prompt in the chat template. "
+                "Pass --set prompt.chat_template=true, or serve the model with llama.cpp or vLLM."
+            )
+        if keys := self._beyond_protocol:
+            raise InputError(
+                f"{self.client.url} is Ollama, which ignores {', '.join(keys)}. Take them out, or set them in the "
+                "model's Modelfile and list the sampling keys in generation.omit."
+            )
 
     def _require_one_model(self, name: object) -> None:
+        if name in self.other_models:
+            raise InputError(
+                f"{self.client.url} has no model {self.workload.contract.model.id}, and replied as {name}. "
+                f"Serve the model, or pass --set model.id={name} if that is the one."
+            )
         if isinstance(name, str) and name and (first := self._heard.setdefault("served_model", name)) != name:
             raise EngineError(
                 f"{self.client.url} replied as {shorten(first)}, and now as {shorten(name)}, "
                 "but a run is of one model. Serve the first again and run the command again, or pass --fresh."
             )
 
-    def _completion(self, reply: Mapping[str, Any], prompt_sha256: str) -> Completion:
+    def _completion(self, reply: Mapping[str, Any], prompt_sha256: str, limit: int) -> Completion:
         choice, usage = reply["choices"][0], reply.get("usage") or {}
-        reason = self._finish_reason(choice)
         message = choice["message"] if "message" in choice else {"content": choice["text"]}
         content, thought = content_text(message.get("content")), thought_of(message)
         if not isinstance(content, str | None):
@@ -179,6 +213,7 @@ class ServedSampler:
             count if type(count) is int and count > 0 else None
             for count in (*counts, (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
         )
+        reason = self._finish_reason(choice, has_reached_limit=(made or 0) >= limit)
         if reason == "content_filter":
             return Completion("", reason, prompt_sha256, spent, made)
         if not (content or thought or spent or made):
@@ -188,12 +223,15 @@ class ServedSampler:
             )
         if thinking and not thought and not self._thinking.opens(content or ""):
             thought = "\n"  # The server counts a thought that it does not show.
-        text = self._thinking.joined(thought, content or "", reason)
+        # Only the model's own end token shows that a text in the place of the thought is its reply.
+        is_cut = reason != "eos"
+        text = self._thinking.joined(thought, content or "", "length" if is_cut else reason)
         # vLLM's parser drops an empty thought with its closing tag.
         has_parser = not message.keys().isdisjoint(("reasoning", "reasoning_content"))
         if (
             has_parser
             and reason != "length"
+            and (content or not is_cut)
             and self._thinking.split("")[0] == "unclosed"
             and not self._thinking.has_tag(text)
         ):
@@ -202,16 +240,16 @@ class ServedSampler:
         mean_logprob = self._mean_logprob(choice) if content or thought or choice.get("logprobs") else None
         return Completion(text, reason, prompt_sha256, spent, made, mean_logprob, thinking_tokens=thinking)
 
-    def _finish_reason(self, choice: Mapping[str, Any]) -> FinishReason:
-        reason = choice["finish_reason"]
+    def _finish_reason(self, choice: Mapping[str, Any], *, has_reached_limit: bool) -> FinishReason:
+        reason = choice["finish_reason"] or ("length" if has_reached_limit else "stop")
         if reason not in _ENDINGS:
             raise EngineError(
                 f"{self.client.url} ended an output as {shorten(repr(reason))}, which is no answer. {RUN_AGAIN}"
             )
         if reason != "stop":
             return _ENDINGS[reason]
-        # vLLM names the stop string, and other servers do not say whether there was one.
-        is_by_string = isinstance(choice.get("stop_reason", ""), str)
+        # vLLM and SGLang name the stop string, and other servers do not say whether there was one.
+        is_by_string = isinstance(choice.get("stop_reason", choice.get("matched_stop", "")), str)
         return "stop" if is_by_string and self.workload.contract.generation.stop else "eos"
 
     def _mean_logprob(self, choice: Mapping[str, Any]) -> float | None:
@@ -250,6 +288,20 @@ class ServedSampler:
 
     def _limit(self, request: Request) -> int:
         return request.max_tokens or self.workload.contract.generation.max_new_tokens
+
+    @property
+    def _beyond_protocol(self) -> list[str]:
+        """The contract's keys that OpenAI's protocol lacks."""
+        prompt = self.workload.contract.prompt
+        of_chat = [
+            key
+            for key in ("chat_template_kwargs", "prefill")
+            if prompt.chat_template and getattr(prompt, key)
+        ]
+        return [
+            *(f"generation.{key}" for key in self._keys.own_extensions),
+            *(f"prompt.{key}" for key in of_chat),
+        ]
 
     @property
     def _is_vllm(self) -> bool:

@@ -1,9 +1,11 @@
 """What vLLM and transformers have in common: token ids in, token ids out."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
+
+from evaluator.errors import EngineError
 
 
 class TokenRequest(NamedTuple):
@@ -89,6 +91,15 @@ class Sampling(NamedTuple):
     top_p: float
     top_k: int
     min_p: float = 0.0
+
+
+def require_placed(folder: str, unplaced: Collection[str]) -> None:
+    """An engine passes over a tensor of an adapter that it cannot place, and so would score another model."""
+    if unplaced:
+        raise EngineError(
+            f"the engine has no place for {min(unplaced)} of the adapter in {folder}. Check target_modules in its "
+            "adapter_config.json, or merge it into its model and give that as model.id."
+        )
 
 
 class Adapter(NamedTuple):

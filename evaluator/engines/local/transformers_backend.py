@@ -1,8 +1,11 @@
 """transformers' `generate` on left-padded batches: the published recipe, and the cross-check for vLLM."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
+from evaluator.contract.model_pin import ADAPTER_FILES
+from evaluator.contract.weight_files import read_tensors
 from evaluator.engines.local.backend import (
     Adapter,
     Decoding,
@@ -11,6 +14,7 @@ from evaluator.engines.local.backend import (
     OnTokens,
     TokenOutput,
     TokenRequest,
+    require_placed,
 )
 from evaluator.errors import EngineError
 
@@ -107,7 +111,7 @@ class TransformersBackend:
     def _use(self, adapter: Adapter | None) -> None:
         if adapter == self._adapter:
             return
-        from peft import PeftModel
+        from peft import PeftModel, get_peft_model_state_dict
 
         if self._adapter is not None:
             self._model, self._adapter = self._model.unload(), None
@@ -115,6 +119,10 @@ class TransformersBackend:
             # Never merged, so the next adapter finds the base as it was; and in the model's dtype, as on vLLM.
             self._model = PeftModel.from_pretrained(self._model, adapter.folder, autocast_adapter_dtype=False)
             self._model.eval()
+            placed = get_peft_model_state_dict(self._model, save_embedding_layers=False)
+            require_placed(
+                adapter.folder, read_tensors(Path(adapter.folder, ADAPTER_FILES[1])).keys() - placed.keys()
+            )
             self._adapter = adapter
 
     def effective_settings(self) -> dict[str, object]:

@@ -63,7 +63,7 @@ def test_the_count_survives_the_loss_of_a_run_or_of_the_ledger(project, sealed):
     assert json.loads((project.out / "ledger.jsonl").read_text().splitlines()[1])["reason"]
 
 
-def test_sealed_problems_in_a_file_are_known_without_their_source(project, sealed):
+def test_sealed_problems_in_a_file_are_known_without_their_source(project, sealed, real_data):
     (project.folder / "sealed.jsonl").unlink()
     disguised = {
         "id": "a",
@@ -77,8 +77,8 @@ def test_sealed_problems_in_a_file_are_known_without_their_source(project, seale
         assert "Say 1" in shown
         assert disguised["problem"][:6] not in shown
         assert "secret" not in shown
-    exported = cli("splits", "export", "--contract", project.contract, "--keep-held-out").stdout
-    assert (exported.count("\n"), "Say 1" in exported) == (1, True)
+    exported = cli("splits", "export", "--contract", project.contract, "--keep-held-out")
+    assert_refused(exported, "twins", "sealed.jsonl")
     assert project.summary(*UNSEAL)["sealed_sets"][0]["problems"] == 1
 
 

@@ -85,7 +85,7 @@ def test_a_table_without_a_header_is_read_by_position():
     [
         ("benchmarks/aime24_nemo.txt", {}, 30),
         ("benchmarks/gaokao2023en.jsonl", {"bad_rows": "drop"}, 383),
-        ("benchmarks/imo_answerbench_v2.csv", {}, 400),
+        ("benchmarks/imo_answerbench_v2.csv", {"bad_rows": "keep"}, 400),
         ("benchmarks/olympiadbench.jsonl", {}, 675),
         ("benchmarks/svamp.jsonl", {}, 1000),
         ("other_layouts/hmmt25_vibethinker.parquet", {}, 30),

@@ -98,7 +98,7 @@ def test_a_training_file_is_audited_against_them(project, real_data):
         )
 
 
-def test_a_file_on_the_hub_is_fetched_at_its_commit_and_then_needs_no_server(project, tmp_path):
+def test_a_file_on_the_hub_is_fetched_at_its_commit_and_then_needs_no_server(project, tmp_path, real_data):
     commit, body = "ab" * 20, b'{"problem": "Say 1", "answer": 1}\n'
 
     class Hub(BaseHTTPRequestHandler):

@@ -55,6 +55,8 @@ def test_a_run_is_bounded_counted_and_described(project, server):
         "top_k": 0,
         "min_p": 0,
         "repetition_penalty": 1,
+        "presence_penalty": 0,
+        "frequency_penalty": 0,
         "max_tokens": 64,
         "seed": 42,
     }

@@ -95,7 +95,8 @@ def test_blocked_and_empty_replies_are_no_answer_and_are_counted(project, server
 )
 def test_each_server_is_told_what_is_off(project, server, owner, sent, not_applied):
     server.owner = owner
-    assert project.summary("--set=generation.do_sample=true")["keys_not_applied"] == not_applied
+    flags = "--set=generation.do_sample=true", "--set=prompt.chat_template=true"
+    assert project.summary(*flags)["keys_not_applied"] == not_applied
     assert sent.items() <= server.bodies[0].items()
 
 
@@ -151,3 +152,58 @@ def test_a_served_name_is_never_a_path(project, server):
     assert project.summary()["model_id"] == cli_json("rescore", "trial")["model_id"] == "served"
     assert project.summary("--set=model.id=./served")["model_id"] == "./served"
     assert {body["model"] for body in server.bodies} == {"served", "./served"}
+
+
+CHAT = "--set=prompt.chat_template=true"
+
+
+@pytest.mark.parametrize("prefill", [[], ["--set=prompt.prefill=<think>"]])
+@pytest.mark.parametrize(
+    ("ending", "correct"),
+    [
+        ({"stop_reason": "Q:"}, 0),
+        ({"matched_stop": "Q:"}, 0),
+        ({}, 0),
+        ({"stop_reason": None}, 10),
+        ({"matched_stop": 2}, 10),
+    ],
+)
+def test_a_thought_that_a_stop_string_cut_is_no_reply(project, server, ending, correct, prefill):
+    def reply(body):
+        thought = f"Perhaps \\boxed{{{body['messages'][0]['content'].split()[-1]}}}"
+        return completion(body, message={"content": None, "reasoning": thought}, **ending)
+
+    server.reply = reply
+    assert project.summary(CHAT, '--set=generation.stop=["Q:"]', *prefill)["correct"] == correct
+
+
+def test_a_prompt_that_the_server_cut_stops_the_run(project, server):
+    project.write(generation={"engine": "openai"}, prompt={"template": "Add them up. " * 1000 + "{problem}"})
+    server.reply = lambda body: completion(body) | {"usage": {"prompt_tokens": 2050}}
+    assert_refused(project.run(), "it cut the prompt")
+    server.reply = lambda body: completion(body) | {"usage": {"prompt_tokens": 4004}}
+    assert project.summary()["correct"] == 10
+
+
+@pytest.mark.parametrize(
+    ("said", "tokens", "stored"), [("repetition", 3, "loop"), (None, 3, "eos"), (None, 64, "length")]
+)
+def test_unusual_endings(project, server, said, tokens, stored):
+    server.reply = lambda body: (
+        completion(body, finish_reason=said) | {"usage": {"completion_tokens": tokens}}
+    )
+    assert set(project.rows()["finish_reason"]) == {stored}
+
+
+def test_ollama_is_known_by_its_fingerprint(project, server):
+    server.reply = lambda body: completion(body) | {"system_fingerprint": "fp_ollama"}
+    assert_refused(project.run(), "Ollama", "chat_template")
+    assert project.summary(CHAT)["keys_not_applied"] == ["repetition_penalty"]
+    assert_refused(
+        project.run(CHAT, "--set=generation.repetition_penalty=1.1"), "ignores generation.repetition"
+    )
+
+
+def test_another_model_may_not_answer_for_one_that_the_server_lacks(project, server):
+    server.reply = lambda body: completion(body) | {"model": "served"}
+    assert_refused(project.run("--set=model.id=my-lora"), "has no model my-lora")

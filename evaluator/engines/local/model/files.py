@@ -1,25 +1,55 @@
 """Getting a model's files: the small ones first, so that bad input is refused before the weights come."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from evaluator.contract.model_pin import DESCRIPTION_FILES, WEIGHT_FILES, is_local
+from evaluator.contract.model_pin import (
+    ADAPTER_FILES,
+    DESCRIPTION_FILES,
+    HELD_ADAPTERS,
+    MODEL_FILES,
+    WEIGHT_FILES,
+    adapter_in,
+    is_local,
+)
 from evaluator.contract.schema import Model
 from evaluator.contract.weight_files import Tensor
 from evaluator.engines.local.model.book_weights import converted_weights
-from evaluator.errors import EngineError, first_line
+from evaluator.errors import EngineError, InputError, first_line
+from evaluator.util.hashing import value_sha256
 
 
 def fetch_description(model: Model) -> Path:
     """Returns the folder with the model's config and tokenizer, at the same revision as its weights."""
-    return _fetch(model, DESCRIPTION_FILES, "config.json")
+    folder = _fetch(model, (*DESCRIPTION_FILES, *HELD_ADAPTERS), "config.json")
+    if not is_local(model) and adapter_in(folder):
+        raise InputError(
+            f"model.id: {model.id} holds an adapter, which is applied only from a folder. "
+            f"Run `hf download {model.id} --local-dir FOLDER`, and give that folder."
+        )
+    return folder
 
 
 def fetch_weights(model: Model) -> Path:
     if model.weights:
         return converted_weights(model, fetch_description(model))
-    return _fetch(model, WEIGHT_FILES, "*.safetensors")
+    folder = _fetch(model, WEIGHT_FILES, "*.safetensors", ignored=["*/*"])
+    return _without_adapter(folder, str(model.revision)) if adapter_in(folder) == folder else folder
+
+
+def _without_adapter(folder: Path, pin: str) -> Path:
+    """Returns a folder of links to a model's own files, as the engines would load an adapter that lies among them."""
+    import pooch
+
+    links = Path(pooch.os_cache("evaluator"), "weights", value_sha256([str(folder), pin])[:32])
+    links.mkdir(parents=True, exist_ok=True)
+    for file in (file for pattern in MODEL_FILES for file in folder.glob(pattern)):
+        if file.name not in ADAPTER_FILES:
+            with suppress(FileExistsError):
+                (links / file.name).symlink_to(file)
+    return links
 
 
 def fetch_tensors(model: Model) -> dict[str, Tensor]:
@@ -37,7 +67,7 @@ def fetch_tensors(model: Model) -> dict[str, Tensor]:
     return {name: Tensor(each.shape, each.dtype) for file in files for name, each in file.tensors.items()}
 
 
-def _fetch(model: Model, patterns: Sequence[str], needed: str) -> Path:
+def _fetch(model: Model, patterns: Sequence[str], needed: str, ignored: list[str] | None = None) -> Path:
     if is_local(model):
         return Path(model.id)
     if find_spec("huggingface_hub") is None:
@@ -49,7 +79,7 @@ def _fetch(model: Model, patterns: Sequence[str], needed: str) -> Path:
         with disable_progress_bars():
             folder = Path(
                 snapshot_download(
-                    model.id, revision=model.revision, allow_patterns=list(patterns), ignore_patterns=["*/*"]
+                    model.id, revision=model.revision, allow_patterns=list(patterns), ignore_patterns=ignored
                 )
             )
     except Exception as error:  # The hub client lets its HTTP library's errors through.

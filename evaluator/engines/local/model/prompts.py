@@ -1,6 +1,5 @@
 """A workload's prompts as token ids, checked against the tokenizer and the model's context."""
 
-import logging
 from array import array
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +8,7 @@ from operator import sub
 from typing import NamedTuple
 
 from evaluator.contract.templates import fill
-from evaluator.engines.interface import Prompt, Workload, as_prompt, thinking_after
+from evaluator.engines.interface import Chat, Prompt, Workload, as_prompt, thinking_after
 from evaluator.engines.local.model.facts import ModelFacts
 from evaluator.engines.local.model.tokenizer import Tokenizer
 from evaluator.engines.local.sizing.cache_size import power_of_two
@@ -21,8 +20,6 @@ _TEMPLATE_ALLOWANCE = 256
 _ENCODED_AT_ONCE = 1024
 # An output put into a prompt can take more tokens than it was made of: a stray byte becomes three.
 _TOKENS_WHEN_READ_BACK = 3
-
-log = logging.getLogger(__name__)
 
 
 class EncodedPrompt(NamedTuple):
@@ -93,15 +90,18 @@ def forced_closing(tags: Tags, tokenizer: Tokenizer) -> list[int]:
 def _check_template(workload: Workload, tokenizer: Tokenizer) -> None:
     prompt, generation = workload.contract.prompt, workload.contract.generation
     sent = tokenizer.as_sent(workload.prompt_for("x"))
-    if prompt.system and prompt.system.strip() not in sent:
-        log.warning(
-            "The model's chat template drops or alters prompt.system. `evaluator check` shows the prompt."
-        )
-    for variable in prompt.chat_template_kwargs:
-        if not tokenizer.template_reads(variable):
-            log.warning(
-                "prompt.chat_template_kwargs.%s has no effect: the chat template never reads it.", variable
+    if prompt.system and isinstance(chat := workload.prompt_for("x"), Chat):
+        told = [each | {"content": "?"} if each["role"] == "system" else each for each in chat.messages]
+        if prompt.system.strip() not in sent and tokenizer.as_sent(chat._replace(messages=told)) == sent:
+            raise InputError(
+                f"{workload.source}: the model's chat template drops prompt.system. "
+                "Move its text into prompt.template."
             )
+    if unread := [name for name in prompt.chat_template_kwargs if not tokenizer.template_reads(name)]:
+        raise InputError(
+            f"{workload.source}: the model's chat template never reads prompt.chat_template_kwargs.{unread[0]}. "
+            "Correct it, or clear them all with --set 'prompt.chat_template_kwargs={}'."
+        )
     most = (
         generation.max_new_tokens
         - len(forced_closing(thinking_after(sent, workload.contract).open_tags(""), tokenizer))

@@ -1,6 +1,7 @@
 """What vLLM's GPU build needs of a machine. The installer runs this too, so it uses the standard library alone."""
 
 import os
+import platform
 import re
 import shlex
 import shutil
@@ -9,7 +10,11 @@ import sysconfig
 
 from evaluator.errors import EngineError, first_line
 
-OLDEST_DRIVER = 580  # for CUDA 13, which the pinned torch and vLLM are built with
+CUDA, OLDEST_DRIVER = (
+    13,
+    580,
+)  # The pinned torch and vLLM are built with this CUDA, which came with that driver.
+OLDEST_GLIBC = "2.31"  # for the wheel of llguidance, which vLLM imports
 _SECONDS = 30
 
 
@@ -24,9 +29,27 @@ def require_driver() -> str:
         raise EngineError(
             f"nvidia-smi finds no working driver ({printed}). {remedy} After an upgrade, reboot."
         )
-    if int(version[1]) < OLDEST_DRIVER:
-        raise EngineError(f"the NVIDIA driver is {version[0]}, which is too old for CUDA 13. {remedy}")
-    return version[0]
+    if int(version[1]) >= OLDEST_DRIVER:
+        return version[0]
+    # With the forward compatibility package, an older driver offers a newer CUDA.
+    offered = re.search(r"CUDA Version *: *(\d+)", _run(["nvidia-smi"], whole=True)[1])
+    if offered is None or int(offered[1]) < CUDA:
+        raise EngineError(
+            f"the NVIDIA driver is {version[0]}, which is too old for CUDA {CUDA}. {remedy} On a data-centre card, "
+            "you can instead put the folder of NVIDIA's cuda-compat package on LD_LIBRARY_PATH."
+        )
+    return f"{version[0]}, with CUDA {offered[1]} by forward compatibility"
+
+
+def glibc_fault() -> str | None:
+    name, version = platform.libc_ver()
+    found, needed = (tuple(map(int, re.findall(r"\d+", each))) for each in (version, OLDEST_GLIBC))
+    if name != "glibc" or found >= needed:
+        return None
+    return (
+        f"this system has glibc {version}, and the pinned vLLM needs {OLDEST_GLIBC} or newer. "
+        "Use a newer system or a container, or `make setup ENGINE=transformers`."
+    )
 
 
 def require_compiler() -> str:
@@ -48,12 +71,13 @@ def require_compiler() -> str:
     return compiler
 
 
-def _run(command: list[str], given: str = "") -> tuple[bool, str]:
-    """Returns whether a command worked, and the first line that it printed."""
+def _run(command: list[str], given: str = "", *, whole: bool = False) -> tuple[bool, str]:
+    """Returns whether a command worked, and what it printed: the first line, or the `whole`."""
     try:
         result = subprocess.run(
             command, input=given, capture_output=True, text=True, timeout=_SECONDS, check=False
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return False, first_line(error)
-    return result.returncode == 0, (result.stdout + result.stderr).strip().partition("\n")[0].rstrip(".")
+    printed = (result.stdout + result.stderr).strip()
+    return result.returncode == 0, printed if whole else printed.partition("\n")[0].rstrip(".")

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from evaluator.contract.schema import Contract
 from evaluator.engines.local.backend import Tuning
+from evaluator.engines.local.model.adapters import ADAPTER_RANKS
 from evaluator.engines.local.model.facts import ModelFacts
-from evaluator.engines.local.model.weights import ADAPTER_RANKS, Weights
+from evaluator.engines.local.model.weights import Weights
 from evaluator.engines.local.sizing.cache_size import (
     BLOCK_SIZE,
     TOKENS_A_STEP,

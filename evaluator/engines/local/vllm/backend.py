@@ -16,6 +16,7 @@ from evaluator.engines.local.backend import (
     OnTokens,
     TokenOutput,
     TokenRequest,
+    require_placed,
 )
 from evaluator.engines.local.sizing.memory import require_memory
 from evaluator.engines.local.vllm.cache import cache_bytes
@@ -124,8 +125,15 @@ class VllmBackend:
         from vllm.lora.request import LoRARequest
 
         # vLLM knows an adapter by this number alone.
-        number = self._adapter_ids.setdefault(adapter.pin, len(self._adapter_ids) + 1)
-        return LoRARequest(adapter.pin, number, adapter.folder)
+        number = self._adapter_ids.get(adapter.pin, len(self._adapter_ids) + 1)
+        request = LoRARequest(adapter.pin, number, adapter.folder)
+        if adapter.pin not in self._adapter_ids:
+            self._engine.add_lora(request)
+            require_placed(
+                adapter.folder, self._engine.collective_rpc(_unplaced_in_worker, args=(number,))[0]
+            )
+            self._adapter_ids[adapter.pin] = number
+        return request
 
     def effective_settings(self) -> dict[str, object]:
         import vllm.envs
@@ -210,6 +218,12 @@ def _executor_class(config: Any, settings: EngineSettings) -> type:
             return [size for _ in super().determine_available_memory()]  # That call also warms the model up.
 
     return Sized
+
+
+def _unplaced_in_worker(worker: Any, number: int) -> list[str]:
+    """Returns the modules of a loaded adapter that the model does not have, or cannot adapt."""
+    manager = worker.model_runner.lora_manager._adapter_manager
+    return sorted(manager.get_adapter(number).loras.keys() - manager.modules.keys())
 
 
 def _chosen_in_worker(worker: Any) -> dict[str, object]:
