@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from evaluator.analysis.stored_run import StoredRun
-from evaluator.scoring.boxes import find_boxes
-from evaluator.scoring.last_number import last_number
+from evaluator.scoring.extraction.boxes import find_boxes
+from evaluator.scoring.extraction.last_number import last_number
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import judge
 from evaluator.verifier import verify

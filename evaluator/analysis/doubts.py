@@ -10,7 +10,7 @@ import polars as pl
 
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.data.review_file import ReviewRow
-from evaluator.scoring.corrections import Case
+from evaluator.scoring.judging.corrections import Case
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import OVERRIDE, judge
 from evaluator.scoring.voting import vote_groups

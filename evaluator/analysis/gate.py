@@ -15,7 +15,7 @@ from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
 from evaluator.analysis.verdicts import CALL
 from evaluator.errors import listed
-from evaluator.scoring.corrections import Corrections
+from evaluator.scoring.judging.corrections import Corrections
 from evaluator.store.ledger import SealedSet
 from evaluator.util.differences import differences
 

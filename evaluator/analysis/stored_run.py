@@ -13,7 +13,7 @@ from evaluator.contract.keys import with_defaults
 from evaluator.data.leakage.held_out import known_manifests, overlaps
 from evaluator.data.problems.problem import Problem
 from evaluator.data.review_file import stored_corrections
-from evaluator.scoring.corrections import Corrections
+from evaluator.scoring.judging.corrections import Corrections
 from evaluator.scoring.rules import Scoring, ScoringRules
 from evaluator.scoring.selection import Method
 from evaluator.scoring.version import SCORING_VERSION

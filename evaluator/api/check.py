@@ -18,7 +18,7 @@ from evaluator.engines.local.sizing.memory import claimed_bytes
 from evaluator.engines.local.worker.host import LocalHost
 from evaluator.errors import EngineError, shorten
 from evaluator.runner.plan import Plan
-from evaluator.scoring.references import unreadable
+from evaluator.scoring.judging.references import unreadable
 
 log = logging.getLogger(__name__)
 

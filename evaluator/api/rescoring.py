@@ -29,7 +29,7 @@ from evaluator.runner.plan import stored_cell
 from evaluator.runner.provenance import provenance
 from evaluator.runner.rewarding import COLUMNS, Rewarded, reward
 from evaluator.runner.strategies.scorers import Scorer, load_scorer, selection_scores
-from evaluator.scoring.corrections import Case, Corrections
+from evaluator.scoring.judging.corrections import Case, Corrections
 from evaluator.scoring.rules import Scoring, ScoringRules
 from evaluator.scoring.selection import METHODS, SINGLE
 from evaluator.scoring.version import SCORING_VERSION

@@ -31,7 +31,7 @@ from evaluator.cli.shell import (
 @json_option
 def verify(reference: str, candidate: str, tolerance: str, generous: bool, as_json: bool) -> None:
     """Say whether two answers are the same; exit with 1 if not."""
-    from evaluator.scoring import references
+    from evaluator.scoring.judging import references
 
     try:
         rule = tolerance if tolerance.isalpha() else float(tolerance)

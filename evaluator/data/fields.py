@@ -10,7 +10,7 @@ from typing import Any
 from evaluator.data.field_paths import MISSING, paths_in, value_at
 from evaluator.data.formats.row import Damaged, Row
 from evaluator.errors import shorten
-from evaluator.scoring.references import marked_answer
+from evaluator.scoring.judging.references import marked_answer
 from evaluator.util.lost_backslashes import swallowed_command
 from evaluator.verifier import verify
 

@@ -11,7 +11,7 @@ from evaluator.data.formats.headers import Columns
 from evaluator.data.formats.reading import read_rows
 from evaluator.data.formats.row import Damaged, Row
 from evaluator.errors import InputError, shorten
-from evaluator.scoring.corrections import Case, Correction, Corrections, as_cell
+from evaluator.scoring.judging.corrections import Case, Correction, Corrections, as_cell
 from evaluator.util.files import new_file
 
 VERDICTS = {"right": True, "wrong": False}

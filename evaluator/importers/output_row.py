@@ -19,7 +19,7 @@ from evaluator.errors import InputError, shorten
 from evaluator.importers.groups import Group
 from evaluator.importers.layouts import FINISH_REASONS, is_plain, layout_of
 from evaluator.importers.rivals import require_one_output
-from evaluator.scoring.run_on import without_echo
+from evaluator.scoring.extraction.run_on import without_echo
 from evaluator.util.chats import content_text, is_parts, last_reply, thought_of
 from evaluator.util.lost_backslashes import restored
 

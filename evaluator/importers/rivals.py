@@ -7,7 +7,7 @@ from pathlib import Path
 from evaluator.data import fields
 from evaluator.data.formats.row import Row
 from evaluator.errors import InputError
-from evaluator.scoring.references import marked_answer
+from evaluator.scoring.judging.references import marked_answer
 from evaluator.verifier import verify
 
 _OUTPUT_NAME = re.compile(

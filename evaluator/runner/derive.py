@@ -10,7 +10,7 @@ import pyarrow as pa
 from evaluator.data.review_file import stored_corrections
 from evaluator.runner.plan import Plan
 from evaluator.runner.provenance import provenance
-from evaluator.scoring.corrections import Corrections
+from evaluator.scoring.judging.corrections import Corrections
 from evaluator.store.folder import RunFolder
 from evaluator.store.record import RunRecord
 from evaluator.store.writer import RunWriter

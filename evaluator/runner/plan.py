@@ -23,7 +23,7 @@ from evaluator.data.review_file import stored_corrections
 from evaluator.data.splits.benchmarks import benchmark_notes
 from evaluator.engines.interface import Prompt, Workload, as_prompt
 from evaluator.runner.strategies.calls import Question
-from evaluator.scoring.corrections import Corrections
+from evaluator.scoring.judging.corrections import Corrections
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.util.hashing import value_sha256
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from evaluator.errors import nearest, shorten
+from evaluator.scoring.extraction.run_on import without_echo
+from evaluator.scoring.judging.references import Reference, answer_of, unreadable
 from evaluator.scoring.opened_thoughts import OpenedThoughts
-from evaluator.scoring.references import Reference, answer_of, unreadable
 from evaluator.scoring.rules import KEYWORDS, ScoringRules
-from evaluator.scoring.run_on import without_echo
 from evaluator.scoring.score import score
 from evaluator.util.chats import content_text, is_parts, last_reply, thought_of
 from evaluator.util.hashing import text_sha256

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, InstanceOf, ValidationError
 
 from evaluator.errors import nearest
-from evaluator.scoring.corrections import Corrections
+from evaluator.scoring.judging.corrections import Corrections
 from evaluator.scoring.thinking import KNOWN_TAGS, THINK, Tags, Thinking
 from evaluator.util.section import Section
 from evaluator.verifier.lenient.tolerance import Tolerance, require_tolerance

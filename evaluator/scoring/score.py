@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from evaluator.scoring.answer_lists import listed_pairs
 from evaluator.scoring.categories import ErrorCategory, ExtractionMethod, FormatStatus, ThinkingStatus
-from evaluator.scoring.extraction import extract
-from evaluator.scoring.format import format_status, has_text_after
-from evaluator.scoring.options import is_same_option
-from evaluator.scoring.references import Reference, answer_of, stated_reference
-from evaluator.scoring.restating import restates_problem
+from evaluator.scoring.extraction.extract import extract
+from evaluator.scoring.extraction.format import format_status, has_text_after
+from evaluator.scoring.judging.answer_lists import listed_pairs
+from evaluator.scoring.judging.copies import restates_problem
+from evaluator.scoring.judging.options import is_same_option
+from evaluator.scoring.judging.references import Reference, answer_of, stated_reference
+from evaluator.scoring.prose.stated_answer import COMMA_PAIR
+from evaluator.scoring.prose.values import plain_numbers
 from evaluator.scoring.rules import ScoringRules
-from evaluator.scoring.sentence_value import plain_numbers
-from evaluator.scoring.stated_answer import COMMA_PAIR
 from evaluator.verifier import Answer, Verdict, verify
 from evaluator.verifier.verdict import as_text
 

@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from evaluator.scoring.boxes import find_boxes
+from evaluator.scoring.extraction.boxes import find_boxes
 from evaluator.scoring.thinking import Thinking
 
 if TYPE_CHECKING:

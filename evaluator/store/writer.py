@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from evaluator.errors import EngineError, InputError
 from evaluator.scoring.calls import problem_scores
-from evaluator.scoring.corrections import Corrections
+from evaluator.scoring.judging.corrections import Corrections
 from evaluator.store import parts
 from evaluator.store.folder import RunFolder
 from evaluator.store.lock import claimed

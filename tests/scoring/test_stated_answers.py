@@ -4,7 +4,7 @@ import pytest
 
 from evaluator import make_reward, reward, score_output
 from evaluator.data.problems.problem_file import read_problems
-from evaluator.scoring.sentences import sentences
+from evaluator.scoring.prose.sentences import sentences
 from tests.api.test_score_and_rescore import answers
 from tests.support.paths import real_file, shared
 from tests.support.project import cli_json

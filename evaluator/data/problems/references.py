@@ -4,8 +4,8 @@ import re
 
 from evaluator.data import fields
 from evaluator.data.formats.row import Row
-from evaluator.scoring.answer_lists import stored_list
-from evaluator.scoring.references import marked_answer
+from evaluator.scoring.judging.answer_lists import stored_list
+from evaluator.scoring.judging.references import marked_answer
 
 _MONTH = (
     r"(?:jan|feb|m[aä]r|mrz|apr|ma[yi]|ju[nl]|aug|sep|o[ck]t|nov|de[cz]"

@@ -11,8 +11,8 @@ import polars as pl
 from evaluator.analysis.diagnostics import COLUMNS, DIAGNOSTICS, diagnose
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.report.explanation import call_name, thought_label, verdict_sentence, vote_sentence
-from evaluator.scoring.extraction import extract
-from evaluator.scoring.last_number import DASHES
+from evaluator.scoring.extraction.extract import extract
+from evaluator.scoring.extraction.last_number import DASHES
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import is_cut_off
 from evaluator.scoring.selection import BEST_OF_N, MAJORITY_VOTE, WEIGHTED_VOTE, Method

@@ -8,7 +8,7 @@ from evaluator.contract.schema import Contract
 from evaluator.contract.templates import fill
 from evaluator.engines.interface import Completion, Generate, Request, as_prompt
 from evaluator.runner.strategies.calls import Attempt, Attempts, Call, Question, seed_for
-from evaluator.scoring.boxes import find_boxes
+from evaluator.scoring.extraction.boxes import find_boxes
 
 
 def refine(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from evaluator.engines.local.model.tokenizer import INCOMPLETE, Tokenizer
-from evaluator.scoring.boxes import find_boxes
+from evaluator.scoring.extraction.boxes import find_boxes
 from evaluator.scoring.stopping import LOOP_STRIDE, ends_in_token_loop, first_box_end
 from evaluator.scoring.thinking import Thinking
 

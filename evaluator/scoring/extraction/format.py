@@ -2,8 +2,8 @@
 
 import re
 
-from evaluator.scoring.boxes import Box
 from evaluator.scoring.categories import FormatStatus
+from evaluator.scoring.extraction.boxes import Box
 
 _ENVIRONMENT = r"\{(?:equation|align|displaymath|gather)\*?\}"
 _OPENERS = re.compile(rf"(?:[\s$]++|\\[\[(]|\\begin{_ENVIRONMENT}|\\displaystyle)*+")

@@ -3,13 +3,13 @@
 from collections import deque
 from typing import NamedTuple
 
-from evaluator.scoring.box_groups import final_group, signed_content
-from evaluator.scoring.boxes import Box, find_boxes
 from evaluator.scoring.categories import ExtractionMethod
-from evaluator.scoring.last_number import last_number_match, signed
+from evaluator.scoring.extraction.box_groups import final_group, signed_content
+from evaluator.scoring.extraction.boxes import Box, find_boxes
+from evaluator.scoring.extraction.last_number import last_number_match, signed
+from evaluator.scoring.extraction.run_on import reply_span
+from evaluator.scoring.prose.stated_answer import stated_answer
 from evaluator.scoring.rules import ScoringRules
-from evaluator.scoring.run_on import reply_span
-from evaluator.scoring.stated_answer import stated_answer
 
 _LARGEST_GROUP = 32
 

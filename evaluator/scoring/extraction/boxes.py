@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from evaluator.scoring.last_number import DASHES, GROUPED_DIGITS
+from evaluator.scoring.extraction.last_number import DASHES, GROUPED_DIGITS
 
 _OPENING = r"\\(?:boxed|fbox)(?![a-zA-Z])(?:\s{0,20}+(?P<brace>\{)|[ ]{0,20}+)"
 _OUTSIDE_A_BOX = re.compile(f"(?P<box>{_OPENING})")

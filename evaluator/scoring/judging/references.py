@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from evaluator import verifier
-from evaluator.scoring.answer_lists import listed_pairs
-from evaluator.scoring.boxes import find_boxes
-from evaluator.scoring.stated_answer import announced_answer
+from evaluator.scoring.extraction.boxes import find_boxes
+from evaluator.scoring.judging.answer_lists import listed_pairs
+from evaluator.scoring.prose.stated_answer import announced_answer
 from evaluator.util.lost_backslashes import with_backslashes
 from evaluator.verifier import Answer, Verdict
 from evaluator.verifier.lenient.tolerance import require_tolerance

@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
-from evaluator.scoring.sentence_value import Stated, plain_numbers, squeezed, value_in
-from evaluator.scoring.sentences import FORMULA, Formula, Sentence, sentences
+from evaluator.scoring.prose.sentences import FORMULA, Formula, Sentence, sentences
+from evaluator.scoring.prose.values import Stated, plain_numbers, squeezed, value_in
 from evaluator.verifier.values.answers import read
 from evaluator.verifier.values.types import Words
 

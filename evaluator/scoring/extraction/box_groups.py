@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from evaluator.scoring.boxes import Box
-from evaluator.scoring.last_number import DASHES
+from evaluator.scoring.extraction.boxes import Box
+from evaluator.scoring.extraction.last_number import DASHES
 from evaluator.verifier import verify
 
 _LONGEST_GAP = 120

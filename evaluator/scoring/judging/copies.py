@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from functools import lru_cache
 
+from evaluator.scoring.prose.sentences import sentences
 from evaluator.scoring.rules import ScoringRules
-from evaluator.scoring.sentences import sentences
 from evaluator.verifier import verify
 from evaluator.verifier.parse.tree import Node, in_order, variables, walk
 from evaluator.verifier.values.answers import syntax_tree

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from evaluator.scoring.boxes import find_boxes
-from evaluator.scoring.stated_answer import announced_answer
+from evaluator.scoring.extraction.boxes import find_boxes
+from evaluator.scoring.prose.stated_answer import announced_answer
 
 _MOST_HEADINGS = 8
 _HEADING = re.compile(

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from evaluator.scoring.sentences import FORMULA, Formula, Sentence, sentences
+from evaluator.scoring.prose.sentences import FORMULA, Formula, Sentence, sentences
 from evaluator.verifier import verify
 from evaluator.verifier.values.answers import read
 from evaluator.verifier.values.types import Named, Scalar, Words, variables_in

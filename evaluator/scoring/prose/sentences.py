@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from evaluator.scoring.last_number import DASHES, GROUPED_DIGITS
+from evaluator.scoring.extraction.last_number import DASHES, GROUPED_DIGITS
 
 FORMULA = "\ue000"  # stands for each character of a formula in a sentence's `words`
 

@@ -1,0 +1,1 @@
+"""Finding the answer in an output, without seeing the reference."""
