@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from evaluator.api.reports import compare_runs, report_run, table_runs
     from evaluator.api.session import Run, Session, run
     from evaluator.callback import EvaluatorCallback
-    from evaluator.scoring.judging.references import verify
+    from evaluator.scoring.judging.judge import verify
     from evaluator.scoring.rewards import compute_score, make_reward, reward
     from evaluator.scoring.score import Score, score_output
     from evaluator.store.results import load_results
@@ -53,7 +53,7 @@ _MODULES = {
     "Score": "scoring.score",
     "score_output": "scoring.score",
     "Verdict": "verifier",
-    "verify": "scoring.judging.references",
+    "verify": "scoring.judging.judge",
     "load_results": "store.results",
 }
 

@@ -10,9 +10,9 @@ from typing import Any
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.scoring.extraction.boxes import find_boxes
 from evaluator.scoring.extraction.last_number import last_number
+from evaluator.scoring.extraction.loops import loop_period
+from evaluator.scoring.judging.judge import judge
 from evaluator.scoring.rules import ScoringRules
-from evaluator.scoring.score import judge
-from evaluator.verifier import verify
 
 DIAGNOSTICS = {
     "cut_off": "cut off by the token limit",
@@ -24,12 +24,16 @@ DIAGNOSTICS = {
     "last_number_right": "the last number was right",
     "right_in_thought": "the right answer stood in the thought",
 }
-COLUMNS = ["output", "reference", "correct", "finish_reason", "text_after_box", "extraction_method"]
+COLUMNS = [
+    "output",
+    "problem",
+    "reference",
+    "correct",
+    "finish_reason",
+    "text_after_box",
+    "extraction_method",
+]
 
-_PROBE = 16
-_SHORTEST_LOOP = 48
-_REPEATS = 3
-_PERIODS_TRIED = 64
 _BOXES_COMPARED = 32
 # A heading such as "Question 2:", on a later line than the first.
 _QUESTION = re.compile(
@@ -45,13 +49,13 @@ def diagnose(row: Mapping[str, Any], rules: ScoringRules) -> list[str]:
     number = last_number(output) if is_wrong and row["extraction_method"] != "last_number" else None
 
     def is_right(answer: str) -> bool:
-        return bool(judge(reference, answer, "", rules))
+        return bool(judge(reference, answer, row["problem"], rules.tolerance, rules.generous))
 
     signs = {
         "cut_off": row["finish_reason"] == "length",
-        "looping": ends_in_loop(row["output"]),
+        "looping": loop_period(row["output"]) > 0,
         "kept_going": row["text_after_box"],
-        "boxes_disagree": any(verify(contents[-1], content).status == "different" for content in earlier),
+        "boxes_disagree": any(judge(contents[-1], content).status == "different" for content in earlier),
         "invented_question": _QUESTION.search(output) is not None,
         "earlier_box_right": is_wrong and any(map(is_right, earlier)),
         "last_number_right": number is not None and is_right(number),
@@ -64,21 +68,6 @@ def _answers_in(thought: str) -> list[str]:
     """Returns its last boxes, or with none its last number."""
     boxes = dict.fromkeys(box.content(thought) for box in find_boxes(thought) if box.is_usable(thought))
     return list(boxes)[-_BOXES_COMPARED:] or list(filter(None, [last_number(thought)]))
-
-
-def ends_in_loop(output: str) -> bool:
-    """Whether it ends in three exact repeats of something, over at least 48 characters."""
-    text = output.rstrip("\ufffd")
-    probe, start = text[-_PROBE:], len(text) - _PROBE
-    for _ in range(_PERIODS_TRIED):
-        start = text.rfind(probe, 0, max(0, start + _PROBE - 1))
-        period = len(text) - _PROBE - start
-        span = max(_REPEATS * period, _SHORTEST_LOOP)
-        if start < 0 or span > len(text):
-            break
-        if text[-span:-period] == text[period - span :]:
-            return True
-    return False
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ import polars as pl
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.data.review_file import ReviewRow
 from evaluator.scoring.judging.corrections import Case
+from evaluator.scoring.judging.judge import judge
 from evaluator.scoring.rules import ScoringRules
-from evaluator.scoring.score import OVERRIDE, judge
+from evaluator.scoring.score import OVERRIDE
 from evaluator.scoring.voting import vote_groups
 from evaluator.verifier.compare.outcome import LENIENT_METHODS
 from evaluator.verifier.lenient.generous import GENEROUS_METHODS
@@ -112,7 +113,9 @@ def _doubt(row: Mapping[str, Any], others: Mapping[str, ScoringRules]) -> str | 
             else None
         )
     for doubt, rules in others.items():
-        is_accepted = judge(row["reference"], row["extracted_answer"], row["problem"] or "", rules)
+        is_accepted = judge(
+            row["reference"], row["extracted_answer"], row["problem"], rules.tolerance, rules.generous
+        )
         if is_accepted and doubt:
             return doubt
         if not (is_accepted or doubt):  # Most wrong answers fail the widest rules, and need no more.

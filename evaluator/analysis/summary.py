@@ -18,7 +18,8 @@ from evaluator.scoring.categories import (
     FORMAT_STATUSES,
     THINKING_STATUSES,
 )
-from evaluator.scoring.score import OVERRIDE, judge
+from evaluator.scoring.judging.judge import judge
+from evaluator.scoring.score import OVERRIDE
 from evaluator.scoring.selection import METHODS, SINGLE, Method
 from evaluator.store.ledger import SealedSet, sealed_sets
 
@@ -187,7 +188,7 @@ def _corrections(run: StoredRun) -> dict[str, Any]:
     columns = "row_id", "reference", "extracted_answer", "problem"
     rows, rules = run.scored.filter(verify_method=OVERRIDE).select(columns).collect(), run.rules
     own = [
-        bool(judge(reference, answer, problem or "", rules))
+        bool(judge(reference, answer, problem, rules.tolerance, rules.generous))
         for _, reference, answer, problem in rows.unique(maintain_order=True).rows()
     ]
     verdicts = rows.unique(maintain_order=True).select(

@@ -31,11 +31,11 @@ from evaluator.cli.shell import (
 @json_option
 def verify(reference: str, candidate: str, tolerance: str, generous: bool, as_json: bool) -> None:
     """Say whether two answers are the same; exit with 1 if not."""
-    from evaluator.scoring.judging import references
+    from evaluator.scoring.judging import judge
 
     try:
         rule = tolerance if tolerance.isalpha() else float(tolerance)
-        verdict = references.verify(reference, candidate, tolerance=rule, generous=generous)
+        verdict = judge.verify(reference, candidate, tolerance=rule, generous=generous)
     except ValueError as error:
         raise click.BadParameter(f"{error}.", param_hint="--tolerance") from error
     if as_json:

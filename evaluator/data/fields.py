@@ -10,9 +10,9 @@ from typing import Any
 from evaluator.data.field_paths import MISSING, paths_in, value_at
 from evaluator.data.formats.row import Damaged, Row
 from evaluator.errors import shorten
+from evaluator.scoring.judging.judge import verify
 from evaluator.scoring.judging.references import marked_answer
 from evaluator.util.lost_backslashes import swallowed_command
-from evaluator.verifier import verify
 
 # Names in one group mean the same, so two of them in a row are ambiguous. An earlier group wins.
 Names = tuple[tuple[str, ...], ...]

@@ -24,8 +24,8 @@ from evaluator.importers.joining import ProblemIndex
 from evaluator.importers.layouts import USUAL
 from evaluator.importers.output_row import Output, OutputRow
 from evaluator.importers.rivals import ReferenceEvidence
+from evaluator.scoring.judging.judge import verify
 from evaluator.util.hashing import text_sha256
-from evaluator.verifier import verify
 
 _FLAGS = {"reference": "--reference-field", "output": "--output-field", "score": "--score-field"}
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from evaluator.data import fields
 from evaluator.data.formats.row import Row
 from evaluator.errors import InputError
+from evaluator.scoring.judging.judge import verify
 from evaluator.scoring.judging.references import marked_answer
-from evaluator.verifier import verify
 
 _OUTPUT_NAME = re.compile(
     r"(?!.*(?:^|_)(?:judge\w*|eval\w*|grade\w*|critique|reward|gold|ref\w*|target|expected|true|thoughts?|think\w*"

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from evaluator.scoring.extraction.extract import is_cut_off
 from evaluator.scoring.prose.stated_answer import looks_finished
-from evaluator.scoring.score import is_cut_off
 from evaluator.scoring.thinking import Thinking
 
 _LEAST_SHARE = 0.05

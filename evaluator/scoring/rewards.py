@@ -3,10 +3,13 @@
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from evaluator.errors import nearest, shorten
 from evaluator.scoring.extraction.run_on import without_echo
+from evaluator.scoring.judging.copies import has_work_left
+from evaluator.scoring.judging.judge import judge
 from evaluator.scoring.judging.references import Reference, answer_of, unreadable
 from evaluator.scoring.opened_thoughts import OpenedThoughts
 from evaluator.scoring.rules import KEYWORDS, ScoringRules
@@ -14,6 +17,7 @@ from evaluator.scoring.score import score
 from evaluator.util.chats import content_text, is_parts, last_reply, thought_of
 from evaluator.util.hashing import text_sha256
 from evaluator.verifier import Answer
+from evaluator.verifier.verdict import as_text
 
 TextOrChat = str | Sequence[Mapping[str, Any]]
 
@@ -43,8 +47,11 @@ class _Reward:
         return name
 
     def __call__(
-        self, completions: Sequence[TextOrChat], answer: Sequence[Reference] | None = None, **columns: Any
-    ) -> list[float]:
+        self,
+        completions: Sequence[TextOrChat],
+        answer: Sequence[Reference | None] | None = None,
+        **columns: Any,
+    ) -> list[float | None]:
         columns |= {"answer": answer}
         names = [self.answer_field] if self.answer_field else _COLUMNS
         if (name := next((name for name in names if columns.get(name) is not None), None)) is None:
@@ -68,19 +75,31 @@ class _Reward:
         opened = OpenedThoughts(self.rules.thought)
         for text, rules in zip(texts, all_rules, strict=True):
             opened.add(rules.prefill + text)
-        rewards = []
-        for text, rules, reference, prompt, problem in zip(
-            texts, all_rules, references, prompts, problems, strict=True
-        ):
-            rules = rules.changed(opens_thought=True) if opened else rules
-            scored = score(
-                text, _answer(reference, is_solution=name == "solution"), rules, _asked(problem or prompt)
+        return [
+            self._pay(
+                text,
+                _answer(reference, is_solution=name == "solution"),
+                _asked(problem or prompt),
+                rules.changed(is_reward=True, opens_thought=rules.opens_thought or bool(opened)),
             )
-            shape = self.format * scored.strict_format_valid + self.thought * rules.thought.is_one_thought(
-                text
+            for text, rules, reference, prompt, problem in zip(
+                texts, all_rules, references, prompts, problems, strict=True
             )
-            rewards.append(self.correct * scored.correct + shape)
-        return rewards
+        ]
+
+    def _pay(self, text: str, reference: Answer | None, problem: str, rules: ScoringRules) -> float | None:
+        if reference is None:
+            return None
+        scored = score(text, reference, rules, problem)
+        matches = partial(judge, reference, tolerance=rules.tolerance, generous=rules.generous)
+        is_paid = scored.correct and not has_work_left(
+            as_text(reference), str(scored.extracted_answer), matches
+        )
+        return (
+            self.correct * is_paid
+            + self.format * scored.strict_format_valid
+            + self.thought * rules.thought.is_one_thought(text)
+        )
 
     def _rules_after(self, prompt: TextOrChat, prefill: str) -> ScoringRules:
         """A prompt may open the thought, and a chat may end in the start of the model's reply."""
@@ -113,9 +132,9 @@ def make_reward(
 
 
 def reward(
-    completions: Sequence[TextOrChat], answer: Sequence[Reference] | None = None, **columns: Any
-) -> list[float]:
-    """Returns 1.0 for each completion whose boxed answer is right, and else 0.0."""
+    completions: Sequence[TextOrChat], answer: Sequence[Reference | None] | None = None, **columns: Any
+) -> list[float | None]:
+    """Returns 1.0 for each completion whose boxed or marked answer is right, None if it has no reference, or 0.0."""
     return make_reward()(completions, answer, **columns)
 
 
@@ -133,9 +152,12 @@ def compute_score(
             raise TypeError(f"compute_score has no keyword {key}. Did you mean {guess}?")
     known = {key: [value] for key, value in extra_info.items()} if isinstance(extra_info, Mapping) else {}
     beside = {name: known[name] for names in _BESIDE for name in names if name in known}
-    return make_reward(**{key: keywords[key] for key in taken & keywords.keys()})(
+    [paid] = make_reward(**{key: keywords[key] for key in taken & keywords.keys()})(
         [solution_str], [ground_truth], **beside
-    )[0]
+    )
+    if paid is None:
+        raise TypeError("ground_truth is None, and verl needs a number for every row. Leave such rows out.")
+    return paid
 
 
 def _column(columns: Mapping[str, Any], names: Sequence[str], length: int) -> Sequence[Any]:
@@ -156,8 +178,10 @@ def _asked(prompt: TextOrChat | None) -> str:
     )
 
 
-def _answer(reference: Reference, *, is_solution: bool) -> Answer:
+def _answer(reference: Reference | None, *, is_solution: bool) -> Answer | None:
     global _has_warned
+    if reference is None:
+        return None
     answer = answer_of(reference, is_solution=is_solution)
     if not _has_warned and (fault := unreadable(answer)):
         _has_warned = True

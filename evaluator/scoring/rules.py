@@ -48,11 +48,17 @@ class ScoringRules(Scoring):
 
     opens_thought: bool = False
     prefill: str = ""
+    is_reward: bool = False  # A reward pays for no answer in a thought, and takes a marked one as a box.
     corrections: InstanceOf[Corrections] = Corrections()
 
     @cached_property
     def thought(self) -> Thinking:
         return Thinking(self.tag_pairs, self.opens_thought, self.prefill)
+
+    @property
+    def is_literal(self) -> bool:
+        """Whether all of the output is read, with no regard to where the reply to this problem ends."""
+        return self.box != "final_group" and self.fallback != "stated_answer"
 
     def scored_text(self, output: str) -> str:
         _, thought, reply = self.thought.split(output)

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from math import exp, fsum
 
-from evaluator.verifier import verify
+from evaluator.scoring.judging.judge import judge
+from evaluator.scoring.prose.announced import COMMA_PAIR
 from evaluator.verifier.compare.buckets import buckets
 from evaluator.verifier.compare.outcome import LENIENT_METHODS
 
@@ -19,7 +20,10 @@ def vote_groups(answers: Iterable[str | None]) -> list[int | None]:
     groups_in: defaultdict[Hashable, list[int]] = defaultdict(list)
     for sample, answer in enumerate(texts):
         if answer is not None and answer not in group_of:
-            keys = buckets(answer)
+            keys = [
+                *buckets(answer),
+                *(buckets(answer.replace(",", ".")) if COMMA_PAIR.fullmatch(answer) else ()),
+            ]
             near = sorted({group for key in keys for group in groups_in.get(key, ())})
             group_of[answer] = next((first for first in near if _agree(str(texts[first]), answer)), sample)
             for key in keys if group_of[answer] == sample else ():
@@ -51,5 +55,5 @@ def vote_weights(scores: Sequence[float]) -> list[float]:
 
 
 def _agree(first: str, answer: str) -> bool:
-    verdict = verify(first, answer)
+    verdict = judge(first, answer)
     return bool(verdict) and verdict.method not in LENIENT_METHODS

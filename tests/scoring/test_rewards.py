@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from evaluator import make_reward, reward, score_output, verify
+from evaluator.data.problems.problem_file import read_problems
 from evaluator.scoring import rewards
+from evaluator.scoring.prose.values import formulas_of
 from tests.support.paths import real_file
 from tests.support.project import cli
 
@@ -112,3 +114,40 @@ def test_a_prompt_opens_the_thought_also_before_a_prefill():
     assert make_reward(prefill="So")(outputs, [5, 5], prompts=["Q <think>\nSo"] * 2) == [0.0, 1.0]
     shaped = make_reward(prefill="<think>", thought=1)
     assert shaped(["a</think>\\boxed{5}"], [5], prompts=["Q <think>\n"]) == [2.0]
+
+
+def test_one_marked_answer_is_paid_as_a_box():
+    outputs = [
+        "So\n#### 42",
+        "<answer> 42 </answer>",
+        "#### 41\n#### 42",
+        "<answer>41 or 42</answer>",
+        "Answer: 42",
+    ]
+    assert reward(outputs, [42] * 5) == [1, 1, 0, 0, 0]
+
+
+def test_a_row_without_a_reference_has_no_reward():
+    assert reward([r"\boxed{1}"] * 2, [None, 1]) == [None, 1]
+
+
+@pytest.mark.parametrize(
+    ("reference", "unpaid", "paid"),
+    [
+        ("391", r"17 \cdot 23", r"17 \cdot 23 = 391"),
+        (r"\frac12", r"\frac{5+15}{10+30}", "0.5"),
+        ("2", r"(31 \cdot 17) \bmod 5", "x = 2"),
+        ("0.001", r"\frac{1}{10 \cdot 100}", "10^{-3}"),
+        ("2.5", "1 + 1 + 0.5", r"2\frac12"),
+    ],
+)
+def test_arithmetic_that_is_left_to_do_earns_nothing_also_without_the_prompt(reference, unpaid, paid):
+    assert reward([rf"\boxed{{{each}}}" for each in (unpaid, paid)], [reference] * 2) == [0, 1]
+
+
+def test_every_math500_reference_earns_and_few_copies_do():
+    problems = read_problems(real_file("math500.json")).problems
+    references = [each.reference for each in problems]
+    assert reward([rf"\boxed{{{each}}}" for each in references], references) == [1] * 500
+    longest = [max(formulas_of(each.text).values(), key=len, default="") for each in problems]
+    assert sum(reward([rf"\boxed{{{each}}}" for each in longest], references)) <= 12

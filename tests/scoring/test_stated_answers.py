@@ -2,7 +2,7 @@
 
 import pytest
 
-from evaluator import make_reward, reward, score_output
+from evaluator import make_reward, reward, score_output, verify
 from evaluator.data.problems.problem_file import read_problems
 from evaluator.scoring.prose.sentences import sentences
 from tests.api.test_score_and_rescore import answers
@@ -213,3 +213,74 @@ def test_the_shared_files_that_hold_no_answer(name):
 def test_a_repeated_prompt_is_no_part_of_the_output():
     rows = answers(cli_json("score", real_file("../cases/defaults/echoed_prompt.jsonl")))
     assert rows.select("extracted_answer", "correct").rows() == [("3", False)]
+
+
+def test_the_shared_answers():
+    for row in shared("cases/answers.jsonl"):
+        keys = {key: row[key] for key in ("problem", "prefill", "finish_reason") if key in row}
+        scored = score_output(row["output"], row["reference"], **keys)
+        [paid] = make_reward(prefill=row.get("prefill", ""))(
+            [row["output"]], [row["reference"]], problem=[row["problem"]]
+        )
+        assert (scored.correct, paid) == (row["right"], row.get("reward", paid)), row
+
+
+PROBLEM = "Ben packs 6 boxes with 7 pears each. How many pears does he pack?"
+
+
+@pytest.mark.parametrize(
+    ("output", "ending", "answer"),
+    [
+        ("As $45 = 6 \\cdot 7 + 3$, the remainder is $3$.", "eos", "3"),
+        ("It is $6 \\times 7$, which is $41$.", "eos", "41"),
+        ("It is $\\sqrt2$, which is approximately $1.41$.", "eos", r"\sqrt2"),
+        ("The total is 42 because each box has 7.", "eos", "42"),
+        ("Answer: 6 boxes contain 42 pears.", "eos", "42"),
+        (f"{PROBLEM}\n" * 9, "eos", None),
+        ("So Ben has 42 pears.\n" + "He packs 6 boxes with 7 pears each.\n" * 20 + "He pa", "length", "42"),
+        ("It is " + "1" * 200, "length", None),
+        ("6 * 7 = 42 pears\n####", None, "42"),
+        ("#### **#### 42**", None, "42"),
+        ("Answer: 42. Question: What is 1 + 1? Answer: 2", None, "42"),
+        (
+            "\\boxed{42}\n\nA train covers 80 miles in 2 hours. How far does it go in 5? \\boxed{200}",
+            None,
+            "42",
+        ),
+        ("\\boxed{41}\n\nWait, what is 6 times 7? It is \\boxed{42}", None, "42"),
+        ("no idea", "eos", None),
+        ("Ben", "eos", "Ben"),
+        (r"$\boxed{42}$ or 36.", None, "42, 36"),
+        (r"It is 36 or $\boxed{42}$.", None, "42, 36"),
+        (r"$\boxed{\frac13}$ or 0.33.", None, r"\frac13"),
+        (r"<think>So \boxed{42}.", "eos", "42"),
+        (r"<think>So \boxed{42}.<|endoftext|>", None, "42"),
+        (r"<think>So \boxed{42}.", "stop", None),
+        ("<think>So <answer>42</answer>\nUser: And 1 + 1?\nAssistant: <think>It", "length", "42"),
+        (r"<think>So \boxed{42}</think>Ben packs", "length", "42"),
+        (r"<think>\boxed{42}? Try 41</think>Ben packs", "length", None),
+        ("\\boxed{41}\nUser: And 41 + 1?\nAssistant: <think>Easy</think>\\boxed{42}", "eos", "41"),
+    ],
+)
+def test_the_answer_that_the_model_gave_to_this_problem(output, ending, answer):
+    assert score_output(output, "42", problem=PROBLEM, finish_reason=ending).extracted_answer == answer
+
+
+def test_an_answer_in_a_thought_is_not_compliant_and_earns_nothing():
+    outputs = [
+        "<think>\n\\boxed{42}<|endoftext|>",
+        "<think><answer>42</answer>",
+        "<think>\\boxed{42}</think>So he",
+    ]
+    assert {score_output(each, 42).error_category for each in outputs} == {"correct_noncompliant"}
+    assert reward(outputs, [42] * 3) == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("reference", "answer", "is_right"),
+    [("1,5", "1.5", True), ("1 - 2*I", "1-2i", True), ("E**2", "e^2", True), ("I", "i", False)],
+)
+def test_verify_and_scoring_agree(reference, answer, is_right):
+    assert (
+        bool(verify(reference, answer)) == score_output(rf"\boxed{{{answer}}}", reference).correct == is_right
+    )

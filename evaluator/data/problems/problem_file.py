@@ -16,7 +16,7 @@ from evaluator.data.problems.references import damage_to_reference, reference_of
 from evaluator.data.resolver import FieldResolver, RowIds
 from evaluator.data.summary_rows import without_summaries
 from evaluator.errors import InputError, shorten
-from evaluator.verifier import verify
+from evaluator.scoring.judging.judge import verify
 
 # The key of [data] that names each part's field.
 _KEYS = {part: f"{part}_field" for part in ("id", "problem", "solution", "subject", "level")} | {

@@ -14,7 +14,6 @@ from evaluator.report.explanation import call_name, thought_label, verdict_sente
 from evaluator.scoring.extraction.extract import extract
 from evaluator.scoring.extraction.last_number import DASHES
 from evaluator.scoring.rules import ScoringRules
-from evaluator.scoring.score import is_cut_off
 from evaluator.scoring.selection import BEST_OF_N, MAJORITY_VOTE, WEIGHTED_VOTE, Method
 
 _MOST_PROBLEMS = 20_000
@@ -28,7 +27,6 @@ _READ = [
         "row_id",
         "subject",
         "level",
-        "problem",
         "sample",
         "call_index",
         "role",
@@ -119,9 +117,7 @@ def _answer(calls: Sequence[Row], run: StoredRun, longest: int) -> dict[str, Any
 
 def _call(row: Row, rules: ScoringRules, method: Method, longest: int) -> dict[str, Any]:
     _, thought, reply = rules.thought.split(row["output"])
-    scored, is_critique = rules.scored_text(row["output"]), row["role"] == "critique"
-    span = (0, 0) if is_critique else _answer_span(scored, row, rules)
-    start, end = (len(thought + reply) - len(scored) + at for at in span)
+    start, end = (0, 0) if row["role"] == "critique" else _answer_span(row, rules)
     is_scored = row["selected"] or not method.selects
     for_reply = max(longest // 2, longest - len(thought))
     return {
@@ -146,13 +142,13 @@ def _call(row: Row, rules: ScoringRules, method: Method, longest: int) -> dict[s
     }
 
 
-def _answer_span(text: str, row: Row, rules: ScoringRules) -> tuple[int, int]:
-    """Takes in a minus that stands before the number or the box."""
-    found = extract(text, rules, row["problem"] or "", is_cut_off(row["finish_reason"]))
-    start, end = found.span
+def _answer_span(row: Row, rules: ScoringRules) -> tuple[int, int]:
+    """Returns the answer's place in the prefill and the output, with a minus that stands before the number or box."""
+    found = extract(row["output"], rules, row["problem"] or "", row["finish_reason"])
+    text, (start, end) = found.text, found.span
     lacks_sign = (found.answer or "").startswith("-") and not _MINUS.match(text[start:end].lstrip())
     signs = list(_MINUS.finditer(text, max(0, start - _SIGN_REACH), start)) if lacks_sign else []
-    return signs[-1].start() if signs else start, end
+    return found.offset + (signs[-1].start() if signs else start), found.offset + end
 
 
 def _pieces(text: str, start: int, end: int, longest: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import permutations
 
 from evaluator.scoring.extraction.boxes import Box
 from evaluator.scoring.extraction.last_number import DASHES
@@ -10,12 +11,11 @@ from evaluator.verifier import verify
 _LONGEST_GAP = 120
 _DELIMITERS = re.compile(r"\\[\[\]()]|[$*]|\\q?quad|\\text\{|\\[,; ]|[{}]")
 _SENTENCE_END = re.compile(r"[.!?。](?:\s|\Z)|\n")
-# Between the lines of a list stand at most a unit, a bullet and a label.
+# Between the lines of a list stand at most a unit, a bullet and a label, or a clause that starts with "and".
 _NEXT_LINE = re.compile(
     r"[^\n]{0,20}\n\s*+(?:(?:and|or)\s++)?(?:(?:[-•]|\(?[0-9a-z][.)])[^\n.]{0,60}|[^\n.]{1,16}[=:]\s*+)?"
+    r"|[\s,]*+and [^\n.]{1,60}+\s*+"
 )
-# A sentence runs on past a displayed box if its next line starts with "and".
-_RUNS_ON = re.compile(r"[\s,]*+and (?!so|thus|hence|then|therefore|finally)[^\n.]{1,60}+\s*+")
 _AND = re.compile(r"\s*+(?:,|,?\s*+and)\s*+(?:\w{1,3}\s*+=\s*+)?")
 _HEDGE = re.compile(r"\b(?:or|maybe|perhaps|possibly|alternatively)\b|或", re.IGNORECASE)
 # The later box corrects the earlier one, or follows from it.
@@ -25,6 +25,10 @@ _SUPERSEDES = re.compile(
 _DENIED = re.compile(r"(?:\bnot|n't|\\neq?|rather than|instead of)[\s$*]*+(?:\\\()?\s*+\Z")
 _SUBJECT = re.compile(r"\b[Tt]he ((?:[a-z-]++ ){1,5}?)(?:[^\n.,]{0,40}? )?(?:is|are)\b[^A-Za-z]*+\Z")
 _OF_A_PAIR = re.compile(r"\b(?:other|first|second|max\w*|min\w*|\w+est|larger|smaller|upper|lower)\b")
+_VALUE = r"(-?\d++(?:[.,/]\d++)*+|-?\\[dt]?frac\{\d++\}\{\d++\})"
+_OR = r"(?:[\s$,]|\\[()\[\]])*+(?:\\text\{ ?)?or(?: maybe| perhaps)?(?: ?\})?(?:[\s$]|\\[()\[\]])*+"
+_OR_AFTER = re.compile(rf"{_OR}{_VALUE}(?=(?:[ $]|\\[)\]])*+(?:[.,]?\s*+\Z|\.\s|\n|,? or ))")
+_OR_BEFORE = re.compile(rf"(?:\A|\n|[a-z]{{2}}:? )(?:\$|\\\()?{_VALUE}{_OR}\Z")
 _MINUS = re.compile(rf"(?:[$=(\[]\s?|[a-z]{{2}}:? |\A|\n)[{DASHES}]\Z|(?:[$=]|\\[(\[])\s?[{DASHES}] \Z")
 
 
@@ -41,14 +45,24 @@ def final_group(reply: str, boxes: Sequence[Box], problem: str) -> list[Box]:
         if not _HEDGE.search(gap) and (_SUPERSEDES.search(gap) or _is_unasked_part(reply, box, gap, problem)):
             break
         is_hedge = _HEDGE.search(gap) and len(gap) < 40
-        if _SENTENCE_END.search(gap) and not (
-            is_hedge or _NEXT_LINE.fullmatch(gap) or _RUNS_ON.fullmatch(gap)
-        ):
+        if _SENTENCE_END.search(gap) and not (is_hedge or _NEXT_LINE.fullmatch(gap)):
             break
         content = signed_content(reply, box)
         if _AND.fullmatch(gap) or not any(verify(content, signed_content(reply, later)) for later in group):
             group.insert(0, box)
     return group
+
+
+def hedges_beside(reply: str, boxes: Sequence[Box]) -> list[str]:
+    r"""Returns the other values that "or" sets beside the boxes, as in `\boxed{5} or 3`. A rounding is none."""
+    first, last = boxes[0], boxes[-1]
+    found = _OR_AFTER.match(reply, last.end), _OR_BEFORE.search(reply[max(0, first.start - 40) : first.start])
+    return [
+        each[1]
+        for each, box in zip(found, (last, first), strict=True)
+        if each
+        and not any(verify(a, b, "rounded") for a, b in permutations((each[1], signed_content(reply, box))))
+    ]
 
 
 def signed_content(reply: str, box: Box) -> str:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from evaluator.scoring.extraction.boxes import find_boxes
-from evaluator.scoring.prose.stated_answer import announced_answer
+from evaluator.scoring.prose.announced import announced_answer
+from evaluator.scoring.thinking import Thinking
 
 _MOST_HEADINGS = 8
 _HEADING = re.compile(
-    r"(?:\A\s*+|\n)[ #*\[]{0,8}+(?:(?:(?:New|Next|Another|Similar) )?(?:[Qq]uestion|Problem|Exercise)"
+    r"(?:\A\s*+|\n|(?<=[.$>]) )[ #*\[]{0,8}+(?:(?:(?:New|Next|Another|Similar) )?(?:[Qq]uestion|Problem|Exercise)"
     r"(?: ?#?(?P<number>\d++)[:.\]*\n ]|\**[:\]]| *\r?\n)"
     r"|Q\d*+[:.] |(?:问题|题目)\d*+[:：]|Instruction:)"
     r"|(?P<turn>(?:\n|(?<=[.$>]) ?)(?:(?:User|Human|USER) ?:|You are an? [\w ]{0,30}assistant)|<\|"
@@ -17,7 +18,7 @@ _HEADING = re.compile(
 )
 # A search is much faster if every branch starts with one plain character.
 _MAY_START_HEADING = re.compile(
-    r"\n(?=[ #*\[]{0,8}+[NASQqPE问题IUHYu])|\.(?= ?[UHY])|\$(?= ?[UHY])|>(?= ?[UHY])|<(?=\|)|\[(?=INST)"
+    r"\n(?=[ #*\[]{0,8}+[NASQqPE问题IUHYu])|\.(?= ?[UHY]| Q)|\$(?= ?[UHY]| Q)|>(?= ?[UHY]| Q)|<(?=\|)|\[(?=INST)"
 )
 _ONLY_TOKENS = re.compile(r"(?:\s|<[^<>\s]{1,30}>)*+")
 _OPENS_A_CHAT = re.compile(
@@ -27,6 +28,13 @@ _ASSISTANT = re.compile(
     r"<(?:\|im_start\||\|start_header_id\||start_of_turn)>(?:assistant|model)(?:<\|end_header_id\|>)?\s*+"
 )
 _SOLVED = re.compile(r"\n[ #*]{0,8}+(?:A|Answer|Solution)\**:")
+# A paragraph that states numbers and asks for one, in nobody's voice.
+_BARE_QUESTION = re.compile(
+    r"\n\n(?=[A-Z])([^\n?]{0,400}?\b(?:What|How (?:many|much|long|far|old)|Find)\b[^\n?.]*+[?.])"
+)
+_OWN_VOICE = re.compile(
+    r"\b(?:i|we|us|me|you|let|wait|but|so|now|then|next|step|check|verify|answer|question)\b"
+)
 _WORD = re.compile(r"\w{3,}|\d++")
 
 
@@ -47,7 +55,7 @@ def without_echo(output: str, prompt: str) -> str:
 def reply_span(text: str, problem: str) -> tuple[int, int]:
     """A heading such as `Question:` ends the reply once something has been answered."""
     headings = list(islice(_headings(text), _MOST_HEADINGS))
-    start = 0
+    start, end = 0, len(text)
     # It may open by repeating the prompt, or with its own numbered parts.
     if headings and headings[0].start() == 0:
         if problem and (at := text.find(problem)) >= 0:
@@ -56,8 +64,25 @@ def reply_span(text: str, problem: str) -> tuple[int, int]:
             return 0, len(text)
     for heading in headings:
         if heading.start() > start and _is_next(text[start : heading.start()], heading, problem):
-            return start, heading.start()
-    return start, len(text)
+            end = heading.start()
+            break
+    for asked in islice(_BARE_QUESTION.finditer(text, start, end), _MOST_HEADINGS) if problem else ():
+        words = set(_WORD.findall(lower := asked[1].lower()))
+        new = words.difference(_WORD.findall(problem.lower()))
+        is_other = 2 * len(new) > len(words) and any(map(str.isdigit, new)) and not _OWN_VOICE.search(lower)
+        if is_other and _is_answered(text[start : asked.start()]):
+            return start, asked.start()
+    return start, end
+
+
+def before_invented_thought(output: str, problem: str, thinking: Thinking) -> str:
+    """Cuts off an invented turn or question that has a thought, which would take the place of the real one."""
+    for heading in islice(_headings(output), _MOST_HEADINGS) if thinking.has_tag(output) else ():
+        before, after = output[: heading.start()], output[heading.start() :]
+        has_thought = thinking.opens(after) or (heading["turn"] and thinking.split(before)[0] == "closed")
+        if has_thought and _is_next(before, heading, problem):
+            return before
+    return output
 
 
 def _headings(text: str) -> Iterator[re.Match[str]]:
@@ -70,8 +95,12 @@ def _headings(text: str) -> Iterator[re.Match[str]]:
             yield heading
 
 
+def _is_answered(text: str) -> bool:
+    return any(box.is_usable(text) for box in find_boxes(text)) or announced_answer(text) is not None
+
+
 def _is_next(before: str, heading: re.Match[str], problem: str) -> bool:
-    if any(box.is_usable(before) for box in find_boxes(before)) or announced_answer(before):
+    if _is_answered(before):
         return True
     if not any(map(str.isdigit, before)):
         return False

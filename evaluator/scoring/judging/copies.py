@@ -1,64 +1,96 @@
-"""An answer that only copies the expression which the problem asks to work out."""
+"""Answers that leave the work undone: a copy of the problem's expression, or arithmetic that is not worked out."""
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from functools import lru_cache
 
-from evaluator.scoring.prose.sentences import sentences
-from evaluator.scoring.rules import ScoringRules
-from evaluator.verifier import verify
-from evaluator.verifier.parse.tree import Node, in_order, variables, walk
+from evaluator.scoring.judging.options import is_letter
+from evaluator.scoring.prose.values import formulas_of
+from evaluator.verifier.parse.tree import Node, in_order, number, variables, walk
 from evaluator.verifier.values.answers import syntax_tree
+
+Matches = Callable[[str], object]  # whether a text has the reference's value
 
 _LONGEST_PROBLEM = 8000
 _MOST_FORMULAS = 64
 _OPERATIONS = {"plus": "+", "minus": "-", "times": "*", "multiplied by": "*", "divided by": "/", "x": "*"}
 _IN_WORDS = re.compile(rf"(?<=\d)\$? ({'|'.join(_OPERATIONS)}) \$?(?=\d)")
 _SIDES = re.compile(r"(?<![<>!])=|\\approx|≈")
-_PLAIN_NUMBER = re.compile(r"\s*+-?(?:[\d.,]++(?:\\?%|/\d++)?|\d*+\\[dt]?frac\s*+(?:\{\d++\}|\d){2})\s*+")
+_POWER, _MIXED = ("power", "number", "number"), ("add", "multiply", "invert", "number", "number", "number")
+_NO_WORK = ("negate", "invert", "unit", "degrees", "percent", "currency", "base", "set")
+_PLAIN_NUMBER = re.compile(
+    r"\s*+(\\?[$€£¥₹])?-?(?:[\d.,]++(?:\\?%|/\d++)?|\d*+\\[dt]?frac\s*+(?:\{\d++\}|\d){2})\s*+"
+)
 
 
-def restates_problem(reference: str, answer: str, problem: str, rules: ScoringRules) -> bool:
+def restates_problem(reference: str, answer: str, problem: str, matches: Matches) -> bool:
     """Returns whether an answer with the reference's value is a copy.
 
-    It is, if it holds a formula of the problem that has that value too, and that the reference does not hold.
+    It is, if it holds a formula of the problem that the reference does not hold, and either that formula has the
+    value too or the answer has arithmetic left to do.
     """
     if not problem or reference == answer or answer.isdecimal():
         return False
     given, wanted = _tree(answer), _tree(reference)
     if given is None or given == wanted:
         return False
-
-    def matches(text: str) -> bool:
-        return bool(verify(reference, text, rules.tolerance, rules.generous))
-
     for text, formula in _formulas(problem):
         # An equation or inequality is still unsolved while one of its sides stands in the answer.
-        sides = (
-            [side for side in formula.args if side.args and variables(side)]
-            if formula.op == "relation"
-            else []
-        )
+        sides = [side for side in formula.args if side.args] if formula.op == "relation" else []
         parts = [part for part in (formula, *sides) if not (wanted and _holds(wanted, part))]
-        if _holds_any(given, parts) and matches(text):
+        if _holds_any(given, parts) and (
+            matches(text) or (formula.args and has_work_left(reference, answer, matches))
+        ):
             # Working is no copy, as in `17 \cdot 23 = 391`, if another side is right without it.
             steps = [(step, _tree(step)) for step in _SIDES.split(answer)]
             return not any(tree and not _holds_any(tree, parts) and matches(step) for step, tree in steps)
     return False
 
 
+def has_work_left(reference: str, answer: str, matches: Matches) -> bool:
+    """Returns whether an answer has clearly more arithmetic to do than the reference. Its simplest side counts."""
+    if answer == reference or answer.isdecimal() or is_letter(reference) or not (wanted := _work(reference)):
+        return False
+    sides = [side for side in _SIDES.split(answer) if side == answer or matches(side)] or [answer]
+    return all((_work(side) or 0) > 1.5 * wanted for side in sides)
+
+
+def _work(text: str) -> int | None:
+    """Counts its numbers, letters and functions of numbers. A fraction, mixed or not, is one number."""
+
+    def count(tree: Node) -> int:
+        if _is_numeral(tree) or not tree.args:
+            return 1
+        if tree.op == "invert" and tree.args[0].op == "number":
+            return 0
+        if tree.op == "relation" and tree.args[0].op == "symbol":  # A name is no work.
+            return sum(map(count, tree.args[1:]))
+        is_function = len(tree.args) == 1 and tree.op not in _NO_WORK and not variables(tree)
+        return is_function + sum(map(count, tree.args))
+
+    return None if (tree := syntax_tree(text)) is None else count(tree)
+
+
+def _is_numeral(tree: Node) -> bool:
+    ops = tuple(part.op for part in walk(tree) if part.op != "negate")
+    is_scientific = ops in (_POWER, ("multiply", *_POWER, "number")) and any(
+        part.op == "power" and part.args[0] == number(10) for part in walk(tree)
+    )
+    return is_scientific or ops == _MIXED
+
+
 @lru_cache(maxsize=1024)
 def _formulas(problem: str) -> list[tuple[str, Node]]:
     """Returns the problem's formulas and their sides. A plain number counts only if it is the only one."""
     problem = _IN_WORDS.sub(lambda found: f" {_OPERATIONS[found[1]]} ", problem[-_LONGEST_PROBLEM:])
-    texts = [problem[slice(*each.span)] for sentence in sentences(problem) for each in sentence.formulas][
-        -_MOST_FORMULAS:
-    ]
+    texts = list(formulas_of(problem).values())[-_MOST_FORMULAS:]
     parts = dict.fromkeys(part for text in texts for part in (text, *_SIDES.split(text)))
     return [
         (part, tree)
         for part in parts
-        if (len(texts) == 1 or not _PLAIN_NUMBER.fullmatch(part)) and (tree := _tree(part))
+        if not ((plain := _PLAIN_NUMBER.fullmatch(part)) and (plain[1] or len(texts) > 1))
+        and (tree := _tree(part))
     ]
 
 

@@ -4,8 +4,8 @@ import re
 from functools import lru_cache
 from itertools import pairwise
 
-from evaluator.scoring.rules import ScoringRules
 from evaluator.verifier import verify
+from evaluator.verifier.lenient.tolerance import Tolerance
 
 _LABEL = re.compile(
     r"(?:\\(?:text|textbf|mathrm|mathbf) ?\{ ?)?(?:\(([A-J])\)|(?<![\w(])([A-J])(?:\)|[.:．] ))(?: ?\})?"
@@ -14,7 +14,11 @@ _LETTER = re.compile(r"\$?(?:\\(?:text|textbf|mathrm|mathbf)\{)?\(?([A-J])[.)]?\
 _SPACING = re.compile(r"\\q?quad|\\[ ,;\\]|(?<!\\)\$|~|\\[()]")
 
 
-def is_same_option(reference: str, answer: str, problem: str, rules: ScoringRules) -> bool:
+def is_letter(text: str) -> bool:
+    return _LETTER.fullmatch(text.strip()) is not None
+
+
+def is_same_option(reference: str, answer: str, problem: str, tolerance: Tolerance) -> bool:
     """Returns whether one of the two is a letter, and the other the value of that option and of no other."""
     letters = [
         found[1] if (found := _LETTER.fullmatch(text.strip())) else None for text in (reference, answer)
@@ -22,9 +26,7 @@ def is_same_option(reference: str, answer: str, problem: str, rules: ScoringRule
     if letters.count(None) != 1:
         return False
     value = answer if letters[0] else reference
-    matching = [
-        letter for letter, text in options_of(problem).items() if verify(text, value, rules.tolerance)
-    ]
+    matching = [letter for letter, text in options_of(problem).items() if verify(text, value, tolerance)]
     return matching == [letters[0] or letters[1]]
 
 

@@ -4,13 +4,11 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from evaluator import verifier
 from evaluator.scoring.extraction.boxes import find_boxes
 from evaluator.scoring.judging.answer_lists import listed_pairs
-from evaluator.scoring.prose.stated_answer import announced_answer
+from evaluator.scoring.prose.announced import announced_answer
 from evaluator.util.lost_backslashes import with_backslashes
-from evaluator.verifier import Answer, Verdict
-from evaluator.verifier.lenient.tolerance import require_tolerance
+from evaluator.verifier import Answer
 from evaluator.verifier.verdict import reference_fault
 
 Reference = Answer | Sequence[Answer]
@@ -77,10 +75,3 @@ def unreadable(reference: Answer) -> str:
     if isinstance(reference, str):
         return min(reference_fault(stated_reference(text)) for text in texts or [reference])
     return reference_fault(reference)
-
-
-def verify(
-    reference: Reference, candidate: Answer, *, tolerance: str | float = "none", generous: bool = False
-) -> Verdict:
-    """Compares two final answers, by the contract's keys. The reference may be a worked solution."""
-    return verifier.verify(answer_of(reference), candidate, require_tolerance(tolerance), generous)

@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from evaluator.scoring.extraction.last_number import DASHES, GROUPED_DIGITS
@@ -22,7 +25,7 @@ _DELIMITED = re.compile(
     r"|\\\((?P<c>(?:[^\\]++|\\[^()]){1,2000}+)(?:\\\)|\Z)"
     r"|\\begin\{(?:align|equation|gather|eqnarray)\*?\}"
     r"(?P<d>(?:[^\\]++|\\(?!end\{[age]|begin\{[age]).){1,2000}+)\\end\{\w++\*?\}"
-    r"|(?<!\\)\$(?P<e>(?:[^$\\\n]++|\\.){1,400}+)\$(?!\d)",
+    r"|\$(?<!\\\$)(?P<e>(?:[^$\\\n]++|\\.){1,400}+)\$(?!\d)",
     re.DOTALL,
 )
 # Two dollar signs with a word between them are money.
@@ -52,14 +55,17 @@ _BARE = re.compile(rf"{_SIGN}{_TERM}(?: ?(?:{_OPERATOR}) ?[{DASHES}]?{_TERM}){{0
 _IS_MATHS = re.compile(r"[\d\\π∞½⅓⅔¼¾=+^]")
 # These numbers only count steps, lines or places.
 _COUNTER = re.compile(
-    r"(?im:^[ \t#*-]{0,12}\(?\d{1,2}[.)](?=\s+\S)|\b(?:step|case|part|equation|figure) \(?\d{1,2}\b\)?)|\b\d++"
-    r"(?:st|nd|rd|th)\b"
+    r"\d(?<!\d\d)(?:\d*+(?:st|nd|rd|th)\b|(?:(?<=(?i:step|case|part) \d)|(?<=(?i:figure) \d)|(?<=(?i:quation) \d)"
+    r"|(?<=(?i:quation) \(\d))\d?\b)"
 )
-# A line that introduces a displayed formula runs on into it.
+_BULLET = re.compile(r"\n[ \t#*-]{0,12}+\(?\d{1,2}[.)](?=\s+\S)")
+# A line that introduces a formula runs on into it. A search is much faster if it starts with a plain character.
 _BREAK = re.compile(
-    rf"(?<!\b[A-Z][a-z])(?<!\\)[.!?][*)\"]{{0,3}}(?=\s|\Z)|[。！？；]|(?<![:：])(?<!\b(?:is|be|to|as))(?<!\bare)"
-    rf"(?<! )[ \t\r]*+\n|\n(?!\s*+[*_]{{0,2}}{FORMULA})"
+    r"[.!?。！？；\n](?:(?<=[。！？；])|(?<=[.!?])(?<!\b[A-Z][a-z].)(?<!\\.)(?!(?<=!) ?[-+*/=])"
+    r"[*)\"]{0,3}(?=\s|\Z)|(?<=\n))"
 )
+_INTRODUCES = re.compile(r"(?:[:：]|\b(?:is|are|be|to|as))\**\s*\Z")
+_OPENS_WITH_MATHS = re.compile(rf"\s*+[*_]{{0,2}}(?:{FORMULA}|[-$(]?\d(?!\d?[.)] )|\\|[A-Za-z] ?=)")
 
 
 class Formula(NamedTuple):
@@ -71,11 +77,29 @@ class Formula(NamedTuple):
     is_bare: bool
 
 
-class Sentence(NamedTuple):
+@dataclass(frozen=True)
+class Sentence:
+    """Formulas without delimiters are slow to find, so a sentence is searched for them only when asked."""
+
     start: int
-    words: str  # its text, with formulas, code and markup masked
-    formulas: list[Formula]
+    plain: str  # its text, with code, markup and the delimited formulas masked
+    delimited: list[Formula]
     is_ended: bool  # by punctuation or a line break
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.plain)
+
+    @cached_property
+    def formulas(self) -> list[Formula]:
+        found = (each for each in _BARE.finditer(self.plain) if _IS_MATHS.search(each[0]))
+        spans = ((self.start + each.start(), self.start + each.end()) for each in found)
+        return sorted([*self.delimited, *(Formula(*span, span, True) for span in spans)])
+
+    @cached_property
+    def words(self) -> str:
+        """Its text with all formulas masked."""
+        return _masked(self.plain, self.formulas, self.start)
 
     def between(self, start: int, end: int | None = None) -> str:
         return self.words[max(0, start - self.start) : None if end is None else end - self.start]
@@ -86,44 +110,44 @@ def sentences(text: str, start: int = 0, end: int | None = None) -> Iterator[Sen
     masked = _MARKUP.sub(
         _blank, _CODE.sub(lambda code: code[0] if code["prose"] else _blank(code), text[start:end])
     )
-    found = list(_delimited(masked))
-    masked = _COUNTER.sub(_blank, _masked(masked, found))
-    bare = [
-        Formula(*each.span(), each.span(), True)
-        for each in _BARE.finditer(masked)
-        if _IS_MATHS.search(each[0])
-    ]
-    masked = _masked(masked, bare)
-    waiting = sorted(
-        (Formula(a + start, b + start, (c + start, d + start), e) for a, b, (c, d), e in found + bare),
-        reverse=True,
-    )
+    waiting = list(_delimited(masked, start))
+    masked = _masked(masked, waiting, start)
+    masked = _BULLET.sub(lambda found: "\n" + _blank(found)[1:], "\n" + _COUNTER.sub(_blank, masked))[1:]
+    waiting.reverse()
     begin = 0
-    for stop in (*(each.end() for each in _BREAK.finditer(masked)), len(masked) + 1):
+    for stop in chain((each.end() for each in _BREAK.finditer(masked)), [len(masked) + 1]):
+        said = masked[begin:stop]
+        if (
+            said[-1:] == "\n"
+            and _INTRODUCES.search(said.rstrip()[-8:])
+            and _OPENS_WITH_MATHS.match(masked, stop)
+        ):
+            continue
         formulas = []
         while waiting and waiting[-1].start < start + stop:
             formulas.append(waiting.pop())
-        if masked[begin:stop].strip():
-            yield Sentence(start + begin, masked[begin:stop], formulas, stop <= len(masked))
+        if said.strip():
+            yield Sentence(start + begin, said, formulas, stop <= len(masked))
         begin = stop
 
 
-def _delimited(text: str) -> Iterator[Formula]:
+def _delimited(text: str, offset: int) -> Iterator[Formula]:
     position = 0
     while found := _DELIMITED.search(text, position):
         is_money = found.lastgroup == "e" and _MONEY.match(found["e"])
         position = found.start() + 1 if is_money else found.end()
         if not is_money and (inside := found[found.lastgroup or 0]).strip():
-            start = found.start(found.lastgroup or 0) + len(inside) - len(inside.lstrip())
-            yield Formula(*found.span(), (start, start + len(inside.strip().rstrip(".,;。 \n"))), False)
+            start = offset + found.start(found.lastgroup or 0) + len(inside) - len(inside.lstrip())
+            span = start, start + len(inside.strip().rstrip(".,;。? \n"))
+            yield Formula(offset + found.start(), offset + found.end(), span, False)
 
 
-def _masked(text: str, formulas: list[Formula]) -> str:
+def _masked(text: str, formulas: list[Formula], offset: int) -> str:
     pieces: list[str] = []
     position = 0
     for start, end, *_ in formulas:
-        pieces += text[position:start], FORMULA * (end - start)
-        position = end
+        pieces += text[position : start - offset], FORMULA * (end - start)
+        position = end - offset
     return "".join(pieces) + text[position:]
 
 

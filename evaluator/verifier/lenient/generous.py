@@ -7,7 +7,6 @@ from itertools import permutations, product
 from evaluator.verifier.lenient.constants import as_antiderivatives, constant_renamings
 from evaluator.verifier.lenient.families import as_periodic_sets, as_residues, renamed_parameters
 from evaluator.verifier.lenient.last_side import last_side
-from evaluator.verifier.lenient.prose import stated_value
 from evaluator.verifier.lex.conditions import split_condition
 from evaluator.verifier.lex.tokens import Token
 from evaluator.verifier.lex.vocabulary import words
@@ -30,7 +29,6 @@ from evaluator.verifier.values.types import (
     Qualified,
     Residue,
     Scalar,
-    Time,
     Tuple,
     Value,
     parts_of,
@@ -118,17 +116,7 @@ def _pairs(left: Reading, right: Reading) -> Iterator[Pair]:
 def _forms(reading: Reading) -> list[tuple[tuple[str, ...], Value]]:
     """Returns the answer as it stands and as each rule cuts it down, with the rules that did so."""
     forms: list[tuple[tuple[str, ...], Reading]] = [((), reading)]
-    for rule, cut in (
-        ("trailing_condition", _without_condition),
-        ("prose", stated_value),
-        ("expression_as_name", last_side),
-    ):
-        if (
-            rule == "prose"
-            and isinstance(reading.value, Scalar | Time)
-            and reading.tokens[0].kind != "letters"
-        ):
-            continue  # The words after its number are its unit.
+    for rule, cut in (("trailing_condition", _without_condition), ("expression_as_name", last_side)):
         forms += [((*rules, rule), read_tokens(rest)) for rules, form in forms if (rest := cut(form.tokens))]
     values: list[tuple[tuple[str, ...], Value]] = [
         (rules, form.value) for rules, form in forms if form.value and not isinstance(form.value, Qualified)

@@ -1,16 +1,17 @@
 """An expression as the name of a value, as in `CX/XF = 2`, for `scoring.generous`."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from evaluator.verifier.compare.equations import is_rational
-from evaluator.verifier.lenient.prose import DOUBTS
 from evaluator.verifier.lex.conditions import BOUNDS, OPENERS
 from evaluator.verifier.lex.tokens import Token, top_level
+from evaluator.verifier.lex.vocabulary import words
 from evaluator.verifier.parse.tree import ONE, ZERO, Node, variables, walk
 from evaluator.verifier.values.answers import read_tokens
 from evaluator.verifier.values.types import Scalar
 
-OBSTACLES = frozenset({*BOUNDS, *OPENERS, *DOUBTS, ",", ";", "or", "and", "implies", "row", "quad"}) - {"t"}
+_OBSTACLES = words(", ; or and implies row quad not no maybe perhaps unless except") | {*BOUNDS, *OPENERS}
 _UNKNOWNS = frozenset("abkmnrtuxyz")
 
 
@@ -19,7 +20,7 @@ def last_side(tokens: Sequence[Token]) -> list[Token] | None:
     outer = list(top_level(tokens))
     signs = [index for index, token in outer if token.text in ("=", "equiv")]
     signs = signs or [index for index, token in outer if token.text == "approx"]
-    if not signs or any(token.text in OBSTACLES for _, token in outer):
+    if not signs or any(token.text in _OBSTACLES for _, token in outer):
         return None
     before, last = (
         list(tokens[signs[-2] + 1 if len(signs) > 1 else 0 : signs[-1]]),
@@ -30,7 +31,12 @@ def last_side(tokens: Sequence[Token]) -> list[Token] | None:
         return last
     if name.tree.op == value.tree.op == "symbol" and len(signs) == 1:
         return None
-    if not variables(name.tree):  # The last step must be true, though it may be rounded.
+    if not variables(name.tree):  # The steps between numbers must be true, though the last may be rounded.
+        for start, end in pairwise([-1, *signs[:-1]]):
+            if isinstance(side := read_tokens(tokens[start + 1 : end]).value, Scalar) and not variables(
+                side.tree
+            ):
+                before = [*tokens[start + 1 : end + 1], *before]
         return [*before, Token("op", "approx" if "." in value.tree.text else "="), *last]
     return None if len(signs) == 1 and _is_equation(name.tree, value.tree) else last
 

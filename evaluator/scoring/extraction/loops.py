@@ -1,0 +1,35 @@
+"""Text that ends by repeating itself."""
+
+_PROBE = 16
+_SHORTEST_LOOP = 48
+_REPEATS = 3
+_PERIODS_TRIED = 64
+
+
+def loop_period(output: str) -> int:
+    """Returns the length of what it ends in three exact repeats of, over at least 48 characters, or 0."""
+    text = output.rstrip("\ufffd")
+    probe, start = text[-_PROBE:], len(text) - _PROBE
+    for _ in range(_PERIODS_TRIED):
+        start = text.rfind(probe, 0, max(0, start + _PROBE - 1))
+        period = len(text) - _PROBE - start
+        span = max(_REPEATS * period, _SHORTEST_LOOP)
+        if start < 0 or span > len(text):
+            break
+        if text[-span:-period] == text[period - span :]:
+            return period
+    return 0
+
+
+def without_loop(output: str) -> str:
+    """Drops a repeating tail, but for its first turn and the rest of the line or sentence that this ends in."""
+    if not (period := loop_period(output)):
+        return output
+    text = output.rstrip("\ufffd")
+    low, high = 0, len(text) - period  # The loop starts between these.
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if text[middle:-period] == text[middle + period :] else (middle + 1, high)
+    end = low + period
+    stops = (text.find(stop, end - 1, end + period) for stop in ("\n", ". ", "。"))
+    return text[: next((at + 1 for at in stops if at >= 0), low)]
