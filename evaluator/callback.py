@@ -14,7 +14,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from evaluator.analysis.paired_test import paired_test
+from evaluator.analysis.statistics.paired_test import paired_test
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import summarise
 from evaluator.api.session import Run, Session

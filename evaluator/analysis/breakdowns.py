@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from evaluator.analysis.json_form import inline
-from evaluator.analysis.scores import Estimate
+from evaluator.analysis.statistics.scores import Estimate
 from evaluator.analysis.stored_run import StoredRun
 
 QUANTILES = {"min": 0.0, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95, "max": 1.0}

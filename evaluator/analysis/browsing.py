@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from evaluator.analysis.diagnostics import diagnose
 from evaluator.analysis.json_form import inline
-from evaluator.analysis.scores import Estimate
+from evaluator.analysis.outputs.diagnostics import diagnose
+from evaluator.analysis.statistics.scores import Estimate
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.errors import InputError, shorten
 from evaluator.store.index import Entry, RunIndex

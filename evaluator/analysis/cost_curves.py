@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from evaluator.analysis.budget import BudgetPoint, scores_within
 from evaluator.analysis.json_form import inline
-from evaluator.analysis.scores import Estimate, Scores
+from evaluator.analysis.outputs.budget import BudgetPoint, scores_within
+from evaluator.analysis.statistics.scores import Estimate, Scores
+from evaluator.analysis.statistics.subsets import MOST_SAMPLES, best_of_k, vote_of_k, weighted_vote_of_k
 from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
-from evaluator.analysis.subsets import MOST_SAMPLES, best_of_k, vote_of_k, weighted_vote_of_k
 from evaluator.scoring.selection import BEST_OF_N, MAJORITY_VOTE, WEIGHTED_VOTE, Candidate, Method
 
 # Samples and rounds come whole, so a setting may pass the budget by this much.

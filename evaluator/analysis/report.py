@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 from evaluator.analysis import breakdowns
 from evaluator.analysis.breakdowns import Group, Lengths, Unsupported, VerifyCount
-from evaluator.analysis.budget import BudgetPoint, budget_curve
 from evaluator.analysis.cost_curves import CostPoint, cost_curve, method_settings
-from evaluator.analysis.diagnostics import SignCount, count_diagnostics, tokens_after_last_box
-from evaluator.analysis.early_stops import StopEffect, early_stops
 from evaluator.analysis.json_form import inline
-from evaluator.analysis.other_rules import RuleEffect, other_rules
+from evaluator.analysis.outputs.budget import BudgetPoint, budget_curve
+from evaluator.analysis.outputs.diagnostics import SignCount, count_diagnostics, tokens_after_last_box
+from evaluator.analysis.outputs.early_stops import StopEffect, early_stops
+from evaluator.analysis.outputs.other_rules import RuleEffect, other_rules
+from evaluator.analysis.statistics.subsets import MOST_SAMPLES
 from evaluator.analysis.stored_run import StoredRun
-from evaluator.analysis.subsets import MOST_SAMPLES
 from evaluator.analysis.summary import Summary, summarise
 from evaluator.errors import InputError
 from evaluator.scoring.selection import MAJORITY_VOTE

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import polars as pl
 
-from evaluator.analysis.scores import Scores
-from evaluator.analysis.verdicts import CALL, WRITTEN, new_verdicts, opens_thought
+from evaluator.analysis.outputs.verdicts import CALL, WRITTEN, new_verdicts, opens_thought
+from evaluator.analysis.statistics.scores import Scores
 from evaluator.contract.keys import with_defaults
 from evaluator.data.leakage.held_out import known_manifests, overlaps
 from evaluator.data.problems.problem import Problem

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from evaluator.analysis.json_form import inline, optional
-from evaluator.analysis.scores import Estimate, Interval, Scores
+from evaluator.analysis.statistics.scores import Estimate, Interval, Scores
 from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
 from evaluator.scoring.categories import (
     ERROR_CATEGORIES,

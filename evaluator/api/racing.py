@@ -9,10 +9,10 @@ from pathlib import Path
 
 import polars as pl
 
-from evaluator.analysis.comparison import Comparisons, compare
-from evaluator.analysis.pairing import raced_pair
-from evaluator.analysis.scores import Scores
-from evaluator.analysis.sequential import SequentialTest, look_points
+from evaluator.analysis.comparing.comparison import Comparisons, compare
+from evaluator.analysis.comparing.pairing import raced_pair
+from evaluator.analysis.statistics.scores import Scores
+from evaluator.analysis.statistics.sequential import SequentialTest, look_points
 from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
 from evaluator.analysis.summary import known_sum
 from evaluator.engines.interface import Engine

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from evaluator.analysis.comparison import DETECT, compare
-from evaluator.analysis.gate import GateResult, Limits, gate
+from evaluator.analysis.comparing.comparison import DETECT, compare
+from evaluator.analysis.comparing.gate import GateResult, Limits, gate
+from evaluator.analysis.comparing.pairing import RunPair, pair_up
+from evaluator.analysis.comparing.table import Table, build_table
 from evaluator.analysis.json_form import as_json
-from evaluator.analysis.pairing import RunPair, pair_up
 from evaluator.analysis.report import build_report
 from evaluator.analysis.stored_run import StoredRun
-from evaluator.analysis.table import Table, build_table
 from evaluator.errors import InputError
 from evaluator.report.table import table_json
 from evaluator.store.index import RunIndex

@@ -11,11 +11,11 @@ from typing import Any
 
 import polars as pl
 
+from evaluator.analysis.comparing.rescore_changes import Change, rescore_changes
 from evaluator.analysis.json_form import inline
-from evaluator.analysis.rescore_changes import Change, rescore_changes
+from evaluator.analysis.outputs.verdicts import Rows, new_verdicts, opens_thought
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
-from evaluator.analysis.verdicts import Rows, new_verdicts, opens_thought
 from evaluator.contract.document import SCORER_OVERRIDES, scoring_contract_from, to_toml
 from evaluator.contract.hashes import generation_hash, scoring_hash
 from evaluator.contract.paths import absolute_paths

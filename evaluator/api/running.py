@@ -6,10 +6,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from evaluator.analysis.steps import Step, against_start
+from evaluator.analysis.comparing.steps import Step, against_start
+from evaluator.analysis.comparing.table import Table, build_table
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
-from evaluator.analysis.table import Table, build_table
 from evaluator.engines.interface import Engine
 from evaluator.report.progress import TerminalProgress
 from evaluator.runner.execute import Done, FailedCells, execute, plans_of

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from time import sleep
 
-from evaluator.analysis.comparison import Comparisons, compare
-from evaluator.analysis.pairing import DifferentProblems, pair_of
+from evaluator.analysis.comparing.comparison import Comparisons, compare
+from evaluator.analysis.comparing.pairing import DifferentProblems, pair_of
 from evaluator.api.running import Outcome, carry_out, opened
 from evaluator.contract.files import lineage
 from evaluator.contract.model_pin import ADAPTER_FILES, MODEL_FILES

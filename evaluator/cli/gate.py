@@ -49,7 +49,7 @@ def gate(
     **limits: float | None,
 ) -> None:
     """Check a run against its baseline; exit with 1 on a regression."""
-    from evaluator.analysis.gate import Limits
+    from evaluator.analysis.comparing.gate import Limits
     from evaluator.api.reports import gate_run
     from evaluator.report.document import as_markdown, as_terminal
     from evaluator.report.gate import gate_blocks, junit_xml

@@ -62,7 +62,7 @@ def run(
 
     Exit with 1 if any fails, and with 3 if the machine does.
     """
-    from evaluator.analysis.gate import Limits
+    from evaluator.analysis.comparing.gate import Limits
     from evaluator.api.nightly.history import History
     from evaluator.api.nightly.night import NightOptions, run_night
     from evaluator.contract.overrides import parse_overrides

@@ -83,7 +83,7 @@ def compare(
     as_json: bool,
 ) -> None:
     """Say whether runs really differ from a baseline, and how."""
-    from evaluator.analysis import comparison
+    from evaluator.analysis.comparing import comparison
     from evaluator.api.reports import open_pairs
     from evaluator.report.comparison_blocks import comparison_blocks
     from evaluator.report.document import as_markdown, as_terminal

@@ -10,7 +10,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from evaluator.analysis.browsing import ListedRun, UnreadableRun
-from evaluator.analysis.diagnostics import DIAGNOSTICS
+from evaluator.analysis.outputs.diagnostics import DIAGNOSTICS
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.errors import shorten
 from evaluator.report.document import Block, as_terminal, one_line

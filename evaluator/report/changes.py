@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from evaluator.analysis.comparing.rescore_changes import Change
 from evaluator.analysis.doubts import Review
-from evaluator.analysis.rescore_changes import Change
 from evaluator.errors import shorten
 from evaluator.report.document import Block, as_terminal
 from evaluator.report.layout import counted, number

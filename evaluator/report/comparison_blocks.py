@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from evaluator.analysis.comparison import Comparison, Comparisons
+from evaluator.analysis.comparing.comparison import Comparison, Comparisons
 from evaluator.analysis.summary import Summary
 from evaluator.errors import shorten
 from evaluator.report.document import Block

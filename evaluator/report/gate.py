@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 from xml.etree import ElementTree
 
-from evaluator.analysis.gate import Changes, GateResult
+from evaluator.analysis.comparing.gate import Changes, GateResult
 from evaluator.errors import listed, shorten
 from evaluator.report.document import Block, one_line
 from evaluator.report.layout import counted

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from evaluator.analysis.comparison import Comparison, Comparisons
-from evaluator.analysis.power import Size
+from evaluator.analysis.comparing.comparison import Comparison, Comparisons
+from evaluator.analysis.comparing.power import Size
 from evaluator.report.document import Block
 from evaluator.report.layout import number, points
 from evaluator.store.folder import RunFolder

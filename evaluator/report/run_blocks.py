@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from evaluator.analysis.breakdowns import QUANTILES, Group, Lengths
-from evaluator.analysis.diagnostics import DIAGNOSTICS
+from evaluator.analysis.outputs.diagnostics import DIAGNOSTICS
 from evaluator.analysis.report import Report
-from evaluator.analysis.scores import Estimate
+from evaluator.analysis.statistics.scores import Estimate
 from evaluator.errors import shorten
 from evaluator.report.document import Block, as_terminal
 from evaluator.report.layout import amount, interval, number

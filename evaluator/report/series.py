@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from evaluator.analysis.paired_test import PairedTest
-from evaluator.analysis.scores import Interval
-from evaluator.analysis.steps import Step
+from evaluator.analysis.comparing.steps import Step
+from evaluator.analysis.statistics.paired_test import PairedTest
+from evaluator.analysis.statistics.scores import Interval
 from evaluator.report.document import Block
 from evaluator.report.layout import MARKS, interval, number, points
 from evaluator.report.summary import seal_notes

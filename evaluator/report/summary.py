@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from evaluator.analysis.scores import Estimate
+from evaluator.analysis.statistics.scores import Estimate
 from evaluator.analysis.summary import Summary
 from evaluator.errors import listed
 from evaluator.report.layout import GUARANTEES, counted, interval, labelled, model_name, number, share

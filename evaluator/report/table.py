@@ -4,8 +4,8 @@ import csv
 from io import StringIO
 from typing import Any, NamedTuple
 
+from evaluator.analysis.comparing.table import Average, Table, TableCell
 from evaluator.analysis.json_form import as_json
-from evaluator.analysis.table import Average, Table, TableCell
 from evaluator.report.document import Block, one_line
 from evaluator.report.latex import latex_text, tabular
 from evaluator.report.layout import MARKS, WIDTH, number

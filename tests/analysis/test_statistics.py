@@ -11,9 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-from evaluator.analysis.paired_test import paired_test, sign_flip_p_value, tango_interval, with_holm
-from evaluator.analysis.scores import Scores
-from evaluator.analysis.subsets import best_of_k, vote_of_k
+from evaluator.analysis.statistics.paired_test import (
+    paired_test,
+    sign_flip_p_value,
+    tango_interval,
+    with_holm,
+)
+from evaluator.analysis.statistics.scores import Scores
+from evaluator.analysis.statistics.subsets import best_of_k, vote_of_k
 from evaluator.scoring.selection import BEST_OF_N, MAJORITY_VOTE, Candidate
 from tests.support.simulated_runs import (
     RATES,

@@ -6,9 +6,9 @@ from itertools import product
 import numpy as np
 import pytest
 
-from evaluator.analysis.paired_test import paired_test
-from evaluator.analysis.power import Variance
-from evaluator.analysis.sequential import SequentialTest
+from evaluator.analysis.comparing.power import Variance
+from evaluator.analysis.statistics.paired_test import paired_test
+from evaluator.analysis.statistics.sequential import SequentialTest
 from tests.api.test_race import contracts  # noqa: F401
 from tests.support.project import assert_refused, cli, cli_json
 from tests.support.simulated_runs import RATES, one_race, races, scores

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from evaluator.analysis.subsets import vote_of_k, weighted_vote_of_k
+from evaluator.analysis.statistics.subsets import vote_of_k, weighted_vote_of_k
 from evaluator.engines.local.backend import TokenOutput
 from evaluator.engines.local.worker import host
 from evaluator.scoring.selection import MAJORITY_VOTE, WEIGHTED_VOTE, Candidate

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from evaluator import report_run, score_output
 from evaluator.analysis import report
-from evaluator.analysis.diagnostics import diagnose
+from evaluator.analysis.outputs.diagnostics import diagnose
 from evaluator.scoring.rules import ScoringRules
 from tests.support.paths import ROOT
 from tests.support.project import assert_refused, cli, cli_json, write_jsonl

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from scipy import stats
 
-from evaluator.analysis.paired_test import paired_test
-from evaluator.analysis.scores import Scores
-from evaluator.analysis.sequential import SequentialTest, look_points
+from evaluator.analysis.statistics.paired_test import paired_test
+from evaluator.analysis.statistics.scores import Scores
+from evaluator.analysis.statistics.sequential import SequentialTest, look_points
 
 
 def _few(random, mean, problems):

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from evaluator.analysis.gate import GateResult
+from evaluator.analysis.comparing.gate import GateResult
 from evaluator.analysis.summary import Summary
 from evaluator.errors import InputError
 from evaluator.report.series import Point

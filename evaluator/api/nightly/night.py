@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from evaluator.analysis.comparison import compare
-from evaluator.analysis.gate import Limits, gate
-from evaluator.analysis.pairing import pair_up
+from evaluator.analysis.comparing.comparison import compare
+from evaluator.analysis.comparing.gate import Limits, gate
+from evaluator.analysis.comparing.pairing import pair_up
 from evaluator.analysis.report import build_report
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import summarise

@@ -17,11 +17,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from evaluator.analysis.breakdowns import Group, Lengths
-from evaluator.analysis.comparison import Side
+from evaluator.analysis.comparing.comparison import Side
+from evaluator.analysis.comparing.table import Table
 from evaluator.analysis.report import Report
-from evaluator.analysis.scores import Interval
+from evaluator.analysis.statistics.scores import Interval
 from evaluator.analysis.summary import Summary
-from evaluator.analysis.table import Table
 from evaluator.errors import shorten
 from evaluator.report.document import one_line
 from evaluator.report.layout import amount

@@ -12,13 +12,13 @@ from markupsafe import Markup
 
 from evaluator.analysis import breakdowns
 from evaluator.analysis.breakdowns import Group
-from evaluator.analysis.comparison import Comparisons
+from evaluator.analysis.comparing.comparison import Comparisons
+from evaluator.analysis.comparing.pairing import RunPair
+from evaluator.analysis.comparing.steps import Step
+from evaluator.analysis.comparing.table import Table
 from evaluator.analysis.json_form import as_json
-from evaluator.analysis.pairing import RunPair
 from evaluator.analysis.report import Report
-from evaluator.analysis.steps import Step
 from evaluator.analysis.stored_run import StoredRun
-from evaluator.analysis.table import Table
 from evaluator.report.comparison_blocks import comparison_blocks, run_names
 from evaluator.report.document import Block, as_markdown, one_line
 from evaluator.report.latex import block_as_latex

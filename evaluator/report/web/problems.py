@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from evaluator.analysis.diagnostics import COLUMNS, DIAGNOSTICS, diagnose
+from evaluator.analysis.outputs.diagnostics import COLUMNS, DIAGNOSTICS, diagnose
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.report.explanation import call_name, thought_label, verdict_sentence, vote_sentence
 from evaluator.scoring.extraction.extract import extract

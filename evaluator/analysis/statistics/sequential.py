@@ -14,8 +14,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from evaluator.analysis.paired_test import ALPHA, PairedTest, has_one_answer_a_side, paired_rows, paired_test
-from evaluator.analysis.scores import Floats, Scores
+from evaluator.analysis.statistics.paired_test import (
+    ALPHA,
+    PairedTest,
+    has_one_answer_a_side,
+    paired_rows,
+    paired_test,
+)
+from evaluator.analysis.statistics.scores import Floats, Scores
 
 _MOST_LOOKS = 20
 _LEAST_CHANCE = 0.01  # of a verdict, below which a race gives up

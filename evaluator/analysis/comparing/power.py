@@ -6,9 +6,9 @@ from statistics import NormalDist
 
 import polars as pl
 
-from evaluator.analysis.paired_test import ALPHA, POWER, paired_rows
-from evaluator.analysis.pairing import RunPair
-from evaluator.analysis.scores import Scores
+from evaluator.analysis.comparing.pairing import RunPair
+from evaluator.analysis.statistics.paired_test import ALPHA, POWER, paired_rows
+from evaluator.analysis.statistics.scores import Scores
 from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
 from evaluator.analysis.summary import known_sum
 

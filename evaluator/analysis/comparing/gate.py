@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from evaluator.analysis.causes import likeliest_cause
-from evaluator.analysis.paired_test import paired_test
-from evaluator.analysis.pairing import DifferentProblems, RunPair, pair_of
-from evaluator.analysis.rule_changes import rule_changes
+from evaluator.analysis.comparing.causes import likeliest_cause
+from evaluator.analysis.comparing.pairing import DifferentProblems, RunPair, pair_of
+from evaluator.analysis.comparing.rule_changes import rule_changes
+from evaluator.analysis.outputs.verdicts import CALL
+from evaluator.analysis.statistics.paired_test import paired_test
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
-from evaluator.analysis.verdicts import CALL
 from evaluator.errors import listed
 from evaluator.scoring.judging.corrections import Corrections
 from evaluator.store.ledger import SealedSet

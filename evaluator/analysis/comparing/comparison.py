@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evaluator.analysis.budget import BudgetPoint, budget_curve
+from evaluator.analysis.comparing.pairing import RunPair, tests_of
+from evaluator.analysis.comparing.power import PowerPlan, power_plan
+from evaluator.analysis.comparing.rule_changes import rule_changes, things_changed
 from evaluator.analysis.cost_curves import CostPoint, as_made, cost_curve, within_budget
 from evaluator.analysis.json_form import inline, optional
-from evaluator.analysis.paired_test import PairedTest, paired_test, with_holm
-from evaluator.analysis.pairing import RunPair, tests_of
-from evaluator.analysis.power import PowerPlan, power_plan
+from evaluator.analysis.outputs.budget import BudgetPoint, budget_curve
 from evaluator.analysis.report import MOST_READ_UNASKED
-from evaluator.analysis.rule_changes import rule_changes, things_changed
+from evaluator.analysis.statistics.paired_test import PairedTest, paired_test, with_holm
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
 from evaluator.errors import InputError

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evaluator.analysis.json_form import inline, optional
-from evaluator.analysis.paired_test import PairedTest, paired_test, with_holm
+from evaluator.analysis.statistics.paired_test import PairedTest, paired_test, with_holm
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
 

@@ -9,13 +9,13 @@ from typing import Any, Literal
 
 import polars as pl
 
+from evaluator.analysis.comparing.pairing import pair_of, tests_of
+from evaluator.analysis.comparing.table_layout import lay_out
 from evaluator.analysis.json_form import inline, optional
-from evaluator.analysis.paired_test import PairedTest, paired_test, with_holm
-from evaluator.analysis.pairing import pair_of, tests_of
-from evaluator.analysis.scores import Estimate, Interval, Scores
+from evaluator.analysis.statistics.paired_test import PairedTest, paired_test, with_holm
+from evaluator.analysis.statistics.scores import Estimate, Interval, Scores
 from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
 from evaluator.analysis.summary import UNREADABLE_REFERENCES, known_sum
-from evaluator.analysis.table_layout import lay_out
 from evaluator.contract.schema import Generation
 from evaluator.errors import InputError, listed
 from evaluator.store.index import Slot

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from evaluator.analysis.json_form import inline
-from evaluator.analysis.scores import Estimate, Scores
+from evaluator.analysis.statistics.scores import Estimate, Scores
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import score

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from evaluator.analysis.scores import (
+from evaluator.analysis.statistics.scores import (
     PROBLEM_KEY,
     Z95,
     Interval,

@@ -13,7 +13,7 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from evaluator.analysis.scores import Floats
+from evaluator.analysis.statistics.scores import Floats
 from evaluator.scoring.selection import Candidate, scores_of
 from evaluator.scoring.voting import vote_groups, vote_weights
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from evaluator.analysis.paired_test import PairedTest, paired_test, with_holm
-from evaluator.analysis.sequential import SequentialTest
+from evaluator.analysis.statistics.paired_test import PairedTest, paired_test, with_holm
+from evaluator.analysis.statistics.sequential import SequentialTest
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.errors import InputError
 

@@ -1,0 +1,1 @@
+"""Runs held against each other: comparisons, tables, steps and the gate."""

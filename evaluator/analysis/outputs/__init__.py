@@ -1,0 +1,1 @@
+"""The figures that need the text of stored outputs."""
