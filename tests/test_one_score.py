@@ -39,7 +39,7 @@ def assert_one_score(summaries):
     listed, queried = {run["run"]: run for run in cli_json("runs")}, documented_accuracies()
     baseline = summaries[0]["run"]
     for summary in summaries:
-        run, score, shown = summary["run"], pick(summary, SCORE), f"{summary['accuracy']:.2%}"
+        run, score, shown = summary["run"], pick(summary, SCORE), f"{summary['accuracy']:.1%}"
         report = cli_json("report", run, "--by=subject", "--html=page.html")
         assert pick(report, SCORE) == pick(listed[run], SCORE) == score
         assert sum(group["correct"] for group in report["by"]) == score["correct"]
@@ -50,8 +50,8 @@ def assert_one_score(summaries):
             == score["scored"]
         )
         assert report["cost_curve"][-1]["accuracy"] == pytest.approx(score["accuracy"])
-        assert re.findall(r'"lead">(\S+) \S+ = (\S+)', Path("page.html").read_text()) == [
-            (score["measure"], shown)
+        assert re.findall(r'"lead">\S+ scores (\S+) (\S+)', Path("page.html").read_text()) == [
+            (shown, score["measure"])
         ]
         assert [each[Path(run).name] for each in queried] == pytest.approx([score["accuracy"]] * 2)
         assert load_results(run).filter("scored").select(pl.len()).collect().item() == score["scored"]
@@ -117,7 +117,7 @@ def test_a_loss_that_the_first_sample_hides(project, script):
     assert_one_score(
         [*runs, cli_json("rescore", "new", "--set=strategy.kind=majority_vote", "--set=name=voted")]
     )
-    assert "new is worse than old (-50.00 points" in cli("compare", "old", "new").stdout
+    assert "new is worse than old (-50.0 points" in cli("compare", "old", "new").stdout
     assert cli("gate", "new", "--baseline=old").exit_code == 1
     assert "pass@1" not in cli("report", "new").stdout + cli("compare", "old", "new").stdout
 
@@ -138,7 +138,7 @@ def test_a_checkpoint_is_named_and_labelled_by_its_step(project, script):
     assert [Path(cli_json("report", f"trial@{step}")["run"]).name for step in (0, 10, 20)] == [
         Path(step["run"]).name for step in steps
     ]
-    text = cli("compare", "trial@0", "trial@10", "trial@20").stdout
+    text = cli("compare", "trial@0", "trial@10", "trial@20", "--full").stdout
     assert all(f"trial@{step} against trial@0" in text for step in (10, 20))
     table = cli_json("table", "trial@0", "trial@20", "--baseline=trial@20")
     assert (table["rows"], table["baseline"]) == (["trial@0", "trial@20"], "trial@20")

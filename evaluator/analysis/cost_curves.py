@@ -109,7 +109,7 @@ def within_budget(run: StoredRun, total_tokens: int) -> Setting | None:
         if not limit:
             return None
         return Setting(
-            "max_new_tokens", limit, _tokens_for_answers(run, rows, limit), *scores_within(run, [limit])
+            "max_new_tokens", limit, _tokens_for_answers(run, rows, limit), scores_within(run, limit)
         )
     # The first setting, one sample or a draft alone, is not the method at all.
     settings = method_settings(run, run.method)[1:] if run.method.selects else [as_made(run)]

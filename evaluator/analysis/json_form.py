@@ -17,11 +17,16 @@ def optional() -> Any:
     return field(default=None, metadata={"optional": True})
 
 
+def unlisted() -> Any:
+    """Declares a field that is no part of the JSON."""
+    return field(repr=False, compare=False, metadata={"unlisted": True})
+
+
 def as_json(value: object) -> Any:
     """A NaN, or an interval of them, becomes null. A field named `from_` becomes the key `from`."""
     if is_dataclass(value):
         document: dict[str, Any] = {}
-        for each in fields(value):
+        for each in (each for each in fields(value) if not each.metadata.get("unlisted")):
             part = as_json(getattr(value, each.name))
             if kind := each.metadata.get("inline"):
                 document |= part or dict.fromkeys(inner.name for inner in fields(kind))

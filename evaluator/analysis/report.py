@@ -7,10 +7,12 @@ from evaluator.analysis import breakdowns
 from evaluator.analysis.breakdowns import Group, Lengths, Unsupported, VerifyCount
 from evaluator.analysis.cost_curves import CostPoint, cost_curve, method_settings
 from evaluator.analysis.json_form import inline
-from evaluator.analysis.outputs.budget import BudgetPoint, budget_curve
-from evaluator.analysis.outputs.diagnostics import SignCount, count_diagnostics, tokens_after_last_box
-from evaluator.analysis.outputs.early_stops import StopEffect, early_stops
-from evaluator.analysis.outputs.other_rules import RuleEffect, other_rules
+from evaluator.analysis.outputs.budget import BudgetPoint, WithinBudgets
+from evaluator.analysis.outputs.diagnostics import Diagnostics, SignCount
+from evaluator.analysis.outputs.early_stops import EarlyStops, StopEffect
+from evaluator.analysis.outputs.failures import MOST_EXPLAINED_UNASKED, Failures
+from evaluator.analysis.outputs.other_rules import OtherRules, RuleEffect
+from evaluator.analysis.outputs.scan import Reader, scan
 from evaluator.analysis.statistics.subsets import MOST_SAMPLES
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
@@ -30,6 +32,7 @@ class Report:
     lengths: dict[str, Lengths | None]
     verify_methods: list[VerifyCount]
     unsupported: list[Unsupported]
+    failures: dict[str, int] | None = None
     diagnostics: dict[str, SignCount] | None = None
     tokens_after_last_box: int | None = None
     stop_after: dict[str, StopEffect] | None = None
@@ -40,7 +43,10 @@ class Report:
     left_out: Sequence[str] = ()
 
 
-def build_report(run: StoredRun, by: Sequence[str] = (), *, full: bool = False) -> Report:
+def build_report(
+    run: StoredRun, by: Sequence[str] = (), *, full: bool = False, brief: bool = False
+) -> Report:
+    """`brief` leaves out the slow figures that only a long report shows. `full` gives them for a run of any size."""
     keys = list(
         dict.fromkeys(key.strip() for each in by for key in each.replace("both", "subject,level").split(","))
     )
@@ -54,16 +60,23 @@ def build_report(run: StoredRun, by: Sequence[str] = (), *, full: bool = False) 
             verify_methods=breakdowns.verify_methods(run),
             unsupported=breakdowns.unsupported(run),
         )
-        score = report.summary.score
-        if not run.has_current_scoring:
-            why = "The diagnostics and the curves need this release's scoring: rescore the run."
-            return replace(report, left_out=[why])
-        if score.problems and (full or score.problems <= MOST_READ_UNASKED):
+        score, failures = report.summary.score, Failures(run)
+        explains = bool(score.problems) and (full or score.scored <= MOST_EXPLAINED_UNASKED)
+        is_detailed = explains and not brief and run.has_current_scoring
+        if is_detailed and (full or score.problems <= MOST_READ_UNASKED):
             report = _with_sample_curves(report, run)
-        if score.scored > MOST_READ_UNASKED and not full:
-            why = "The diagnostics and the budget curve read every output: pass --full for them."
-            return replace(report, left_out=[*report.left_out, why])
-        return _with_outputs_read(report, run) if score.problems else report
+        if is_detailed and (full or score.scored <= MOST_READ_UNASKED):
+            report = _with_outputs_read(report, run, failures)
+        else:
+            if explains:
+                scan(run, [failures])
+            if not run.has_current_scoring:
+                why = "The diagnostics and the curves need this release's scoring: rescore the run."
+            else:
+                what = "diagnostics and the budget curve" if explains else "failures, diagnostics and curves"
+                why = f"The {what} read every output: pass --full for them."
+            report = replace(report, left_out=[*report.left_out, why] if score.problems else [])
+        return replace(report, failures=failures.counts if explains else None)
 
 
 def _with_sample_curves(report: Report, run: StoredRun) -> Report:
@@ -78,16 +91,21 @@ def _with_sample_curves(report: Report, run: StoredRun) -> Report:
     return replace(report, vote_at_k=votes | {1: report.summary.pass_at_k[1]})
 
 
-def _with_outputs_read(report: Report, run: StoredRun) -> Report:
+def _with_outputs_read(report: Report, run: StoredRun, failures: Reader) -> Report:
+    signs, rules = Diagnostics(run), OtherRules(run)
+    # A stop would have changed the later prompts of a refinement.
+    stops = EarlyStops(run) if run.token_limit and not run.method.refines else None
+    budgets = WithinBudgets.up_to(run, run.token_limit or 0) if run.can_be_cut else None
+    scan(run, [failures, signs, rules, *([stops] if stops else []), *([budgets] if budgets else [])])
     report = replace(
         report,
-        diagnostics=count_diagnostics(run),
-        tokens_after_last_box=tokens_after_last_box(run),
-        other_rules=other_rules(run.scored, run.rules),
-        stop_after=early_stops(run),
+        diagnostics=signs.counts(),
+        tokens_after_last_box=signs.tokens_after_last_box,
+        other_rules=rules.effects(),
+        stop_after=stops.effects if stops else None,
     )
-    if run.can_be_cut:
-        curve = budget_curve(run, run.token_limit or 0)
+    if budgets:
+        curve = budgets.curve()
         return replace(report, budget_curve=curve, cost_curve=cost_curve(run, curve))
     why = (
         "imported and served outputs have no token offsets"

@@ -15,7 +15,7 @@ from evaluator.data.problems.problem import Problem
 from evaluator.data.review_file import stored_corrections
 from evaluator.scoring.judging.corrections import Corrections
 from evaluator.scoring.rules import Scoring, ScoringRules
-from evaluator.scoring.selection import Method
+from evaluator.scoring.selection import SINGLE, Method
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
 from evaluator.store.index import Entry
@@ -52,6 +52,11 @@ class StoredRun:
         return cls.open(entry.folder, entry.step)
 
     @property
+    def members(self) -> Sequence["StoredRun"]:
+        """The runs of a group, or else just this one."""
+        return [self]
+
+    @property
     def is_scored(self) -> pl.Expr:
         """The rows that the score counts: the selected ones, or every sample where no method selects."""
         return pl.col("selected") if self.method.selects else pl.col("role") == "answer"
@@ -63,6 +68,11 @@ class StoredRun:
     @cached_property
     def scores(self) -> Scores:
         return self.tally("correct")
+
+    @property
+    def samples(self) -> Scores:
+        """Its scores if every sample were an answer, also where a method selects among them."""
+        return Scores.of(self.rows.filter(role="answer"), SINGLE) if self.method.selects else self.scores
 
     @property
     def is_partial(self) -> bool:

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 from math import comb
 from pathlib import Path
-from statistics import stdev
+from statistics import fmean, stdev
 from typing import Any
 
 import polars as pl
 
 from evaluator.analysis.json_form import inline, optional
+from evaluator.analysis.statistics.parts import chance_of_one
 from evaluator.analysis.statistics.scores import Estimate, Interval, Scores
 from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
 from evaluator.scoring.categories import (
@@ -18,15 +20,17 @@ from evaluator.scoring.categories import (
     FORMAT_STATUSES,
     THINKING_STATUSES,
 )
+from evaluator.scoring.extraction.loops import looping_share
 from evaluator.scoring.judging.judge import judge
 from evaluator.scoring.score import OVERRIDE
-from evaluator.scoring.selection import METHODS, SINGLE, Method
+from evaluator.scoring.selection import METHODS, Method
 from evaluator.store.ledger import SealedSet, sealed_sets
 
 _FROM_RECORD = (
     *("contract", "origin", "model_id", "model_revision", "split", "checkpoint_step", "strategy"),
     *("determinism", "generation_hash", "data_hash", "scoring_hash", "outputs_digest"),
 )
+_LOOPS_SAMPLED = 200
 _IS_UNREAD = (pl.col("reference") == "") | pl.col("verify_detail").str.starts_with("reference:")
 # Counts the problems that an answer lost because their reference could not be read.
 UNREADABLE_REFERENCES = pl.col("row_id").filter(_IS_UNREAD).n_unique()
@@ -81,6 +85,7 @@ class Summary:
     correct_by_extraction: dict[str, int]
     input_tokens: int | None
     output_tokens: int | None
+    loop_tokens: int | None = optional()  # an estimate, and only if they are over a quarter
     scorer_tokens: int | None = optional()
     total_tokens: int | None
     tokens_per_correct: float | None
@@ -120,8 +125,9 @@ def summarise(run: StoredRun) -> Summary:
         if record.device == "server":
             counts |= run.scored.select(**_served_counts()).collect().row(0, named=True)
             counts |= record.pick("served_model", "keys_not_applied")
-        if counts["samples"] > score.problems:
-            samples = Scores.of(run.rows, SINGLE) if run.method.selects else run.scores
+        counts["loop_tokens"] = _loop_tokens(run, counts["output_tokens"])
+        if counts["samples"] > score.problems and len(run.members) == 1:
+            samples = run.samples
             counts |= {
                 "pass_at_k": pass_at_k(samples),
                 "pass_all_k": pass_all_k(samples),
@@ -155,8 +161,7 @@ def summarise(run: StoredRun) -> Summary:
 
 
 def pass_at_k(samples: Scores) -> dict[int, float]:
-    """The chance that one of k samples is right, by the unbiased estimator of Chen et al. (2021)."""
-    return _over_k(samples, lambda n, right, k: 1 - comb(n - right, k) / comb(n, k))
+    return _over_k(samples, chance_of_one)
 
 
 def pass_all_k(samples: Scores) -> dict[int, float]:
@@ -178,6 +183,20 @@ def _spread_over_samples(run: StoredRun) -> float | None:
     runs = run.rows.group_by("sample").agg(pl.col("correct").mean(), pl.len())
     whole = runs.filter(pl.col("len") == run.scores.problems.height).collect()["correct"]
     return stdev(whole) if len(whole) > 1 else None
+
+
+def _loop_tokens(run: StoredRun, total: int | None) -> int | None:
+    """Estimates what the loop rule would have saved, from the first outputs that reached the limit."""
+    if not total or not run.can_be_cut or "loop" in run.contract["generation"].get("stop_after", ()):
+        return None
+    is_cut = pl.col("finish_reason") == "length"
+    if 4 * (cut := run.rows.filter(is_cut).select(pl.col("output_tokens").sum()).collect().item()) <= total:
+        return None
+    outputs = islice(
+        (text for batch in run.batches(["output"], is_cut) for text in batch["output"]), _LOOPS_SAMPLED
+    )
+    saved = round(cut * fmean(looping_share(text) for text in outputs))
+    return saved if 4 * saved > total else None
 
 
 def known_sum(values: pl.Expr) -> pl.Expr:

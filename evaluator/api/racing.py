@@ -29,7 +29,7 @@ from evaluator.store.record import Raced
 log = logging.getLogger(__name__)
 
 
-def race(paths: Sequence[Path], options: RunOptions, engine: Engine) -> Comparisons:
+def race(paths: Sequence[Path], options: RunOptions, engine: Engine, *, brief: bool = False) -> Comparisons:
     """The first contract, variant or checkpoint is the baseline."""
     plans, progress = _plans(paths, options), TerminalProgress()
     order = pl.Series("row_id", [problem.row_id for problem in plans[0].problems])
@@ -46,9 +46,8 @@ def race(paths: Sequence[Path], options: RunOptions, engine: Engine) -> Comparis
             StoredRun.open(run.finish(progress, _raced(run, baseline, rules)), run.plan.checkpoint_step)
             for run in runs
         ]
-    return _with_savings(
-        compare([raced_pair(stored[0], run, test, order) for run in stored[1:]]), stored, len(order)
-    )
+    pairs = [raced_pair(stored[0], run, test, order) for run in stored[1:]]
+    return _with_savings(compare(pairs, brief=brief), stored, len(order))
 
 
 def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
@@ -61,6 +60,8 @@ def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
         raise InputError(
             "a race needs a baseline and a contestant. Give two contracts, a sweep or --checkpoints."
         )
+    if any(plan.place and plan.place.seed for plan in plans):
+        raise InputError("a sweep with a seed axis is judged on whole runs. Use `run` and `compare`.")
     if rewarded := [plan.title for plan in plans if plan.contract.strategy.reward_model]:
         raise InputError(
             f"{rewarded[0]} has a reward model, which would change engines at every look. Use `run` and `compare`."

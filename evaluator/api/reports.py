@@ -1,46 +1,85 @@
 """Reports, comparisons and tables of stored runs."""
 
+import json
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
+from evaluator.analysis.browsing import ListedRun, list_runs
 from evaluator.analysis.comparing.comparison import DETECT, compare
 from evaluator.analysis.comparing.gate import GateResult, Limits, gate
 from evaluator.analysis.comparing.pairing import RunPair, pair_up
 from evaluator.analysis.comparing.table import Table, build_table
+from evaluator.analysis.group import group_of
 from evaluator.analysis.json_form import as_json
 from evaluator.analysis.report import build_report
 from evaluator.analysis.stored_run import StoredRun
+from evaluator.api.files import Files, PathLike
 from evaluator.errors import InputError
-from evaluator.report.table import table_json
+from evaluator.report.comparison_blocks import comparison_blocks
+from evaluator.report.document import Block, as_html
+from evaluator.report.run_blocks import report_blocks
+from evaluator.report.table import table_block, table_json
 from evaluator.store.index import RunIndex
 
-PathLike = str | os.PathLike[str]
+Side = PathLike | Sequence[PathLike]  # Several runs are a group of training seeds.
 
 log = logging.getLogger(__name__)
 
 
+class Result(dict[str, Any]):
+    """What the command's --json prints. A notebook shows it as tables."""
+
+    blocks: Sequence[Block] = ()
+
+    def _repr_html_(self) -> str:
+        return as_html(self.blocks)
+
+
+def shown(document: Mapping[str, Any], blocks: Sequence[Block]) -> Result:
+    result = Result(document)
+    result.blocks = blocks
+    return result
+
+
 def report_run(
-    run: PathLike, *, by: str | Sequence[str] = (), full: bool = False, out: PathLike = "results"
-) -> dict[str, Any]:
-    """Returns what `evaluator report --json` prints. `run` is a run's folder, `NAME` or `NAME@STEP`."""
-    return dict(as_json(build_report(open_run(run, out), [by] if isinstance(by, str) else by, full=full)))
+    run: PathLike,
+    *,
+    by: str | Sequence[str] = (),
+    full: bool = False,
+    out: PathLike = "results",
+    html: PathLike | None = None,
+    chart: PathLike | None = None,
+) -> Result:
+    """Explains a run's score. `run` is a run's folder, `NAME` or `NAME@STEP`."""
+    files, opened = Files(html, chart), open_run(run, out)
+    report = build_report(opened, [by] if isinstance(by, str) else by, full=full)
+    files.write_report(opened, report)
+    return shown(as_json(report), report_blocks(report, full=full))
 
 
 def compare_runs(
-    baseline: PathLike,
-    run: PathLike,
-    *more: PathLike,
+    baseline: Side,
+    run: Side | None = None,
+    *more: Side,
     common: bool = False,
     rescore: bool = False,
     detect: float = DETECT,
     out: PathLike = "results",
-) -> dict[str, Any]:
-    """Returns what `evaluator compare --json` prints."""
-    pairs = open_pairs([baseline, run, *more], out, common=common, rescore=rescore)
-    return dict(as_json(compare(pairs, detect)))
+    full: bool = False,
+    html: PathLike | None = None,
+    chart: PathLike | None = None,
+) -> Result:
+    """Says whether runs really differ from a baseline, and why. A sweep's name alone compares its rows."""
+    files = Files(html, chart)
+    pairs = open_pairs([baseline, *filter(None, [run]), *more], out, common=common, rescore=rescore)
+    result = compare(pairs, detect, full=full)
+    files.write_comparison(pairs, result)
+    return shown(as_json(result), comparison_blocks(result, full=full))
 
 
 def table_runs(
@@ -49,10 +88,30 @@ def table_runs(
     baseline: PathLike | None = None,
     common: bool = False,
     out: PathLike = "results",
-) -> dict[str, Any]:
-    """Returns what `evaluator table --json` prints. A sweep's name stands for its runs."""
-    runs = [*([run] if isinstance(run, str | os.PathLike) else run), *more]
-    return table_json(open_table(runs, out, baseline, common=common))
+    html: PathLike | None = None,
+    chart: PathLike | None = None,
+) -> Result:
+    """Lays runs out with variants down and benchmarks across. A sweep's name stands for its runs."""
+    files, runs = Files(html, chart), [*([run] if isinstance(run, str | os.PathLike) else run), *more]
+    table = open_table(runs, out, baseline, common=common)
+    files.write_table(table)
+    return shown(table_json(table), [table_block(table)])
+
+
+def runs(out: PathLike = "results", *, sort: str = "time") -> pl.DataFrame:
+    """Returns a row for each run that can be read, with a column for each key of its contract."""
+    listed = (as_json(each) for each in list_runs(Path(out), sort=sort) if isinstance(each, ListedRun))
+    rows = [
+        {key: value for key, value in each.items() if key != "settings"}
+        | {key: _cell(value) for key, value in each["settings"].items() if "." in key}
+        for each in listed
+    ]
+    return pl.DataFrame(rows, infer_schema_length=None, strict=False)
+
+
+def _cell(value: object) -> object:
+    """A key may be text in one run and a list in another, and a column has one type."""
+    return json.dumps(value) if isinstance(value, list) else value
 
 
 def gate_run(run: str, baseline: str, out: Path, limits: Limits) -> GateResult:
@@ -75,12 +134,29 @@ def open_run(run: PathLike, out: PathLike) -> StoredRun:
     return StoredRun.of(RunIndex(Path(out)).find(os.fspath(run), allow_partial=True))
 
 
-def open_pairs(runs: Sequence[PathLike], out: PathLike, *, common: bool, rescore: bool) -> list[RunPair]:
+def open_pairs(sides: Sequence[Side], out: PathLike, *, common: bool, rescore: bool) -> list[RunPair]:
     index = RunIndex(Path(out))
-    first, *others = (StoredRun.of(index.find(os.fspath(run))) for run in runs)
+    names = [
+        os.fspath(side) if isinstance(side, str | os.PathLike) else ",".join(os.fspath(run) for run in side)
+        for side in sides
+    ]
+    groups = index.groups(names)
+    if len(groups) < 2:
+        raise InputError(
+            "a comparison needs a baseline and a run. Give two runs, two groups of seeds or a sweep."
+        )
+    for entry, place in (slot for group in groups for slot in group):
+        if entry is None or entry.is_unfinished:
+            what = entry.folder.path if entry else f"a cell of {place and place.name}"
+            raise InputError(f"{what} is not complete. Run its contract again to finish it.")
+    if len({tuple(place.column) for group in groups for _, place in group if place}) > 1 and len(names) == 1:
+        raise InputError(
+            f"{names[0]} has several sets of problems. Give its runs on one, or use `evaluator table`."
+        )
+    first, *others = (group_of([StoredRun.of(entry) for entry, _ in group if entry]) for group in groups)
     return pair_up(first, others, common=common, rescore=rescore)
 
 
 def open_table(runs: Sequence[PathLike], out: PathLike, baseline: PathLike | None, *, common: bool) -> Table:
-    slots = RunIndex(Path(out)).slots([os.fspath(run) for run in runs])
-    return build_table(slots, None if baseline is None else os.fspath(baseline), common=common)
+    groups = RunIndex(Path(out)).groups([os.fspath(run) for run in runs])
+    return build_table(groups, None if baseline is None else os.fspath(baseline), common=common)

@@ -41,7 +41,7 @@ class Outcome:
         return {name: against_start(steps) for name, steps in runs.items()}
 
     def table(self) -> Table:
-        return build_table(RunIndex(self.out).slots(self.sweeps))
+        return build_table(RunIndex(self.out).groups(self.sweeps))
 
 
 def carry_out(

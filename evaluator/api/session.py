@@ -16,7 +16,9 @@ from evaluator.analysis.json_form import as_json
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import summarise
 from evaluator.api.extending import extend
+from evaluator.api.files import Files
 from evaluator.api.racing import race
+from evaluator.api.reports import shown
 from evaluator.api.running import carry_out, opened
 from evaluator.contract.document import only_cell
 from evaluator.contract.files import contract_file
@@ -27,6 +29,7 @@ from evaluator.engines.local.host import Host
 from evaluator.engines.local.open_host import open_host
 from evaluator.engines.local.sizing.hardware import DeviceRequest
 from evaluator.errors import InputError
+from evaluator.report.comparison_blocks import comparison_blocks
 from evaluator.report.escape import printable
 from evaluator.report.summary import summary_text
 from evaluator.runner.options import RunOptions
@@ -140,14 +143,18 @@ class Session:
         reuse: bool = False,
         unseal: str | None = None,
         trust_scorer: bool = False,
+        chart: str | os.PathLike[str] | None = None,
     ) -> dict[str, Any]:
         """Runs contracts against the first until each verdict is known. Returns what `race --json` prints."""
         folder = None if checkpoints is None else Path(checkpoints)
         options = RunOptions(
             plain_overrides(overrides), self._out, fresh, unseal, trust_scorer, folder, reuse
         )
+        files = Files(chart=chart)
         with self._using() as engine:
-            return dict(as_json(race(list(map(contract_file, (baseline, *contracts))), options, engine)))
+            result = race(list(map(contract_file, (baseline, *contracts))), options, engine)
+        files.write_comparison((), result)
+        return shown(as_json(result), comparison_blocks(result))
 
     @contextmanager
     def _using(self) -> Iterator[Engines]:

@@ -64,7 +64,11 @@ def saved_contracts(paths: Sequence[Path], checkpoints: Path | None) -> Iterator
     """
 
     def look() -> dict[Path, Stamps]:
-        patterns = [f"{at}/{each}" for at in ("*", "*/actor/*") for each in (*MODEL_FILES, *ADAPTER_FILES)]
+        patterns = [
+            f"{at}/{each}"
+            for at in ("*", "*/lora_adapter", "*/actor/*", "*/actor/*/*")
+            for each in (*MODEL_FILES, *ADAPTER_FILES)
+        ]
         models: list[Path] = []
         with suppress(OSError):  # A trainer may remove a folder meanwhile.
             models += [file for each in patterns for file in checkpoints.glob(each)] if checkpoints else []

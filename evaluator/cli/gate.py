@@ -9,14 +9,15 @@ from evaluator.cli.completion import complete_run
 from evaluator.cli.shell import (
     PATH,
     Command,
-    check_outputs,
     json_option,
     markdown_option,
     out_option,
+    require_one_form,
     show,
     show_json,
-    write_page,
 )
+from evaluator.errors import InputError
+from evaluator.util.files import require_writable, write_atomically
 
 
 def limit_options(command: Command) -> Command:
@@ -54,10 +55,15 @@ def gate(
     from evaluator.report.document import as_markdown, as_terminal
     from evaluator.report.gate import gate_blocks, junit_xml
 
-    check_outputs(as_json, markdown, junit, "--junit", (".xml",))
+    require_one_form(as_json, markdown)
+    if junit is not None:
+        if junit.is_dir() or (junit.exists() and junit.suffix.lower() != ".xml"):
+            raise InputError(f"--junit {junit} exists, and is not a report. Give a name that ends in .xml.")
+        require_writable(junit.parent)
     result = gate_run(run, baseline, out, Limits(**limits))
     if junit is not None:
-        write_page(junit, junit_xml(result))
+        junit.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(junit, junit_xml(result))
     if as_json:
         show_json(result)
     else:

@@ -7,15 +7,16 @@ import click
 from evaluator.cli.completion import complete_run
 from evaluator.cli.shell import (
     PATH,
-    check_outputs,
+    chart_option,
+    full_option,
     json_option,
     keep_held_out_option,
     markdown_option,
     out_option,
+    require_one_form,
     show,
     show_json,
     to_option,
-    write_page,
 )
 
 _html_option = click.option("--html", type=PATH, metavar="FILE", help="Also write a page that opens offline.")
@@ -24,38 +25,42 @@ _html_option = click.option("--html", type=PATH, metavar="FILE", help="Also writ
 @click.command()
 @click.argument("run", shell_complete=complete_run)
 @click.option("--by", multiple=True, metavar="KEY", help="subject, level or both.")
-@click.option("--full", is_flag=True, help="Give the diagnostics and budget curve of a very large run too.")
+@full_option
 @_html_option
+@chart_option
 @markdown_option
 @out_option
 @json_option
 def report(
-    run: str, by: tuple[str, ...], full: bool, html: Path | None, markdown: bool, out: Path, as_json: bool
+    run: str,
+    by: tuple[str, ...],
+    full: bool,
+    html: Path | None,
+    chart: Path | None,
+    markdown: bool,
+    out: Path,
+    as_json: bool,
 ) -> None:
     """Explain a run's score, whether it is finished or not."""
     from evaluator.analysis.report import build_report
+    from evaluator.api.files import Files
     from evaluator.api.reports import open_run
-    from evaluator.report.document import as_markdown
-    from evaluator.report.run_blocks import detail_blocks, report_text, summary_block
+    from evaluator.report.document import as_markdown, as_terminal
+    from evaluator.report.run_blocks import report_blocks
 
-    check_outputs(as_json, markdown, html)
-    loaded = open_run(run, out)
-    figures = build_report(loaded, by, full=full)
-    if html is not None:
-        from evaluator.report.web.page import report_page
-
-        write_page(html, report_page(loaded, figures))
+    require_one_form(as_json, markdown)
+    files, loaded = Files(html, chart), open_run(run, out)
+    figures = build_report(loaded, by, full=full, brief=not (full or as_json or html))
+    files.write_report(loaded, figures)
     if as_json:
         show_json(figures)
-    elif markdown:
-        show(as_markdown([summary_block(figures), *detail_blocks(figures)]))
     else:
-        show(report_text(figures))
+        show((as_markdown if markdown else as_terminal)(report_blocks(figures, full=full)))
 
 
 @click.command()
 @click.argument("baseline", shell_complete=complete_run)
-@click.argument("runs", nargs=-1, required=True, metavar="RUN...", shell_complete=complete_run)
+@click.argument("runs", nargs=-1, metavar="RUN...", shell_complete=complete_run)
 @click.option("--common", is_flag=True, help="Compare only the problems that both runs have.")
 @click.option("--rescore", is_flag=True, help="Score every run under the baseline's rules, storing nothing.")
 @click.option(
@@ -65,8 +70,10 @@ def report(
     metavar="POINTS",
     help="The difference to plan a larger test for.",
 )
-@click.option("--rows", "list_rows", is_flag=True, help="List the rescued and the regressed rows.")
+@click.option("--rows", "list_rows", is_flag=True, help="List the rescued and the regressed problems.")
+@full_option
 @_html_option
+@chart_option
 @markdown_option
 @out_option
 @json_option
@@ -77,28 +84,32 @@ def compare(
     rescore: bool,
     detect: float,
     list_rows: bool,
+    full: bool,
     html: Path | None,
+    chart: Path | None,
     markdown: bool,
     out: Path,
     as_json: bool,
 ) -> None:
-    """Say whether runs really differ from a baseline, and how."""
+    """Say whether runs really differ from a baseline, and why. Runs joined by commas are a group of seeds."""
     from evaluator.analysis.comparing import comparison
+    from evaluator.api.files import Files
     from evaluator.api.reports import open_pairs
     from evaluator.report.comparison_blocks import comparison_blocks
     from evaluator.report.document import as_markdown, as_terminal
 
-    check_outputs(as_json, markdown, html)
-    pairs = open_pairs([baseline, *runs], out, common=common, rescore=rescore)
-    result = comparison.compare(pairs, detect)
-    if html is not None:
-        from evaluator.report.web.page import comparison_page
-
-        write_page(html, comparison_page(pairs, result))
+    require_one_form(as_json, markdown)
+    files, pairs = Files(html, chart), open_pairs([baseline, *runs], out, common=common, rescore=rescore)
+    result = comparison.compare(pairs, detect, full=full, brief=not (full or as_json or html))
+    files.write_comparison(pairs, result)
     if as_json:
         show_json(result)
     else:
-        show((as_markdown if markdown else as_terminal)(comparison_blocks(result, list_rows=list_rows)))
+        show(
+            (as_markdown if markdown else as_terminal)(
+                comparison_blocks(result, full=full, list_rows=list_rows)
+            )
+        )
 
 
 @click.command()
@@ -111,6 +122,7 @@ def compare(
 @click.option("--csv", is_flag=True, help="Print CSV, for a spreadsheet.")
 @click.option("--latex", is_flag=True, help="Print a LaTeX tabular.")
 @_html_option
+@chart_option
 @out_option
 @json_option
 def table(
@@ -121,28 +133,31 @@ def table(
     csv: bool,
     latex: bool,
     html: Path | None,
+    chart: Path | None,
     out: Path,
     as_json: bool,
 ) -> None:
     """Lay runs out with variants down and benchmarks across. A sweep's name stands for its runs."""
+    from evaluator.api.files import Files
     from evaluator.api.reports import open_table
     from evaluator.report.document import as_markdown, as_terminal
     from evaluator.report.table import as_csv, as_latex, table_block, table_json, terminal_blocks
 
     if markdown + csv + latex + as_json > 1:
         raise click.UsageError("--markdown, --csv, --latex and --json all go to standard output. Give one.")
-    check_outputs(as_json, markdown, html)
+    files = Files(html, chart)
     result = open_table(runs, out, baseline, common=common)
-    if html is not None:
-        from evaluator.report.web.page import table_page
-
-        write_page(html, table_page(result))
+    files.write_table(result)
     if as_json:
         show_json(table_json(result))
     elif csv or latex:
         show(as_csv(result) if csv else as_latex(result))
     else:
-        show(as_markdown([table_block(result)]) if markdown else as_terminal(terminal_blocks(result)))
+        show(
+            as_markdown([table_block(result, for_paper=True)])
+            if markdown
+            else as_terminal(terminal_blocks(result))
+        )
 
 
 @click.command("show")

@@ -13,8 +13,10 @@ from evaluator.cli.hosting import device_options, ray_options, server_options, w
 from evaluator.cli.shell import (
     CONTRACT,
     PATH,
+    chart_option,
     contract_arguments,
     fresh_option,
+    full_option,
     json_option,
     out_option,
     require_contracts,
@@ -24,7 +26,6 @@ from evaluator.cli.shell import (
     show_json,
     trust_scorer_option,
     unseal_option,
-    write_page,
 )
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
 @unseal_option
 @trust_scorer_option
 @click.option("--checkpoints", type=PATH, metavar="DIR", help="Evaluate each checkpoint in this folder.")
+@chart_option
 @json_option
 @with_engines
 def run(
@@ -54,22 +56,28 @@ def run(
     arguments: tuple[Path, ...],
     paths: tuple[Path, ...],
     assignments: tuple[str, ...],
+    chart: Path | None,
     as_json: bool,
     **flags: Any,
 ) -> None:
     """Carry contracts out, and print their summaries."""
     from evaluator.analysis.json_form import as_json as to_json
     from evaluator.analysis.summary import summarise
+    from evaluator.api.files import Files
     from evaluator.api.running import carry_out, opened
     from evaluator.api.watching import watch
     from evaluator.contract.overrides import parse_overrides
-    from evaluator.report.comparison_blocks import brief_blocks
+    from evaluator.report.comparison_blocks import comparison_blocks
     from evaluator.report.document import as_terminal
     from evaluator.report.summary import summary_text
     from evaluator.runner.options import RunOptions
 
     paths, stdout = require_contracts(paths + arguments), sys.stdout
     options = RunOptions(parse_overrides(assignments), **flags)
+    if Files(chart=chart).chart and not options.checkpoints:
+        raise click.UsageError(
+            "--chart draws the steps of --checkpoints. For other runs, use `table --chart`."
+        )
 
     def on_done(done: "Done") -> None:
         if not (as_json or options.checkpoints or done.plan.place):
@@ -78,7 +86,7 @@ def run(
     if not options.watch:
         outcome = carry_out(paths, options, engine, on_done)
         engine.close()
-        summaries = _show_tables(outcome, options, as_json)
+        summaries = _show_tables(outcome, options, chart, as_json)
         if as_json:
             show_json(summaries if len(paths) > 1 or options.checkpoints or outcome.sweeps else summaries[0])
         if outcome.failure:
@@ -89,29 +97,31 @@ def run(
             show_error(event)
             continue
         outcome, difference = event
-        summaries = to_json(_show_tables(outcome, options, as_json))
+        summaries = to_json(_show_tables(outcome, options, chart, as_json))
         if as_json:
             comparison = {"comparison": to_json(difference and difference.comparisons[0])}
             click.echo(json.dumps(summaries if outcome.sweeps else summaries[-1] | comparison))
         elif difference:
-            show(f"{as_terminal(brief_blocks(difference))}\n")
+            show(f"{as_terminal(comparison_blocks(difference))}\n")
         if outcome.failure:
             show_error(outcome.failure)
 
 
-def _show_tables(outcome: "Outcome", options: "RunOptions", as_json: bool) -> Sequence[object]:
+def _show_tables(
+    outcome: "Outcome", options: "RunOptions", chart: Path | None, as_json: bool
+) -> Sequence[object]:
     """Prints the table of the steps or of the sweeps, and returns the summaries that --json prints."""
     from evaluator.report.document import as_terminal
     from evaluator.report.series import step_blocks
     from evaluator.report.table import terminal_blocks
 
     if options.checkpoints:
-        from evaluator.report.web.page import steps_page
+        from evaluator.api.files import Files
 
         series = outcome.steps()
         if not as_json:
             show(f"\n{as_terminal(step_blocks(series))}\n")
-        write_page(options.out / f"{next(iter(series))}-checkpoints.html", steps_page(series))
+        Files(options.out / f"{next(iter(series))}-checkpoints.html", chart).write_steps(series)
         return [step for steps in series.values() for step in steps]
     if outcome.sweeps and not as_json:
         show(f"\n{as_terminal(terminal_blocks(outcome.table()))}\n")
@@ -170,21 +180,32 @@ def extend(engine: "Engines", run: str, assignments: tuple[str, ...], as_json: b
 @click.option(
     "--checkpoints", type=PATH, metavar="DIR", help="Race this folder's checkpoints against the first."
 )
+@full_option
+@chart_option
 @json_option
 @with_engines
 def race(
-    engine: "Engines", paths: tuple[Path, ...], assignments: tuple[str, ...], as_json: bool, **flags: Any
+    engine: "Engines",
+    paths: tuple[Path, ...],
+    assignments: tuple[str, ...],
+    full: bool,
+    chart: Path | None,
+    as_json: bool,
+    **flags: Any,
 ) -> None:
     """Run contracts against the first, and stop each once its verdict is known."""
     from evaluator.api import racing
+    from evaluator.api.files import Files
     from evaluator.contract.overrides import parse_overrides
     from evaluator.report.comparison_blocks import comparison_blocks
     from evaluator.report.document import as_terminal
     from evaluator.runner.options import RunOptions
 
-    result = racing.race(paths, RunOptions(parse_overrides(assignments), **flags), engine)
+    files, options = Files(chart=chart), RunOptions(parse_overrides(assignments), **flags)
+    result = racing.race(paths, options, engine, brief=not (full or as_json))
     engine.close()
+    files.write_comparison((), result)
     if as_json:
         show_json(result)
     else:
-        show(f"\n{as_terminal(comparison_blocks(result))}")
+        show(f"\n{as_terminal(comparison_blocks(result, full=full))}")

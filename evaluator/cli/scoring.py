@@ -135,7 +135,7 @@ def rescore(
     if as_json:
         show_json(rescored)
     else:
-        show(f"{summary_text(rescored.summary)}\n\n{changes_text(rescored.changed, source.path.name)}")
+        show(f"{changes_text(rescored.changed, source.path.name)}\n\n{summary_text(rescored.summary)}")
 
 
 @click.command()

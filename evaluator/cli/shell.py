@@ -19,7 +19,6 @@ from evaluator.analysis.json_form import as_json as to_json
 from evaluator.cli.completion import complete_contract, complete_key
 from evaluator.errors import NEEDS_REUSE, EvaluatorError, InputError, first_line
 from evaluator.report.escape import printable
-from evaluator.util.files import require_writable, write_atomically
 from evaluator.util.redaction import without_secrets
 
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -71,6 +70,10 @@ fresh_option = click.option(
     "--fresh", is_flag=True, help="Start a new run even if an unfinished one could be resumed."
 )
 markdown_option = click.option("--markdown", is_flag=True, help="Print Markdown, for pasting.")
+chart_option = click.option(
+    "--chart", type=PATH, metavar="FILE", help="Also write the main figure, as .svg, .png or .pdf."
+)
+full_option = click.option("--full", is_flag=True, help="Show every table, also of a very large run.")
 keep_held_out_option = click.option(
     "--keep-held-out",
     is_flag=True,
@@ -123,27 +126,9 @@ def show_json(document: object) -> None:
     click.echo(json.dumps(to_json(document), indent=2))
 
 
-def check_outputs(
-    as_json: bool,
-    markdown: bool,
-    file: Path | None,
-    flag: str = "--html",
-    endings: Sequence[str] = (".html", ".htm"),
-) -> None:
+def require_one_form(as_json: bool, markdown: bool) -> None:
     if as_json and markdown:
         raise InputError("--json and --markdown both go to standard output. Give one.")
-    if file is not None:
-        if file.is_dir() or (file.exists() and file.suffix.lower() not in endings):
-            raise InputError(
-                f"{flag} {file} exists, and is not a report. Give a name that ends in {endings[0]}."
-            )
-        require_writable(file.parent)
-
-
-def write_page(path: Path, page: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, page)
-    click.echo(printable(f"Wrote {path}"), err=True)
 
 
 class _StandardError(logging.Handler):

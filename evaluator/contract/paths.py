@@ -6,6 +6,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+from evaluator.contract.templates import fill
 from evaluator.util.shipped import SHIPPED_SPLITS
 
 HUB_FILE = "hf://"
@@ -42,13 +43,28 @@ def anchored(
             path = base / os.path.expanduser(name)  # noqa: PTH111 - Path.expanduser raises on an unknown user.
         if otherwise and key in otherwise and not path.exists():
             path = Path(otherwise[key])
-        if key in _MODELS and not path.is_dir():  # It names a model of a hub or a server.
+        if key in _MODELS and not path.is_dir() and "{" not in name:  # It names a model of a hub or a server.
             continue
         table[key.partition(".")[2]] = absolute = str(path.resolve()) + suffix
         if key == "model.id":
             table["id"] = folder = _ModelFolder(absolute)
             folder.written = name
     return result
+
+
+def with_variants(values: dict[str, Any], variants: Mapping[str, str]) -> dict[str, Any]:
+    """Fills in a model's path in a sweep, such as `outputs/{recipe}-{seed}`, with the variants of those axes."""
+    model = values.get("model")
+    for key in ("id", "adapter", "weights"):
+        if isinstance(model, dict) and isinstance(path := model.get(key), str) and "{" in path:
+            model[key] = fill(path, **variants)
+            if isinstance(
+                path, _ModelFolder
+            ):  # Only now can it be told from the name of a hub's or a server's model.
+                written, model[key] = fill(path.written, **variants), _ModelFolder(model[key])
+                model[key].written = written
+                model[key] = model[key] if Path(model[key]).is_dir() else written
+    return values
 
 
 def with_served_name(values: dict[str, Any]) -> dict[str, Any]:

@@ -8,10 +8,12 @@ from math import prod
 from typing import Any, NamedTuple
 
 from evaluator.contract.layers import combined, dotted_keys, laid_over
+from evaluator.contract.paths import with_variants
 from evaluator.contract.schema import SOURCES
 from evaluator.errors import InputError
 
 MOST_CELLS = 500
+_SEED = "seed"
 _SOURCE_KEYS = {f"data.{source}" for source in SOURCES}
 _TABLES = ("model", "data", "prompt", "generation", "strategy", "scoring")
 
@@ -23,6 +25,7 @@ class Place(NamedTuple):
     position: int
     row: list[str]
     column: list[str]  # These variants choose the problems or the scoring.
+    seed: str | None = None  # Its variant of the axis `seed`. Cells that differ only in this are a group.
 
 
 class Cell(NamedTuple):
@@ -76,8 +79,12 @@ def cells_of(values: Mapping[str, Any], where: str) -> list[Cell]:
     for position, variants in enumerate(product(*axes.values())):
         chosen = dict(zip(axes, variants, strict=True))
         merged = laid_over(base, combined(axes[axis][variant] for axis, variant in chosen.items()))
-        row, column = ([chosen[axis] for axis in axes if (axis in across) == side] for side in (False, True))
-        cells.append(Cell(merged, variants, Place(str(base.get("name")), position, row, column), axes))
+        row, column = (
+            [chosen[axis] for axis in axes if (axis in across) == side and axis != _SEED]
+            for side in (False, True)
+        )
+        place = Place(str(base.get("name")), position, row, column, chosen.get(_SEED))
+        cells.append(Cell(with_variants(merged, chosen), variants, place, axes))
     [(name, count)] = Counter(".".join(cell.variants) for cell in cells).most_common(1)
     if count > 1:
         raise InputError(f"{where}: {count} cells would be named {name}. Rename a variant that has a dot.")

@@ -26,9 +26,9 @@ def problem_text(calls: Sequence[Mapping[str, Any]], run: StoredRun, *, shows_th
     first, rules = calls[0], run.rules
     about = [first["subject"], None if first["level"] is None else f"level {first['level']}"]
     parts = [
-        as_terminal([Block(", ".join(filter(None, [f"Row {first['row_id']}", *about])))]),
+        as_terminal([Block(", ".join(filter(None, [f"Problem {first['row_id']}", *about])))]),
         _quoted(first["problem"] or "(the problem's text was not stored)"),
-        *(["", as_terminal([Block(vote)])] if (vote := vote_sentence(calls)) else []),
+        *(["", as_terminal([Block(vote)])] if (vote := vote_sentence(calls, run.method)) else []),
     ]
     for call in calls:
         _, thought, reply = rules.thought.split(call["output"])

@@ -4,12 +4,9 @@ from collections.abc import Sequence
 
 from evaluator.analysis.comparing.rescore_changes import Change
 from evaluator.analysis.doubts import Review
-from evaluator.errors import shorten
 from evaluator.report.document import Block, as_terminal
 from evaluator.report.layout import counted, number
 from evaluator.store.folder import RunFolder
-
-_SHOWN = 20
 
 
 def changes_text(changed: Sequence[Change], source: str) -> str:
@@ -18,25 +15,13 @@ def changes_text(changed: Sequence[Change], source: str) -> str:
     scores = {change.row_id: (change.before.score, change.after.score) for change in changed}.values()
     rose, fell = sum(now > was for was, now in scores), sum(now < was for was, now in scores)
     is_whole = all(score in (0, 1) for pair in scores for score in pair)
-    lines = [
-        f"{counted(len(changed), 'verdict')} changed from {source}:",
-        f"{rose:,} now right, {fell:,} no longer."
+    effect = (
+        f"{rose:,} now right, {fell:,} no longer"
         if is_whole and len(scores) == len(changed)
-        else f"The score rose on {counted(rose, 'problem')}, and fell on {fell:,}.",
-    ]
-    for change in changed[:_SHOWN]:
-        before, after = change.before, change.after
-        if before.error_category == after.error_category:
-            sample, moved = "", f"score {before.score:.3g} -> {after.score:.3g}"
-        else:
-            sample, moved = (
-                f" #{change.sample}" if change.sample else "",
-                f"{before.error_category} -> {after.error_category}",
-            )
-        lines.append(f"  row {shorten(change.row_id, 32)}{sample}: {moved}")
-    if len(changed) > _SHOWN:
-        lines.append(f"  and {len(changed) - _SHOWN:,} more, which --json lists.")
-    return "\n".join(lines)
+        else f"the score rose on {counted(rose, 'problem')}, and fell on {fell:,}"
+    )
+    said = f"{counted(len(changed), 'verdict')} changed from {source}: {effect}. --json lists them."
+    return as_terminal([Block("", notes=[said])])
 
 
 def review_text(review: Review) -> str:

@@ -2,32 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from evaluator.analysis.comparing.comparison import Comparison, Comparisons
+from evaluator.analysis.cost_curves import BUDGET_SLACK
 from evaluator.analysis.summary import Summary
-from evaluator.errors import shorten
+from evaluator.errors import listed, shorten
 from evaluator.report.document import Block
-from evaluator.report.layout import amount, interval, number, points, share
+from evaluator.report.layout import MARKS, amount, number, points, share
 from evaluator.report.next_steps import plan_blocks, race_block
 from evaluator.report.summary import copy_notes, seal_notes
+from evaluator.report.verdict import FAILURES, Names, verdict_sentences
 
-_VERDICTS = {
-    "better": "{run} is better than {baseline}",
-    "worse": "{run} is worse than {baseline}",
-    "not_enough_evidence": "There is not enough evidence that {run} differs from {baseline}",
-}
 # The names of each test and of its interval.
 _TESTS = {
     "mcnemar": ("exact McNemar", "Tango 95%"),
     "sign_flip": ("exact sign-flip", "Tango 95%"),
     "paired_t": ("paired t-test", "95%"),
+    "seeds": ("t-test over seeds and problems", "95%"),
 }
-
-
-class Names(NamedTuple):
-    baseline: str
-    run: str
 
 
 def run_names(result: Comparisons) -> list[str]:
@@ -42,76 +34,147 @@ def run_names(result: Comparisons) -> list[str]:
     return [summary.name if names.count(summary.name) == 1 else summary.run.name for summary in summaries]
 
 
-def comparison_blocks(result: Comparisons, *, list_rows: bool = False) -> list[Block]:
+def verdicts(result: Comparisons) -> list[str]:
     baseline, *runs = run_names(result)
-    blocks = [_ranking(result)] if len(runs) > 1 else []
+    each_run = zip(result.comparisons, runs, strict=True)
+    return list(
+        dict.fromkeys(
+            said for each, run in each_run for said in verdict_sentences(each, Names(baseline, run))
+        )
+    )
+
+
+def comparison_blocks(result: Comparisons, *, full: bool = False, list_rows: bool = False) -> list[Block]:
+    """The verdicts come first. Without `full`, the rest is only what explains or limits them."""
+    baseline, *runs = run_names(result)
+    blocks = [Block("", notes=verdicts(result)), *([_ranking(result)] if len(runs) > 1 else [])]
+    cautions: list[str] = []
     for run, comparison in zip(runs, result.comparisons, strict=True):
         names = Names(baseline, run)
-        details = [
-            _side_by_side(comparison, names),
-            *_equal_budget(comparison, names),
-            _moves(comparison),
-            _changes(comparison, names),
-        ]
-        if len(runs) > 1:
-            details = [replace(block, title=f"{block.title} ({run})") for block in details]
-        blocks += [_paired(result, comparison, names), *details]
+        details = [_parts(comparison, names)] if full or len(runs) == 1 else []
+        if full:
+            details += [
+                _over_k(comparison, names),
+                _paired(result, comparison, names),
+                _side_by_side(comparison, names),
+            ]
+            details += [*_equal_budget(comparison, names), _moves(comparison), _changes(comparison, names)]
+        elif len(runs) == 1:
+            cautions += _in_short(comparison, names)
+        cautions += _cautions(comparison)
         if list_rows:
-            changed = {"Rescued rows": comparison.rescued_rows, "Regressed rows": comparison.regressed_rows}
-            blocks += (Block(title, notes=[", ".join(ids) or "none"]) for title, ids in changed.items())
-        blocks += [_verdict(comparison, names), *plan_blocks(comparison)]
-    return (
-        [*blocks, race_block(result, runs)]
-        if any(each.planned_problems for each in result.comparisons)
-        else blocks
+            changed = {"Rescued": comparison.rescued_rows, "Regressed": comparison.regressed_rows}
+            details += (
+                Block(f"{title} problems", notes=[", ".join(ids) or "none"]) for title, ids in changed.items()
+            )
+        if full or (len(runs) == 1 and not comparison.planned_problems):
+            details += plan_blocks(comparison, full=full)
+        blocks += (
+            replace(each, title=f"{each.title} ({run})") if len(runs) > 1 else each for each in details
+        )
+    blocks.append(Block("", notes=list(dict.fromkeys(cautions))))
+    if any(each.planned_problems for each in result.comparisons):
+        blocks.append(race_block(result, runs, full=full))
+    return [block for block in blocks if (block.rows or block.notes) and not block.is_empty]
+
+
+def _parts(comparison: Comparison, names: Names) -> Block:
+    sides = comparison.sides.values()
+    rows = [
+        (
+            FAILURES[part.failure].label,
+            *(f"{(side.failures or {})[part.failure] / side.summary.score.scored:.1%}" for side in sides),
+            points(part.difference, 1),
+            " to ".join(points(end, 1) for end in part.difference_ci95),
+        )
+        for part in comparison.why or ()
+        if any((side.failures or {})[part.failure] for side in sides)
+    ]
+    notes = [] if comparison.why else ["These runs are large, so it takes --full to read their outputs."]
+    return Block("Where the difference comes from", ("failure", *names, "points", "95%"), rows, notes)
+
+
+def _over_k(comparison: Comparison, names: Names) -> Block:
+    rows = [
+        (
+            str(each.k),
+            f"{each.baseline:.1%}",
+            f"{each.run:.1%}",
+            points(each.difference, 1),
+            each.verdict.replace("_", " "),
+        )
+        for each in comparison.pass_at_k or ()
+    ]
+    return Block("pass@k", ("k", *names, "points", ""), rows, text_columns=0)
+
+
+def _in_short(comparison: Comparison, names: Names) -> list[str]:
+    things, equal = comparison.things_changed, comparison.equal_budget
+    said = (
+        [
+            f"What differs: {listed(things)}."
+            + " That is more than one thing, so no one of them can be credited." * (len(things) > 1)
+        ]
+        if things
+        else []
     )
+    is_dearer = equal and (equal.cost_ratio or 0) > 1 + BUDGET_SLACK
+    return said + ([_budget_sentence(comparison, names)] if is_dearer else [])
 
 
-def brief_blocks(result: Comparisons) -> list[Block]:
-    [comparison], names = result.comparisons, Names(*run_names(result))
-    return [_paired(result, comparison, names), _changes(comparison, names), _verdict(comparison, names)]
-
-
-def _verdict(comparison: Comparison, names: Names) -> Block:
-    test = comparison.test
-    said = _VERDICTS[test.verdict].format(**names._asdict())
-    return Block(
-        "Verdict", notes=[f"{said} ({points(test.difference)} points, p = {test.p_value_holm:.3g})."]
+def _cautions(comparison: Comparison) -> list[str]:
+    sides, left_out = comparison.sides, comparison.left_out
+    notes = [note for side in sides.values() for note in seal_notes(side.summary.sealed_sets)]
+    notes += (f"Note: {note}" for note in copy_notes(comparison.problems, comparison.distinct_problems))
+    notes += (
+        f"The {name} is PARTIAL: it has outputs for {side.summary.score.problems:,} "
+        f"of {side.summary.planned_problems:,} problems."
+        for name, side in sides.items()
+        if side.summary.partial
     )
+    if any(left_out.values()) and not comparison.planned_problems:
+        notes.append(
+            f"Only the {comparison.problems:,} problems in common count. That leaves out "
+            f"{left_out['baseline']:,} of the baseline's and {left_out['run']:,} of the run's."
+        )
+    low, high = comparison.test.difference_ci95
+    if comparison.test.verdict == "not_enough_evidence" and (low > 0 or high < 0):
+        notes.append("The interval leaves out zero, but it is approximate and uncorrected. The test decides.")
+    return notes
 
 
 def _ranking(result: Comparisons) -> Block:
     comparisons = result.comparisons
-    entries = [(comparisons[0].sides["baseline"].summary, "", "the baseline")]
+    # The baseline's figure is that of the most problems on which it was compared.
+    widest = max(comparisons, key=lambda each: each.problems)
+    entries = [(widest.sides["baseline"].summary, "", "the baseline")]
     entries += (
-        (each.sides["run"].summary, points(each.test.difference, 1), each.test.verdict.replace("_", " "))
+        (
+            each.sides["run"].summary,
+            points(each.test.difference, 1),
+            MARKS[each.test.verdict].replace("~", "no verdict"),
+        )
         for each in comparisons
     )
     measure = _shared_measure([summary for summary, _, _ in entries])
     # Runs may count different problems, so the differences give the order.
     leads = [0.0, *(each.test.difference for each in comparisons)]
     named = list(zip(run_names(result), entries, strict=True))
-    ranked = [named[index] for index in sorted(range(len(named)), key=lambda index: -leads[index])]
     rows = [
         (
             name,
-            f"{summary.score.accuracy:.1%}",
-            interval(summary.score.accuracy_ci95),
+            f"{summary.score.accuracy:.1%}" + ("" if measure else f" {summary.score.measure}"),
+            number(summary.score.problems),
             number(summary.per_answer(summary.output_tokens)),
             *test,
         )
-        for name, (summary, *test) in ranked
+        for name, (summary, *test) in (
+            named[index] for index in sorted(range(len(named)), key=lambda at: -leads[at])
+        )
     ]
-    notes = (
-        []
-        if measure
-        else [f"The measures are: {', '.join(f'{n} {s.score.measure}' for n, (s, *_) in ranked)}."]
-    )
-    if len({each.problems for each in comparisons}) > 1 and comparisons[0].planned_problems:
-        notes.append("Each run counts the problems up to its own stop, so only the points can be compared.")
-    elif any(any(each.left_out.values()) for each in comparisons):
-        notes.append("Each run counts only the problems that it shares with the baseline.")
-    return Block("Ranking", ("run", measure or "accuracy", "95%", "tokens", "points", ""), rows, notes)
+    is_uneven = len({each.problems for each in comparisons}) > 1
+    notes = ["The runs count different problems, so only the points can be compared."] * is_uneven
+    return Block("Ranking", ("run", measure or "accuracy", "problems", "tokens", "points", ""), rows, notes)
 
 
 def _shared_measure(summaries: Sequence[Summary]) -> str | None:
@@ -126,7 +189,7 @@ def _paired(result: Comparisons, comparison: Comparison, names: Names) -> Block:
         test.detectable_difference,
         _TESTS[test.test],
     )
-    has_samples, is_race = test.test == "paired_t", comparison.planned_problems is not None
+    has_samples, is_race = test.test in ("paired_t", "seeds"), comparison.planned_problems is not None
     interval_name = "95% over all looks" if is_race else interval_name
     how = "more often right" if has_samples else "right only"
     rows = [
@@ -159,60 +222,51 @@ def _paired(result: Comparisons, comparison: Comparison, names: Names) -> Block:
             else "unknown, from these problems",
         ),
     ]
-    notes = list(
-        dict.fromkeys(
-            note for side in comparison.sides.values() for note in seal_notes(side.summary.sealed_sets)
-        )
-    )
-    notes += (f"Note: {note}" for note in copy_notes(comparison.problems, comparison.distinct_problems))
-    notes += (
-        f"The {name} is PARTIAL: it has outputs for {side.summary.score.problems:,} "
-        f"of {side.summary.planned_problems:,} problems."
-        for name, side in comparison.sides.items()
-        if side.summary.partial
-    )
-    if any((left_out := comparison.left_out).values()) and not is_race:
-        notes.append(
-            f"Only the {comparison.problems:,} problems in common count. That leaves out "
-            f"{left_out['baseline']:,} of the baseline's and {left_out['run']:,} of the run's."
-        )
-    if test.verdict == "not_enough_evidence" and (low > 0 or high < 0):
-        notes.append("The interval leaves out zero, but it is approximate and uncorrected. The test decides.")
     return Block(
-        f"{names.run} against {names.baseline}, on {comparison.problems:,} problems", (), rows, notes, 2
+        f"{names.run} against {names.baseline}, on {comparison.problems:,} problems", (), rows, (), 2
     )
 
 
 def _equal_budget(comparison: Comparison, names: Names) -> list[Block]:
     if (equal := comparison.equal_budget) is None:
         return []
-    title, name_of = f"At an equal budget of {equal.total_tokens:,} tokens", names._asdict()
-    if equal.sides is None or equal.test is None:
-        method = comparison.sides[equal.dearer].summary.method
-        why = f"no {method.least} fits in it, so " if method.selects else ""
-        return [
-            Block(title, notes=[f"No comparison: {why}{name_of[equal.dearer]} cannot be cut down that far."])
-        ]
     rows = [
         (
-            name_of[name],
+            getattr(names, name),
             f"{side.key} = {side.value:,}" if side.key else "as run",
             number(side.total_tokens),
             f"{side.score.accuracy:.2%}",
         )
-        for name, side in equal.sides.items()
+        for name, side in (equal.sides or {}).items()
     ]
+    title, headings = (
+        f"At an equal budget of {equal.total_tokens:,} tokens",
+        ("", "cut to", "tokens", "accuracy"),
+    )
+    return [Block(title, headings, rows, [_budget_sentence(comparison, names)], text_columns=2)]
+
+
+def _budget_sentence(comparison: Comparison, names: Names) -> str:
+    equal = comparison.equal_budget
+    assert equal
+    dearer, cheaper = sorted(comparison.sides, key=lambda side: side != equal.dearer)
+    said = f"An answer of {getattr(names, dearer)} costs {equal.cost_ratio or 1:.1f} times the tokens."
+    if equal.test is None:
+        much, little = (comparison.sides[side].summary for side in (dearer, cheaper))
+        what = "one sample of " * (little.score.scored > little.score.problems or much.method.needs_samples)
+        return (
+            f"{said} For that it gets {much.score.accuracy:.1%}, against {little.score.accuracy:.1%} for "
+            f"{what}{getattr(names, cheaper)}, and it cannot be cut down to the same cost."
+        )
     ahead, test = (
         names.run if equal.test.difference > 0 else names.baseline,
         f"p = {equal.test.p_value_holm:.3g}",
     )
     if equal.test.verdict != "not_enough_evidence":
-        said = f"At this budget, {ahead} wins ({test})."
-    elif equal.test.difference:
-        said = f"At this budget, {ahead} is ahead, but there is not enough evidence that it wins ({test})."
-    else:
-        said = "At this budget, neither is ahead."
-    return [Block(title, ("", "cut to", "tokens", "accuracy"), rows, [said], text_columns=2)]
+        return f"{said} At an equal budget, {ahead} wins ({test})."
+    if equal.test.difference:
+        return f"{said} At an equal budget, {ahead} is ahead, but there is not enough evidence that it wins ({test})."
+    return f"{said} At an equal budget, neither is ahead."
 
 
 def _side_by_side(comparison: Comparison, names: Names) -> Block:
@@ -243,6 +297,7 @@ def _side_by_side(comparison: Comparison, names: Names) -> Block:
         *(
             counts(name, [each.error_categories[name] for each in summaries])
             for name in summaries[0].error_categories
+            if any(each.error_categories[name] for each in summaries)
         ),
         row("input tokens", lambda each: number(each.input_tokens)),
         row("output tokens", lambda each: number(each.output_tokens)),

@@ -1,5 +1,6 @@
-"""A report as titled blocks, and its terminal and Markdown forms. Every string in one is untrusted."""
+"""A report as titled blocks, and its terminal, Markdown and HTML forms. Every string in one is untrusted."""
 
+import html
 import re
 import textwrap
 from collections.abc import Callable, Collection, Sequence
@@ -23,7 +24,7 @@ class Block:
     text_columns: int = 1  # The columns after these hold figures, and are aligned right.
     bold: Collection[tuple[int, int]] = ()  # by row and column, in the forms that have bold
     commands: Sequence[str] = ()  # They are never folded, so that they can be pasted.
-    is_empty: bool = False  # It only says that it has nothing, and a page leaves it out.
+    is_empty: bool = False  # It only says that it has nothing, and is left out.
 
 
 def one_line(text: str) -> str:
@@ -51,14 +52,17 @@ def _terminal_block(block: Block) -> str:
         )
         lines += (line.rstrip() for line in drawn.getvalue().splitlines())
     for note in block.notes:
-        lines += textwrap.wrap(one_line(note), WIDTH, initial_indent="  ", subsequent_indent="  ")
+        indent = "  " if block.title or block.rows else ""
+        lines += textwrap.wrap(
+            one_line(note), WIDTH, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
+        )
     return "\n".join([*lines, *(f"    {one_line(command)}" for command in block.commands)])
 
 
 def as_markdown(blocks: Sequence[Block]) -> str:
     parts = []
     for block in blocks:
-        parts.append(f"### {_escaped(block.title)}")
+        parts += [f"### {_escaped(block.title)}"] if block.title else []
         if block.rows:
             columns = range(len(block.rows[0]))
             rule = ["---" if index < block.text_columns else "---:" for index in columns]
@@ -68,6 +72,27 @@ def as_markdown(blocks: Sequence[Block]) -> str:
         parts += map(_escaped, block.notes)
         parts += (f"    {one_line(command)}" for command in block.commands)
     return "\n\n".join(parts)
+
+
+def as_html(blocks: Sequence[Block]) -> str:
+    """For a notebook."""
+
+    def text(raw: str) -> str:
+        return html.escape(one_line(raw)).replace(
+            "$", "<span>$</span>"
+        )  # A notebook would typeset between them.
+
+    parts = []
+    for block in blocks:
+        head = "".join(f"<th>{text(cell)}</th>" for cell in block.headings)
+        body = "".join(
+            f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in marked_rows(block, text, "<b>{}</b>")
+        )
+        parts += [f"<h4>{text(block.title)}</h4>"] if block.title else []
+        parts += [f"<table><tr>{head}</tr>{body}</table>"] if block.rows else []
+        parts += (f"<p>{text(note)}</p>" for note in block.notes)
+        parts += (f"<pre>{text(command)}</pre>" for command in block.commands)
+    return "".join(parts)
 
 
 def marked_rows(block: Block, escape: Callable[[str], str], bold: str) -> list[list[str]]:

@@ -1,6 +1,6 @@
 """A call's verdict and a problem's vote in plain words, for the terminal and the page alike."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,8 +8,8 @@ from evaluator.errors import listed, shorten
 from evaluator.report.layout import counted
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import OVERRIDE
-from evaluator.scoring.selection import Method
-from evaluator.scoring.voting import vote_groups
+from evaluator.scoring.selection import WEIGHTED_VOTE, Candidate, Method, scores_of
+from evaluator.scoring.voting import vote_groups, vote_weights
 from evaluator.verifier.compare.outcome import LENIENT_METHODS
 from evaluator.verifier.lenient.generous import GENEROUS_METHODS
 
@@ -59,21 +59,28 @@ def verdict_sentence(call: Call, rules: ScoringRules) -> str:
     return f"{said} The units differ." if call["verify_method"] == "unit" else said
 
 
-def vote_sentence(calls: Sequence[Call]) -> str:
-    """Returns how the samples vote, whether or not the run selects by it, or "" if there is only one."""
+def vote_sentence(calls: Sequence[Call], method: Method, form: str = "{}") -> str:
+    """Returns how the samples vote, whether or not the run selects by it. Each answer is put into the `form`."""
     samples = [call for call in calls if call["role"] == "answer"]
     if len(samples) < 2:
         return ""
-    votes = Counter(
-        group for group in vote_groups(call["extracted_answer"] for call in samples) if group is not None
-    )
+    candidates = [Candidate(*map(call.__getitem__, Candidate._fields)) for call in samples]
+    is_weighted = method == WEIGHTED_VOTE
+    weights = vote_weights(scores_of(candidates)) if is_weighted else [1] * len(samples)
+    groups = defaultdict(list)
+    for index, first in enumerate(vote_groups(each.extracted_answer for each in candidates)):
+        if first is not None:
+            groups[first].append(weights[index])
     tallies = [
-        f"{shorten(samples[first]['extracted_answer'], 30)} "
-        f"({counted(count, 'vote')}{', right' if samples[first]['correct'] else ''})"
-        for first, count in votes.most_common()
+        f"{form.format(shorten(samples[first]['extracted_answer'], 30))} "
+        f"({f'weight {sum(votes):.3g} from ' * is_weighted}{counted(len(votes), 'vote')}"
+        f"{', right' * samples[first]['correct']})"
+        for first, votes in sorted(
+            groups.items(), key=lambda each: (-sum(each[1]), not samples[each[0]]["selected"])
+        )
     ]
-    right = sum(call["correct"] for call in samples)
-    return f"{right} of {len(samples)} samples are right. The vote: {listed(tallies, '; ') or 'none has an answer'}."
+    right, kind = sum(call["correct"] for call in samples), "weighted vote" if is_weighted else "vote"
+    return f"{right} of {len(samples)} samples are right. The {kind}: {listed(tallies, '; ') or 'none has an answer'}."
 
 
 def thought_label(call: Call, thought: str) -> str:

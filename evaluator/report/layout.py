@@ -8,10 +8,10 @@ _LABEL = 26
 
 MARKS = {"better": "better", "worse": "worse", "not_enough_evidence": "~"}
 GUARANTEES = {
-    "fixed_batches": "token for token, in the same environment (fixed batches)",
-    "fixed_schedule": "token for token, in the same environment and cache (fixed schedule)",
-    "batch_invariant": "as far as vLLM's batch-invariant mode holds (continuous batching)",
-    "none": "no guarantee",
+    "fixed_batches": "gives the same tokens, in the same environment",
+    "fixed_schedule": "gives the same tokens, in the same environment and memory",
+    "batch_invariant": "gives the same tokens, as far as vLLM's batch-invariant mode holds",
+    "none": "may give other outputs",
 }
 
 

@@ -9,7 +9,7 @@ from evaluator.report.layout import number, points
 from evaluator.store.folder import RunFolder
 
 
-def plan_blocks(comparison: Comparison) -> list[Block]:
+def plan_blocks(comparison: Comparison, *, full: bool) -> list[Block]:
     if (plan := comparison.plan) is None:
         return []
     aim = f"a difference of {100 * plan.detect:g} points"
@@ -29,13 +29,15 @@ def plan_blocks(comparison: Comparison) -> list[Block]:
         notes.append("No size within it is enough: plan for a larger difference with `compare --detect`.")
         notes += ["To use all of it:"] if plan.commands else []
     else:
-        choice = f"The cheapest way is {ways[best]}" if len(ways) > 1 else "To get there"
-        notes += [choice + (":" if plan.commands else ".")] if plan.commands or len(ways) > 1 else []
+        size = f"{best.problems:,} problems" + f" with {best.samples:,} samples" * (best.samples > 1)
+        notes.append(f"The cheapest way is {size}" + (":" if plan.commands else "."))
     title = f"How many more? To show {aim} with {plan.power:.0%} power"
-    return [Block(title, ("", "problems", "samples", "new tokens"), rows, notes, commands=plan.commands)]
+    return [
+        Block(title, ("", "problems", "samples", "new tokens"), rows * full, notes, commands=plan.commands)
+    ]
 
 
-def race_block(result: Comparisons, names: Sequence[str]) -> Block:
+def race_block(result: Comparisons, names: Sequence[str], *, full: bool) -> Block:
     """`names` are those of the contestants."""
     raced = {
         name: each for name, each in zip(names, result.comparisons, strict=True) if each.planned_problems
@@ -51,15 +53,21 @@ def race_block(result: Comparisons, names: Sequence[str]) -> Block:
         share = result.tokens_saved / (result.tokens_saved + result.total_tokens)
         notes.append(f"Stopping early saved about {result.tokens_saved:,} tokens, {share:.0%} of whole runs.")
     if any(each.stopped_early and each.test.verdict != "not_enough_evidence" for each in comparisons):
-        notes.append(
-            "A race stops when the difference looks large, so one at an early stop is overstated. "
-            "Its interval allows for that."
-        )
-    if any(each.stopped_early and each.test.verdict == "not_enough_evidence" for each in comparisons):
+        notes.append("A difference at an early stop is overstated, which its interval allows for.")
+    if full and any(
+        each.stopped_early and each.test.verdict == "not_enough_evidence" for each in comparisons
+    ):
         notes.append("A run without a verdict was stopped once the problems left were unlikely to give one.")
     summaries = (side.summary for each in comparisons for side in each.sides.values())
     if stopped := dict.fromkeys(summary.run for summary in summaries if summary.stopped_at):
         notes.append("To finish the runs:")
         commands = [RunFolder(run).extend_command() for run in stopped]
     headings = ("", "verdict", "after problems", "points")
-    return Block(f"The race, on up to {planned:,} problems", headings, rows, notes, 2, commands=commands)
+    return Block(
+        f"The race, on up to {planned:,} problems",
+        headings,
+        rows * full,
+        [" ".join(notes)] if notes else [],
+        2,
+        commands=commands,
+    )

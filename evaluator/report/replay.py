@@ -15,9 +15,9 @@ def replay_text(replay: Mapping[str, Any]) -> str:
     environment = replay["environment_differences"]
     facts = [
         ("run", replay["run"]),
-        ("repeats", GUARANTEES[replay["determinism"]]),
+        ("a rerun", GUARANTEES[replay["determinism"]]),
         *(("set", f"{key} = {shorten(repr(value))}") for key, value in replay["overrides"].items()),
-        ("replayed", f"{replay['replayed']:,} of {replay['problems']:,} rows"),
+        ("replayed", f"{replay['replayed']:,} of {replay['problems']:,} problems"),
         ("outputs", f"{len(rows):,} differ" if rows else "all the same, token for token"),
         (
             "verdicts",
@@ -44,9 +44,9 @@ def replay_text(replay: Mapping[str, Any]) -> str:
         )
         lines += [
             "",
-            f"row {shorten(row['row_id'], 30)}{call}: from token {row['first_differing_token']}{flip}{prompt}",
+            f"problem {shorten(row['row_id'], 30)}{call}: from token {row['first_differing_token']}{flip}{prompt}",
         ]
         lines += [f"  was {shorten(repr(row['was']), 74)}", f"  is  {shorten(repr(row['is']), 74)}"]
     if len(rows) > _SHOWN:
-        lines += ["", f"{len(rows) - _SHOWN:,} more rows differ, which --json lists."]
+        lines += ["", f"{len(rows) - _SHOWN:,} more outputs differ, which --json lists."]
     return "\n".join(lines)

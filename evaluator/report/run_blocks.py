@@ -7,24 +7,41 @@ from evaluator.analysis.outputs.diagnostics import DIAGNOSTICS
 from evaluator.analysis.report import Report
 from evaluator.analysis.statistics.scores import Estimate
 from evaluator.errors import shorten
-from evaluator.report.document import Block, as_terminal
+from evaluator.report.document import Block
 from evaluator.report.layout import amount, interval, number
-from evaluator.report.summary import figure_rows, heading_rows, notes, summary_text, title, unit
+from evaluator.report.summary import figure_rows, heading_rows, notes, title, unit
+from evaluator.report.verdict import FAILURES, score_sentences
 
 _UNSUPPORTED_SHOWN = 15
 _BAR = 24
 
 
-def report_text(report: Report) -> str:
-    return f"{summary_text(report.summary, _lost_in_thought(report))}\n\n{as_terminal(detail_blocks(report))}".rstrip()
+def report_blocks(report: Report, *, full: bool) -> list[Block]:
+    """The score and its reason come first. Without `full`, the summary ends it."""
+    score = report.summary.score
+    blocks = [Block("", notes=score_sentences(report)), _failures(report)]
+    blocks += [accuracy_block(report.by, score.measure)] if report.by else []
+    blocks += [_summary_block(report, full), *(detail_blocks(report) if full else ())]
+    return [block for block in blocks if (block.rows or block.notes) and not block.is_empty]
 
 
-def summary_block(report: Report) -> Block:
-    summary = report.summary
+def _failures(report: Report) -> Block:
+    scored = report.summary.score.scored
     rows = [
-        *heading_rows(summary),
-        *(row for section in figure_rows(summary, _lost_in_thought(report)) for row in section),
+        (FAILURES[name].label, number(count), f"{count / scored:.1%}")
+        for name, count in (report.failures or {}).items()
+        if count
     ]
+    notes = ["This run is large, so it takes --full to read its outputs."] * bool(
+        scored and report.failures is None
+    )
+    return Block("Why outputs are wrong", ("failure", unit(report.summary.score), "of all"), rows, notes)
+
+
+def _summary_block(report: Report, full: bool) -> Block:
+    summary = report.summary
+    sections = figure_rows(summary, _lost_in_thought(report), with_categories=full)
+    rows = [*heading_rows(summary), *(row for section in sections for row in section)]
     said = [f"Note: {note}" for note in notes(summary)]
     return Block(title(summary).replace("\n", ". "), (), rows, said, text_columns=2)
 
@@ -34,7 +51,6 @@ def detail_blocks(report: Report) -> list[Block]:
     if not score.problems:
         return []
     blocks = [
-        accuracy_block(report.by, score.measure) if report.by else None,
         _diagnostics(report),
         Block(
             "Format",
@@ -42,6 +58,7 @@ def detail_blocks(report: Report) -> list[Block]:
             [
                 (name, number(count), f"{count / score.scored:.1%}")
                 for name, count in summary.format_statuses.items()
+                if count
             ],
         ),
         Block(
@@ -50,6 +67,7 @@ def detail_blocks(report: Report) -> list[Block]:
             [
                 (name, number(count), number(summary.correct_by_extraction[name]))
                 for name, count in summary.extraction_methods.items()
+                if count
             ],
         ),
         Block(
@@ -97,6 +115,7 @@ def _diagnostics(report: Report) -> Block:
     rows = [
         (DIAGNOSTICS[name], number(count.wrong), number(count.right))
         for name, count in (report.diagnostics or {}).items()
+        if count.wrong or count.right
     ]
     headings = (
         "an output may show several",
@@ -124,7 +143,7 @@ def _unsupported(report: Report) -> Block:
     rows = [(row.row_id, shorten(row.extracted_answer, 40), row.verify_detail or "") for row in shown]
     return Block(
         "Unsupported expressions",
-        ("row", "answer", "reason"),
+        ("problem", "answer", "reason"),
         rows,
         [f"And {more:,} more."] if more else [],
         3,

@@ -12,10 +12,10 @@ from evaluator.store.ledger import SealedSet
 Rows = list[tuple[str, str]]
 
 
-def summary_text(summary: Summary, lost_in_thought: int | None = None) -> str:
+def summary_text(summary: Summary) -> str:
     blocks = [
         [title(summary), *labelled(heading_rows(summary), 9)],
-        *map(labelled, figure_rows(summary, lost_in_thought)),
+        *map(labelled, figure_rows(summary)),
         labelled((("Note:", note) for note in notes(summary)), 6),
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
@@ -37,7 +37,9 @@ def unit(score: Estimate) -> str:
     return "problems" if score.scored == score.problems else "samples"
 
 
-def figure_rows(summary: Summary, lost_in_thought: int | None = None) -> list[Rows]:
+def figure_rows(
+    summary: Summary, lost_in_thought: int | None = None, *, with_categories: bool = True
+) -> list[Rows]:
     if not (scored := summary.score.scored):
         return []
     extracted, right, speed = (
@@ -46,6 +48,15 @@ def figure_rows(summary: Summary, lost_in_thought: int | None = None) -> list[Ro
         summary.output_tokens_per_second,
     )
     sources = {"last_boxed": "from a box", "stated_answer": "as stated", "last_number": "by last number"}
+
+    def shares(*counts: tuple[str, int | None]) -> Rows:
+        return [(label, share(count, scored)) for label, count in counts if count]
+
+    tokens = {
+        "input tokens": summary.input_tokens,
+        "output tokens": summary.output_tokens,
+        "reward model's tokens": summary.scorer_tokens,
+    }
     return [
         [
             (summary.score.measure, headline(summary.score)),
@@ -53,21 +64,19 @@ def figure_rows(summary: Summary, lost_in_thought: int | None = None) -> list[Ro
             *(
                 (f"  right, {source}", f"{right[name]:,} of {extracted[name]:,}")
                 for name, source in sources.items()
-                if extracted[name] or name == "last_boxed"
+                if extracted[name]
             ),
             ("boxes found", share(summary.last_boxed_extractions, scored)),
             ("strict format", share(summary.strict_format_valid, scored)),
-            ("  missed by $...$ or '.'", share(summary.format_statuses["wrapped_box"], scored)),
+            *shares(("nearly strict format", summary.format_statuses["wrapped_box"])),
         ],
         _sample_rows(summary),
         _thinking_rows(summary, lost_in_thought),
-        [(category, share(count, scored)) for category, count in summary.error_categories.items()],
+        shares(*summary.error_categories.items()) if with_categories else [],
         [
-            ("output length", _lengths(summary)),
-            ("cut off by token limit", share(summary.truncated, scored)),
-            ("input tokens", number(summary.input_tokens)),
-            ("output tokens", number(summary.output_tokens)),
-            *([("reward model's tokens", number(summary.scorer_tokens))] if summary.scorer_tokens else []),
+            *_lengths(summary),
+            *shares(("cut off by token limit", summary.truncated)),
+            *((label, number(count)) for label, count in tokens.items() if count),
             *(
                 [("output tokens a second", f"{speed:,.1f} ({summary.generate_seconds:,.1f} s)")]
                 if speed
@@ -98,7 +107,9 @@ def seal_notes(sets: Iterable[SealedSet]) -> list[str]:
 
 
 def copy_notes(rows: int, distinct: int) -> list[str]:
-    said = f"these {rows:,} rows are copies of {counted(distinct, 'problem')}. Intervals and tests count each once."
+    said = (
+        f"these {rows:,} are copies of {counted(distinct, 'problem')}. Intervals and tests count each once."
+    )
     return [said] if distinct < rows else []
 
 
@@ -128,7 +139,7 @@ def heading_rows(summary: Summary) -> Rows:
         *([("scoring", rules_text(summary.scoring))] if summary.scoring else []),
         ("run", str(summary.run)),
         *([("extends", f"{source}, keeping {summary.kept_tokens:,} tokens")] if source else []),
-        *([("repeats", _guarantee(summary))] if summary.determinism else []),
+        *([("a rerun", _guarantee(summary))] if summary.determinism else []),
     ]
 
 
@@ -174,10 +185,9 @@ def _thinking_rows(summary: Summary, lost: int | None) -> Rows:
     ]
 
 
-def _lengths(summary: Summary) -> str:
-    if summary.output_tokens_mean is None:
-        return "unknown"
-    return f"mean {summary.output_tokens_mean:,.1f}, median {summary.output_tokens_median:,.1f} tokens"
+def _lengths(summary: Summary) -> Rows:
+    mean, median = summary.output_tokens_mean, summary.output_tokens_median
+    return [] if mean is None else [("output length", f"mean {mean:,.1f}, median {median:,.1f} tokens")]
 
 
 def notes(summary: Summary) -> list[str]:
@@ -198,7 +208,7 @@ def notes(summary: Summary) -> list[str]:
     if summary.blocked:
         rows = listed(summary.blocked_rows or [])
         said.append(
-            f"a content filter blocked {counted(summary.blocked, 'output')}, counted as no answer (rows {rows})."
+            f"a content filter blocked {counted(summary.blocked, 'output')}, counted as no answer (problems {rows})."
         )
     if summary.empty_outputs:
         said.append(
@@ -224,6 +234,11 @@ def notes(summary: Summary) -> list[str]:
         )
     if summary.strict_format_valid and not summary.error_categories["correct_compliant"]:
         said.append("no answer in strict format was right.")
+    if summary.loop_tokens and summary.output_tokens:
+        said.append(
+            f"about {summary.loop_tokens / summary.output_tokens:.0%} of the output tokens went into loops. "
+            """--set 'generation.stop_after=["loop"]' would save them."""
+        )
     if (summary.truncated or 0) * 2 > score.scored:
         said.append("most outputs hit the token limit, so the score depends on that budget.")
     return said

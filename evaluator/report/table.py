@@ -1,7 +1,11 @@
 """The forms of `evaluator table`. Every name in one is untrusted."""
 
 import csv
+import textwrap
+from collections import Counter
+from collections.abc import Sequence
 from io import StringIO
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from evaluator.analysis.comparing.table import Average, Table, TableCell
@@ -12,6 +16,7 @@ from evaluator.report.layout import MARKS, WIDTH, number
 from evaluator.report.table_legend import SETTINGS, legend
 
 _LATEX_MARKS = {"better": r"$^{\uparrow}$", "worse": r"$^{\downarrow}$", "~": r"$^{\sim}$", "": ""}
+_ARTICLE_POINTS, _POINTS_A_LETTER, _LONGEST_LATEX_LINE = 345, 4.8, 20  # in \footnotesize
 _TITLE = "Accuracy, its 95% interval and mean output tokens"
 
 
@@ -30,15 +35,42 @@ def table_json(table: Table) -> dict[str, Any]:
     return {**as_json(table), "legend": legend(table, best="`best`")}
 
 
-def table_block(table: Table) -> Block:
+def paper_names(table: Table) -> dict[str, str]:
+    """Names each row after its model, if that has a name and no other row has it. A folder's name says little."""
+    models: dict[str, set[str | None]] = {row: set() for row in table.rows}
+    for (row, _), run in table.counted.items():
+        model, name = run.contract.get("model", {}), run.record.model_id
+        is_own = (
+            len(run.members) > 1 or "adapter" in model or "weights" in model or run.record.checkpoint_step
+        )
+        models[row].add(None if is_own or not name or Path(name).is_absolute() else name.rpartition("/")[2])
+    counts = Counter(name for names in models.values() for name in names)
+    return {
+        row: name if len(names) == 1 and (name := next(iter(names))) and counts[name] == 1 else row
+        for row, names in models.items()
+    }
+
+
+def table_block(table: Table, *, for_paper: bool = False) -> Block:
     """Returns the whole table with one line for each row, for Markdown and the page."""
-    texts = [_texts(table, row) for row in table.rows]
+    texts, names = [_texts(table, row) for row in table.rows], paper_names(table) if for_paper else {}
     rows = [
-        (row, *(", ".join(filter(None, each[:-1])) for each in line))
+        (names.get(row, row), *(", ".join(filter(None, each[:-1])) for each in line))
         for row, line in zip(table.rows, texts, strict=True)
     ]
     bold = {(y, x) for y, line in enumerate(texts) for x, each in enumerate(line, 1) if each.is_best}
-    return Block(_TITLE, ("", *_headings(table)), rows, legend(table), bold=bold)
+    notes = legend(table, baseline=names.get(table.baseline))
+    return Block(_TITLE, ("", *_headings(table)), rows, [" ".join(notes)] if for_paper else notes, bold=bold)
+
+
+def _fitting(widths: Sequence[float], room: float) -> list[list[int]]:
+    """Parts the columns after the first into groups, each of which fits beside the first."""
+    groups: list[list[int]] = [[]]
+    for index in range(1, len(widths)):
+        if groups[-1] and sum(widths[place] for place in (0, *groups[-1], index)) > room:
+            groups.append([])
+        groups[-1].append(index)
+    return groups
 
 
 def terminal_blocks(table: Table) -> list[Block]:
@@ -55,14 +87,10 @@ def terminal_blocks(table: Table) -> list[Block]:
                     for t in texts
                 ),
             ],
-            ["", *(f"{t.interval} {t.tokens.replace(' tokens', 't')}".strip() for t in texts)],
+            ["", *(", ".join(filter(None, (t.interval, t.tokens))) for t in texts)],
         )
     widths = [2 + max(map(len, column)) for column in zip(headings, *lines, strict=True)]
-    groups: list[list[int]] = [[]]
-    for index in range(1, len(widths)):
-        if groups[-1] and sum(widths[place] for place in (0, *groups[-1], index)) > WIDTH:
-            groups.append([])
-        groups[-1].append(index)
+    groups = _fitting(widths, WIDTH)
     return [
         Block(
             _TITLE if group is groups[0] else "",
@@ -75,21 +103,57 @@ def terminal_blocks(table: Table) -> list[Block]:
 
 
 def as_latex(table: Table) -> str:
-    lines: list[list[str]] = []
-    for row in table.rows:
-        first, second = [latex_text(row)], [""]
-        for each in _texts(table, row):
-            accuracy = (
-                rf"\textbf{{{latex_text(each.accuracy)}}}" if each.is_best else latex_text(each.accuracy)
-            )
-            first.append(f"{accuracy}{_LATEX_MARKS[each.verdict]} {latex_text(each.measure)}".strip())
-            second.append(
-                rf"{{\scriptsize {', '.join(filter(None, (each.interval.replace('-', '--'), each.tokens)))}}}"
-            )
-        lines += (first, second)
-    headings = _headings(table)
-    notes = legend(table, "An arrow for better or worse, or a tilde for not enough evidence,")
-    return tabular("l" + "r" * len(headings), ["", *map(latex_text, headings)], lines, [f"{_TITLE}.", *notes])
+    """A cell takes up to four lines, and the columns that do not fit an article's width go on in another tabular."""
+    names, headings = paper_names(table), ["", *_headings(table)]
+    head = [
+        [line for part in heading.rstrip(")").split(" (") for line in _folded(part)] for heading in headings
+    ]
+    body = [
+        [
+            _folded(names[row]),
+            *([t.accuracy, t.interval, t.tokens, *_folded(t.measure)] for t in _texts(table, row)),
+        ]
+        for row in table.rows
+    ]
+    columns = zip(head, *body, strict=True)
+    widths = [
+        6 + _POINTS_A_LETTER * max(len(line) for cell in column for line in ["", *cell]) for column in columns
+    ]
+
+    def stacked(lines: Sequence[str], side: str, texts: _Texts | None = None) -> str:
+        first, *rest = (latex_text(line) for line in [*filter(None, lines)] or [""])
+        if texts:
+            first = (rf"\textbf{{{first}}}" if texts.is_best else first) + _LATEX_MARKS[texts.verdict]
+            rest = [rf"\scriptsize {line.replace('-', '--')}" for line in rest]
+        joined = r"\\".join(f"{{{line}}}" for line in (first, *rest))
+        return rf"\begin{{tabular}}[t]{{@{{}}{side}@{{}}}}{joined}\end{{tabular}}" if rest else first
+
+    cells = [
+        [
+            stacked(name, "l"),
+            *(stacked(cell, "r", each) for cell, each in zip(rest, _texts(table, row), strict=True)),
+        ]
+        for row, (name, *rest) in zip(table.rows, body, strict=True)
+    ]
+    marks = "An arrow for better or worse, or a tilde for not enough evidence,"
+    notes, groups = (
+        [f"{_TITLE}.", *legend(table, marks, baseline=names[table.baseline])],
+        _fitting(widths, _ARTICLE_POINTS),
+    )
+    parts = (
+        tabular(
+            "l" + "r" * len(group),
+            [stacked(head[index], "r") for index in (0, *group)],
+            [[line[index] for index in (0, *group)] for line in cells],
+            notes if group is groups[-1] else [],
+        )
+        for group in groups
+    )
+    return "\n".join([r"{\footnotesize\setlength{\tabcolsep}{3pt}\setlength{\parindent}{0pt}", *parts, "}"])
+
+
+def _folded(text: str) -> list[str]:
+    return textwrap.wrap(one_line(text), _LONGEST_LATEX_LINE)
 
 
 def as_csv(table: Table) -> str:
@@ -126,6 +190,8 @@ def _csv_parts(cell: TableCell) -> dict[str, object]:
         "verdict": cell.test and cell.test.verdict,
         "best": cell.best,
         "problems": cell.problems,
+        "seeds": cell.accuracies and len(cell.accuracies),
+        "SD over seeds": cell.accuracy_sd,
         "stopped at": cell.stopped_at,
         "subset": settings and settings.subset,
         **{label.lower(): settings and text(settings) for label, text in SETTINGS.items()},
@@ -180,6 +246,8 @@ def _texts(table: Table, row: str) -> list[_Texts]:
 
 def _remarks(table: Table, cell: TableCell, measure: str) -> str:
     remarks = [measure] * (len(_measures(table, cell.column)) > 1)
+    if cell.accuracies and cell.accuracy_sd is not None:
+        remarks.append(f"SD {100 * cell.accuracy_sd:.1f} over {len(cell.accuracies)} seeds")
     return ", ".join([*remarks, *([f"stopped at {cell.stopped_at:,}"] if cell.stopped_at else [])])
 
 

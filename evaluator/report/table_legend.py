@@ -11,13 +11,16 @@ _LENIENT = ("tolerance", "generous", "thinking")
 
 
 def legend(
-    table: Table, marks: str = "Better, worse, or ~ for not enough evidence,", best: str = "Bold"
+    table: Table,
+    marks: str = "Better, worse, or ~ for not enough evidence,",
+    best: str = "Bold",
+    baseline: str | None = None,
 ) -> list[str]:
     """`marks` and `best` name the signs of the format that it is for."""
     cells, notes = table.cells, []
     if tests := sum(cell.test is not None for cell in cells):
         notes.append(
-            f"{marks} is against {table.baseline}, by the paired test with Holm's correction over "
+            f"{marks} is against {baseline or table.baseline}, by the paired test with Holm's correction over "
             f"{counted(tests, 'cell')}{', and apart from them over the averages' * (len(table.columns) > 1)}."
         )
     if any(cell.stopped_at for cell in cells):
@@ -27,16 +30,17 @@ def legend(
         )
     if any(cell.best for cell in cells):
         notes.append(f"{best} marks the highest of a column, which need not be really better.")
-    if any(cell.score and cell.score.scored > cell.problems for cell in cells):
+    if any(cell.score and cell.score.measure.startswith("avg@") for cell in cells):
         notes.append(
             "avg@k is the mean over k samples of each problem, with its interval clustered by problem."
         )
-    notes += dict.fromkeys(
-        f"{cell.column} is a subset: {counted(cell.planned_problems or cell.problems, 'problem')}"
-        + (f" of {cell.settings.source_problems:,}." if cell.settings.source_problems else ".")
+    subsets = dict.fromkeys(
+        f"{cell.column}, {counted(cell.planned_problems or cell.problems, 'problem')}"
+        + (f" of {cell.settings.source_problems:,}" if cell.settings.source_problems else "")
         for cell in cells
         if cell.settings and cell.settings.subset
     )
+    notes += [f"Subsets: {'; '.join(subsets)}."] if subsets else []
     if known := [(cell, cell.settings) for cell in cells if cell.settings]:
         notes += (f"{label}: {_by_scope(known, text)}." for label, text in SETTINGS.items())
     if any(cell.status != "complete" for cell in cells) and len(table.columns) > 1:

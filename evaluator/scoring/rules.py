@@ -55,6 +55,12 @@ class ScoringRules(Scoring):
     def thought(self) -> Thinking:
         return Thinking(self.tag_pairs, self.opens_thought, self.prefill)
 
+    @cached_property
+    def by_default_extraction(self) -> "ScoringRules | None":
+        """These rules with the default keys for finding the answer, or None if they have those."""
+        keys = Scoring().model_dump(exclude={"tolerance", "generous"})
+        return None if self.model_dump(include=set(keys)) == keys else self.changed(**keys)
+
     @property
     def is_literal(self) -> bool:
         """Whether all of the output is read, with no regard to where the reply to this problem ends."""

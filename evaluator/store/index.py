@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -103,6 +104,19 @@ class RunIndex:
         for given in names:
             found += self.cells(given) or [_slot(self.find(given, allow_partial=True))]
         return found
+
+    def groups(self, names: Sequence[str]) -> list[list[Slot]]:
+        """As `slots`, in groups: the names of a list with commas, and the cells that differ only in their seed."""
+        found: dict[object, list[Slot]] = defaultdict(list)
+        for position, given in enumerate(names):
+            parts = [given] if self._at(given) else given.split(",")
+            for index, slot in enumerate(self.slots(parts)):
+                place = slot.place
+                cell = (
+                    (place.name, *place.row, "", *place.column) if place and place.seed else (position, index)
+                )
+                found[position if len(parts) > 1 else cell].append(slot)
+        return list(found.values())
 
     def cells(self, sweep: str) -> list[Slot]:
         """Returns the cells of a sweep's last command, or none if the name is not a sweep's."""

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from evaluator import compare_runs
-from tests.support.project import assert_refused, cli, cli_json, write_jsonl
+from tests.support.project import assert_refused, cli, cli_json, said, write_jsonl
 
 
 def imported(name, verdicts, *flags, problem="p", first_id=0):
@@ -90,5 +90,5 @@ def test_what_differs_and_an_equal_budget(project, script):
         for side in short["sides"].values()
     ] == [(20, 0)] * 2
     assert both["things_changed"] == ["prompt.template", "generation.seed"]
-    assert "more than one thing" in cli("compare", "trial", "both").stdout
-    assert "more than one thing" not in cli("compare", "trial", "short").stdout
+    assert "more than one thing" in said("compare", "trial", "both")
+    assert "more than one thing" not in said("compare", "trial", "short")

@@ -33,7 +33,7 @@ def test_intervals_and_tests_are_those_of_the_distinct_problems():
             ]
         )
     assert results[1] == pytest.approx(results[0])
-    assert "1,920 rows are copies of 30 problems" in cli("compare", "a64", "b64").stdout
+    assert "1,920 are copies of 30 problems" in cli("compare", "a64", "b64").stdout
     assert cli("gate", "a64", "--baseline=b64").exit_code == 0
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from tests.support.paths import real_file
-from tests.support.project import cli, cli_json, write_jsonl
+from tests.support.project import cli, cli_json, said, write_jsonl
 
 
 def scored(tmp_path, name, samples):
@@ -32,9 +32,8 @@ def test_a_rescore_to_a_vote_lists_a_changed_problem_once(tmp_path):
     scored(tmp_path, "a", ["211", "111", "122", "233"])
     voted = cli_json("rescore", "a", "--set=strategy.kind=majority_vote", "--set=name=voted")
     assert [(each["row_id"], each["after"]["score"]) for each in voted["changed"]] == [("0", 1), ("2", 0)]
-    assert (
-        "The score rose on 1 problem, and fell on 1."
-        in cli("rescore", "voted", "--set=strategy.kind=single").stdout
+    assert "the score rose on 1 problem, and fell on 1." in said(
+        "rescore", "voted", "--set=strategy.kind=single"
     )
 
 
@@ -85,9 +84,12 @@ def test_a_vote_at_an_equal_budget(project, script):
     equal = result["equal_budget"]
     assert (result["difference"], equal["verdict"], result["things_changed"]) == (0, "worse", ["strategy"])
     assert [equal["sides"]["run"][key] for key in ("key", "value", "accuracy")] == ["samples", 2, 0.75]
-    assert "wordy wins" in cli("compare", "wordy", "trial").stdout
+    assert "wordy wins" in said("compare", "wordy", "trial")
     assert cli_json("compare", brief["run"], vote["run"])["comparisons"][0]["equal_budget"]["sides"] is None
-    assert "no vote fits in it" in cli("compare", "brief", "trial").stdout
+    assert (
+        "costs 4.0 times the tokens. For that it gets 100.0%, against 100.0% for one sample of brief"
+        in said("compare", "brief", "trial")
+    )
 
 
 def test_a_wordy_run_is_cut_to_the_exact_budget(project, script):

@@ -148,9 +148,9 @@ def test_the_latex_compiles(hostile, grid):
     assert result.returncode == 0, result.stdout[-1500:]
 
 
-def test_a_comparison_of_three_opens_with_a_ranking(grid):
+def test_a_comparison_of_three_has_a_ranking(grid):
     lines = cli("compare", "m.base.easy", "m.broken.easy", "m.tuned.easy").stdout.splitlines()
-    assert [line.split()[0] for line in lines[:5]] == [
+    assert [line.split()[0] for line in lines[lines.index("Ranking") :][:5]] == [
         "Ranking",
         "run",
         "m.tuned.easy",
@@ -164,8 +164,8 @@ def test_a_sweep_keeps_two_columns_that_have_the_same_problems(project, script):
         """
         extends = "trial.toml"
         name = "twice"
-        [sweep.seed.usual]
-        [sweep.seed.one]
+        [sweep.draw.usual]
+        [sweep.draw.one]
         generation.seed = 1
         [sweep.data.greedy]
         [sweep.data.sampled]
@@ -216,7 +216,7 @@ def test_the_ranking_counts_tokens_as_the_table_does():
     imported("sampled", "sums", [[1, 1, 1], [0, 1, 1]])
     cli_json("rescore", "sampled", "--set=strategy.kind=majority_vote", "--set=name=voted")
     lines = cli("compare", "one", "voted", "sampled").stdout.splitlines()
-    assert {line.split()[0]: line.split()[3] for line in lines[2:5]} == {
+    assert {line.split()[0]: line.split()[4] for line in lines[lines.index("Ranking") :][2:5]} == {
         "one": "10",
         "sampled": "11",
         "voted": "33",
@@ -245,7 +245,7 @@ def test_every_form_says_how_its_figures_were_made(project, script, form):
         text = re.sub(r"<[^>]*>", " ", Path("t.html").read_text("utf-8"))
     printed = " ".join(re.sub(r"(?m)^%.*", "", text).split())
     for said in (
-        "subset: 6 problems of 10",
+        "problems.jsonl, 6 problems of 10",
         "Token limit: 64",
         "greedy (greedy); temperature 0.6 (warm)",
         "generous = true, which is lenient",

@@ -98,7 +98,7 @@ def test_a_failed_night_leads_with_its_cause_and_its_link_and_commands_work(proj
     compare, accept = (
         shlex.split(line)[1:] for line in result.stdout.splitlines() if line.startswith("    ")
     )
-    assert "Regressed rows" in cli(*compare).stdout
+    assert "Regressed problems" in cli(*compare).stdout
     assert cli(*accept).exit_code == cli(*job, "--set=generation.seed=1").exit_code == 0
 
 

@@ -31,7 +31,7 @@ def test_differences_are_located(project, script, monkeypatch):
         ("2", 9, "\x1b"),
     ]
     text = cli("replay", "trial").stdout
-    assert "row 1: from token 7, now wrong" in text
+    assert "problem 1: from token 7, now wrong" in text
     assert "\x1b" not in text
 
 

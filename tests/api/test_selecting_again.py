@@ -45,7 +45,7 @@ def imported(tmp_path):
 
 def test_imported_samples_vote(imported):
     result = cli("rescore", "theirs", "--set=strategy.kind=majority_vote")
-    assert "The score rose on 1 problem, and fell on 0." in result.stdout
+    assert "the score rose on 1 problem, and fell on 0." in " ".join(result.stdout.split())
     assert cli_json("rescore", "theirs", "--set=scoring.fallback=none")["correct"] == 1
 
 

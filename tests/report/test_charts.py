@@ -17,10 +17,10 @@ def test_the_grid_totals_the_subjects_that_it_has_no_room_for():
     assert chart_texts("Right answers", "report", "many").count("13/26") == 2
 
 
-def test_the_page_of_a_table_opens_on_it_and_names_each_point_in_full():
+def test_the_page_of_a_table_opens_on_its_figure_and_names_each_point_in_full():
     file = write_jsonl(Path("one.jsonl"), [{"answer": 1, "output": "1", "output_tokens": 5}])
     names = ["Qwen3-Math-30B-A3B-Instruct-a", "Qwen3-Math-30B-A3B-Instruct-b"]
     runs = [cli_json("score", file, "--name", name)["run"] for name in names]
     assert chart_texts("Accuracy against cost", "table", *runs)[-2:] == names
     page = Path("page.html").read_text("utf-8")
-    assert page.index("<table>") < page.index("<img")
+    assert page.index("<img") < page.index("<table>") < page.rindex("<img")

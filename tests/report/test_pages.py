@@ -116,7 +116,7 @@ def test_a_comparison_shows_both_outputs_as_text(open_page):
 
 def test_a_page_overwrites_only_a_page(project, script):
     project.summary()
-    assert_refused(cli("report", "trial", "--html", project.contract), "not a report")
+    assert_refused(cli("report", "trial", "--html", project.contract), "ends in .html")
 
 
 def imported(name, rows, *flags):
@@ -246,17 +246,9 @@ def test_every_sample_is_shown_with_the_vote_under_one_score(open_page):
         "11 of 16 samples are right. The vote: 18 (11 votes, right); 34 (1 vote)."
     )
     expect(page.locator(".call .badge")).to_have_text(["wrong", *["right"] * 11, *["wrong"] * 4])
-    expect(page.locator(".lead")).to_contain_text("avg@16 11/16 = 68.75%")
+    expect(page.locator(".lead")).to_contain_text("scores 68.8% avg@16")
     expect(page.locator("select[name=outcome] option")).to_have_text(["Any outcome", "partly right"])
     assert "The vote: 18 (11 votes" in cli("show", "sampled", "1").stdout
-
-
-def test_a_lone_chart_stands_beside_a_table(open_page):
-    imported("plain", [{"answer": 1, "output": "1"}])
-    page = open_page("report", "plain")
-    [chart] = page.locator("#charts section").all()
-    tops = [card.bounding_box()["y"] for card in page.locator("#tables > section").all()]
-    assert chart.bounding_box()["y"] in tops
 
 
 def test_a_thought_is_folded_and_a_refinement_shows_its_steps(project, script, open_page):
@@ -445,3 +437,97 @@ def test_the_baseline_is_labelled_empty_cards_are_left_out_and_dark_mode_is_foll
         page.emulate_media(color_scheme=scheme)
         is_dark = page.evaluate(brightness, "backgroundColor") < page.evaluate(brightness, "color")
         assert is_dark == (scheme == "dark")
+
+
+def sums(outputs, **fields):
+    return [
+        {"id": n, "problem": f"P{n}", "answer": 1, "output": each, **fields} for n, each in enumerate(outputs)
+    ]
+
+
+def test_a_cell_of_common_problems_opens_only_those(open_page):
+    imported("long", sums(["1"] * 9))
+    imported("short", sums(["2"] * 4))
+    page = open_page("table", "long", "short", "--common")
+    page.locator("td a").first.click()
+    expect(page.locator("#count")).to_have_text("1–4 of 4")
+
+
+def test_a_weighted_vote_shows_its_totals_and_its_choice_first(open_page):
+    outputs = [r"\boxed{2}", r"\boxed{2}", r"\boxed{\frac{2}{2}}"]
+    imported("rm", sums([outputs], reward=[0.1, 0.2, 0.9]), "--score-field=reward")
+    cli_json("rescore", "rm", "--set=strategy.kind=weighted_vote")
+    page = open_page("report", "rm")
+    page.click("summary")
+    expect(page.locator(".vote")).to_have_text(re.compile(r"0\.9.*0\.3"))
+    expect(page.locator(".vote mfrac")).to_have_count(1)
+    expect(page.locator(".call .badge")).to_have_text(["right", "wrong", "wrong"])
+
+
+def test_a_regressed_problem_opens_on_a_right_sample_beside_a_wrong_one(open_page):
+    imported("old", sums([["2", "1", "1"]]))
+    imported("new", sums([["1", "2", "2"]]))
+    page = open_page("compare", "old", "new")
+    page.click("summary")
+    expect(page.locator(".call[open] .badge")).to_have_text(["right", "wrong"])
+
+
+def test_filters_must_all_fit_one_sample(open_page):
+    imported("mixed", sums([["I cannot tell.", r"\boxed{2}"]]))
+    page = open_page("report", "mixed")
+    expect(choose(page, failure="no answer")).to_have_text("1–1 of 1")
+    expect(choose(page, extraction="last_boxed")).to_have_text("No problem matches.")
+
+
+def follow(page, view):
+    address = page.url.partition("#")[0]
+    page.goto("about:blank")
+    page.goto(f"{address}#{view}")
+
+
+def test_a_link_to_a_problem_takes_the_focus_and_its_page_stays(open_page):
+    imported("many", sums(["1"] * 60))
+    page = open_page("report", "many")
+    follow(page, "open=30")
+    page.keyboard.press("Tab")
+    expect(page.locator(".problem[open]:focus-within")).to_have_count(1)
+    page.click(".problem[open] > summary")
+    page.reload()
+    expect(page.locator("#count")).to_have_text("26–50 of 60")
+
+
+@pytest.mark.parametrize(("view", "absent"), [("open=77", "problem 77"), ("of=gone&open=0", "run gone")])
+def test_a_link_to_what_is_not_there_says_so(open_page, view, absent):
+    imported("few", sums(["1"] * 3))
+    page = open_page("table", "few")
+    follow(page, view)
+    expect(page.locator("#missing")).to_have_text(f"This page has no {absent}.")
+    expect(page.locator(".problem[open]")).to_have_count(0)
+
+
+def test_a_drawings_code_is_folded(open_page):
+    imported("drawn", sums(["1"], problem="Find $x$. [asy]draw((0,0)--(1,1));[/asy]"))
+    page = open_page("report", "drawn")
+    page.click("summary")
+    expect(page.locator(".statement:visible")).not_to_contain_text("draw(")
+    page.click(".drawing summary")
+    expect(page.locator(".drawing pre")).to_contain_text("draw((0,0)--(1,1));")
+
+
+def test_an_unfinished_thought_is_shown_as_one(open_page):
+    imported("cut", sums(["<think>Perhaps it is 1, or"], finish_reason="length"))
+    page = open_page("report", "cut")
+    page.click("summary")
+    expect(page.locator(".thought summary")).to_contain_text("never ended")
+    page.click(".thought summary")
+    expect(page.locator(".thought pre")).to_contain_text("Perhaps it is 1, or")
+
+
+def test_outputs_that_are_cut_for_size_keep_their_answers(open_page, monkeypatch):
+    monkeypatch.setattr(problems, "_MOST_CHARACTERS", 400)
+    imported("long", sums([" ".join(map(str, range(900))) + r" \boxed{1}"]))
+    page = open_page("report", "long")
+    expect(page.locator("#notes")).to_contain_text("1 of 1 outputs are cut to 400 characters")
+    page.click("summary")
+    expect(page.locator(".output:visible")).to_contain_text("characters are left out here")
+    expect(page.locator("mark")).to_contain_text("1")

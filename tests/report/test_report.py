@@ -35,7 +35,8 @@ from tests.support.project import assert_refused, cli, cli_json, write_jsonl
 def test_diagnostics(output, signs):
     assert (
         diagnose(
-            vars(score_output(output, "5")) | {"output": output, "reference": "5", "finish_reason": "eos"},
+            vars(score_output(output, "5"))
+            | {"output": output, "reference": "5", "finish_reason": "eos", "problem": ""},
             ScoringRules(),
         )
         == signs
@@ -97,7 +98,7 @@ def test_the_budget_curve_is_what_smaller_runs_get(varied, project):
 
 def test_a_very_large_run_reads_its_outputs_only_on_request(varied, monkeypatch):
     monkeypatch.setattr(report, "MOST_READ_UNASKED", 3)
-    assert "--full" in cli("report", "trial").stdout
+    assert "--full" in cli_json("report", "trial")["left_out"][0]
     assert cli_json("report", "trial")["diagnostics"] is None
     assert cli_json("report", "trial", "--full")["diagnostics"]
 

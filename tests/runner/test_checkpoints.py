@@ -42,7 +42,7 @@ def test_checkpoints_run_in_step_order_and_only_once(project, script):
     ]
     assert "tmp-checkpoint-300 is passed over: it is still being written" in result.stderr
     assert "optimistic" in result.stdout
-    assert (project.out / "trial-checkpoints.html").read_text().count("<img") == 3
+    assert (project.out / "trial-checkpoints.html").read_text().count("<img") == 4
     assert sorted(load_results(project.out).collect()["checkpoint_step"].unique()) == [0, 20, 50, 100]
 
     (project.folder / "job/checkpoint-20/generation_config.json").write_text("{}")

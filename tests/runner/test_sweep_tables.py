@@ -41,7 +41,7 @@ def test_an_edit_that_is_taken_back(sweep, script):
 def test_a_removed_variant_and_a_trial_are_gone(sweep):
     sweep(a="BAD", b="B", c="C")
     assert sweep("--set=data.subset=4", c="C", b="B") == {"c": (1, 4), "b": (1, 4)}
-    assert "problems.jsonl is a subset: 4 problems of 10." in cli("table", "grid").stdout
+    assert "Subsets: problems.jsonl, 4 problems of 10." in cli("table", "grid").stdout
     assert list(sweep(c="C", b="B").items()) == [("c", (1, 10)), ("b", (1, 10))]
     assert cli_json("table", "grid")["baseline"] == "c"
 

@@ -103,7 +103,7 @@ def test_the_report_foretells_a_run_with_the_rule(replying, rule, template):
     flag = f"--set=prompt.template={template}"
     free = replying.rows(flag)
     foretold = cli_json("report", "trial")["stop_after"][rule]
-    assert "tokens saved" in cli("report", "trial").stdout
+    assert "tokens saved" in cli("report", "trial", "--full").stdout
     stopped = replying.rows(flag, f'--set=generation.stop_after=["{rule}"]')
     assert foretold["stopped"] == (stopped["finish_reason"] == rule).sum() > 0
     assert foretold["tokens_saved"] == (free["output_tokens"] - stopped["output_tokens"]).sum()

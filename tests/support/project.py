@@ -74,3 +74,8 @@ class Project:
     def only_run(self):
         [folder] = filter(Path.is_dir, self.out.iterdir())
         return folder
+
+
+def said(*arguments):
+    """Returns what a command prints, as one line."""
+    return " ".join(cli(*arguments).stdout.split())

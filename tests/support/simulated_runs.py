@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 from scipy import stats
 
-from evaluator.analysis.statistics.paired_test import paired_test
+from evaluator.analysis.statistics.paired_test import paired_test, with_holm
+from evaluator.analysis.statistics.parts import part_test, pass_at_k_tests
 from evaluator.analysis.statistics.scores import Scores
 from evaluator.analysis.statistics.sequential import SequentialTest, look_points
 
@@ -124,3 +125,43 @@ def races(gap, tries, samples=1, contestants=1, batch=16):
             (count, *(each.verdict != "not_enough_evidence" for each in (ended, whole)), low <= gap <= high)
         )
     return np.mean(results, axis=0)
+
+
+def seed_verdicts(problems, seeds, spread, samples, gap, tries):
+    """Returns how often two recipes get a verdict. Each seed moves a recipe's accuracy, and so does each problem."""
+    random, verdicts = np.random.default_rng(0), 0
+    for _ in range(tries):
+        rates, sides = RATES["skewed"](random, 0.3, problems), []
+        slope = (rates * (1 - rates)).mean()
+        for count, lead in zip(seeds, (0, gap), strict=True):
+            own = rates + random.choice([-0.3, 0.3], problems) * rates * (1 - rates)
+            shifts = lead + random.normal(0, spread, count)
+            chances = (own + shifts[:, None] * rates * (1 - rates) / slope).clip(0, 1)
+            runs = [scores(random.binomial(samples, each), samples) for each in chances]
+            sides.append(Scores.of_seeds(runs) if count > 1 else runs[0])
+        verdicts += paired_test(*sides).verdict != "not_enough_evidence"
+    return verdicts / tries
+
+
+def false_parts(problems, samples, accuracy, share, tries):
+    """Returns how often, between equal models, the interval leaves out zero for a failure that has this share."""
+    random, false = np.random.default_rng(0), 0
+    for _ in range(tries):
+        rates = RATES["skewed"](random, accuracy, problems)
+        right = [random.binomial(k, rates) for k in samples]
+        failed = [random.binomial(k - each, share) for k, each in zip(samples, right, strict=True)]
+        low, high = part_test(*map(scores, (*right, *failed), samples * 2)).difference_ci95
+        false += not low <= 0 <= high
+    return false / tries
+
+
+def false_pass_at_k(problems, samples, accuracy, shape, tries):
+    """Returns how often equal models get a verdict at any k."""
+    random, false = np.random.default_rng(0), 0
+    for _ in range(tries):
+        rates = RATES[shape](random, accuracy, problems)
+        tests = pass_at_k_tests(*(scores(random.binomial(k, rates), k) for k in samples))
+        false += any(
+            each.verdict != "not_enough_evidence" for each in with_holm([t for _, t in tests.values()])
+        )
+    return false / tries

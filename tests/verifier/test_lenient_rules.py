@@ -117,7 +117,7 @@ def test_a_report_says_what_each_rule_would_change_and_a_rescore_agrees(tmp_path
         'scoring.fallback="last_number"': (1, 1),
         'scoring.box="first"': (1, 0),
     }
-    assert "scoring.box=first" in cli("report", "made").stdout
+    assert "scoring.box=first" in cli("report", "made", "--full").stdout
     for setting, (gained, lost) in said.items():
         assert (
             cli_json("rescore", "made", "--set", setting, "--set", "name=again")["correct"]

@@ -11,11 +11,15 @@ import polars as pl
 from evaluator.analysis.comparing.pairing import RunPair, tests_of
 from evaluator.analysis.comparing.power import PowerPlan, power_plan
 from evaluator.analysis.comparing.rule_changes import rule_changes, things_changed
+from evaluator.analysis.comparing.why import AtK, Part, over_k, parts_of
 from evaluator.analysis.cost_curves import CostPoint, as_made, cost_curve, within_budget
 from evaluator.analysis.json_form import inline, optional
-from evaluator.analysis.outputs.budget import BudgetPoint, budget_curve
+from evaluator.analysis.outputs.budget import BudgetPoint, WithinBudgets
+from evaluator.analysis.outputs.failures import MOST_EXPLAINED_UNASKED, counts_of, failures_of
+from evaluator.analysis.outputs.scan import scan
 from evaluator.analysis.report import MOST_READ_UNASKED
 from evaluator.analysis.statistics.paired_test import PairedTest, paired_test, with_holm
+from evaluator.analysis.statistics.scores import Scores
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
 from evaluator.errors import InputError
@@ -27,6 +31,9 @@ DETECT = 2.0
 @dataclass(frozen=True, kw_only=True)
 class Side:
     summary: Summary = inline(Summary)
+    failures: dict[str, int] | None
+    runs: list[Path] | None = optional()  # where a side is a group
+    accuracies: list[float] | None = optional()
     budget_curve: list[BudgetPoint] | None
     cost_curve: list[CostPoint] | None
 
@@ -37,6 +44,7 @@ class EqualBudget:
 
     total_tokens: int
     dearer: str  # the costlier side: baseline or run
+    cost_ratio: float | None  # of the two as they were run
     sides: dict[str, CostPoint] | None
     test: PairedTest | None = inline(PairedTest)
 
@@ -64,6 +72,8 @@ class Comparison:
     test: PairedTest = inline(PairedTest)
     planned_problems: int | None = optional()  # of a race
     stopped_early: bool | None = optional()
+    why: list[Part] | None  # None for very large runs, unless asked for
+    pass_at_k: list[AtK] | None
     plan: PowerPlan | None  # only without a verdict
     sides: dict[str, Side]
     equal_budget: EqualBudget | None
@@ -82,10 +92,12 @@ class Comparisons:
     tokens_saved: int | None = optional()
 
 
-def compare(pairs: Sequence[RunPair], detect: float = DETECT) -> Comparisons:
+def compare(
+    pairs: Sequence[RunPair], detect: float = DETECT, *, full: bool = False, brief: bool = False
+) -> Comparisons:
     """The runs are one family for Holm's correction, and their tests at an equal budget another.
 
-    A plan is for a difference of `detect` points.
+    A plan is for a difference of `detect` points. `full` and `brief` are as for a report.
     """
     if not 0 < detect <= 100:
         raise InputError(f"--detect is {detect}. Give a difference in points, such as 2.")
@@ -97,58 +109,78 @@ def compare(pairs: Sequence[RunPair], detect: float = DETECT) -> Comparisons:
             if pair.race:  # It is made at a look that the scores chose.
                 test = test.corrected_to(test.p_value * pair.race.rules.correction(pair.run.record.problems))
             budgets[index] = replace(budget, test=test)
-    plans = [
-        power_plan(pair, detect / 100, len(pairs)) if test.verdict == "not_enough_evidence" else None
-        for pair, test in zip(pairs, tests, strict=True)
-    ]
-    return Comparisons(pairs[0].baseline.folder.path, list(map(_compare, pairs, tests, budgets, plans)))
+    runs = {
+        id(run): run for pair in pairs for run in (pair.baseline, pair.run)
+    }  # Pairs may share their baseline.
+    failures = {
+        key: failures_of(run)
+        for key, run in runs.items()
+        if full or run.scores.estimate.scored <= MOST_EXPLAINED_UNASKED
+    }
+    comparisons = []
+    for pair, test, budget in zip(pairs, tests, budgets, strict=True):
+        before, after = failures.get(id(pair.baseline)), failures.get(id(pair.run))
+        sides = {
+            "baseline": _side(pair.baseline, pair.run, before, brief=brief),
+            "run": _side(pair.run, pair.baseline, after, brief=brief),
+        }
+        can_plan = test.verdict == "not_enough_evidence" and test.test != "seeds"
+        comparisons.append(
+            Comparison(
+                **_counts(pair),
+                distinct_problems=min(side.summary.score.distinct_problems for side in sides.values()),
+                test=test,
+                why=parts_of(pair, before, after) if before and after else None,
+                pass_at_k=over_k(pair, len(pairs)),
+                plan=power_plan(pair, detect / 100, len(pairs)) if can_plan else None,
+                sides=sides,
+                equal_budget=budget,
+            )
+        )
+    return Comparisons(pairs[0].baseline.folder.path, comparisons)
 
 
-def _compare(
-    pair: RunPair, test: PairedTest, equal_budget: EqualBudget | None, plan: PowerPlan | None
-) -> Comparison:
+def _counts(pair: RunPair) -> dict[str, Any]:
     rows = pair.baseline.scores.by_row().join(pair.run.scores.by_row(), on="row_id", maintain_order="left")
     was, now = pl.col("score"), pl.col("score_right")
     rescued, regressed = (rows.filter(change)["row_id"].to_list() for change in (now > was, now < was))
     tied = rows.filter(was == now)["score"]
-    sides = {"baseline": _side(pair.baseline, pair.run), "run": _side(pair.run, pair.baseline)}
-    changes = rule_changes(pair.baseline, pair.run)
-    return Comparison(
-        run=pair.run.folder.path,
-        problems=rows.height,
-        distinct_problems=min(side.summary.score.distinct_problems for side in sides.values()),
-        left_out=dict(zip(sides, pair.left_out, strict=True)),
-        both_correct=int((tied == 1).sum()),
-        both_wrong=int((tied == 0).sum()),
-        both_partly_correct=int(tied.is_between(0, 1, "none").sum()),
-        rescued=len(rescued),
-        regressed=len(regressed),
-        test=test,
-        planned_problems=pair.race and pair.race.rules.looks[-1],
-        stopped_early=pair.race and rows.height < pair.race.rules.looks[-1],
-        plan=plan,
-        sides=sides,
-        equal_budget=equal_budget,
-        category_moves=_category_moves(pair),
-        changes=changes,
-        things_changed=None if changes is None else things_changed(changes),
-        rescued_rows=rescued,
-        regressed_rows=regressed,
-    )
+    changes, planned = rule_changes(pair.baseline, pair.run), pair.race and pair.race.rules.looks[-1]
+    return {
+        "run": pair.run.folder.path,
+        "problems": rows.height,
+        "left_out": dict(zip(("baseline", "run"), pair.left_out, strict=True)),
+        "both_correct": int((tied == 1).sum()),
+        "both_wrong": int((tied == 0).sum()),
+        "both_partly_correct": int(tied.is_between(0, 1, "none").sum()),
+        "rescued": len(rescued),
+        "regressed": len(regressed),
+        "planned_problems": planned,
+        "stopped_early": planned and rows.height < planned,
+        "category_moves": _category_moves(pair),
+        "changes": changes,
+        "things_changed": None if changes is None else things_changed(changes),
+        "rescued_rows": rescued,
+        "regressed_rows": regressed,
+    }
 
 
-def _side(run: StoredRun, other: StoredRun) -> Side:
+def _side(run: StoredRun, other: StoredRun, failures: dict[str, Scores] | None, *, brief: bool) -> Side:
     """The budget curve ends at the smaller of the two token limits: the largest budget that both had."""
-    summary, curve = summarise(run), None
+    summary, curve, has_group = summarise(run), None, len(run.members) + len(other.members) > 2
+    limit = min(run.token_limit or 0, other.token_limit or 0)
     with run.folder.reading():
-        if (
-            run.can_be_cut
-            and run.token_limit
-            and other.token_limit
-            and summary.score.scored <= MOST_READ_UNASKED
-        ):
-            curve = budget_curve(run, min(run.token_limit, other.token_limit))
-        return Side(summary=summary, budget_curve=curve, cost_curve=cost_curve(run, curve))
+        if run.can_be_cut and limit and summary.score.scored <= MOST_READ_UNASKED and not brief:
+            scan(run, [budgets := WithinBudgets.up_to(run, limit)])
+            curve = budgets.curve()
+        return Side(
+            summary=summary,
+            failures=counts_of(failures) if failures else None,
+            runs=[each.folder.path for each in run.members] if has_group else None,
+            accuracies=[each.scores.accuracy for each in run.members] if has_group else None,
+            budget_curve=curve,
+            cost_curve=None if brief or has_group else cost_curve(run, curve),
+        )
 
 
 def _category_moves(pair: RunPair) -> list[Move]:
@@ -174,21 +206,23 @@ def _category_moves(pair: RunPair) -> list[Move]:
 
 
 def _equal_budget(pair: RunPair) -> EqualBudget | None:
-    """Returns None if a cost is unknown."""
+    """Returns None if a cost is unknown, or a side is a group."""
     runs = {"baseline": pair.baseline, "run": pair.run}
     lacks_count = (pl.col("input_tokens") + pl.col("output_tokens")).has_nulls()
-    if any(run.rows.select(lacks_count).collect().item() for run in runs.values()):
+    if any(len(run.members) > 1 or run.rows.select(lacks_count).collect().item() for run in runs.values()):
         return None
     settings = {name: as_made(run) for name, run in runs.items()}
     costs = {name: setting.total_tokens or 0 for name, setting in settings.items()}
     budget, costlier = min(costs.values()), max(costs, key=costs.__getitem__)
+    ratio = costs[costlier] / budget if budget else None
     if costs[costlier] > budget:
         if (cut := within_budget(runs[costlier], budget)) is None:
-            return EqualBudget(total_tokens=budget, dearer=costlier, sides=None, test=None)
+            return EqualBudget(total_tokens=budget, dearer=costlier, cost_ratio=ratio, sides=None, test=None)
         settings[costlier] = cut
     return EqualBudget(
         total_tokens=budget,
         dearer=costlier,
+        cost_ratio=ratio,
         sides={name: setting.point for name, setting in settings.items()},
         test=paired_test(settings["baseline"].scores, settings["run"].scores),
     )

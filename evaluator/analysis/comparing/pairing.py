@@ -55,13 +55,18 @@ def tests_of(pairs: Sequence[RunPair]) -> list[PairedTest]:
 
 
 def pair_up(baseline: StoredRun, runs: Sequence[StoredRun], *, common: bool, rescore: bool) -> list[RunPair]:
-    for first, second in combinations([baseline, *runs], 2):
+    for first, second in combinations([member for side in (baseline, *runs) for member in side.members], 2):
         if first.record.run_id == second.record.run_id:
             raise InputError(
                 f"the run {first.record.run_id} is given twice, and a name stands for its newest run. "
                 "Give different runs, as NAME@STEP or by the folders that `evaluator runs` lists."
             )
-    unlike = [run for run in runs if run.record.scoring_hash != baseline.record.scoring_hash]
+    unlike = [
+        run
+        for side in (baseline, *runs)
+        for run in side.members
+        if run.record.scoring_hash != baseline.record.scoring_hash
+    ]
     if unlike and not rescore:
         what = "rules" if unlike[0].corrections.sha256 == baseline.corrections.sha256 else "--verdicts"
         raise InputError(
@@ -87,7 +92,12 @@ def pair_of(baseline: StoredRun, run: StoredRun, *, common: bool) -> RunPair:
             can_share=not shared.is_empty(),
         )
     race = None
-    if raced and (facts := raced.record.raced):
+    if raced and len(baseline.members) + len(run.members) > 2:
+        if raced.record.is_stopped:
+            raise InputError(
+                f"a race stopped {raced.folder.path}. Finish it with `extend`, to compare it with a group."
+            )
+    elif raced and (facts := raced.record.raced):
         rules = SequentialTest(tuple(facts.looks), facts.contestants)
         order = raced.folder.scan().filter("selected").select("row_id").head(len(shared)).collect()["row_id"]
         if len(order) >= rules.looks[0] and set(order) == set(shared):

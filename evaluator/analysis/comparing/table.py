@@ -11,7 +11,8 @@ import polars as pl
 
 from evaluator.analysis.comparing.pairing import pair_of, tests_of
 from evaluator.analysis.comparing.table_layout import lay_out
-from evaluator.analysis.json_form import inline, optional
+from evaluator.analysis.group import group_of
+from evaluator.analysis.json_form import inline, optional, unlisted
 from evaluator.analysis.statistics.paired_test import PairedTest, paired_test, with_holm
 from evaluator.analysis.statistics.scores import Estimate, Interval, Scores
 from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
@@ -58,6 +59,9 @@ class TableCell:
     damage: str | None = None
     score: Estimate | None = inline(Estimate)
     problems: int
+    runs: list[Path] | None = optional()  # of a group
+    accuracies: list[float] | None = optional()
+    accuracy_sd: float | None = optional()
     stopped_at: int | None = optional()  # by a race
     planned_problems: int | None = optional()
     unreadable_references: int = 0
@@ -90,11 +94,15 @@ class Table:
     cells: list[TableCell]
     averages: list[Average]
     sealed_sets: list[SealedSet]
+    counted: Mapping[Key, StoredRun] = unlisted()  # each cell's run, with the problems that its figure is of
 
 
-def build_table(slots: Sequence[Slot], baseline: str | None = None, *, common: bool = False) -> Table:
-    slots = list({_identity(slot): slot for slot in slots}.values())
-    runs = list(map(_open, slots))
+def build_table(
+    groups: Sequence[Sequence[Slot]], baseline: str | None = None, *, common: bool = False
+) -> Table:
+    """Each group is one cell. Most have a single run."""
+    distinct = {tuple(map(_identity, group)): group for group in groups}
+    slots, runs = zip(*map(_open_group, distinct.values()), strict=True)
     keys = lay_out(
         [run.record if run else None for run in runs], [slot.place for slot in slots], _columns(runs, common)
     )
@@ -122,7 +130,13 @@ def build_table(slots: Sequence[Slot], baseline: str | None = None, *, common: b
     }
     averages = _averages(rows, columns, baseline, scores, cells)
     return Table(
-        rows, columns, baseline, list(cells.values()), averages, _sealed_sets([*(opened | counted).values()])
+        rows,
+        columns,
+        baseline,
+        list(cells.values()),
+        averages,
+        _sealed_sets([*(opened | counted).values()]),
+        counted,
     )
 
 
@@ -130,6 +144,15 @@ def _identity(slot: Slot) -> Hashable:
     """A run that is given twice, or was copied, counts once."""
     entry = slot.entry
     return (entry.record.run_id if entry.record else entry.folder) if entry else str(slot.place)
+
+
+def _open_group(group: Sequence[Slot]) -> tuple[Slot, StoredRun | None]:
+    """A group that lacks a whole run is shown as that run."""
+    runs = list(map(_open, group))
+    for slot, run in zip(group, runs, strict=True):
+        if run is None or run.is_partial:
+            return slot, run
+    return group[0], group_of([run for run in runs if run])
 
 
 def _open(slot: Slot) -> StoredRun | None:
@@ -159,6 +182,11 @@ def _columns(runs: Sequence[StoredRun | None], common: bool) -> list[Hashable]:
         hashes = [record.data_hash, *(record.raced.data_hashes if record.raced else ())]
         return next((sets[each] for each in hashes if each in sets), hashes[-1])
 
+    for run in filter(None, runs):
+        if len({each.record.scoring_hash for each in run.members}) > 1:
+            raise InputError(
+                f"the runs of {run.record.contract} were scored under different rules. Rescore them alike."
+            )
     return [run and (problems_of(run.record), run.record.scoring_hash) for run in runs]
 
 
@@ -216,6 +244,9 @@ def _complete_cell(
         status="complete",
         score=score,
         problems=score.problems,
+        runs=[each.folder.path for each in run.members] if run.scores.seeds else None,
+        accuracies=[each.accuracy for each in run.scores.seeds] or None,
+        accuracy_sd=run.scores.spread,
         stopped_at=raced.stopped_at if raced else None,
         planned_problems=planned,
         unreadable_references=run.scored.select(UNREADABLE_REFERENCES).collect().item(),
@@ -273,7 +304,7 @@ def _averages(
     means = {
         (row, ""): Scores.average([scores[row, column] for column in columns])
         for row in rows
-        if counts[row] == len(columns)
+        if counts[row] == len(columns) and len({len(scores[row, column].seeds) for column in columns}) == 1
     }
     tests, best = _tests(means, baseline), _best(means)
     averages = []

@@ -135,7 +135,7 @@ def _headings(
     for column, runs in members.items():
         generated = [str(record.split) for record, _ in runs if record.generation_hash]
         files = {str(record.split) for record, _ in runs}
-        fallback = files.pop() if len(files) == 1 else f"{runs[0][0].problems:,} problems"
+        fallback = files.pop() if len(files) == 1 else "imported"
         headings[column] = next(filter(None, (*(name for _, name in runs), *generated)), fallback)
     for heading in [heading for heading, count in Counter(headings.values()).items() if count > 1]:
         alike = {column: members[column][0][0] for column in headings if headings[column] == heading}

@@ -1,18 +1,20 @@
 """Accuracy against the token budget, from one run: each stored output is cut short and scored again."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from evaluator.analysis.json_form import inline
+from evaluator.analysis.outputs.scan import Row, is_right, scan
 from evaluator.analysis.statistics.scores import Estimate, Scores
 from evaluator.analysis.stored_run import StoredRun
-from evaluator.scoring.rules import ScoringRules
-from evaluator.scoring.score import score
 
 _FIRST_BUDGET = 16
-_COLUMNS = ("row_id", "output", "output_token_ends", "output_tokens", "reference", "problem", "correct")
 
 
 @dataclass(frozen=True)
@@ -22,37 +24,41 @@ class BudgetPoint:
     output_tokens: int = 0
 
 
-def budget_curve(run: StoredRun, limit: int) -> list[BudgetPoint]:
-    """Gives the score at 16, 32, 64, ... tokens, and at the limit."""
-    doublings = (_FIRST_BUDGET << n for n in range(limit.bit_length()))
-    budgets = [*(budget for budget in doublings if budget < limit), limit]
-    lengths = run.scored.select("output_tokens").collect().to_series()
-    return [
-        BudgetPoint(budget, scores.estimate, int(lengths.clip(upper_bound=budget).sum()))
-        for budget, scores in zip(budgets, scores_within(run, budgets), strict=True)
-    ]
+class WithinBudgets:
+    """Counts each problem's right answers, with the outputs cut at each of these numbers of tokens."""
+
+    columns: Sequence[str] = ("output_token_ends", "output_tokens")
+
+    def __init__(self, run: StoredRun, budgets: Sequence[int]) -> None:
+        self.where, self._run, self._rules, self._budgets = run.is_scored, run, run.rules, budgets
+        self._right: dict[str, NDArray[np.int_]] = defaultdict(lambda: np.zeros(len(budgets), int))
+
+    @classmethod
+    def up_to(cls, run: StoredRun, limit: int) -> Self:
+        """Takes 16, 32, 64, ... tokens, and the limit."""
+        doublings = (_FIRST_BUDGET << n for n in range(limit.bit_length()))
+        return cls(run, [*(budget for budget in doublings if budget < limit), limit])
+
+    def add(self, row: Row) -> None:
+        self._right[row["row_id"]] += [
+            is_right(row, self._rules, cut_at=int(row["output_token_ends"][budget - 1]), ending="length")
+            if row["output_tokens"] > budget
+            else row["correct"]
+            for budget in self._budgets
+        ]
+
+    def scores(self) -> list[Scores]:
+        right = np.array([self._right[row_id] for row_id in self._run.scores.problems["row_id"]])
+        return [self._run.scores.with_columns(right=pl.Series(column)) for column in right.T]
+
+    def curve(self) -> list[BudgetPoint]:
+        lengths = self._run.scored.select("output_tokens").collect().to_series()
+        return [
+            BudgetPoint(budget, scores.estimate, int(lengths.clip(upper_bound=budget).sum()))
+            for budget, scores in zip(self._budgets, self.scores(), strict=True)
+        ]
 
 
-def scores_within(run: StoredRun, budgets: Sequence[int]) -> list[Scores]:
-    rules = run.rules
-    verdicts = pl.concat(
-        batch.select("row_id", *(_verdicts(batch, budget, rules).alias(str(budget)) for budget in budgets))
-        for batch in run.batches(_COLUMNS, run.is_scored)
-    )
-    right = verdicts.group_by("row_id", maintain_order=True).sum()
-    return [run.scores.with_columns(right=right[str(budget)]) for budget in budgets]
-
-
-def _verdicts(rows: pl.DataFrame, budget: int, rules: ScoringRules) -> pl.Series:
-    is_cut = rows["output_tokens"] > budget
-    cut = rows.filter(is_cut).select(
-        pl.col("output").str.slice(0, pl.col("output_token_ends").list.get(budget - 1)),
-        "reference",
-        "problem",
-        "row_id",
-    )
-    verdicts = [
-        score(output, reference, rules, problem, "length", row_id).correct
-        for output, reference, problem, row_id in cut.iter_rows()
-    ]
-    return rows["correct"].clone().scatter(is_cut.arg_true(), pl.Series(verdicts, dtype=pl.Boolean))
+def scores_within(run: StoredRun, budget: int) -> Scores:
+    scan(run, [reader := WithinBudgets(run, [budget])])
+    return reader.scores()[0]

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,26 +78,29 @@ class SignCount:
     right: int | None
 
 
-def count_diagnostics(run: StoredRun) -> dict[str, SignCount]:
-    counts, rules, knows_endings = Counter[tuple[str, bool]](), run.rules, True
-    for batch in run.batches(COLUMNS, run.is_scored):
-        counts.update(
-            (sign, row["correct"]) for row in batch.iter_rows(named=True) for sign in diagnose(row, rules)
-        )
-        knows_endings &= not batch["finish_reason"].has_nulls()
-    found = {name: SignCount(counts[name, False], counts[name, True]) for name in DIAGNOSTICS}
-    return found if knows_endings else found | {"cut_off": SignCount(None, None)}
+class Diagnostics:
+    """Counts the signs, and the tokens after each output's last box."""
 
+    columns: Sequence[str] = (*COLUMNS, "has_box", "output_token_ends")
 
-def tokens_after_last_box(run: StoredRun) -> int | None:
-    """The end token is not counted: an output has to end. None if token offsets were not stored."""
-    total, prefill = 0, run.rules.prefill
-    for batch in run.batches(("output", "output_token_ends", "finish_reason", "has_box"), run.is_scored):
-        if batch["output_token_ends"].has_nulls():
-            return None
-        for output, ends, finish_reason, _ in zip(*batch.filter("has_box"), strict=True):
-            text = prefill + output
+    def __init__(self, run: StoredRun) -> None:
+        self.where, self._rules, self._signs = run.is_scored, run.rules, Counter[tuple[str, bool]]()
+        self._knows_endings = True
+        self.tokens_after_last_box: int | None = 0  # None if token offsets were not stored
+
+    def add(self, row: Mapping[str, Any]) -> None:
+        self._signs.update((sign, row["correct"]) for sign in diagnose(row, self._rules))
+        self._knows_endings &= row["finish_reason"] is not None
+        if (ends := row["output_token_ends"]) is None or self.tokens_after_last_box is None:
+            self.tokens_after_last_box = None
+        elif row["has_box"]:
+            text = self._rules.prefill + row["output"]
             box_end = max((box.end for box in find_boxes(text) if box.is_usable(text)), default=len(text))
-            before = bisect_left(ends.to_numpy(), box_end - len(prefill))
-            total += max(0, len(ends) - before - 1 - (finish_reason == "eos"))
-    return total
+            after = len(ends) - bisect_left(ends, box_end - len(self._rules.prefill)) - 1
+            self.tokens_after_last_box += max(
+                0, after - (row["finish_reason"] == "eos")
+            )  # An output has to end.
+
+    def counts(self) -> dict[str, SignCount]:
+        found = {name: SignCount(self._signs[name, False], self._signs[name, True]) for name in DIAGNOSTICS}
+        return found if self._knows_endings else found | {"cut_off": SignCount(None, None)}

@@ -1,23 +1,13 @@
 """What each rule of `generation.stop_after` would have done to a run that was made without it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 
+from evaluator.analysis.outputs.scan import Row, is_right
 from evaluator.analysis.stored_run import StoredRun
-from evaluator.scoring.score import score
 from evaluator.scoring.stopping import RULES, stops
-
-_COLUMNS = (
-    "output",
-    "output_token_ids",
-    "output_token_ends",
-    "finish_reason",
-    "reference",
-    "problem",
-    "correct",
-)
 
 
 @dataclass
@@ -29,34 +19,38 @@ class StopEffect:
     verdicts_changed: int = 0
 
 
-def early_stops(run: StoredRun) -> dict[str, StopEffect] | None:
-    """Counts every output, not only the selected ones. None where a stop would have changed later prompts."""
-    if run.token_limit is None or run.method.refines:
-        return None
-    found = {
-        rule: StopEffect() for rule in RULES if rule not in run.contract["generation"].get("stop_after", ())
-    }
-    for batch in run.batches(_COLUMNS) if found else ():
-        _count(batch, run, found)
-    return dict(found.items())
+class EarlyStops:
+    """Counts every output, not only the selected ones."""
 
+    columns: Sequence[str] = ("output_token_ids", "output_token_ends")
 
-def _count(batch: pl.DataFrame, run: StoredRun, found: dict[Any, StopEffect]) -> None:
-    rules = run.rules
-    for output, ids, ends, finish_reason, reference, problem, was_right in zip(*batch, strict=True):
-        thinking = rules.thought
-        if run.record.opens_thought is None:  # The record does not say, so the output must.
+    def __init__(self, run: StoredRun) -> None:
+        self._run, self._rules, self.where = run, run.rules, pl.col("role") == "answer"
+        self.effects: dict[str, StopEffect] = {
+            rule: StopEffect()
+            for rule in RULES
+            if rule not in run.contract["generation"].get("stop_after", ())
+        }
+
+    def add(self, row: Row) -> None:
+        output, ids, thinking, was_right = (
+            row["output"],
+            row["output_token_ids"],
+            self._rules.thought,
+            row["correct"],
+        )
+        if self._run.record.opens_thought is None:  # The record does not say, so the output must.
             thinking = thinking._replace(is_opened=thinking.closes_unopened(output))
-        written = ids.to_list()[: -1 if finish_reason == "eos" else None]
-        for tokens, characters, rule in stops(found, output, written, ends.to_numpy(), thinking):
+        written = ids[: -1 if row["finish_reason"] == "eos" else None].tolist()
+        for tokens, characters, rule in stops(
+            self.effects, output, written, row["output_token_ends"], thinking
+        ):
             rest = output[characters:]
             is_last = rule == "box" and not ("\\boxed" in rest or "\\fbox" in rest or thinking.has_tag(rest))
-            is_right = (
-                was_right if is_last else score(output[:characters], reference, rules, problem, rule).correct
-            )
-            counts = found[rule]
+            now = was_right if is_last else is_right(row, self._rules, cut_at=characters, ending=rule)
+            counts = self.effects[rule]
             counts.stopped += 1
             counts.tokens_saved += len(ids) - tokens
-            counts.gained += is_right and not was_right
-            counts.lost += was_right and not is_right
-            counts.verdicts_changed += is_right != was_right
+            counts.gained += now and not was_right
+            counts.lost += was_right and not now
+            counts.verdicts_changed += now != was_right

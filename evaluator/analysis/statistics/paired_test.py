@@ -13,12 +13,14 @@ import polars as pl
 from evaluator.analysis.statistics.scores import (
     PROBLEM_KEY,
     Z95,
+    Floats,
     Interval,
     Scores,
     row_weights,
     score_interval,
     sums_by_problem,
 )
+from evaluator.analysis.statistics.seeds import error_over_seeds
 
 ALPHA = 0.05
 POWER = 0.8
@@ -31,7 +33,7 @@ Verdict = Literal["better", "worse", "not_enough_evidence"]
 class PairedTest:
     """`difference` is the run's accuracy less the baseline's. The verdict goes by `p_value_holm`."""
 
-    test: Literal["mcnemar", "sign_flip", "paired_t"]
+    test: Literal["mcnemar", "sign_flip", "paired_t", "seeds"]
     difference: float
     difference_ci95: Interval
     detectable_difference: float | None  # the smallest true difference that is found 80% of the time
@@ -48,9 +50,13 @@ class PairedTest:
 def paired_test(baseline: Scores, run: Scores, *, looks: float = 1) -> PairedTest:
     """Both must be of the same problems. For one of `looks` planned tests, it applies Bonferroni's correction."""
     rows, keys = paired_rows(baseline, run)
-    is_single = has_one_answer_a_side(rows)
-    test = (_exact_test if is_single else _t_test)(rows, keys, ALPHA / looks)
-    if not is_single:  # The same figure, without the rounding of a long sum.
+    if baseline.seeds or run.seeds:
+        test = seeds_test(by_seed(baseline, rows), by_seed(run, rows), rows, keys, ALPHA / looks)
+    elif has_one_answer_a_side(rows):
+        test = _exact_test(rows, keys, ALPHA / looks)
+    else:
+        test = _t_test(rows, keys, ALPHA / looks)
+    if test.test in ("seeds", "paired_t"):  # The same figure, without the rounding of a long sum.
         test = replace(test, difference=run.accuracy - baseline.accuracy)
     return test.corrected_to(test.p_value * looks)
 
@@ -61,6 +67,16 @@ def paired_rows(baseline: Scores, run: Scores) -> tuple[pl.DataFrame, pl.Series]
     return rows, rows.with_columns(pl.coalesce("text_hash", "text_hash_right")).select(
         PROBLEM_KEY
     ).to_series()
+
+
+def by_seed(scores: Scores, rows: pl.DataFrame) -> Floats:
+    """Returns the scores of each run of a group, or of a single run, on these problems in their order."""
+    order = rows.select("part", "row_id")
+    runs = (
+        order.join(each.problems, on=order.columns, maintain_order="left")
+        for each in scores.seeds or [scores]
+    )
+    return np.array([(each["right"] / each["answers"]).to_numpy() for each in runs])
 
 
 def has_one_answer_a_side(rows: pl.DataFrame) -> bool:
@@ -94,29 +110,57 @@ def _exact_test(rows: pl.DataFrame, keys: pl.Series, alpha: float) -> PairedTest
 
 
 def _t_test(rows: pl.DataFrame, keys: pl.Series, alpha: float) -> PairedTest:
-    """Student's paired test on the problems' scores. Unequal weights take Bell and McCaffrey's (2002) variance."""
-    from scipy.special import stdtr, stdtrit
-
     before, asked_before, after, asked_after = (
         rows[name].to_numpy().astype(float) for name in ("right", "answers", "right_right", "answers_right")
     )
+    # The run with fewer samples often has no right answer at all, and then shows none of its own noise.
+    asked, right = asked_before + asked_after, before + after
+    noise = (
+        right
+        * (asked - right)
+        / (asked - 1)
+        / asked_before
+        / asked_after
+        * (asked_before != asked_after).any()
+    )
+    return mean_test(after / asked_after - before / asked_before, noise, rows, keys, alpha)
+
+
+def mean_test(
+    changes: Floats, noise: Floats, rows: pl.DataFrame, keys: pl.Series, alpha: float
+) -> PairedTest:
+    """Student's test on each problem's change. Unequal weights take Bell and McCaffrey's (2002) variance.
+
+    The variance is at least `noise`, which is what sampling would give each problem if the models were equal.
+    """
     weights = row_weights(rows)
-    shares, changes = sums_by_problem(keys, weights, weights * (after / asked_after - before / asked_before))
-    mean = fsum(changes)
+    shares, sums = sums_by_problem(keys, weights, weights * changes)
+    mean = fsum(sums)
     if len(shares) < 2:
         return PairedTest("paired_t", mean, (-1.0, 1.0), None, 1.0)
-    variance = fsum((changes - shares * mean) ** 2 / (1 - shares))
-    if (asked_before != asked_after).any():
-        # The run with fewer samples often has no right answer at all, and then shows none of its own noise.
-        # So the variance is at least what sampling gives two equal models.
-        asked, right = asked_before + asked_after, before + after
-        variance = max(
-            variance, fsum(weights**2 * right * (asked - right) / (asked - 1) / asked_before / asked_after)
-        )
-    freedom, error = fsum(shares**2) ** 2 / fsum(shares**4) - 1, sqrt(variance)
-    least_p = 2**-freedom  # the chance that every problem moves the same way
+    variance = max(fsum((sums - shares * mean) ** 2 / (1 - shares)), fsum(weights**2 * noise))
+    freedom = fsum(shares**2) ** 2 / fsum(shares**4) - 1
+    return _student(mean, sqrt(variance), freedom, freedom, alpha)
+
+
+def seeds_test(
+    before: Floats, after: Floats, rows: pl.DataFrame, keys: pl.Series, alpha: float
+) -> PairedTest:
+    """Each side has a row of the problems' scores for each of its runs."""
+    weights = row_weights(rows)
+    mean = fsum(weights * (after.mean(0) - before.mean(0)))
+    test = _student(mean, *error_over_seeds(before, after, weights, keys), keys.n_unique() - 1, alpha)
+    return replace(test, test="seeds")
+
+
+def _student(mean: float, error: float, freedom: float, problem_freedom: float, alpha: float) -> PairedTest:
+    from scipy.special import stdtr, stdtrit
+
+    least_p = 2**-problem_freedom  # the chance that every problem moves the same way
     if error < 1e-12:
-        low, high = score_interval((mean + 1) / 2, 0, freedom + 1, NormalDist().inv_cdf(1 - alpha / 2))
+        low, high = score_interval(
+            (mean + 1) / 2, 0, problem_freedom + 1, NormalDist().inv_cdf(1 - alpha / 2)
+        )
         return PairedTest(
             "paired_t", mean, (2 * low - 1, 2 * high - 1), None, least_p if abs(mean) > 1e-12 else 1.0
         )

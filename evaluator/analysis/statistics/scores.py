@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from math import fsum, nan, sqrt
-from statistics import NormalDist
+from math import fsum, hypot, nan, sqrt
+from statistics import NormalDist, stdev
 from typing import Any, Self
 
 import numpy as np
@@ -46,6 +46,7 @@ class Scores:
 
     problems: pl.DataFrame
     method: Method = SINGLE
+    seeds: tuple["Scores", ...] = ()  # of a group: each of its runs, with the problems in the same order
 
     @classmethod
     def of(
@@ -69,13 +70,22 @@ class Scores:
     @classmethod
     def average(cls, parts: Sequence[Self]) -> Self:
         """Gives each part the same weight, however many problems it has."""
-        return cls(pl.concat(each.problems.with_columns(part=index) for index, each in enumerate(parts)))
+        rows = pl.concat(each.problems.with_columns(part=index) for index, each in enumerate(parts))
+        return cls(rows, seeds=tuple(map(cls.average, zip(*(each.seeds for each in parts), strict=True))))
+
+    @classmethod
+    def of_seeds(cls, runs: Sequence[Self]) -> Self:
+        """Pools runs of one recipe, which have the same problems and the same numbers of samples."""
+        seeds = tuple(run.in_order(runs[0].problems["row_id"]) for run in runs)
+        totals = {name: sum(each.problems[name] for each in seeds) for name in ("right", "answers")}
+        return cls(seeds[0].with_columns(**totals).problems, seeds=seeds)
 
     def with_columns(self, **columns: Any) -> Self:
         return replace(self, problems=self.problems.with_columns(**columns))
 
     def only(self, row_ids: pl.Series) -> Self:
-        return replace(self, problems=self.problems.filter(pl.col("row_id").is_in(row_ids.implode())))
+        rows = self.problems.filter(pl.col("row_id").is_in(row_ids.implode()))
+        return replace(self, problems=rows, seeds=tuple(each.only(row_ids) for each in self.seeds))
 
     def in_order(self, row_ids: pl.Series) -> Self:
         rows = row_ids.to_frame().join(self.problems, on="row_id", maintain_order="left")
@@ -95,6 +105,8 @@ class Scores:
 
     @property
     def measure(self) -> str:
+        if self.seeds:
+            return self.seeds[0].measure
         if self.method.selects:
             return self.method.name
         counts = self.problems["answers"].unique().to_list()
@@ -111,6 +123,11 @@ class Scores:
             for part in self.problems.partition_by("part")
         ]
         return float(sum(parts) / len(parts)) if parts else nan
+
+    @property
+    def spread(self) -> float | None:
+        """The standard deviation of a group's accuracies."""
+        return stdev(each.accuracy for each in self.seeds) if self.seeds else None
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -135,7 +152,16 @@ class Scores:
         spreads = np.array([scores[parts == part].std() for part in range(parts.max() + 1)])
         shares, errors = sums_by_problem(keys, weights, weights * spreads[parts])
         size = 1 / fsum(shares**2)  # Kish's (1965) effective sample size
-        return score_interval(self.accuracy, fsum(errors**2) * size, size)
+        low, high = score_interval(self.accuracy, fsum(errors**2) * size, size)
+        if not self.spread:
+            return low, high
+        from scipy.special import stdtrit
+
+        by_seed, mean = (
+            stdtrit(len(self.seeds) - 1, 0.975) * self.spread / sqrt(len(self.seeds)),
+            self.accuracy,
+        )
+        return max(0.0, mean - hypot(mean - low, by_seed)), min(1.0, mean + hypot(high - mean, by_seed))
 
 
 def row_weights(rows: pl.DataFrame) -> Floats:

@@ -19,10 +19,13 @@ function addSelect(name, options) {
   byId("filters").append(select);
 }
 
-// `valuesOf` gives a problem's values in one run.
+const scoredCalls = (problem, side) => problem.answers[side]?.calls.filter((call) => call.scored) ?? [];
+
+// `valuesOf` gives the values of one scored output, or of its problem in that run.
 function addFilter(name, valuesOf) {
-  const known = (problem, side) => (problem.answers[side] ? valuesOf(problem, side).filter((value) => value !== null).map(String) : []);
-  const values = [...new Set(data.problems.flatMap((problem) => data.runs.flatMap((_, side) => known(problem, side))))];
+  const known = (...place) => valuesOf(...place).filter((value) => value !== null).map(String);
+  const ofProblem = (problem) => data.runs.flatMap((_, side) => scoredCalls(problem, side).flatMap((call) => known(problem, side, call)));
+  const values = [...new Set(data.problems.flatMap(ofProblem))];
   if (!values.length) return;
   values.sort(new Intl.Collator("en", { numeric: true }).compare);
   addSelect(name, [[`Any ${name}`, ""], ...values.map((value) => [value, value])]);
@@ -54,7 +57,8 @@ function matching() {
   const active = [...filters].filter(([name]) => view.get(name));
   const sides = chosenSides();
   const found = data.problems.filter((problem) =>
-    sides.some((side) => active.every(([name, known]) => known(problem, side).includes(view.get(name))))
+    sides.some((side) => (!active.length && !problem.answers[side]) || scoredCalls(problem, side).some((call) =>
+      active.every(([name, known]) => known(problem, side, call).includes(view.get(name)))))
     && words.every((word) => searchable(problem).includes(word)));
   const isNamed = (problem) => problem.row_id.toLowerCase() === query;
   return [...found.filter(isNamed), ...found.filter((problem) => !isNamed(problem))];
@@ -71,7 +75,7 @@ function draw() {
     row.firstChild.addEventListener("click", (event) => {
       event.preventDefault();
       row.open = !row.open;
-      remember(problem.row_id, row.open);
+      remember(problem.row_id, row.open, page);
       if (row.open) showAnswer(row);
     });
     return row;
@@ -83,7 +87,8 @@ function draw() {
   }
 }
 
-function remember(rowId, isOpen) {
+function remember(rowId, isOpen, page) {
+  if (page) view.set("page", page);
   const others = view.getAll("open").filter((each) => each !== rowId);
   view.delete("open");
   for (const each of isOpen ? [...others, rowId] : others) view.append("open", each);
@@ -92,6 +97,7 @@ function remember(rowId, isOpen) {
 }
 
 function change(name, value) {
+  byId("missing").textContent = "";
   for (const key of [name, "page", "open"]) view.delete(key);
   if (value) view.set(name, value);
   history[isTyping && name === "search" ? "replaceState" : "pushState"](null, "", `#${view}`);
@@ -102,7 +108,15 @@ function change(name, value) {
 function restore() {
   view = new URLSearchParams(location.hash.slice(1));
   isTyping = false;
-  data = sets.find((each) => each.runs[0] === view.get("of")) ?? sets[0];
+  const named = sets.find((each) => each.runs[0] === view.get("of"));
+  data = named ?? sets[0];
+  const runs = [view.has("of") && !named && view.get("of"), ![null, EITHER, ...data.runs].includes(view.get("run")) && view.get("run")];
+  const absent = [
+    ...runs.filter(Boolean).map((run) => `run ${run}`),
+    ...view.getAll("open").filter((id) => !data.problems.some((each) => each.row_id === id)).map((id) => `problem ${id}`),
+  ];
+  byId("missing").textContent = absent.length ? `This page has no ${absent.join(", and no ")}.` : "";
+  if (runs.some(Boolean)) view.delete("open"); // It was meant of another run.
   setUp();
   for (const control of byId("filters").children) {
     control.value = view.get(control.name) ?? "";
@@ -115,7 +129,6 @@ function restore() {
 }
 
 function setUp() {
-  const ofScored = (key) => (problem, side) => problem.answers[side].calls.filter((call) => call.scored).flatMap((call) => call[key]);
   document.querySelector("#problems h2").textContent = data.title;
   byId("notes").replaceChildren(...data.notes.map((note) => element("p", "facts", note)));
   byId("filters").querySelectorAll("select").forEach((select) => select.remove());
@@ -123,14 +136,15 @@ function setUp() {
   if (isComparison) addSelect("run", [...data.runs, EITHER].map((name) => [`Filter on ${name}`, name]));
   addFilter("outcome", outcomes);
   addFilter("samples", spread);
-  for (const key of ["category", "extraction", "format"]) addFilter(key, ofScored(key));
-  addFilter("diagnostic", (problem, side) => ofScored("signs")(problem, side).map((sign) => data.diagnostics[sign]));
+  for (const key of ["failure", "category", "extraction", "format"]) addFilter(key, (problem, side, call) => [call[key]]);
+  addFilter("diagnostic", (problem, side, call) => call.signs.map((sign) => data.diagnostics[sign]));
   for (const key of ["subject", "level"]) addFilter(key, (problem) => [problem[key]]);
 }
 
 function showView() {
   const row = document.querySelector(".problem[open]");
   if (row) {
+    row.firstChild.focus({ preventScroll: true });
     row.scrollIntoView();
     showAnswer(row);
   } else if (view.size) goTo(document.querySelector("#problems h2"));

@@ -1,19 +1,15 @@
-"""The charts, drawn by matplotlib. Each is an SVG image, in which a label can be nothing but a picture."""
+"""A page's further charts. Each is an SVG image, in which a label can be nothing but a picture."""
 
 import re
-import warnings
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass
-from io import BytesIO
 from itertools import product
 from typing import Any, NamedTuple
 
-import matplotlib
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from evaluator.analysis.breakdowns import Group, Lengths
@@ -24,20 +20,11 @@ from evaluator.analysis.statistics.scores import Interval
 from evaluator.analysis.summary import Summary
 from evaluator.errors import shorten
 from evaluator.report.document import one_line
+from evaluator.report.figures import Drawing
 from evaluator.report.layout import amount
 from evaluator.report.series import Point
 
 _RIGHT, _WRONG = "#0072b2", "#e69f00"
-_STYLE: Any = {
-    "text.parse_math": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "evaluator",
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "date.converter": "concise",
-}
 _MOST_SUBJECTS = 20
 
 Lines = Mapping[str, Sequence[tuple[Any, Point]]]  # by name: each step or date, and its figures
@@ -80,7 +67,6 @@ def draw_charts(
     ]
     votes = next((each for each in runs.values() if isinstance(each, Report) and each.vote_at_k), None)
     drawings: list[tuple[str, Callable[[Any, Any], None], Any]] = [
-        ("Error categories", _categories, drawn),
         ("Accuracy against token budget", _budget, [run for run in drawn if run.figures.budget_curve]),
         ("Accuracy against cost", _cost, [run for run in drawn if run.summary.total_tokens is not None]),
         ("Accuracy against the number of samples", _samples, votes),
@@ -130,31 +116,12 @@ def _points(axes: Any, figure: tuple[Sequence[str], Sequence[tuple[str, float, f
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
+def as_chart(drawing: Drawing) -> Chart:
+    return Chart(drawing.title, "data:image/svg+xml;base64," + b64encode(drawing.as_bytes("svg")).decode())
+
+
 def _chart(title: str, draw: Callable[[Any, Any], None], figures: Any) -> Chart:
-    image = BytesIO()
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        # The browser draws the text, with its own fonts.
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(5, 3), layout="constrained")
-        draw(figure.subplots(), figures)
-        figure.savefig(image, format="svg", metadata={"Date": None})
-    return Chart(title, "data:image/svg+xml;base64," + b64encode(image.getvalue()).decode())
-
-
-def _categories(axes: Any, runs: Sequence[Drawn]) -> None:
-    names, height = list(runs[0].summary.error_categories), 0.8 / len(runs)
-    for index, run in enumerate(runs):
-        counts = list(run.summary.error_categories.values())
-        places, shares = np.arange(len(names)) + index * height, np.array(counts) / run.summary.score.scored
-        axes.bar_label(
-            axes.barh(places, shares, height, label=run.name), [f"{n:,}" for n in counts], padding=2
-        )
-    axes.set_yticks([row + 0.4 - height / 2 for row in range(len(names))], names)
-    axes.invert_yaxis()
-    axes.margins(x=0.15)
-    axes.set_xlabel("share of the answers")
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    _legend(axes, runs)
+    return as_chart(Drawing(title, draw, figures))
 
 
 def _budget(axes: Any, runs: Sequence[Drawn]) -> None:

@@ -21,14 +21,29 @@ from evaluator.analysis.report import Report
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.report.comparison_blocks import comparison_blocks, run_names
 from evaluator.report.document import Block, as_markdown, one_line
+from evaluator.report.figures import (
+    comparison_figure,
+    failure_figures,
+    pass_at_k_figures,
+    report_figure,
+    steps_figure,
+    table_figure,
+)
 from evaluator.report.latex import block_as_latex
-from evaluator.report.run_blocks import accuracy_block, detail_blocks, summary_block
+from evaluator.report.run_blocks import accuracy_block, report_blocks
 from evaluator.report.series import Point, step_blocks
-from evaluator.report.summary import headline
+from evaluator.report.summary import title
 from evaluator.report.table import table_block
-from evaluator.report.web.charts import Chart, Lines, Measure, cost_charts, draw_charts, series_charts
+from evaluator.report.web.charts import (
+    Chart,
+    Lines,
+    Measure,
+    as_chart,
+    cost_charts,
+    draw_charts,
+    series_charts,
+)
 from evaluator.report.web.problems import browser_data
-from evaluator.store.folder import RunFolder
 
 _HERE = Path(__file__).parent
 _MOST_GROUPS = 40
@@ -40,25 +55,18 @@ _SHARES = {
 
 
 def report_page(run: StoredRun, report: Report) -> str:
-    name, score, lead, charts = report.summary.name, report.summary.score, [], []
-    if score.problems:
+    name, charts = report.summary.name, []
+    if report.summary.score.problems:
         lengths = {f"{kind.capitalize()} length": report.lengths[kind] for kind in ("output", "input")}
-        charts = draw_charts({name: report}, lengths, {"Right answers by subject and level": _grid(run)})
-        lead = [f"{score.measure} {headline(score)}"]
-    summary = summary_block(report)
-    # The page has the histograms as charts.
-    details = [
-        block
-        for block in detail_blocks(replace(report, by=None))
-        if block.title not in ("Input length", "Output length")
-    ]
+        charts = [as_chart(report_figure(report))]
+        charts += draw_charts({name: report}, lengths, {"Right answers by subject and level": _grid(run)})
+    lead, *blocks = report_blocks(replace(report, by=None), full=True)
+    blocks = [
+        block for block in blocks if block.title not in ("Input length", "Output length")
+    ]  # They are charts.
+    heading = title(report.summary).replace("\n", ". ")
     return _render(
-        summary.title,
-        lead,
-        [summary, *_totals(run), *details],
-        charts,
-        [browser_data([(name, run)])],
-        subject=name,
+        heading, lead.notes, [*blocks, *_totals(run)], charts, [browser_data([(name, run)])], subject=name
     )
 
 
@@ -78,36 +86,33 @@ def comparison_page(pairs: Sequence[RunPair], result: Comparisons) -> str:
     names = run_names(result)
     runs = list(zip(names, [pairs[0].baseline, *(pair.run for pair in pairs)], strict=True))
     sides = [result.comparisons[0].sides["baseline"], *(each.sides["run"] for each in result.comparisons)]
-    charts = draw_charts(
+    charts = list(map(as_chart, [comparison_figure(result), *pass_at_k_figures(result)]))
+    charts += draw_charts(
         dict(zip(names, sides, strict=True)),
         {f"Output length of {name}": breakdowns.lengths(run, "output_tokens") for name, run in runs},
         {f"Right answers of {name}": _grid(run) for name, run in runs},
     )
-    blocks = comparison_blocks(result)
-    verdicts = [block.notes[0] for block in blocks if block.title == "Verdict"]
-    blocks = [block for block in blocks if block.title != "Verdict"]
-    blocks += (block for name, run in runs for block in _totals(run, f" ({name})"))
+    lead, *blocks = comparison_blocks(result, full=True)
+    blocks += (block for name, run in runs if len(run.members) == 1 for block in _totals(run, f" ({name})"))
     return _render(
-        f"{', '.join(names[1:])} against {names[0]}", verdicts, blocks, charts, [browser_data(runs)]
+        f"{', '.join(names[1:])} against {names[0]}", lead.notes, blocks, charts, [browser_data(runs)]
     )
 
 
 def table_page(table: Table) -> str:
-    """Each figure links to the problems of its run, for which the runs share a part of a page's room."""
-    cells = [(cell, cell.run) for cell in table.cells if cell.run and cell.score]
+    """Each figure links to the problems that it counts, for which the runs share a part of a page's room."""
+    cells = {key: (run.folder.path.name, run) for key, run in table.counted.items()}
     links = {
-        (table.rows.index(cell.row), table.columns.index(cell.column) + 1): run.name for cell, run in cells
+        (table.rows.index(row), table.columns.index(column) + 1): name
+        for (row, column), (name, _) in cells.items()
     }
     sets = [
-        browser_data(
-            [(run.name, StoredRun.open(RunFolder(run)))],
-            one_line(f"Problems of {cell.row} on {cell.column}: {run.name}"),
-            _TABLE_SHARE / len(cells),
-        )
-        for cell, run in cells
+        browser_data([cell], one_line(f"Problems of {row} on {column}: {cell[0]}"), _TABLE_SHARE / len(cells))
+        for (row, column), cell in cells.items()
     ]
-    subject = " ".join(dict.fromkeys(run.name.rsplit("-", 2)[0].partition(".")[0] for _, run in cells))
-    return _render("Table", [], [table_block(table)], cost_charts(table), sets, links=links, subject=subject)
+    subject = " ".join(dict.fromkeys(name.rsplit("-", 2)[0].partition(".")[0] for name, _ in cells.values()))
+    charts = [as_chart(table_figure(table)), *cost_charts(table)]
+    return _render("Table", [], [table_block(table)], charts, sets, links=links, subject=subject)
 
 
 def steps_page(series: Mapping[str, Sequence[Step]]) -> str:
@@ -115,10 +120,15 @@ def steps_page(series: Mapping[str, Sequence[Step]]) -> str:
         name: [(step.summary.checkpoint_step, Point.of(as_json(step.summary))) for step in steps]
         for name, steps in series.items()
     }
-    measures = _SHARES | {"Mean output length": Measure(lambda point: point.output_tokens_mean)}
-    return _render(
-        f"{', '.join(lines)} by step", [], step_blocks(series), series_charts("step", lines, measures), []
-    )
+    measures = {
+        "Strict format": _SHARES["Strict format"],
+        "Mean output length": Measure(lambda point: point.output_tokens_mean),
+    }
+    charts = [
+        *map(as_chart, [steps_figure(series), *failure_figures(series)]),
+        *series_charts("step", lines, measures),
+    ]
+    return _render(f"{', '.join(lines)} by step", [], step_blocks(series), charts, [])
 
 
 def trend_page(lines: Lines, blocks: Sequence[Block]) -> str:
@@ -169,7 +179,7 @@ def _render(
         subject=subject or title,
         links=links or {},
         charts=charts,
-        tables_first=links is not None,
+        leading=0 if not charts else 1 if links is not None else len(charts),
         data=sets,
         as_markdown=as_markdown,
         as_latex=block_as_latex,

@@ -39,9 +39,11 @@ function twoForms([before, marked, after], className) {
 }
 
 function statement(text) {
-  const [raw, pretty, toggle] = twoForms([text, "", ""], "statement");
+  const drawing = /\[asy\][^]*?(?:\[\/asy\]|$)/g;
+  const [raw, pretty, toggle] = twoForms([text.replace(drawing, ""), "", ""], "statement");
   toggle.onclick();
-  return pretty.querySelector(".formula") ? [raw, pretty, element("p", "tools", toggle)] : [pretty];
+  const code = (text.match(drawing) ?? []).map((each) => fold("drawing", ["The drawing's code"], () => [element("pre", "", each)]));
+  return [...(pretty.querySelector(".formula") ? [raw, pretty, element("p", "tools", toggle)] : [pretty]), ...code];
 }
 
 // Brings a problem's verdict and its marked answer into the window.
@@ -65,6 +67,7 @@ function fold(className, summary, contents, isOpen) {
 
 function callBody(call) {
   const facts = [
+    call.failure,
     call.category,
     call.format && `format: ${call.format}`,
     call.tokens !== null && `${call.tokens.toLocaleString("en")} tokens`,
@@ -79,9 +82,9 @@ function callBody(call) {
   ];
 }
 
-function callFold(call) {
+function callFold(call, isOpen) {
   const verdict = call.category ? [element("span", call.correct ? "badge right" : "badge", call.correct ? "right" : "wrong")] : [];
-  return fold("call", [element("span", "id", call.name), ...verdict, element("span", "why", call.why)], () => callBody(call), call.selected);
+  return fold("call", [element("span", "id", call.name), ...verdict, element("span", "why", call.why)], () => callBody(call), isOpen);
 }
 
 function openAllButton(folds) {
@@ -94,12 +97,23 @@ function openAllButton(folds) {
   return element("p", "tools", button);
 }
 
-function answerPanel(answer, side) {
+// Returns the output to show first: the one that was chosen, or else one that shows how the score moved.
+function leadingCall(answers, side) {
+  const answer = answers[side];
+  const other = answers[side ? 0 : answers.length - 1];
+  const moved = answer.calls.every((call) => call.scored) && other && other.score !== answer.score;
+  return (moved && answer.calls.find((call) => call.correct === answer.score > other.score)) || chosenOf(answer);
+}
+
+function answerPanel(answer, side, answers) {
   const heading = isComparison ? [element("h3", "", data.runs[side] + (side ? "" : " (baseline)"))] : [];
   if (!answer) return element("div", "", ...heading, "Not in this run.");
-  const vote = answer.vote ? [element("p", "vote", answer.vote)] : [];
+  const vote = answer.vote ? [element("p", "vote", ...typeset(answer.vote))] : [];
   const [only, second] = answer.calls;
-  const calls = second ? answer.calls.map(callFold) : [element("p", "why", only.why), ...callBody(only)];
+  const leading = leadingCall(answers, side);
+  // A refinement's calls stay in the order in which they were made.
+  const ordered = answer.samples > 1 ? [leading, ...answer.calls.filter((call) => call !== leading)] : answer.calls;
+  const calls = second ? ordered.map((call) => callFold(call, call === leading)) : [element("p", "why", only.why), ...callBody(only)];
   return element("div", "", ...heading, ...vote, ...(second ? [openAllButton(calls)] : []), ...calls);
 }
 

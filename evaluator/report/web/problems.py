@@ -9,8 +9,10 @@ from typing import Any
 import polars as pl
 
 from evaluator.analysis.outputs.diagnostics import COLUMNS, DIAGNOSTICS, diagnose
+from evaluator.analysis.outputs.failures import failure_of
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.report.explanation import call_name, thought_label, verdict_sentence, vote_sentence
+from evaluator.report.verdict import FAILURES
 from evaluator.scoring.extraction.extract import extract
 from evaluator.scoring.extraction.last_number import DASHES
 from evaluator.scoring.rules import ScoringRules
@@ -52,6 +54,8 @@ def browser_data(
     runs: Sequence[tuple[str, StoredRun]], title: str = "Problems", share: float = 1
 ) -> dict[str, Any]:
     """Returns the first run's problems, each with all the calls that each run made, in a `share` of a page's room."""
+    groups = [name for name, run in runs if len(run.members) > 1]
+    runs = [(name, run.members[0]) for name, run in runs]
     first = runs[0][1]
     total = first.scores.problems.height
     calls = sum(run.rows.select(pl.len()).collect().item() for _, run in runs)
@@ -74,7 +78,7 @@ def browser_data(
             )
             problem["problem"] = problem["problem"] or made[0]["problem"] or ""
             problem["answers"][side] = _answer(made, run, longest) | {"score": scores[about["row_id"]]}
-    notes = []
+    notes = [f"Of the group {name}, these are the outputs of its first run." for name in groups]
     if count < total:
         notes.append(f"This page has only the first {count:,} of the {total:,} problems.")
         notes += ["`evaluator report RUN --html FILE` has room for more."] if share < 1 else []
@@ -84,7 +88,9 @@ def browser_data(
             "Their middles are left out, also from the search. `evaluator show RUN ID --thoughts` has them whole."
         )
     if calls > total * len(runs):
-        notes.append("A filter lists a problem if any answer that counts towards its score matches.")
+        notes.append(
+            "A problem is listed if one answer that counts towards its score matches all the filters."
+        )
     return {
         "title": title,
         "runs": [name for name, _ in runs],
@@ -110,7 +116,7 @@ def _answer(calls: Sequence[Row], run: StoredRun, longest: int) -> dict[str, Any
         "samples": len(samples),
         "right": sum(call["correct"] for call in samples),
         "method": _METHODS.get(run.method),
-        "vote": vote_sentence(calls),
+        "vote": vote_sentence(calls, run.method, r"\({}\)"),
         "calls": [_call(call, rules, run.method, longest) for call in calls],
     }
 
@@ -127,6 +133,7 @@ def _call(row: Row, rules: ScoringRules, method: Method, longest: int) -> dict[s
         "scored": is_scored,
         "correct": row["correct"],
         "category": row["error_category"],
+        "failure": FAILURES[failure].label if (failure := failure_of(row, rules)) else None,
         "extraction": row["extraction_method"],
         "format": row["format_status"],
         "tokens": row["output_tokens"],

@@ -33,3 +33,12 @@ def without_loop(output: str) -> str:
     end = low + period
     stops = (text.find(stop, end - 1, end + period) for stop in ("\n", ". ", "。"))
     return text[: next((at + 1 for at in stops if at >= 0), low)]
+
+
+def looping_share(output: str) -> float:
+    """Returns the share of a text that comes after its loop has shown itself."""
+    if not (period := loop_period(output)):
+        return 0.0
+    return max(
+        0.0, 1 - (len(without_loop(output)) + max((_REPEATS - 1) * period, _SHORTEST_LOOP)) / len(output)
+    )

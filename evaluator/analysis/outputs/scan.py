@@ -1,0 +1,38 @@
+"""The one pass over a run's stored outputs. Each figure that needs their text is a reader of it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import polars as pl
+
+from evaluator.analysis.stored_run import StoredRun
+from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.score import SCORED_COLUMNS, score
+from evaluator.store.folder import python_rows
+
+Row = Mapping[str, Any]
+
+_ALWAYS = (*SCORED_COLUMNS, "correct", "role", "selected")
+
+
+class Reader(Protocol):
+    columns: Sequence[str]  # beside those that scoring reads, and `correct`
+    where: pl.Expr
+
+    def add(self, row: Row) -> None: ...
+
+
+def scan(run: StoredRun, readers: Sequence[Reader]) -> None:
+    """Gives each reader its rows, in order."""
+    columns = list(dict.fromkeys([*_ALWAYS, *(name for reader in readers for name in reader.columns)]))
+    for batch in run.batches(columns, pl.any_horizontal(reader.where for reader in readers)):
+        rows = [row for part in batch.to_arrow().to_batches() for row in python_rows(part)]
+        for reader in readers:
+            for index in batch.select(reader.where).to_series().arg_true():
+                reader.add(rows[index])
+
+
+def is_right(row: Row, rules: ScoringRules, *, cut_at: int | None = None, ending: str | None = None) -> bool:
+    """Scores an output under other rules, or as if it had ended sooner. A verdict is cached by its answer."""
+    output, ending = row["output"][:cut_at], ending or row["finish_reason"]
+    return score(output, row["reference"], rules, row["problem"], ending, row["row_id"]).correct
