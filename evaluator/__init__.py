@@ -7,7 +7,8 @@ from evaluator.util.imports import import_quietly
 from evaluator.version import __version__
 
 if TYPE_CHECKING:
-    from evaluator.api.reports import compare_runs, report_run, table_runs
+    from evaluator.api.reports import compare_runs, report_run, runs, table_runs
+    from evaluator.api.scoring import rescore, score
     from evaluator.api.session import Run, Session, run
     from evaluator.callback import EvaluatorCallback
     from evaluator.scoring.judging.judge import verify
@@ -31,8 +32,11 @@ __all__ = [
     "load_results",
     "make_reward",
     "report_run",
+    "rescore",
     "reward",
     "run",
+    "runs",
+    "score",
     "score_output",
     "table_runs",
     "verify",
@@ -43,6 +47,9 @@ _MODULES = {
     "compare_runs": "api.reports",
     "report_run": "api.reports",
     "table_runs": "api.reports",
+    "runs": "api.reports",
+    "rescore": "api.scoring",
+    "score": "api.scoring",
     "EvaluatorCallback": "callback",
     "compute_score": "scoring.rewards",
     "Run": "api.session",

@@ -77,7 +77,8 @@ class StoredRun:
     @property
     def is_partial(self) -> bool:
         """It is unfinished, or was imported from a file that lacks outputs for some of its problems."""
-        return not self.folder.is_complete or self.scores.estimate.problems < self.record.problems
+        is_short = self.record.source_is_unfinished or self.scores.estimate.problems < self.record.problems
+        return is_short or not self.folder.is_complete
 
     def tally(self, column: str, labels: Sequence[str] = ()) -> Scores:
         with self.folder.reading():

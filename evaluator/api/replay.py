@@ -20,6 +20,7 @@ from evaluator.runner.job import Job, prepare_jobs
 from evaluator.runner.plan import Plan, stored_cell
 from evaluator.runner.stored_calls import calls_of
 from evaluator.runner.strategies.calls import Attempt
+from evaluator.runner.strategies.scorers import load_scorer
 from evaluator.scoring.score import score
 from evaluator.store.folder import RunFolder
 from evaluator.store.record import RunRecord, Stage
@@ -39,6 +40,8 @@ def replay(
     batches: int | None,
     engine: Engine,
     progress: Progress,
+    *,
+    trust_scorer: bool = False,
 ) -> dict[str, Any]:
     """Generates a run again, and lists the outputs that differ.
 
@@ -48,13 +51,16 @@ def replay(
     plan = _plan(folder, record, overrides)
     stored_batch_size = folder.read_contract()["generation"]["batch_size"]
     count = len(plan.problems) if batches is None else min(len(plan.problems), batches * stored_batch_size)
-    [job] = prepare_jobs([plan], engine)
+    strategy = plan.contract.strategy
+    scorer = load_scorer(strategy, is_trusted=trust_scorer) if strategy.method.refines else None
+    job = prepare_jobs([plan], engine)[0]._replace(scorer=scorer)
     conditions, is_same = job.sampler.conditions, plan.hashes["generation_hash"] == record.generation_hash
     job = _as_tuned(job, record) if is_same else job
     log.info("%s: %s on %s", plan.contract.name, plan.contract.generation.engine, conditions.device)
     with temporary_log("replay") as log_file:
         if record.stages and not any(f"generation.{key}" in overrides for key in GROWING_KEYS):
             stages = prepare_jobs([_stage_plan(plan, stage, overrides) for stage in record.stages], engine)
+            stages = [stage._replace(scorer=scorer) for stage in stages]
             stages = list(map(_as_tuned, stages, record.stages)) if is_same else stages
             # Each stage's batches depend on all of the stage before, so --batches cannot shorten them.
             job = reduce(partial(_generate_stage, progress=progress, log_file=log_file), [*stages, job])

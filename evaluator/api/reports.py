@@ -158,5 +158,6 @@ def open_pairs(sides: Sequence[Side], out: PathLike, *, common: bool, rescore: b
 
 
 def open_table(runs: Sequence[PathLike], out: PathLike, baseline: PathLike | None, *, common: bool) -> Table:
-    groups = RunIndex(Path(out)).groups([os.fspath(run) for run in runs])
+    index = RunIndex(Path(out))
+    groups = index.groups([name for run in runs for name in index.with_steps(os.fspath(run))])
     return build_table(groups, None if baseline is None else os.fspath(baseline), common=common)

@@ -1,12 +1,11 @@
 """`evaluator run`: carrying contracts out, and what follows from their runs."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from evaluator.analysis.comparing.steps import Step, against_start
+from evaluator.analysis.comparing.steps import Step, series_of
 from evaluator.analysis.comparing.table import Table, build_table
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
@@ -35,10 +34,7 @@ class Outcome:
 
     def steps(self) -> dict[str, list[Step]]:
         """Returns each contract's checkpoints, tested against step 0."""
-        runs = defaultdict(list)
-        for each in self.done:
-            runs[each.plan.contract.name].append(opened(each))
-        return {name: against_start(steps) for name, steps in runs.items()}
+        return series_of(list(map(opened, self.done)))
 
     def table(self) -> Table:
         return build_table(RunIndex(self.out).groups(self.sweeps))

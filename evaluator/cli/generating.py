@@ -8,7 +8,15 @@ import click
 
 from evaluator.cli.completion import complete_run
 from evaluator.cli.hosting import device_options, ray_options, server_options, with_engines, with_host
-from evaluator.cli.shell import CONTRACT, json_option, out_option, set_option, show, show_json
+from evaluator.cli.shell import (
+    CONTRACT,
+    json_option,
+    out_option,
+    set_option,
+    show,
+    show_json,
+    trust_scorer_option,
+)
 
 if TYPE_CHECKING:
     from evaluator.engines.engines import Engines
@@ -23,10 +31,17 @@ if TYPE_CHECKING:
 @device_options
 @ray_options
 @server_options
+@trust_scorer_option
 @json_option
 @with_engines
 def replay(
-    engine: "Engines", run: str, batches: int | None, assignments: tuple[str, ...], out: Path, as_json: bool
+    engine: "Engines",
+    run: str,
+    batches: int | None,
+    assignments: tuple[str, ...],
+    out: Path,
+    trust_scorer: bool,
+    as_json: bool,
 ) -> None:
     """Generate a run again; exit with 1 if any output differs."""
     from evaluator.api.replay import replay as replay_run
@@ -37,7 +52,14 @@ def replay(
 
     folder = RunIndex(out).find(run).folder
     with engine.in_use():
-        result = replay_run(folder, parse_overrides(assignments), batches, engine, TerminalProgress())
+        result = replay_run(
+            folder,
+            parse_overrides(assignments),
+            batches,
+            engine,
+            TerminalProgress(),
+            trust_scorer=trust_scorer,
+        )
     engine.close()
     if as_json:
         show_json(result)

@@ -138,9 +138,11 @@ def table(
     as_json: bool,
 ) -> None:
     """Lay runs out with variants down and benchmarks across. A sweep's name stands for its runs."""
+    from evaluator.analysis.comparing.steps import steps_in
     from evaluator.api.files import Files
     from evaluator.api.reports import open_table
     from evaluator.report.document import as_markdown, as_terminal
+    from evaluator.report.series import step_blocks
     from evaluator.report.table import as_csv, as_latex, table_block, table_json, terminal_blocks
 
     if markdown + csv + latex + as_json > 1:
@@ -152,12 +154,11 @@ def table(
         show_json(table_json(result))
     elif csv or latex:
         show(as_csv(result) if csv else as_latex(result))
+    elif markdown:
+        show(as_markdown([table_block(result, for_paper=True)]))
     else:
-        show(
-            as_markdown([table_block(result, for_paper=True)])
-            if markdown
-            else as_terminal(terminal_blocks(result))
-        )
+        series = steps_in(result)
+        show(as_terminal(step_blocks(series) if series else terminal_blocks(result)))
 
 
 @click.command("show")

@@ -1,6 +1,7 @@
 """The commands that judge outputs which exist already."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from evaluator.cli.hosting import device_options, engine_opener, server_options
 from evaluator.cli.shell import (
     CONTRACT,
     PATH,
+    chart_option,
     json_option,
     out_option,
     set_option,
@@ -46,7 +48,7 @@ def verify(reference: str, candidate: str, tolerance: str, generous: bool, as_js
 
 
 @click.command()
-@click.argument("file", type=PATH)
+@click.argument("files", type=PATH, nargs=-1, required=True, metavar="FILE...")
 @click.option("--name", help="The run's name.  [default: the file's]")
 @click.option(
     "--reference-field", metavar="FIELD", help="The field with the expected answer; a.0.b for a nested one."
@@ -61,40 +63,58 @@ def verify(reference: str, candidate: str, tolerance: str, generous: bool, as_js
     "--problems", type=PATH, metavar="FILE", help="The problems and answers, to join by id or by text."
 )
 @set_option
+@chart_option
 @out_option
 @json_option
 def score(
-    file: Path,
+    files: tuple[Path, ...],
     name: str | None,
     reference_field: str | None,
     output_field: str | None,
     score_field: str | None,
     problems: Path | None,
     assignments: tuple[str, ...],
+    chart: Path | None,
     out: Path,
     as_json: bool,
 ) -> None:
-    """Score outputs that were made elsewhere, as a new run."""
+    """Score outputs that were made elsewhere, as a run for each file. A step in a file's name is its run's."""
+    from evaluator.analysis.comparing.steps import are_steps, series_of
     from evaluator.analysis.stored_run import StoredRun
     from evaluator.analysis.summary import summarise
+    from evaluator.api.files import Files
     from evaluator.contract.overrides import parse_overrides
+    from evaluator.data.formats.reading import RowFile
     from evaluator.importers.importing import import_outputs
+    from evaluator.report.document import as_terminal
+    from evaluator.report.series import step_blocks
     from evaluator.report.summary import summary_text
 
+    Files(chart=chart)
     overrides = parse_overrides(assignments) | ({} if name is None else {"name": name})
-    given = {"reference": reference_field, "output": output_field, "score": score_field}
-    named = {part: field for part, field in given.items() if field}
-    if problems and reference_field:
-        raise click.UsageError(
-            "--problems has the references. Name their field with --set data.answer_field=FIELD."
+    flags = {"reference": reference_field, "output": output_field, "score": score_field}
+    runs = list(
+        map(StoredRun.open, import_outputs(list(map(RowFile, files)), flags, problems, overrides, out))
+    )
+    results: Sequence[object]
+    if are_steps(runs):
+        series = series_of(runs)
+        Files(out / f"{next(iter(series))}-checkpoints.html", chart).write_steps(series)
+        results, text = (
+            [step for steps in series.values() for step in steps],
+            as_terminal(step_blocks(series)),
         )
-    summaries = [
-        summarise(StoredRun.open(run)) for run in import_outputs(file, named, problems, overrides, out)
-    ]
-    if as_json:
-        show_json(summaries if len(summaries) > 1 else summaries[0])
     else:
-        show("\n\n".join(map(summary_text, summaries)))
+        results = summaries = list(map(summarise, runs))
+        text = "\n\n".join(map(summary_text, summaries))
+    if as_json:
+        show_json(results if len(results) > 1 else results[0])
+    else:
+        show(text)
+    if chart and not are_steps(runs):
+        raise click.UsageError(
+            "the runs are stored, but --chart draws only steps. For these, use `table --chart`."
+        )
 
 
 @click.command()

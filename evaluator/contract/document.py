@@ -83,10 +83,10 @@ def scoring_contract_from(values: dict[str, Any], overrides: Mapping[str, object
         stored = values.get("strategy", {})
         old = stored.get("kind", SINGLE.name)
         new = overrides.get("strategy.kind", old if METHODS[old].needs_samples else BEST_OF_N.name)
-        if SELF_REFINE.name in (old, new) and old != new:
+        if SELF_REFINE.name in (old, new) and (old != new or scores_anew):
             raise InputError(
-                "--set strategy: self_refine makes calls of its own, so a rescore can neither choose nor leave it. "
-                "Run a contract with the other method."
+                "--set strategy: self_refine makes calls of its own, so a rescore cannot choose, change or leave it. "
+                "Run a contract with the other strategy."
             )
         if new != old or scores_anew:
             # Its scorer stays for another method that needs one.
@@ -99,7 +99,8 @@ def scoring_contract_from(values: dict[str, Any], overrides: Mapping[str, object
     where = "the run's rules"
     contract = validate(Contract if "model" in values else ScoringContract, values, where)
     strategy = contract.strategy
-    if strategy.has_python_scorer and Path(str(strategy.scorer).rpartition(":")[0]).is_file():
+    file = Path(str(strategy.scorer).rpartition(":")[0])
+    if strategy.has_python_scorer and file.is_file() and not strategy.method.refines:
         # Its file may have been edited since. If it is gone, the stored scores stand.
         scores_anew, strategy = True, strategy.model_copy(update={"scorer_revision": None})
     if scores_anew:

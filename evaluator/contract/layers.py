@@ -55,6 +55,12 @@ def _outdated(
         old, new = tables.get(name, ({}, {}))
         if switch in new and switch in old and new[switch] != old[switch]:
             yield from ((name, key) for key in keys)
+    for key, others in (
+        ("scorer", ("keep",)),
+        ("keep", ("scorer", "scorer_revision")),
+    ):  # Each chooses the draft.
+        if key in tables.get("strategy", ({}, {}))[1]:
+            yield from (("strategy", other) for other in others)
     if tables.get("prompt", ({}, {}))[1].get("chat_template_kwargs") == {}:
         yield "prompt", "chat_template_kwargs"
     if sources := set(SOURCES).intersection(tables.get("data", ({}, {}))[1]):

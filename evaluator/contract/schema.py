@@ -238,6 +238,7 @@ class Generation(Section):
             if self.engine == "openai" and getattr(self, key):
                 raise ValueError(
                     f"generation.{key} needs a local engine, as a server cannot be stopped so. Remove it"
+                    + (", or pass --set 'generation.stop_after=[]'" if key == "stop_after" else "")
                 )
         if self.batch_invariant and self.engine != "vllm":
             raise ValueError("generation.batch_invariant is a mode of a local vLLM. Remove it")
@@ -280,7 +281,9 @@ _STRATEGY_KEYS: dict[str, dict[str, object]] = {
     },
     SELF_REFINE.name: {
         "rounds": 1,
-        "keep": "if_boxed",
+        "keep": None,
+        "scorer": None,
+        "scorer_revision": None,
         "critique_template": None,
         "revise_template": None,
         "critique_max_new_tokens": None,
@@ -305,6 +308,8 @@ class Strategy(Section):
     def _defaults_of_the_kind(cls, values: Any) -> Any:
         if isinstance(values, dict) and values.get("reward_model"):
             values = {"scorer": REWARD_MODEL, **values}
+        if isinstance(values, dict) and values.get("kind") == SELF_REFINE.name and not values.get("scorer"):
+            values = {"keep": "if_boxed", **values}
         return _with_defaults(values, "kind", _STRATEGY_KEYS)
 
     @model_validator(mode="after")
@@ -313,6 +318,12 @@ class Strategy(Section):
             kinds = [kind for kind, keys in _STRATEGY_KEYS.items() if key in keys]
             if kinds and self.kind not in kinds and getattr(self, key) is not None:
                 raise ValueError(f"strategy.{key} is for {' or '.join(kinds)}, not {self.kind}. Remove it")
+        if self.method.refines and self.scorer and (self.keep or self.scorer == REWARD_MODEL):
+            raise ValueError(
+                "strategy.keep and strategy.scorer both choose the draft. Remove one"
+                if self.keep
+                else "self_refine cannot wait for a reward model. Give mean_logprob or FILE.py:FUNCTION"
+            )
         if self.scorer == REWARD_MODEL and not self.reward_model:
             raise ValueError("strategy.reward_model is missing. Give a hub id or a folder")
         if self.scorer != REWARD_MODEL and (self.reward_model or self.reward_model_revision):
@@ -331,6 +342,10 @@ class Strategy(Section):
     @property
     def method(self) -> Method:
         return METHODS[self.kind]
+
+    @property
+    def scores_by_logprob(self) -> bool:
+        return self.scorer == MEAN_LOGPROB or self.keep == "if_likelier"
 
     @property
     def has_python_scorer(self) -> bool:
@@ -403,8 +418,7 @@ class Contract(ScoringContract):
 
     @property
     def asks_for_logprobs(self) -> bool:
-        strategy = self.strategy
-        return self.generation.logprobs or strategy.scorer == MEAN_LOGPROB or strategy.keep == "if_likelier"
+        return self.generation.logprobs or self.strategy.scores_by_logprob
 
     @property
     def needs_logprobs(self) -> bool:

@@ -1,11 +1,11 @@
 """`evaluator score`: outputs made elsewhere, as an ordinary run."""
 
 import logging
-import re
+import shutil
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 from evaluator.contract.benchmark_rules import with_benchmark_rules
@@ -13,14 +13,17 @@ from evaluator.contract.document import scoring_contract_from, to_toml
 from evaluator.contract.hashes import scoring_hash
 from evaluator.contract.keys import validate
 from evaluator.contract.schema import FORMAT_VERSION, Data, FileLayout, ScoringContract
+from evaluator.data.formats.compression import kind_of
+from evaluator.data.formats.reading import RowFile
 from evaluator.data.leakage.held_out import known_manifests, overlaps
 from evaluator.data.problems.loading import load_problems
 from evaluator.data.problems.problem import data_hash, select
+from evaluator.data.rows.output_row import Output
 from evaluator.errors import InputError, listed
-from evaluator.importers.groups import SeveralGroups
+from evaluator.importers.checks import FileVerdicts, rejection
 from evaluator.importers.joining import ProblemIndex
 from evaluator.importers.output_file import OutputFile, Survey
-from evaluator.importers.output_row import Output
+from evaluator.importers.run_names import as_name, run_names
 from evaluator.runner.provenance import provenance
 from evaluator.scoring.calls import thinking_tokens
 from evaluator.scoring.opened_thoughts import OpenedThoughts
@@ -43,50 +46,78 @@ log = logging.getLogger(__name__)
 
 
 class _Import(NamedTuple):
-    """What all the runs of one file share."""
+    """What a run is made with, beside its rows."""
 
     contract: ScoringContract
     rules: ScoringRules
     known: ProblemIndex | None  # the problems that outputs are joined to
     facts: dict[str, Any]  # for each run's record
+    checks_verdicts: bool
 
 
 def import_outputs(
-    path: Path, named: dict[str, str], problem_file: Path | None, overrides: Mapping[str, object], out: Path
+    files: Sequence[RowFile],
+    flags: Mapping[str, str | None],
+    problem_file: Path | None,
+    overrides: Mapping[str, object],
+    out: Path,
 ) -> list[RunFolder]:
-    """Scores a file of outputs, as a new run for each model and training step in it.
+    """Scores files of outputs, as a new run for each model and training step. If one is refused, none is kept.
 
-    `named` has the fields that the user gave for the reference and the output.
+    `flags` has the fields that the user gave for the reference, the output and the score.
     """
+    if problem_file and flags.get("reference"):
+        raise InputError(
+            "--problems has the references. Name their field with --set data.answer_field=FIELD."
+        )
     require_writable(out)
-    job, layout = _prepare(path, problem_file, overrides)
-    file = OutputFile(path, named, job.known, layout)
-    with TemporaryDirectory() as folder:
-        try:
-            parts = [(file, *_survey(file, job.rules))]
-        except SeveralGroups:
-            parts = [(part, *_survey(part, job.rules)) for part in file.parts(Path(folder))]
-            log.info("%s holds %d models or steps, and each becomes a run.", path, len(parts))
-        read = ", ".join(f"the {part} from {name!r}" for part, name in parts[0][1].fields_read.items())
-        log.info("Read %s.", read + (f", and the references from {job.known.path}" if job.known else ""))
-        job.facts["source_file"] = {"path": str(path.resolve()), "sha256": file_sha256(path)}
-        has_models = len({survey.group.model for _, survey, _ in parts}) > 1
-        runs = []
-        for part, survey, rules in parts:
-            own = job._replace(rules=rules)
-            if has_models:
-                name = _as_name(f"{job.contract.name}.{survey.group.model or 'unknown'}")
-                own = own._replace(
-                    contract=job.contract.model_copy(update={"name": name}),
-                    facts=job.facts | {"model_id": survey.group.model},
-                )
-            runs.append(_write(part, survey, own, out))
+    named = {part: name for part, name in flags.items() if name}
+    job, layout = _prepare(problem_file, overrides)
+    names = run_names([file.path for file in files], job.contract.name if "name" in overrides else None)
+    runs: list[RunFolder] = []
+    try:
+        for file, (name, step) in zip(files, names, strict=True):
+            # The system's temporary folder may be in memory.
+            with TemporaryFile(dir=next(filter(Path.exists, (out, *out.parents)))) as scratch:
+                read = OutputFile(file, named, job.known, layout, scratch)
+                for survey, own in _runs_of(file, read, job, name, step):
+                    runs.append(_write(read, survey, own, out))
+    except InputError:
+        for run in runs:
+            shutil.rmtree(run.path)
+        raise
+    for run in runs:
+        RunIndex(out).warn_duplicate_run_name(run.read_record())
     return runs
 
 
-def _prepare(
-    path: Path, problem_file: Path | None, overrides: Mapping[str, object]
-) -> tuple[_Import, FileLayout]:
+def _runs_of(
+    file: RowFile, read: OutputFile, job: _Import, name: str, step: int | None
+) -> Iterator[tuple[Survey, _Import]]:
+    path, surveys = file.path, read.surveys()
+    if len(surveys) > 1:
+        log.info("%s holds %d models or steps, and each becomes a run.", path, len(surveys))
+    said = ", ".join(f"the {part} from {field!r}" for part, field in read.fields_read.items())
+    log.info("Read %s.", said + (f", and the references from {job.known.path}" if job.known else ""))
+    source = {"path": str(path.resolve()), "sha256": file_sha256(path)} if file.content is None else None
+    facts = {"split": path.name, "source_file": source, "encoding": file.encoding} | job.facts
+    if file.is_unfinished:
+        log.warning("%s has the status %r, so the run is partial.", path, file.header["status"])
+        facts |= {"source_is_unfinished": True, "problems": file.planned_problems}
+    has_models = len({survey.group.model for survey in surveys}) > 1
+    for survey in surveys:
+        model, own_step = survey.group
+        own = {"checkpoint_step": step if own_step is None else own_step} | (
+            {"model_id": model} if has_models else {}
+        )
+        contract = job.contract.model_copy(
+            update={"name": as_name(f"{name}.{model or 'unknown'}") if has_models else name}
+        )
+        rules = _with_opened_thought(job.rules, (output for _, _, output in read.outputs(survey)))
+        yield survey, job._replace(contract=contract, rules=rules, facts=facts | own)
+
+
+def _prepare(problem_file: Path | None, overrides: Mapping[str, object]) -> tuple[_Import, FileLayout]:
     if keys := [key for key in overrides if key.startswith("strategy.")]:
         raise InputError(
             f"--set {keys[0]}: score the file without it, and then pass it to `evaluator rescore`."
@@ -98,50 +129,37 @@ def _prepare(
     prefill, benchmark = (str(rest.pop(key, "")) or None for key in ("prompt.prefill", "data.benchmark"))
     if benchmark and problem_file:
         raise InputError("data.benchmark and --problems both give the problems. Leave one out.")
-    readable = (
-        FileLayout.model_fields
-        if problem_file
-        else ["bad_rows", "choice_answer", "answer_list", "rows_field"]
-    )
-    layout = validate(
-        FileLayout, {key: rest.pop(f"data.{key}") for key in readable if f"data.{key}" in rest}, "--set"
-    )
-    name = _as_name(Path(path.name.removesuffix(".gz")).stem)
-    contract = scoring_contract_from({"format_version": FORMAT_VERSION, "name": name}, rest)
+    keys_given = {key: rest.pop(f"data.{key}") for key in FileLayout.model_fields if f"data.{key}" in rest}
+    layout = validate(FileLayout, keys_given, "--set")
+    contract = scoring_contract_from({"format_version": FORMAT_VERSION, "name": "scored"}, rest)
     contract = contract.model_copy(update={"scoring": with_benchmark_rules(contract.scoring, benchmark)})
-    facts |= {"prefill": prefill, "split": benchmark or (problem_file or path).name}
-    index = None
-    if problem_file:  # The keys of [data] are then about this file.
-        index, layout = (
-            ProblemIndex.of_file(problem_file, layout),
-            layout.model_copy(update={"rows_field": None}),
+    facts, index = facts | {"prefill": prefill}, None
+    if problem_file:  # The keys that name fields are then about this file, as is rows_field if it can be.
+        rows_field = None if kind_of(problem_file) == ".json" else layout.rows_field
+        index = ProblemIndex.of_file(
+            problem_file, layout.model_copy(update={"rows_field": None}) if rows_field else layout
         )
+        shared = layout.model_dump(include={"bad_rows", "choice_answer", "answer_list"})
+        layout, facts["split"] = FileLayout(**shared, rows_field=rows_field), problem_file.name
     elif benchmark:
         loaded = load_problems(Data(benchmark=benchmark), Path())
         index = ProblemIndex(benchmark, loaded.problems, {})
-        facts |= {"split_role": loaded.role, "source_problems": loaded.source_problems}
+        facts |= {"split": benchmark, "split_role": loaded.role, "source_problems": loaded.source_problems}
     rules = ScoringRules.from_table(contract.scoring.model_dump(), prefill=prefill)
-    return _Import(contract, rules, index, facts), layout
+    return _Import(contract, rules, index, facts, layout.bad_rows != "keep"), layout
 
 
-def _as_name(text: str) -> str:
-    return re.sub(r"[^\w.+-]+", "_", text, flags=re.ASCII).lstrip(".+-")[:100] or "scored"
-
-
-def _survey(file: OutputFile, rules: ScoringRules) -> tuple[Survey, ScoringRules]:
-    """Returns also the rules, with what the file shows of a thought that the prompt opened."""
+def _with_opened_thought(rules: ScoringRules, outputs: Iterable[Output]) -> ScoringRules:
+    """Returns the rules, with what the file shows of a thought that the prompt opened."""
     opened, by_prompt = OpenedThoughts(rules.thought), Counter[bool]()
-
-    def look_for_thought(output: Output) -> None:
+    for output in outputs:
         opened.add(_whole(output, rules.thought), output.finish_reason)
         by_prompt[rules.thought.after(output.prompt).is_opened] += 1
-
-    survey = file.survey(look_for_thought)
     if not by_prompt[False] or (opened and not by_prompt[True]):
         shown_by = "outputs" if by_prompt[False] else "prompts"
         log.info("The %s show that each output begins inside a thought.", shown_by)
-        return survey, rules.changed(opens_thought=True)
-    return survey, rules
+        return rules.changed(opens_thought=True)
+    return rules
 
 
 def _write(file: OutputFile, survey: Survey, job: _Import, out: Path) -> RunFolder:
@@ -157,13 +175,11 @@ def _write(file: OutputFile, survey: Survey, job: _Import, out: Path) -> RunFold
     sealed = overlaps(problems.values(), known_manifests([file.path.parent]))
     record = RunRecord.begin(
         contract.name,
-        problems=len(planned),
         sealed_sets=[overlap.describe() for overlap in sealed],
         unseal_reason=f"evaluator score {file.path.name}" if sealed else None,
         origin="imported",
-        **job.facts,
+        **job.facts | {"problems": max(len(planned), job.facts.get("problems", 0))},
         opens_thought=rules.opens_thought or None,
-        checkpoint_step=survey.group.step,
         dropped_rows=[row.describe() for row in survey.dropped],
         data_hash=data_hash(select(list(problems.values()))),
         scoring_hash=scoring_hash(contract.scoring, SCORING_VERSION),
@@ -171,8 +187,9 @@ def _write(file: OutputFile, survey: Survey, job: _Import, out: Path) -> RunFold
     )
     with RunWriter.create(out, list(problems), to_toml(contract, out / record.run_id), record) as writer:
         rows: list[dict[str, Any]] = []
-        characters = 0
-        for (row_id, output), sample in zip(file.outputs(), survey.samples, strict=True):
+        characters, verdicts = 0, FileVerdicts(file.path, file.verdict_field)
+        usual = ScoringRules(opens_thought=rules.opens_thought, prefill=rules.prefill)
+        for (place, row_id, output), sample in zip(file.outputs(survey), survey.samples, strict=True):
             if len(rows) >= _ROWS_A_PART or characters >= _CHARACTERS_A_PART:
                 writer.add_scattered(rows)
                 rows, characters = [], 0
@@ -190,6 +207,16 @@ def _write(file: OutputFile, survey: Survey, job: _Import, out: Path) -> RunFold
             }
             row["problem_sha256"] = survey.prompt_hashes.get(row_id, row["problem_sha256"])
             rows.append(row)
+            disputed = score_row(row, usual) if output.verdict and not row["correct"] else None
+            why = (
+                rejection(disputed.extracted_answer, row["reference"])
+                if disputed and not disputed.correct
+                else None
+            )
+            verdicts.add(place, output, row["correct"], why)
+        if job.checks_verdicts:
+            verdicts.require_agreement()
+        verdicts.report()
         writer.add(rows)
         for overlap in sealed:
             log.warning(
@@ -198,7 +225,6 @@ def _write(file: OutputFile, survey: Survey, job: _Import, out: Path) -> RunFold
             )
         log_opening(out, writer.record)
         writer.finish()
-    RunIndex(out).warn_duplicate_run_name(record)
     return writer.folder
 
 

@@ -1,130 +1,236 @@
-"""Reading outputs that were generated elsewhere."""
+"""A file of outputs, read once and sorted into a run for each model and training step."""
 
-import logging
+import pickle
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass, field, replace
-from itertools import count
-from pathlib import Path
-from typing import NamedTuple
+from itertools import chain, count
+from typing import IO, NamedTuple
 
 from evaluator.contract.schema import FileLayout
-from evaluator.data.bad_rows import BadRow, describe_rows, warn_of_rows
-from evaluator.data.formats.reading import read_rows
+from evaluator.data.formats.reading import RowFile
 from evaluator.data.formats.row import Row, RowFault
 from evaluator.data.problems.problem import Problem
-from evaluator.data.resolver import FieldResolver, RowIds
-from evaluator.data.summary_rows import without_summaries
+from evaluator.data.rows.bad_rows import BadRow, describe_rows, warn_of_rows
+from evaluator.data.rows.output_row import Group, Output, OutputRow
+from evaluator.data.rows.problem_row import ProblemReader, RowIds, plain_id
+from evaluator.data.rows.references import may_have_decimal_comma
+from evaluator.data.rows.resolver import FieldResolver
 from evaluator.errors import InputError, shorten
-from evaluator.importers.groups import Group, Rows, SeveralGroups, parted
+from evaluator.importers.checks import ReferenceEvidence
 from evaluator.importers.joining import ProblemIndex
-from evaluator.importers.layouts import USUAL
-from evaluator.importers.output_row import Output, OutputRow
-from evaluator.importers.rivals import ReferenceEvidence
 from evaluator.scoring.judging.judge import verify
 from evaluator.util.hashing import text_sha256
 
-_FLAGS = {"reference": "--reference-field", "output": "--output-field", "score": "--score-field"}
-
-log = logging.getLogger(__name__)
+_NAMED_PARTS = ("output", "reference", "problem", "prompt", "id", "sample", "score")
 
 
 class _Entry(NamedTuple):
-    row: OutputRow
-    problem: Problem  # whose text is empty if the file has none
+    place: str
+    problem: Problem  # Its id or its text is empty if the file has none.
     outputs: list[Output]
-    sample: int | None  # as the file numbers it
-    is_repeatable: bool  # Further rows of this problem are further samples.
-    prompt: str  # only where the problem has no text
+    sample: int | None = None  # as the file numbers it
+    is_repeatable: bool = False  # Further rows of this problem are further samples.
+    same: str = ""  # Rows with no id are of one problem if this is equal.
+    prompt_hash: str = ""  # only where the problem has no text
+    fault: tuple[str, str] | None = None
 
 
 @dataclass
 class Survey:
+    """What is known of one run before its outputs are scored."""
+
+    group: Group
+    offsets: "array[int]"
     problems: dict[str, Problem] = field(default_factory=dict)
     samples: "array[int]" = field(default_factory=lambda: array("q"))  # of each output, in the file's order
     first_samples: dict[str, int] = field(default_factory=dict)
     dropped: list[BadRow] = field(default_factory=list)
-    group: Group = field(default_factory=lambda: Group(None, None))
-    fields_read: dict[str, str] = field(default_factory=dict)  # by part, in the first row
     prompt_hashes: dict[str, str] = field(default_factory=dict)  # by id, where only prompts show the copies
 
 
 class OutputFile:
-    """A file of outputs.
-
-    The file is read twice, and warns of each oddity only the first time.
-    """
+    """The rows wait in `scratch`, so that a bad one is refused before a run is written, and memory stays small."""
 
     def __init__(
-        self, path: Path, named: dict[str, str], index: ProblemIndex | None, layout: FileLayout
+        self,
+        file: RowFile,
+        flags: Mapping[str, str],
+        index: ProblemIndex | None,
+        layout: FileLayout,
+        scratch: IO[bytes],
     ) -> None:
-        self.path, self._layout, self._index = path, layout, index
-        self._fields = FieldResolver(USUAL, {part: [name] for part, name in named.items()}, _FLAGS)
-        self._columns = self._fields.columns(
-            "output", "id", "problem", "reference", "other_reference", "label", rows_field=layout.rows_field
-        )
-        self._rows: Rows = self._all_rows
-        self._group: Group | None = None
-        self._was_read = False
+        self.path, self._index, self._bad_rows, self._scratch = file.path, index, layout.bad_rows, scratch
+        self._fields = FieldResolver(layout, flags)
+        self._reader = ProblemReader(self._fields)
+        self._evidence, self._joins = ReferenceEvidence(self.path), Counter[bool]()
+        self.fields_read: dict[str, str] = {}  # by part, in the first row
+        self.verdict_field: str | None = None
+        self._groups = self._sort(self._fields.rows(file, needs=() if index else ("reference",)))
+        self._evidence.require_real_references()
+        if index and self._joins[True] > self._joins[False]:
+            raise InputError(
+                f"{self.path}: {self._joins[True]} of {self._joins.total()} rows have another reference than the "
+                f"problem of their id in {index.path}, so the ids do not match. "
+                "Correct the ids, or give each row its problem's text."
+            )
 
-    def parts(self, folder: Path) -> list["OutputFile"]:
-        """Returns a file for each model and step, whose rows are kept in the folder."""
-        steps: dict[tuple[str | None, str], int | None] = {}
-        by_any_step = False
-        for entry in self._entries([]):
-            model, step = entry.row.group(by_any_step=True)
-            by_any_step |= steps.setdefault((model, entry.problem.row_id), step) != step
-        groups = parted(
-            self._rows(), lambda row: OutputRow(row, self._fields).group(by_any_step=by_any_step), folder
-        )
-        parts = [copy(self) for _ in groups]
-        for part, (group, rows) in zip(parts, groups.items(), strict=True):
-            part._rows, part._group = rows, group
-        return parts
+    def surveys(self) -> list[Survey]:
+        return [self._survey(Survey(*each)) for each in self._groups.items()]
 
-    def survey(self, on_output: Callable[[Output], None]) -> Survey:
-        """Reads every row, so that a bad one is refused before anything is written, and numbers the samples."""
-        found, evidence, joins = Survey(), ReferenceEvidence(self.path), Counter[bool]()
+    def outputs(self, survey: Survey) -> Iterator[tuple[str, str, Output]]:
+        """Yields each output after its place and the id of its problem."""
+        for row_id, entry in self._entries(survey.offsets):
+            yield from ((entry.place, row_id, output) for output in entry.outputs)
+
+    def _sort(self, rows: Iterable[Row]) -> dict[Group, "array[int]"]:
+        """Returns where in the scratch file each run's rows are, without those that only repeat an earlier one."""
+        places: defaultdict[tuple[Group, int | None], array[int]] = defaultdict(lambda: array("q"))
+        digests: dict[int, int] = {}
+        steps: dict[int, int | None] = {}
+        copies: dict[int, bool] = {}
+        usable, by_any_step, ids_differ = set[str | None](), False, False
+        for raw in rows:
+            row, offset = OutputRow(raw, self._fields), self._scratch.tell()
+            entry, given_id = self._entry(row)
+            group, any_step = row.group(), row.any_step()
+            if not entry.fault:
+                usable.add(group.model)
+                if key := entry.problem.row_id or entry.same:
+                    by_any_step |= steps.setdefault(hash((group.model, key)), any_step) != any_step
+                if given_id:
+                    named = hash((group, any_step, given_id, entry.sample))
+                    digest = hash((entry.problem, *(output[:2] for output in entry.outputs)))
+                    if digests.get(named) == digest:
+                        copies[offset] = entry.is_repeatable
+                    ids_differ |= digests.setdefault(named, digest) != digest
+            pickle.dump(entry, self._scratch)
+            places[group, any_step].append(offset)
+        left_out = {offset for offset, may_be_sample in copies.items() if not (may_be_sample and ids_differ)}
+        runs = defaultdict(list)
+        for (group, any_step), offsets in places.items():
+            model = group.model if group.model in usable else min(usable, key=str, default=None)
+            runs[Group(model, any_step if by_any_step and group.step is None else group.step)].append(offsets)
+        return {
+            group: array("q", (each for each in sorted(chain(*offsets)) if each not in left_out))
+            for group, offsets in runs.items()
+        }
+
+    def _entry(self, row: OutputRow) -> tuple[_Entry, str]:
+        """Returns also the row's own id."""
+        raw, (problem, _, fault) = row.row, self._reader.read(row.row)
+        problem = replace(problem, row_id=(given_id := plain_id(problem.row_id)))
+        try:
+            if raw.damage:
+                raise raw.fault("damaged", raw.damage)
+            outputs = row.outputs(given_id)
+            prompt = "" if problem.text else self._reader.asked(raw, "prompt")
+            if self._index:
+                problem = self._joined(raw, problem, prompt)
+            else:
+                self._check_reference(row, problem.reference, fault, outputs[0])
+        except RowFault as error:
+            if self._bad_rows != "drop":
+                keep = "; or to take them as they are, keep" * (error.reason == "damaged" and not raw.damage)
+                raise InputError(
+                    f"{error} To leave such rows out, pass --set data.bad_rows=drop{keep}."
+                ) from None
+            return _Entry(
+                raw.place, Problem(given_id, "", ""), [], fault=(error.reason, error.finding)
+            ), given_id
+        if not self.fields_read:
+            self._note_fields(raw)
+        asked, same = problem.text or prompt, ""
+        if asked and not problem.row_id:
+            same = text_sha256(repr((asked + self._reader.setting(raw, asked), problem.reference)))
+        repeat = row.number("repeat")
+        sample = row.number("sample") if repeat is None else repeat
+        is_repeatable = repeat is not None or not given_id or given_id != problem.row_id
+        prompt_hash = text_sha256(prompt) if prompt and not problem.text else ""
+        return _Entry(raw.place, problem, outputs, sample, is_repeatable, same, prompt_hash), given_id
+
+    def _joined(self, row: Row, own: Problem, prompt: str) -> Problem:
+        """Counts the rows that were joined by their id alone, and have another reference than their problem."""
+        assert self._index
+        text = own.text or self._reader.asked(row, "problem")
+        problem = self._index.find(row, own.row_id, text or prompt)
+        differs = (
+            own.row_id
+            and own.reference not in ("", problem.reference)
+            and not verify(problem.reference, own.reference)
+        )
+        if differs:
+            finding = (
+                f"its reference is {shorten(own.reference)!r}, but {shorten(problem.reference)!r} is used."
+            )
+            self._fields.warn("join", str(row.error(finding)))
+        self._joins[bool(differs and not (text or prompt))] += 1
+        return problem if problem.text else replace(problem, text=text)
+
+    def _check_reference(
+        self, row: OutputRow, reference: str, fault: RowFault | None, output: Output
+    ) -> None:
+        if fault and not (fault.reason == "damaged" and self._bad_rows == "keep" and reference):
+            raise fault
+        if fault:
+            self._fields.warn("reference", f"{fault} Such references are taken as they are.")
+        elif may_have_decimal_comma(reference):
+            finding = (
+                f"the reference {reference} is read as a list, unless the answer has a point in its place."
+            )
+            self._fields.warn("comma", str(row.row.error(finding)))
+        if row.is_plain and "reference" not in self._fields.named:
+            name = str(self._reader.reference_field(row.row)[0])
+            self._evidence.add(row.row, name, reference, str(row.field("output")), output, self._fields.named)
+
+    def _note_fields(self, row: Row) -> None:
+        for part in _NAMED_PARTS:
+            with suppress(InputError):
+                name = (
+                    self._reader.reference_field(row)[0]
+                    if part == "reference"
+                    else self._fields.find(row, part)
+                )
+                self.fields_read |= {part: name} if name and not (part == "reference" and self._index) else {}
+        self.verdict_field = self._fields.find(row, "verdict")
+
+    def _entries(self, offsets: Iterable[int]) -> Iterator[tuple[str, _Entry]]:
+        ids = RowIds()
+        for offset in offsets:
+            self._scratch.seek(offset)
+            entry: _Entry = pickle.load(self._scratch)
+            yield ids.of(entry.problem.row_id, entry.problem.text, entry.same), entry
+
+    def _survey(self, found: Survey) -> Survey:
+        """Numbers the samples."""
         places: dict[tuple[str, int], str] = {}
         repeats: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
         prompts: dict[str, str] = {}
-        any_steps: dict[str, int | None] = {}
-        for entry, problem, outputs, sample, is_repeatable, prompt in self._entries(found.dropped):
-            row, row_id, group = entry.row, problem.row_id, self._group or entry.group()
-            if not found.problems:
-                found.group, found.fields_read = group, self._fields_read(entry)
-            if self._group is None:
-                any_step = entry.group(by_any_step=True).step
-                if any_steps.setdefault(row_id, any_step) != any_step or group != found.group:
-                    raise SeveralGroups
-            if self._index:
-                joins[self._contradicts(entry, problem)] += 1
-            elif entry.is_plain and entry.reference_field and "reference" not in self._fields.named:
-                evidence.add(
-                    row, entry.reference_field, problem.reference, str(entry.field("output")), outputs[0].text
-                )
-            if prompt:
-                prompts.setdefault(row_id, text_sha256(prompt))
+        for row_id, entry in self._entries(found.offsets):
+            problem, where = replace(entry.problem, row_id=row_id), f"{self.path}, {entry.place}"
+            if entry.fault:
+                found.dropped.append(BadRow(entry.place, problem, *entry.fault))
+                continue
+            if entry.prompt_hash:
+                prompts.setdefault(row_id, entry.prompt_hash)
             first = found.problems.setdefault(row_id, problem)
             if (first.text, first.reference) != (problem.text, problem.reference):
-                raise row.error(
-                    f"the id {row_id!r} had another problem or reference before. Give each its own id."
+                raise InputError(
+                    f"{where}: the id {row_id!r} had another problem or reference before. Give each its own id."
                 )
-            for index, output in enumerate(outputs):
-                on_output(output)
-                number = sample if sample is not None and len(outputs) == 1 else index
-                if is_repeatable:
-                    repeats[row_id].append((sample or 0, len(found.samples)))
+            for index in range(len(entry.outputs)):
+                number = entry.sample if entry.sample is not None and len(entry.outputs) == 1 else index
+                if entry.is_repeatable:
+                    repeats[row_id].append((entry.sample or 0, len(found.samples)))
                 elif earlier := places.get((row_id, number)):
-                    raise row.error(
-                        f"the id {row_id!r} is also that of {earlier}. "
+                    raise InputError(
+                        f"{where}: the id {row_id!r} is also that of {earlier}, with another output. "
                         "Give each problem its own, and number its outputs in a field named sample."
                     )
                 else:
-                    places[row_id, number] = row.place
+                    places[row_id, number] = entry.place
                     found.first_samples[row_id] = min(number, found.first_samples.get(row_id, number))
                 found.samples.append(number)
         taken = {row_id: number + 1 for row_id, number in sorted(places)} if repeats else {}
@@ -133,95 +239,10 @@ class OutputFile:
             for number, (_, position) in zip(count(taken.get(row_id, 0)), sorted(ranked)):
                 found.samples[position] = number
         if not found.problems:
-            raise InputError(
-                f"{describe_rows(self.path, found.dropped) if found.dropped else self.path} No row is usable."
-            )
-        evidence.require_real_references()
-        if self._index and joins[True] > joins[False]:
-            raise InputError(
-                f"{self.path}: {joins[True]} of {joins.total()} rows have another reference than the "
-                f"problem of their id in {self._index.path}, so the ids do not match. "
-                "Correct the ids, or give each row its problem's text."
-            )
+            raise InputError(f"{describe_rows(self.path, found.dropped)} No row is usable.")
         warn_of_rows(self.path, found.dropped)
         # A prompt that has two references is not the whole of a problem.
         pairs = {(sha256, found.problems[row_id].reference) for row_id, sha256 in prompts.items()}
         if len(set(prompts.values())) == len(pairs) < len(prompts):
             found.prompt_hashes = prompts
         return found
-
-    def outputs(self) -> Iterator[tuple[str, Output]]:
-        """Yields each output with the id of its problem."""
-        return ((entry.problem.row_id, output) for entry in self._entries([]) for output in entry.outputs)
-
-    def _all_rows(self) -> Iterator[Row]:
-        is_quiet, self._was_read = self._was_read, True
-        rows = read_rows(self.path, self._columns, with_damaged=True)
-        return without_summaries(rows, self._columns, is_quiet=is_quiet)
-
-    def _fields_read(self, row: OutputRow) -> dict[str, str]:
-        found = {"output": row.field("output"), "reference": row.reference_field}
-        for part in ("problem", "prompt", "id", "sample", "score"):
-            with suppress(InputError):
-                found[part] = row.field(part)
-        return {part: name for part, name in found.items() if name}
-
-    def _entries(self, dropped: list[BadRow]) -> Iterator[_Entry]:
-        ids, first_filter = RowIds(), None
-        for raw in self._rows():
-            row = OutputRow(raw, self._fields)
-            # lm-eval logs each response again for every filter.
-            first_filter = first_filter or row.value("filter")
-            if row.value("filter") not in (None, first_filter):
-                continue
-            given_id = None
-            try:
-                given_id = row.text("id")
-                if raw.damage:
-                    raise raw.fault("damaged", raw.damage)
-                outputs = row.outputs()
-                problem, prompt = self._problem(row, given_id, ids)
-            except RowFault as fault:
-                if self._layout.bad_rows != "drop":
-                    keep = " or to take them as they are, keep" * (
-                        fault.reason == "damaged" and not raw.damage
-                    )
-                    raise InputError(
-                        f"{fault} To leave such rows out, pass --set data.bad_rows=drop{';' * bool(keep)}{keep}."
-                    ) from None
-                dropped.append(
-                    BadRow(raw.place, Problem(ids.of(given_id, ""), "", ""), fault.reason, fault.finding)
-                )
-                continue
-            repeat = row.number("repeat")
-            sample = row.number("sample") if repeat is None else repeat
-            is_repeatable = repeat is not None or given_id != problem.row_id
-            yield _Entry(row, problem, outputs, sample, is_repeatable, prompt)
-
-    def _problem(self, row: OutputRow, given_id: str | None, ids: RowIds) -> tuple[Problem, str]:
-        """Returns the row's problem and, if that has no text, its prompt."""
-        text = self._fields.optional("problem", lambda: row.asked("problem")) or ""
-        prompt = "" if text else self._fields.optional("prompt", lambda: row.asked("prompt")) or ""
-        if self._index:
-            with suppress(InputError):
-                text = row.whole_problem(text, "", None)[0]
-            problem = self._index.find(row.row, given_id, text or prompt)
-            return (problem, "") if problem.text else (replace(problem, text=text), prompt)
-        text, reference = row.whole_problem(text, row.reference(self._layout), self._layout.choice_answer)
-        asked = text or prompt
-        row_id = ids.of(given_id, text, asked and repr((asked + row.setting(asked), reference)))
-        return Problem(row_id, text, reference, *self._fields.labels(row.row)), prompt
-
-    def _contradicts(self, row: OutputRow, problem: Problem) -> bool:
-        """Returns whether a row that was joined by its id alone has another reference than its problem."""
-        with suppress(InputError):
-            own = row.reference(self._layout)
-            if (
-                row.value("id") is not None
-                and own != problem.reference
-                and not verify(problem.reference, own)
-            ):
-                finding = f"its reference is {shorten(own)!r}, but {shorten(problem.reference)!r} is used."
-                self._fields.warn("join", str(row.row.error(finding)))
-                return not (row.value("problem") or row.value("prompt"))
-        return False

@@ -55,12 +55,14 @@ def _step_block(name: str, steps: Sequence[Step]) -> Block:
             interval(step.summary.score.accuracy_ci95),
             f"{step.summary.strict_format_valid / step.summary.score.scored:.1%}",
             number(step.summary.output_tokens_mean, 1),
-            "same outputs" if step.same_outputs_as_step_0 else _against_start(step.against_step_0),
+            "same outputs"
+            if step.same_outputs_as_step_0
+            else _against_start(step.against_step_0 or step.against_first_step),
         )
         for step in steps
     ]
     notes, score = seal_notes(steps[-1].summary.sealed_sets), steps[0].summary.score
-    if any(step.against_step_0 for step in steps):
+    if any(step.against_step_0 or step.against_first_step for step in steps):
         notes.append(
             "Better or worse is by the paired test with Holm's correction; ~ is not enough evidence."
         )
@@ -69,12 +71,27 @@ def _step_block(name: str, steps: Sequence[Step]) -> Block:
             "A step with the same outputs has other files than step 0, yet wrote the same text for every problem. "
             "Check that its folder has the trained weights."
         )
+    if (
+        len({(step.summary.data_hash, step.summary.partial) for step in steps}) > 1
+        or steps[0].summary.partial
+    ):
+        counts = ", ".join(f"{step.summary.score.problems:,}" for step in steps)
+        notes.append(
+            f"The steps are partial or have different problems ({counts}), so their scores may not be compared."
+        )
     if len(steps) > 2:
         notes.append(
             "The best of many steps is an optimistic figure, as it was chosen on these problems. "
             "Report that step on others, such as the sealed split."
         )
-    headings = ("step", score.measure, "95%", "strict format", "length", "against step 0")
+    headings = (
+        "step",
+        score.measure,
+        "95%",
+        "strict format",
+        "length",
+        f"against step {steps[0].summary.checkpoint_step}",
+    )
     return Block(f"{name} by step, on {score.problems:,} problems", headings, rows, notes, 0)
 
 

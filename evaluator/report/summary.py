@@ -123,6 +123,7 @@ def unreadable_text(problems: int) -> str:
 
 def title(summary: Summary) -> str:
     done = f"{summary.score.problems:,} of {summary.planned_problems:,} problems are done"
+    done = done if summary.score.problems < summary.planned_problems else "it did not finish"
     return (
         f"{summary.contract}\nPARTIAL: {done} (not a random sample)." if summary.partial else summary.contract
     )

@@ -172,7 +172,11 @@ class Run:
 
     def _fill(self, writer: RunWriter, until: int, progress: Progress) -> int:
         """Stores the first problems and the rest of their last batch. Returns how many the run has."""
-        job, problems, done = self.job, self.plan.problems, writer.stored_scores()
+        job, problems, done = (
+            self.job._replace(scorer=self.scorer),
+            self.plan.problems,
+            writer.stored_scores(),
+        )
         missing = [position for position, problem in enumerate(problems) if problem.row_id not in done]
         # A run that was stopped may have gaps, and these are closed.
         reached = max(
@@ -191,7 +195,7 @@ class Run:
             _start(job, writer, is_resumed=bool(done), is_quiet=bool(done and self.problems))
         progress.begin(self.plan.title, len(done) + len(wanted), len(done), sum(done.values()))
         try:
-            with closing(Recorder(job, writer, progress, self.scorer)) as recorder:
+            with closing(Recorder(job, writer, progress)) as recorder:
                 for stored in kept(job, wanted):
                     recorder.add(stored)
                 if any(map(job.missing, wanted)):
@@ -268,6 +272,7 @@ def _new_record(job: Job, facts: dict[str, Any]) -> RunRecord:
         source_problems=plan.source_problems,
         eligible_problems=plan.eligible_problems,
         dropped_rows=plan.dropped_rows,
+        encoding=plan.encoding,
         prefill=contract.prompt.prefill,
         examples=vars(plan.examples),
         paths=absolute_paths(contract.model_dump()),

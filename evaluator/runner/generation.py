@@ -79,7 +79,7 @@ def generate(job: Job, wanted: Sequence[int], progress: Progress) -> Generator[G
             problems, plan.prompt_for, generation, ask, _stored(job, positions), job.stored.continues
         )
         if plan.contract.strategy.method.refines:
-            done = refine(problems, _gathered(done), plan.contract, sampler.fits, reply_of, ask)
+            done = refine(problems, _gathered(done), plan.contract, sampler.fits, reply_of, ask, job.scorer)
         yield from [_gathered(done)] if is_fixed else done
 
     missing = set(wanted)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from evaluator.engines.interface import Engine, Sampler
 from evaluator.runner.plan import Plan
 from evaluator.runner.stored_calls import StoredCalls, calls_in
+from evaluator.runner.strategies.scorers import Scorer
 from evaluator.scoring.rules import ScoringRules
 from evaluator.store.folder import RunFolder
 
@@ -21,6 +22,7 @@ class Job(NamedTuple):
     sampler: Sampler
     stored: StoredCalls = StoredCalls()
     facts: Mapping[str, Any] = {}  # the keys of run.json that say where the stored calls are from
+    scorer: Scorer | None = None
 
     def missing(self, position: int) -> int:
         """Returns how many of a problem's samples the engine has to draw or continue."""

@@ -14,12 +14,12 @@ from evaluator.contract.keys import with_defaults
 from evaluator.contract.paths import anchored
 from evaluator.contract.schema import Contract
 from evaluator.contract.sweeps import Cell, Place
-from evaluator.data.bad_rows import BadRow
 from evaluator.data.leakage.held_out import Overlap
 from evaluator.data.problems.examples import Examples, draw_examples
 from evaluator.data.problems.loading import ProblemSet, load_problems
 from evaluator.data.problems.problem import Problem, data_hash, select
 from evaluator.data.review_file import stored_corrections
+from evaluator.data.rows.bad_rows import BadRow
 from evaluator.data.splits.benchmarks import benchmark_notes
 from evaluator.engines.interface import Prompt, Workload, as_prompt
 from evaluator.runner.strategies.calls import Question
@@ -45,6 +45,7 @@ class Plan:
     dropped: Sequence[BadRow] = ()
     source_problems: int | None = None
     eligible_problems: int | None = None
+    encoding: str | None = None
     checkpoint_step: int | None = None
     place: Place | None = None
     notes: Sequence[str] = ()
@@ -157,7 +158,7 @@ def _plan(cell: Cell, path: Path, overrides: Mapping[str, object], loaded: dict[
     data = contract.data
     if (key := data.model_dump_json()) not in loaded:
         loaded[key] = load_problems(data, path.parent)
-    name, problems, role, sealed, dropped, source_problems, eligible_problems = loaded[key]
+    name, problems, role, sealed, dropped, source_problems, eligible_problems, encoding = loaded[key]
     row_ids = {problem.row_id for problem in problems}
     return Plan(
         path,
@@ -170,6 +171,7 @@ def _plan(cell: Cell, path: Path, overrides: Mapping[str, object], loaded: dict[
         dropped,
         source_problems,
         eligible_problems,
+        encoding,
         place=cell.place and cell.place._replace(name=str(overrides.get("name", cell.place.name))),
         notes=benchmark_notes(data.benchmark, row_ids) if data.benchmark else (),
     )

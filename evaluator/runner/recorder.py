@@ -9,7 +9,7 @@ from typing import Any
 from evaluator.runner.generation import Generated, Progress
 from evaluator.runner.job import Job
 from evaluator.runner.strategies.calls import Attempt
-from evaluator.runner.strategies.scorers import Scorer, selection_scores
+from evaluator.runner.strategies.scorers import selection_scores
 from evaluator.scoring.calls import problem_scores, score_calls
 from evaluator.store.writer import RunWriter
 
@@ -26,8 +26,8 @@ def overlaps_scoring(job: Job) -> bool:
 class Recorder:
     """Scores and stores results: in a thread beside a GPU, and inline on a CPU, where the engine needs every core."""
 
-    def __init__(self, job: Job, writer: RunWriter, progress: Progress, scorer: Scorer | None) -> None:
-        self._job, self._writer, self._progress, self._scorer = job, writer, progress, scorer
+    def __init__(self, job: Job, writer: RunWriter, progress: Progress) -> None:
+        self._job, self._writer, self._progress = job, writer, progress
         self._rules, self._is_fixed = job.rules(), job.plan.contract.has_fixed_batches
         self._has_cold_batches = self._is_fixed and not writer.record.stages
         self._waiting: Queue[Generated | None] = Queue(1 if self._is_fixed else _MOST_WAITING)
@@ -107,7 +107,11 @@ class Recorder:
         }
         completions = [call.completion for call in attempt.calls]
         outputs, logprobs = [each.text for each in completions], [each.mean_logprob for each in completions]
-        scores = selection_scores(contract.strategy, self._scorer, problem.text, outputs, logprobs)
+        scores = (
+            [call.score for call in attempt.calls]
+            if contract.strategy.method.refines
+            else selection_scores(contract.strategy, self._job.scorer, problem.text, outputs, logprobs)
+        )
         rows = [
             {
                 **shared,

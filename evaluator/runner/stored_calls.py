@@ -17,7 +17,7 @@ _OF_COMPLETION = (
     *("output", "finish_reason", "prompt_sha256", "input_tokens", "output_tokens", "mean_logprob"),
     *("output_token_ids", "output_token_ends", "thinking_tokens"),
 )
-_OF_CALL = ("sample", "call_index", "role", "kept")
+_OF_CALL = ("sample", "call_index", "role", "kept", "selection_score")
 
 
 @dataclass(frozen=True)

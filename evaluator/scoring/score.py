@@ -43,6 +43,11 @@ def score_output(
     **scoring: Any,
 ) -> Score:
     """Extracts the answer, judges the format and verifies. It takes the keys of [scoring], and `prefill`."""
+    if not isinstance(output, str):
+        raise TypeError(
+            f"score_output takes one output as text, not a {type(output).__name__}. "
+            'For many, use evaluator.score([{"output": ..., "answer": ...}, ...]).'
+        )
     rules = ScoringRules.from_arguments(fallback=fallback, **scoring)
     return score(output, answer_of(reference), rules, problem, finish_reason)
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from evaluator.scoring.voting import vote_weights, vote_winner
 
+_HUGE = 1e290
+
 
 class Candidate(NamedTuple):
     """All that a method may know of a call. The fields are named as the columns are."""
@@ -38,7 +40,9 @@ def scores_of(candidates: Sequence[Candidate]) -> list[float]:
     """A call without a score, such as one that a filter blocked, ranks with the lowest."""
     scores = [candidate.selection_score for candidate in candidates]
     lowest = min((score for score in scores if score is not None), default=0.0)
-    return [lowest if score is None else score for score in scores]
+    # No sum may overflow. Scaling by a power of two changes no order.
+    scale = 2.0**-64 if any(score and score > _HUGE for score in scores) else 1
+    return [max(-_HUGE, scale * (lowest if score is None else score)) for score in scores]
 
 
 def _most_voted(candidates: Sequence[Candidate]) -> int:

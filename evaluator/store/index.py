@@ -118,6 +118,16 @@ class RunIndex:
                 found[position if len(parts) > 1 else cell].append(slot)
         return list(found.values())
 
+    def with_steps(self, given: str) -> list[str]:
+        """Returns `NAME@STEP` for each step, if the name's last run is one of several steps."""
+        named = [] if self._at(given) else self.named(given)
+        steps = sorted({entry.step for entry in named if entry.step is not None})
+        return (
+            [f"{given}@{step}" for step in steps]
+            if len(steps) > 1 and named[-1].step is not None
+            else [given]
+        )
+
     def cells(self, sweep: str) -> list[Slot]:
         """Returns the cells of a sweep's last command, or none if the name is not a sweep's."""
         if self._at(sweep):
@@ -138,7 +148,7 @@ class RunIndex:
         others = {
             "an earlier version of it" if file["path"] == source["path"] else file["path"]
             for other in self.records
-            if other.contract == record.contract
+            if (other.contract, other.checkpoint_step) == (record.contract, record.checkpoint_step)
             and (file := other.source_file)
             and file["sha256"] != source["sha256"]
         }

@@ -57,6 +57,8 @@ class OutputFacts(BaseModel):
     dropped_rows: list[dict[str, str]] = []
     examples: dict[str, Any] = {}
     source_file: dict[str, str] | None = None
+    source_is_unfinished: bool = False  # as that file says itself
+    encoding: str | None = None  # of the text file that its problems or outputs were read from
     device: str | None = None
     determinism: str | None = None
     environment: dict[str, Any] = {}

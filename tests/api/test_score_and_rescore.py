@@ -113,15 +113,11 @@ def test_fields_can_be_named_and_nested():
     ("row", "phrases"),
     [
         ({"reference": "1", "text": "1"}, ["no output field", "--output-field", "reference, text"]),
-        (
-            {"reference": "1", "output": "1", "response": "2"},
-            ["'output' and 'response' differ", "Fields found"],
-        ),
         ({"reference": " ", "output": "1"}, ["is empty"]),
         ({"reference": "1", "output": None}, ["holds null"]),
         ({"reference": "1", "output": []}, ["holds []"]),
         ({"reference": "1", "output": "1", "output_tokens": -1}, ["whole number"]),
-        ({"reference": "1", "output": "1", "id": "a"}, ["also that of line 1"]),
+        ({"reference": "1", "output": "2", "id": "a"}, ["also that of line 1"]),
         ({"reference": "2", "output": "1", "id": "a", "sample": 1}, ["another problem or reference"]),
     ],
 )

@@ -1,4 +1,5 @@
 import ast
+import itertools
 from itertools import count
 
 import polars as pl
@@ -161,6 +162,26 @@ def test_refinement_steps_are_batched_and_filled_literally(project, script, keep
     assert rows.filter("selected")["call_index"].item() == selected
     curve = cli_json("report", "trial")["cost_curve"]
     assert [(point["value"], point["correct"]) for point in curve] == [(0, 0), (1, 0), (2, 2)]
+
+
+def test_a_scorer_decides_which_draft_is_kept(project, script):
+    revisions = itertools.cycle([r"\boxed{1} and more", r"\boxed{2}"])
+    script.reply = lambda prompt: {"S": r"\boxed{0}.", "C": "bad"}.get(prompt[0]) or next(revisions)
+    project.problems([{"id": 0, "problem": "Say 1", "answer": 1}])
+    project.write(strategy=REFINE | {"keep": "always"})
+    (project.folder / "mine.py").write_text("def longer(problem, outputs): return map(len, outputs)")
+    rows = project.rows("--set=strategy.scorer=mine.py:longer", "--trust-scorer")
+    assert rows["selection_score"].to_list() == [10, None, 18, None, 9]
+    assert rows.filter("selected")["call_index"].item() == 2
+    assert_refused(cli("replay", "trial"), "--trust-scorer")
+    assert cli("replay", "trial", "--trust-scorer").exit_code == 0
+    assert_refused(cli("rescore", "trial", "--set=strategy.scorer=mean_logprob"), "self_refine")
+    assert cli_json("rescore", "trial")["correct"] == 1
+    likelier, by_logprob = (
+        project.rows(f"--set=strategy.{key}").select("kept", "selection_score")
+        for key in ("keep=if_likelier", "scorer=mean_logprob")
+    )
+    assert likelier.equals(by_logprob)
 
 
 def test_a_prompt_that_outgrows_the_context_ends_that_refinement(project, script):

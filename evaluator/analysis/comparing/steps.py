@@ -1,8 +1,10 @@
 """The runs of one contract over a training job's checkpoints."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from evaluator.analysis.comparing.table import Table
 from evaluator.analysis.json_form import inline, optional
 from evaluator.analysis.outputs.failures import MOST_EXPLAINED_UNASKED, counts_of, failures_of
 from evaluator.analysis.statistics.paired_test import PairedTest, paired_test, with_holm
@@ -16,15 +18,21 @@ class Step:
     failures: dict[str, int] | None = None
     against_step_0: PairedTest | None = optional()
     same_outputs_as_step_0: bool | None = optional()  # though its files are others
+    against_first_step: PairedTest | None = optional()  # where there is no step 0
 
 
 def against_start(runs: Sequence[StoredRun]) -> list[Step]:
-    """Tests each later step against step 0, if that is the first, with Holm's correction over all of them."""
+    """Tests each later step against the first, with Holm's correction over all of them."""
     first, *later = runs
-    if first.record.checkpoint_step != 0:
+    start = first.record
+    if len({(run.record.data_hash, run.record.scoring_hash) for run in runs}) > 1:
         return list(map(_step, runs))
     tests = with_holm([paired_test(first.scores, run.scores) for run in later])
-    start = first.record
+    if start.checkpoint_step != 0:
+        return [
+            replace(_step(run), against_first_step=test)
+            for run, test in zip(runs, [None, *tests], strict=True)
+        ]
     same = [
         run.record.outputs_digest == start.outputs_digest
         and run.record.generation_hash != start.generation_hash
@@ -33,6 +41,35 @@ def against_start(runs: Sequence[StoredRun]) -> list[Step]:
     return list(map(_step, runs, [None, *tests], [None, *same]))
 
 
+def series_of(runs: Sequence[StoredRun]) -> dict[str, list[Step]]:
+    """Returns each name's runs in the order of their steps."""
+    named = defaultdict(list)
+    for run in runs:
+        named[run.record.contract].append(run)
+    return {
+        name: against_start(sorted(steps, key=lambda run: run.record.checkpoint_step or 0))
+        for name, steps in named.items()
+    }
+
+
+def are_steps(runs: Sequence[StoredRun]) -> bool:
+    """Returns whether runs are nothing but steps of jobs, and several of some."""
+    places = {(run.record.contract, run.record.checkpoint_step) for run in runs}
+    return len(runs) == len(places) > len(dict(places)) and all(step is not None for _, step in places)
+
+
 def _step(run: StoredRun, test: PairedTest | None = None, is_same: bool | None = None) -> Step:
     failures = counts_of(failures_of(run)) if run.scores.estimate.scored <= MOST_EXPLAINED_UNASKED else None
     return Step(summarise(run), failures, test, is_same)
+
+
+def steps_in(table: Table) -> dict[str, list[Step]] | None:
+    """Returns the series, if a table is only the whole runs of jobs' steps, tested against the first."""
+    runs = list(table.counted.values())
+    is_plain = len(table.columns) == 1 and len(runs) == len(table.rows) and table.baseline == table.rows[0]
+    is_whole = all(cell.status == "complete" and not cell.stopped_at for cell in table.cells)
+    is_one_job = len({run.record.contract for run in runs}) == 1 and all(
+        len(run.members) == 1 for run in runs
+    )
+    is_alike = len({run.record.data_hash for run in runs}) == 1
+    return series_of(runs) if is_plain and is_whole and is_one_job and is_alike and are_steps(runs) else None

@@ -166,7 +166,14 @@ def _judge(folder: RunFolder, outcome: Outcome, kept: History, tonight: Path, op
             closing(Engines(open_host(options.devices), options.server)) as engine,
             engine.in_use(),
         ):
-            again = replay(folder, {}, options.replay_batches, engine, TerminalProgress())
+            again = replay(
+                folder,
+                {},
+                options.replay_batches,
+                engine,
+                TerminalProgress(),
+                trust_scorer=options.trust_scorer,
+            )
         if again["differing"] and again["determinism"] != "none":
             outcome.failures.append(
                 f"replay: {again['differing']} outputs of {again['replayed']} problems differ."

@@ -4,9 +4,10 @@ import sys
 from collections.abc import Iterator
 from io import TextIOWrapper
 from pathlib import Path
+from typing import Any
 
 from evaluator.data.formats.compression import require_size, seekable
-from evaluator.data.formats.json_rows import json_object, warn_if_unfinished
+from evaluator.data.formats.json_rows import json_object
 from evaluator.data.formats.row import Row
 from evaluator.errors import InputError, first_line
 
@@ -18,7 +19,7 @@ else:
     from backports.zstd import ZstdError, zipfile
 
 
-def eval_rows(path: Path, most_bytes: int) -> Iterator[Row]:
+def eval_rows(path: Path, most_bytes: int, header: dict[str, Any]) -> Iterator[Row]:
     try:
         with zipfile.ZipFile(seekable(path)) as archive:
             require_size(path, sum(part.file_size for part in archive.infolist()), most_bytes)
@@ -28,9 +29,9 @@ def eval_rows(path: Path, most_bytes: int) -> Iterator[Row]:
                     return json_object(path, file, name)
 
             names = dict.fromkeys(archive.namelist())  # A sample that was tried again stands twice.
-            warn_if_unfinished(
-                path, document("header.json").fields["status"] if "header.json" in names else "started"
-            )
+            header["status"] = "started"
+            for name in filter(names.__contains__, ("_journal/start.json", "header.json")):
+                header.update(document(name).fields)
             yield from (
                 document(name) for name in names if name.startswith("samples/") and name.endswith(".json")
             )

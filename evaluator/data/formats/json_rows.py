@@ -1,7 +1,6 @@
 """Streaming the objects of a JSON array, or of a file with one object after another."""
 
 import json
-import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,13 +13,18 @@ from evaluator.data.formats.row import Row
 from evaluator.errors import InputError, listed
 
 _CHUNK = 1 << 20
+_DEEPEST_ROWS = 2
 _TOO_DEEP = f"nested too deeply (the limit is {limits.NESTING} levels). Correct that line"
 _LONE_BACKSLASH = "not valid JSON (a backslash starts no escape). Write each backslash twice."
 _ESCAPE = re.compile(r'(\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}))|\\')
 # A byte-order mark in mid-file is what joining two files leaves.
 _SPACE = re.compile(r"[\s\ufeff]*")
 
-log = logging.getLogger(__name__)
+
+class SeveralLists(InputError):
+    def __init__(self, path: Path, first: str, second: str) -> None:
+        super().__init__(f"{path}: {first!r} and {second!r} both hold rows. Name one with data.rows_field.")
+        self.first = first
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -159,19 +163,21 @@ class _Scanner:
         return bool(more)
 
 
-def json_rows(path: Path, file: TextIO, columns: Columns) -> Iterator[Row]:
+def json_rows(path: Path, file: TextIO, columns: Columns, header: dict[str, Any]) -> Iterator[Row]:
+    """`header` gets what stands beside the rows."""
     holds_rows = not columns.rows_field and _is_object_of_rows(_Scanner(path, file), columns)
     file.seek(0)
-    key = None if holds_rows else columns.rows_field or _list_of_rows(_Scanner(path, file), columns, path)
+    keys = columns.rows_field.split(".") if columns.rows_field else None
+    keys = keys or (None if holds_rows else _list_of_rows(_Scanner(path, file), columns, path))
     file.seek(0)
     scanner = _Scanner(path, file)
-    if key is not None:
-        yield from _rows_under(scanner, key.split(".") if columns.rows_field else [key])
+    if keys:
+        yield from _rows_under(scanner, keys, header)
         if scanner.peek():
             raise scanner.error("text follows the object. Remove it, or data.rows_field")
         return
     if scanner.accept("{" if holds_rows else "["):
-        yield from _rows_in_object(path, scanner) if holds_rows else _rows_in_array(scanner)
+        yield from _rows_in_object(scanner, header) if holds_rows else _rows_in_array(scanner)
         if scanner.peek():
             raise scanner.error(f"text follows the {'object' if holds_rows else 'array'}. Remove it")
     while scanner.peek():
@@ -180,11 +186,6 @@ def json_rows(path: Path, file: TextIO, columns: Columns) -> Iterator[Row]:
 
 def json_object(path: Path, file: TextIO, place: str) -> Row:
     return _Scanner(path, file).row(place)
-
-
-def warn_if_unfinished(path: Path, status: object) -> None:
-    if status != "success":
-        log.warning("%s has the status %r, so it may lack samples.", path, status)
 
 
 def _is_object_of_rows(scanner: _Scanner, columns: Columns) -> bool:
@@ -201,32 +202,39 @@ def _is_object_of_rows(scanner: _Scanner, columns: Columns) -> bool:
     return False
 
 
-def _list_of_rows(scanner: _Scanner, columns: Columns, path: Path) -> str | None:
-    """Returns the key of the rows, if a file is one object that is no row itself, as in {"results": [...]}."""
-    lists, own = [], 0
-    try:
+def _list_of_rows(scanner: _Scanner, columns: Columns, path: Path) -> list[str] | None:
+    """Returns the keys of the rows, if a file is one object that is no row itself, as in {"results": [...]}."""
+    found: dict[tuple[str, ...], int] = {}  # for each list of objects, how many known fields its first has
+    own = 0
+
+    def look_into(*keys: str) -> Iterator[bool]:
         for key in scanner.names() if scanner.accept("{") else ():
-            if not scanner.accept("["):
-                scanner.value()
-                own += columns.is_known(key)
+            if scanner.peek() == "{" and len(keys) < _DEEPEST_ROWS:
+                list(look_into(*keys, key))
+            elif not scanner.accept("["):
+                # A count such as correct_answers is no answer.
+                if str(scanner.value()[0]).isdecimal() and key.endswith("s"):
+                    continue
+            else:
+                for count in scanner.items("]"):
+                    item = scanner.value()[0]
+                    if count == 1 and isinstance(item, dict) and len(item) > 1 and "role" not in item:
+                        found[*keys, key] = sum(map(columns.is_known, item))
                 continue
-            has_rows = False
-            for count in scanner.items("]"):
-                item = scanner.value()[0]
-                has_rows |= count == 1 and isinstance(item, dict) and sum(map(columns.is_known, item)) > 1
-            lists += [key] * has_rows
+            yield columns.is_known(key)
+
+    with suppress(InputError):  # Reading it names the fault.
+        own = sum(look_into())
         if scanner.peek() or own > 1:
             return None
-    except InputError:
-        return lists[0] if lists else None  # Reading it names the fault.
+    known = [keys for keys, count in found.items() if count > 1]
+    lists = [keys for keys in known if len(keys) == 1] or ([] if own else known or list(found))
     if len(lists) > 1:
-        raise InputError(
-            f"{path}: {lists[0]!r} and {lists[1]!r} both hold rows. Name one with data.rows_field."
-        )
-    return lists[0] if lists else None
+        raise SeveralLists(path, *map(".".join, lists[:2]))
+    return list(lists[0]) if lists else None
 
 
-def _rows_under(scanner: _Scanner, keys: list[str]) -> Iterator[Row]:
+def _rows_under(scanner: _Scanner, keys: list[str], header: dict[str, Any]) -> Iterator[Row]:
     if not keys and scanner.accept("["):
         yield from _rows_in_array(scanner)
         return
@@ -234,9 +242,9 @@ def _rows_under(scanner: _Scanner, keys: list[str]) -> Iterator[Row]:
     for key in scanner.names() if keys and scanner.accept("{") else ():
         seen.append(key)
         if key == keys[0]:
-            yield from _rows_under(scanner, keys[1:])
+            yield from _rows_under(scanner, keys[1:], header)
         else:
-            scanner.value()
+            header[key] = scanner.value()[0]
     if not keys or keys[0] not in seen:
         raise scanner.error(
             f"data.rows_field names no list. Correct it. Keys found: {listed(seen) or 'none'}"
@@ -247,7 +255,7 @@ def _rows_in_array(scanner: _Scanner) -> Iterator[Row]:
     return (scanner.row(f"item {count}") for count in scanner.items("]"))
 
 
-def _rows_in_object(path: Path, scanner: _Scanner) -> Iterator[Row]:
+def _rows_in_object(scanner: _Scanner, header: dict[str, Any]) -> Iterator[Row]:
     for key in scanner.names():
         if key == "samples" and scanner.accept("["):
             yield from _rows_in_array(scanner)
@@ -255,7 +263,5 @@ def _rows_in_object(path: Path, scanner: _Scanner) -> Iterator[Row]:
             row = scanner.row(f"item {key!r}")
             row.fields.setdefault("idx", key)
             yield row
-        elif key == "status":
-            warn_if_unfinished(path, scanner.value()[0])
         else:
-            scanner.value()
+            header[key] = scanner.value()[0]

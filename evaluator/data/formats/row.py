@@ -1,7 +1,7 @@
 """One row of a file, with no value retyped."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,9 @@ class Row:
     raw: Any = None  # the JSON text or the cells, from which the row can be copied unchanged
     sheet: Sheet | None = None
     damage: str | None = None  # what had to be fixed before the row could be read
+    placed: Mapping[str, str] = field(
+        default_factory=dict
+    )  # the paths of its parts, if a known tool wrote it
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.path}, {self.place}: {message}")

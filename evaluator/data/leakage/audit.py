@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from evaluator.data import fields
-from evaluator.data.fields import OUTPUT
 from evaluator.data.formats.headers import Columns
 from evaluator.data.formats.reading import read_rows
 from evaluator.data.formats.row import Row
@@ -18,6 +16,7 @@ from evaluator.data.leakage.held_out import forms_of, held_out_in, known_manifes
 from evaluator.data.leakage.normalising import normalise
 from evaluator.data.leakage.similarity import GRAM, TwinRule, gram_matrix
 from evaluator.data.problems.problem import Problem
+from evaluator.data.rows import fields, names
 from evaluator.data.splits.benchmarks import benchmark_manifest, catalogue, manifest_file
 from evaluator.data.splits.checks import manifest_files, missing_seal, open_split
 from evaluator.errors import InputError
@@ -43,8 +42,8 @@ class _HeldOut:
 
 def _is_training_field(name: str) -> bool:
     others = (("text", "messages", "instruction", "input"),)
-    return fields.is_among(
-        name, fields.ROW_ID, fields.PROBLEM, fields.REFERENCE, fields.SOLUTION, OUTPUT, others
+    return names.is_known(name) or fields.is_among(
+        name, fields.ROW_ID, fields.PROBLEM, fields.SOLUTION, others
     )
 
 

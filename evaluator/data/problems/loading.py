@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from evaluator.contract.paths import HUB_FILE
 from evaluator.contract.schema import Data
-from evaluator.data.bad_rows import BadRow
 from evaluator.data.leakage.held_out import Overlap, known_manifests, overlaps
 from evaluator.data.problems.hub_files import hub_file
 from evaluator.data.problems.problem import Problem, select
-from evaluator.data.problems.problem_file import read_problems
-from evaluator.data.problems.references import may_have_decimal_comma
+from evaluator.data.problems.problem_file import ProblemFile, read_problems
+from evaluator.data.rows.bad_rows import BadRow
+from evaluator.data.rows.references import may_have_decimal_comma
 from evaluator.data.splits.benchmarks import manifest_file
 from evaluator.data.splits.manifest import load_split, read_manifest
 from evaluator.data.splits.sources import Source
@@ -30,6 +30,7 @@ class ProblemSet(NamedTuple):
     dropped: list[BadRow]
     source_problems: int
     eligible_problems: int
+    encoding: str | None
 
 
 def load_problems(data: Data, contract_folder: Path) -> ProblemSet:
@@ -39,7 +40,8 @@ def load_problems(data: Data, contract_folder: Path) -> ProblemSet:
         given = str(data.split or data.file)
         source = hub_file(given) if data.file and given.startswith(HUB_FILE) else Path(given)
     manifest, near = None if data.file else read_manifest(source), [contract_folder, source.parent]
-    problems, dropped = (load_split(manifest, source), []) if manifest else _read_file(source, data, near)
+    file = ProblemFile(source, load_split(manifest, source)) if manifest else _read_file(source, data, near)
+    problems = file.problems
     name = data.benchmark or (manifest.name if manifest else source.name)
     source_problems, eligible = len(problems), _filtered(problems, data, name)
     if data.subset and data.subset > len(eligible):
@@ -58,7 +60,9 @@ def load_problems(data: Data, contract_folder: Path) -> ProblemSet:
     else:
         sealed = overlaps(problems, known_manifests(near))
     role = manifest.role if manifest else None
-    return ProblemSet(name, problems, role, sealed, dropped, source_problems, len(eligible))
+    return ProblemSet(
+        name, problems, role, sealed, file.bad_rows, source_problems, len(eligible), file.encoding
+    )
 
 
 def _filtered(problems: list[Problem], data: Data, name: str) -> list[Problem]:
@@ -83,7 +87,7 @@ def _filtered(problems: list[Problem], data: Data, name: str) -> list[Problem]:
     return kept
 
 
-def _read_file(path: Path, data: Data, near: Sequence[Path]) -> tuple[list[Problem], list[BadRow]]:
+def _read_file(path: Path, data: Data, near: Sequence[Path]) -> ProblemFile:
     file = read_problems(path, data)
     commas = [problem.row_id for problem in file.problems if may_have_decimal_comma(problem.reference)]
     # If this very file is the source of a split, its recipe has already said how to read it.
@@ -97,7 +101,7 @@ def _read_file(path: Path, data: Data, near: Sequence[Path]) -> tuple[list[Probl
             path,
             listed(commas),
         )
-    return file.problems, file.bad_rows
+    return file
 
 
 def _as_known_source(path: Path, near: Sequence[Path]) -> Source | None:

@@ -53,7 +53,7 @@ def benchmark_manifest(name: str) -> Manifest:
 def build_manifest(name: str, source: Source) -> dict[str, Any]:
     """Builds a benchmark's manifest. A damaged row stays in, as it does in published scores, and is listed."""
     file = read_problems(fetch(source), source)
-    problems = select([*file.problems, *(row.problem for row in file.bad_rows)])
+    problems = select(source.trimmed([*file.problems, *(row.problem for row in file.bad_rows)]))
     described = source.model_copy(update={"has_parts": True})
     return make_manifest(name, "validation", described, {}, problems) | {
         "damaged": [row.describe() for row in file.bad_rows]

@@ -61,6 +61,7 @@ def _open(source: Source, recipe_file: Path, folder: Path) -> tuple[Source, Prob
     """Returns the source as a manifest in the folder will name it, and its rows."""
     path = fetch(source, recipe_file.parent)
     file = read_problems(path, source)
+    file.problems = source.trimmed(file.problems)
     if file.bad_rows and source.bad_rows not in ("drop", "keep"):
         raise file.refusal(f'Fix them, or give that source bad_rows = "drop" in {recipe_file}')
     name = source.file if source.url else Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()

@@ -108,16 +108,20 @@ def load_split(manifest: Manifest, path: Path, *, with_solutions: bool = False) 
 
 def source_rows(manifest: Manifest, path: Path, *, with_solutions: bool = False) -> list[Problem]:
     source = manifest.source
-    file = read_problems(
-        fetch(source, path.parent), source, with_solutions=with_solutions, with_parts=bool(source.has_parts)
-    )
     listed = set(manifest.row_ids)  # Their hashes show whether a damaged row is as it was.
+    file = read_problems(
+        fetch(source, path.parent),
+        source,
+        with_solutions=with_solutions,
+        with_parts=bool(source.has_parts),
+        listed_ids=listed,
+    )
     kept = (
         row
         for row in file.bad_rows
         if manifest.damaged or (row.reason == "damaged" and row.problem.row_id in listed)
     )
-    return [*file.problems, *(row.problem for row in kept)]
+    return source.trimmed([*file.problems, *(row.problem for row in kept)])
 
 
 def rows_of(manifest: Manifest, path: Path, source: Sequence[Problem]) -> list[Problem]:

@@ -2,12 +2,14 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from pydantic import Field, model_validator
 
 from evaluator.contract.schema import FileLayout, Text
+from evaluator.data.problems.problem import Problem
 from evaluator.errors import InputError, MissingSource
 from evaluator.util.hashing import file_sha256
 
@@ -25,6 +27,12 @@ class Source(FileLayout):
     sha256: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
     # A manifest sets this if its problems were joined from parts. Without it, only the usual fields are read.
     has_parts: bool | None = None
+    instruction: Text | None = None  # It ends each of the file's problems, and is no part of them.
+
+    def trimmed(self, problems: list[Problem]) -> list[Problem]:
+        return [
+            replace(each, text=each.text.removesuffix(self.instruction or "").strip()) for each in problems
+        ]
 
     @model_validator(mode="after")
     def _download_is_pinned(self) -> Self:

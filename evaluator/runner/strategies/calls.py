@@ -20,6 +20,7 @@ class Call:
     call_index: int = 0
     role: Literal["answer", "critique", "revision"] = "answer"
     kept: bool | None = None  # whether a refinement took it as its draft
+    score: float | None = None  # by which it did
 
 
 @dataclass(frozen=True, slots=True)

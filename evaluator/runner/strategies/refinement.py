@@ -6,8 +6,9 @@ from typing import Literal
 
 from evaluator.contract.schema import Contract
 from evaluator.contract.templates import fill
-from evaluator.engines.interface import Completion, Generate, Request, as_prompt
+from evaluator.engines.interface import Generate, Request, as_prompt
 from evaluator.runner.strategies.calls import Attempt, Attempts, Call, Question, seed_for
+from evaluator.runner.strategies.scorers import Scorer, selection_scores
 from evaluator.scoring.extraction.boxes import find_boxes
 
 
@@ -18,10 +19,17 @@ def refine(
     fits: Callable[[Request], bool],
     reply_of: Callable[[str], str],
     generate: Generate,
+    scorer: Scorer | None,
 ) -> Iterator[Attempts]:
     """Yields problems as their last revisions end."""
     strategy = contract.strategy
-    drafts = {position: replace(attempt.calls[0], kept=True) for position, attempt in first.items()}
+
+    def scored(position: int, call: Call) -> Call:
+        text, logprob = call.completion.text, call.completion.mean_logprob
+        [score] = selection_scores(strategy, scorer, problems[position].text, [text], [logprob])
+        return replace(call, score=score)
+
+    drafts = {at: scored(at, replace(attempt.calls[0], kept=True)) for at, attempt in first.items()}
     calls = {position: [draft] for position, draft in drafts.items()}
     going = sorted(problems)
 
@@ -53,8 +61,9 @@ def refine(
             for position, critique in critiques.items():
                 calls[position].append(critique)
         for revisions in step(strategy.revise_template, "revision"):
-            for position, revision in revisions.items():
-                is_kept = _keeps(strategy.keep, revision.completion, drafts[position].completion, reply_of)
+            for position, made in revisions.items():
+                revision = scored(position, made)
+                is_kept = _keeps(strategy.keep, revision, drafts[position], reply_of)
                 calls[position].append(replace(revision, kept=is_kept))
                 if is_kept:
                     drafts[position] = revision
@@ -63,11 +72,10 @@ def refine(
     yield {position: Attempt(made, "context_full") for position, made in calls.items()}
 
 
-def _keeps(rule: str | None, revision: Completion, draft: Completion, reply_of: Callable[[str], str]) -> bool:
+def _keeps(rule: str | None, revision: Call, draft: Call, reply_of: Callable[[str], str]) -> bool:
     if rule == "if_boxed":
-        reply = reply_of(revision.text)
+        reply = reply_of(revision.completion.text)
         return any(box.is_usable(reply) for box in find_boxes(reply))
-    if rule == "if_likelier":
-        assert revision.mean_logprob is not None and draft.mean_logprob is not None
-        return revision.mean_logprob > draft.mean_logprob
-    return True
+    return rule == "always" or (
+        revision.score is not None and (draft.score is None or revision.score >= draft.score)
+    )

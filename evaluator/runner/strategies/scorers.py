@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from types import ModuleType
 
-from evaluator.contract.schema import MEAN_LOGPROB, Strategy
+from evaluator.contract.schema import Strategy
 from evaluator.errors import InputError, first_line
 from evaluator.util.hashing import text_sha256
 
@@ -23,7 +23,7 @@ def selection_scores(
 ) -> Sequence[float | None]:
     if scorer:
         return scorer(problem, outputs)
-    return logprobs if strategy.scorer == MEAN_LOGPROB else [None for _ in outputs]
+    return logprobs if strategy.scores_by_logprob else [None for _ in outputs]
 
 
 def load_scorer(strategy: Strategy, *, is_trusted: bool) -> Scorer | None:

@@ -19,6 +19,7 @@ PUBLISHED = {
     "gsm8k": 1319,
     "aime24": 30,
     "aime25": 30,
+    "aime26": 30,
     "amc23": 40,
     "minerva": 272,
     "olympiadbench": 675,

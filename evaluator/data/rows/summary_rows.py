@@ -15,7 +15,7 @@ _FIGURE = re.compile(r"[-+\d.,/%\s]*|=.*|#[A-Z/0]+[!?]?")
 log = logging.getLogger(__name__)
 
 
-def without_summaries(rows: Iterable[Row], columns: Columns, *, is_quiet: bool = False) -> Iterator[Row]:
+def without_summaries(rows: Iterable[Row], columns: Columns) -> Iterator[Row]:
     """A line of JSON is a summary if it is the last, and lacks the usual fields that the rows before it have."""
     held, has_usual, left_out = None, False, []
     for row in rows:
@@ -29,7 +29,7 @@ def without_summaries(rows: Iterable[Row], columns: Columns, *, is_quiet: bool =
         else:
             has_usual = is_usual
             yield row
-    for row in () if is_quiet else filter(None, (*left_out[:3], held)):
+    for row in filter(None, (*left_out[:3], held)):
         log.info("%s, %s only sums up the file, and is left out.", row.path, row.place)
 
 

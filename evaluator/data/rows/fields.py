@@ -1,4 +1,4 @@
-"""Finding the usual fields in a row, and reading their values as text."""
+"""The plain names of a row's fields, and their values as text."""
 
 import math
 import re
@@ -7,9 +7,10 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from evaluator.data.field_paths import MISSING, paths_in, value_at
 from evaluator.data.formats.row import Damaged, Row
-from evaluator.errors import shorten
+from evaluator.data.rows.field_paths import MISSING, paths_in, value_at
+from evaluator.data.rows.names import is_answer, is_gold
+from evaluator.errors import InputError, shorten
 from evaluator.scoring.judging.judge import verify
 from evaluator.scoring.judging.references import marked_answer
 from evaluator.util.lost_backslashes import swallowed_command
@@ -30,31 +31,27 @@ REFERENCE: Names = (
         "expected_answer",
     ),
 )
-# Names that other tools use. They count only where a row has none of those above.
-OTHER_REFERENCE: Names = (("final_answer", "short_answer", "gt", "gts", "answerkey"),)
-# These may as well be a verdict or a topic, so they count only where there is no other reference.
-LABEL: Names = (("correct_answer",), ("label", "labels"))
-NESTED_REFERENCE = "reward_model.ground_truth"
+# It may as well be a verdict or a topic, so it counts only where there is no other reference.
+LABEL: Names = (("label", "labels"), ("answers",))
 SOLUTION: Names = (("solution",),)
 SUBJECT: Names = (("subject",), ("type",))
 LEVEL: Names = (("level",),)
-OUTPUT: Names = (
-    (
-        *("output", "outputs", "generated_text", "completion", "completions", "response", "responses"),
-        *("generation", "generations", "model_output", "model_response", "prediction", "predictions"),
-        "message_content",
-    ),
-    ("model_outputs", "model_responses", "model_prediction", "model_completion", "predict", "output_pred"),
-)
-USUAL = {
+USUAL: dict[str, Names] = {
     "id": ROW_ID,
     "problem": PROBLEM,
     "reference": REFERENCE,
-    "other_reference": OTHER_REFERENCE,
     "label": LABEL,
     "solution": SOLUTION,
     "subject": SUBJECT,
     "level": LEVEL,
+    "prompt": (("input",), ("query",), ("messages",)),
+    "sample": (("sample", "sample_index"),),
+    "model": (("model",), ("model_name",), ("model_id",)),
+    "any_step": (("global_step",), ("checkpoint_step",), ("step",)),
+    "thought": (("reasoning_content",), ("message_thinking",), ("reasoning",), ("thinking",)),
+    "finish_reason": (("finish_reason",), ("finish_reasons",), ("stop_reason",)),
+    "input_tokens": (("input_tokens", "prompt_tokens"), ("num_input_tokens", "num_prompt_tokens")),
+    "output_tokens": (("output_tokens", "completion_tokens"), ("num_generated_tokens", "num_output_tokens")),
 }
 
 RETYPE = "Format the column as text, and type it again."
@@ -81,26 +78,33 @@ def matching(present: tuple[str, ...], pattern: re.Pattern[str]) -> tuple[str, .
     return tuple(name for name in present if pattern.fullmatch(plain_name(name)))
 
 
-def find_field(row: Row, names: Names, remedy: str = "Remove or rename one") -> str | None:
-    found = names_among(tuple(row.fields), names)
+class Ambiguous(InputError):
+    def __init__(self, row: Row, finding: str) -> None:
+        super().__init__(f"{row.error(finding)} {fields_found(row.fields)}")
+        self.finding = finding
+
+
+def find_field(row: Row, names: Names, setting: str | None = None) -> str | None:
+    """`setting` is the key or flag with which a user can choose."""
+    found = names_among(tuple(row.fields), names) if names else ()
     if len(found) > 1:
         found = [name for name in found if row.fields[name] not in (None, "")] or found[:1]
-        if not all(_say_the_same(row.fields[name], row.fields[found[0]], names) for name in found):
-            raise row.error(
-                f"{' and '.join(map(repr, found))} differ, and either could be the {names[0][0]}. {remedy}. "
-                + fields_found(row.fields)
+        is_reference = all(is_gold(name) or is_answer(name.rpartition(".")[2]) for name in found)
+        if not all(_say_the_same(row.fields[name], row.fields[found[0]], is_reference) for name in found):
+            remedy = f"Name one with {setting}" if setting else "Remove or rename one"
+            raise Ambiguous(
+                row, f"{' and '.join(map(repr, found))} differ, and either could be meant. {remedy}."
             )
     return found[0] if found else None
 
 
-def _say_the_same(one: Any, other: Any, names: Names) -> bool:
+def _say_the_same(one: Any, other: Any, is_reference: bool) -> bool:
     """A list of one is its item, and a worked reference is its answer."""
     one, other = (
         value[0] if isinstance(value, list) and len(value) == 1 else value for value in (one, other)
     )
     if one == other or not all(isinstance(value, str | int | float) for value in (one, other)):
         return bool(one == other)
-    is_reference = is_among(names[0][0], REFERENCE, OTHER_REFERENCE, LABEL)
     first, second = (marked_answer(str(value)) or str(value) for value in (one, other))
     return is_reference and bool(verify(first, second))
 
@@ -117,7 +121,7 @@ def named_field(row: Row, given: str, setting: str) -> str:
     """Returns the field that a user named, in any letter case, or by its position in a table."""
     if given in row.fields:
         return given
-    if name := find_field(row, ((plain_name(given),),), f"Spell {setting} as one of them"):
+    if name := find_field(row, ((plain_name(given),),), f"{setting}, spelt as it is"):
         return name
     if row.sheet is not None and is_position(given):
         if int(given) >= len(row.sheet.header):
@@ -136,17 +140,12 @@ def is_position(name: str) -> bool:
 
 def lifted(row: Row, path: str) -> str | None:
     """Makes a nested value a field of the row, and returns its name if there is one."""
+    if path in row.fields:
+        return path
     if (value := value_at(row.fields, path)) is MISSING:
         return None
     row.fields[path] = value
     return path
-
-
-def require_field(row: Row, names: Names, remedy: str) -> str:
-    name = find_field(row, names, remedy)
-    if name is None:
-        raise row.error(f"no {names[0][0]} field. {remedy}. {fields_found(row.fields)}")
-    return name
 
 
 def fields_found(fields: Mapping[str, Any]) -> str:

@@ -2,8 +2,8 @@
 
 import re
 
-from evaluator.data import fields
 from evaluator.data.formats.row import Row
+from evaluator.data.rows import fields
 from evaluator.scoring.judging.answer_lists import stored_list
 from evaluator.scoring.judging.references import marked_answer
 

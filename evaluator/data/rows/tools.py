@@ -3,33 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from evaluator.data import fields
-from evaluator.data.field_paths import MISSING, value_at
-from evaluator.data.fields import Names
+from evaluator.data.formats.row import Row
+from evaluator.data.rows import fields, names
+from evaluator.data.rows.field_paths import MISSING, value_at
+from evaluator.data.rows.problem_parts import BODY
 
-# A part that a row's layout does not place is looked for under these names.
-USUAL: dict[str, Names] = {
-    **fields.USUAL,
-    "sample": (("sample", "sample_index"),),
-    "prompt": (("input",), ("query",), ("messages",)),
-    "output": fields.OUTPUT,
-    "model": (("model",), ("model_name",), ("model_id",)),
-    "any_step": (
-        ("global_step",),
-        ("checkpoint_step",),
-        ("step",),
-    ),  # It counts only if problems repeat under it.
-    "thought": (("reasoning_content",), ("message_thinking",), ("reasoning",), ("thinking",)),
-    "finish_reason": (("finish_reason",), ("finish_reasons",), ("stop_reason",)),
-    "input_tokens": (("input_tokens", "prompt_tokens"), ("num_input_tokens", "num_prompt_tokens")),
-    "output_tokens": (("output_tokens", "completion_tokens"), ("num_generated_tokens", "num_output_tokens")),
-}
-FINISH_REASONS = {
-    **{reason: reason for reason in ("eos", "stop", "length")},
-    **dict.fromkeys(("max_tokens", "model_length", "max_output_tokens", "max_new_tokens"), "length"),
-    **dict.fromkeys(("end_turn", "eos_token"), "eos"),
-    "stop_sequence": "stop",
-}
+_DESCRIBING = (fields.ROW_ID, fields.PROBLEM, fields.SUBJECT, fields.LEVEL, BODY, (("options", "choices"),))
 
 
 class Layout(NamedTuple):
@@ -64,7 +43,6 @@ TOOLS = {
         "doc resps.0",
         {
             "output": "resps.0",
-            "filter": "filter",
             "second_request": "resps.1",
             "prompt": "arguments.gen_args_0.arg_0",
         },
@@ -141,7 +119,7 @@ TOOLS = {
     "one of the Responses API": Layout("response.output.0.type", _response("response.")),
     "the same, as the row": Layout("object output.0.type", _response("")),
 }
-# These are tried only where no field has a usual name for an output.
+# These are tried only where no field has an output's name.
 _SHAPES = (
     Layout("choices.0.finish_reason", _response("")),
     Layout("choices.0.message", _response("")),
@@ -166,17 +144,25 @@ _PLAIN = Layout(
 _MARKED = [(layout.marks.split(".")[0].split()[0], layout) for layout in TOOLS.values()]
 
 
-def layout_of(row: dict[str, Any]) -> Layout:
+def laid_out(row: Row) -> Row:
+    """Marks where a row's parts are, if a known tool wrote it."""
+    layout = _layout_of(row.fields)
+    row.placed = layout.parts
+    if layout.described_in and isinstance(inner := value_at(row.fields, layout.described_in), dict):
+        row.fields = {k: v for k, v in inner.items() if fields.is_among(k, *_DESCRIBING)} | row.fields
+    return row
+
+
+def is_plain(row: Row) -> bool:
+    return row.placed is _PLAIN.parts
+
+
+def _layout_of(row: dict[str, Any]) -> Layout:
     for first, layout in _MARKED:
         if first in row and _has_marks(row, layout):
             return layout
-    if fields.names_among(tuple(row), fields.OUTPUT):
-        return _PLAIN
-    return next((layout for layout in _SHAPES if _has_marks(row, layout)), _PLAIN)
-
-
-def is_plain(layout: Layout) -> bool:
-    return layout is _PLAIN
+    shape = next((layout for layout in _SHAPES if _has_marks(row, layout)), _PLAIN)
+    return shape if shape is _PLAIN or not any(map(names.is_output, row)) else _PLAIN
 
 
 def _has_marks(row: dict[str, Any], layout: Layout) -> bool:

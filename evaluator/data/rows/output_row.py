@@ -1,4 +1,4 @@
-"""The outputs in one row of a file, and what the row says of their problem."""
+"""The outputs in one row of a file."""
 
 import re
 from collections.abc import Sequence
@@ -6,25 +6,23 @@ from contextlib import suppress
 from math import isfinite
 from typing import Any, NamedTuple
 
-from evaluator.contract.schema import FileLayout
-from evaluator.data import fields
-from evaluator.data.cells import unpacked
-from evaluator.data.field_paths import MISSING, value_at
 from evaluator.data.formats.row import Row
-from evaluator.data.problems.choices import find_choices
-from evaluator.data.problems.problem_parts import BODY, unsure_parts, with_parts
-from evaluator.data.problems.references import damage_to_reference, may_have_decimal_comma, reference_of
-from evaluator.data.resolver import FieldResolver
+from evaluator.data.rows import fields, tools
+from evaluator.data.rows.cells import unpacked
+from evaluator.data.rows.finding import verdict_of
+from evaluator.data.rows.problem_row import require_cell
+from evaluator.data.rows.resolver import FieldResolver, placed
 from evaluator.errors import InputError, shorten
-from evaluator.importers.groups import Group
-from evaluator.importers.layouts import FINISH_REASONS, is_plain, layout_of
-from evaluator.importers.rivals import require_one_output
 from evaluator.scoring.extraction.run_on import without_echo
 from evaluator.util.chats import content_text, is_parts, last_reply, thought_of
 from evaluator.util.lost_backslashes import restored
 
-_DESCRIBING = (fields.ROW_ID, fields.PROBLEM, fields.SUBJECT, fields.LEVEL, BODY, (("options", "choices"),))
-_NUMBERED_ANSWER = re.compile(r"answer_?[0-9]")  # Beside outputs, these are a model's answers and no options.
+_FINISH_REASONS = {
+    **{reason: reason for reason in ("eos", "stop", "length")},
+    **dict.fromkeys(("max_tokens", "model_length", "max_output_tokens", "max_new_tokens"), "length"),
+    **dict.fromkeys(("end_turn", "eos_token"), "eos"),
+    "stop_sequence": "stop",
+}
 _NO_VALUE = ("", "none", "null", "nan", "na", "n/a", "unknown")
 _FAILURES = ("error", "abort")
 _COUNT = re.compile(r"([0-9]{1,12})(?:\.0)?")
@@ -39,114 +37,51 @@ class Output(NamedTuple):
     output_tokens: int | None = None
     prompt: str = ""  # as the model got it, where the file has that
     imported_score: float | None = None
+    verdict: bool | None = None  # the file's own
+    saved_length: int = 0  # with any prompt that stood before it
+
+
+class Group(NamedTuple):
+    model: str | None
+    step: int | None
 
 
 class OutputRow:
-    """One row of an output file. A tool's layout places some parts, and the resolver finds the rest."""
-
     def __init__(self, row: Row, resolver: FieldResolver) -> None:
         self.row, self._fields = row, resolver
-        self._layout = layout = layout_of(row.fields)
-        self.is_plain = is_plain(layout)  # It is in no known tool's layout.
-        self.reference_field: str | None = None
-        fields.unnest_question(row)
-        if layout.described_in and isinstance(inner := value_at(row.fields, layout.described_in), dict):
-            row.fields = {k: v for k, v in inner.items() if fields.is_among(k, *_DESCRIBING)} | row.fields
-        self._free = row
-        if taken := [names[0] for names in resolver.named.values()]:
-            self._free = Row(row.path, row.place, {k: v for k, v in row.fields.items() if k not in taken})
+        self.is_plain = tools.is_plain(row)  # It is in no known tool's layout.
 
     def field(self, part: str) -> str | None:
-        if part in self._fields.named:
-            return self._fields.find(self.row, part)
-        return self._placed(part) or (
-            None if self._layout.parts.get(part) == "" else self._fields.find(self.row, part)
-        )
+        return self._fields.find(self.row, part)
 
     def value(self, part: str) -> Any:
-        return None if (name := self.field(part)) is None else self.row.fields[name]
-
-    def text(self, part: str) -> str | None:
-        return fields.text_of(self.row, self.field(part))
+        return self._fields.value(self.row, part)
 
     def number(self, part: str) -> int | None:
         return self._fields.optional(part, lambda: self._count(part, self.value(part)))
 
-    def group(self, *, by_any_step: bool = False) -> Group:
-        """Returns its model and its training step."""
-        model, step = self._as_text("model"), self.number("step")
-        if step is None and by_any_step:
-            with suppress(InputError):
-                step = self._count("any_step", self.value("any_step"))
-        return Group(model if isinstance(model, str) and model else None, step)
+    def group(self) -> Group:
+        model = self._as_text("model")
+        return Group(model if isinstance(model, str) and model else None, self.number("step"))
 
-    def asked(self, part: str) -> str:
-        """Returns a problem's or a prompt's text. Of a chat, that is the user's last message."""
-        if not fields.is_chat(messages := unpacked(self.value(part))):
-            return self.text(part) or ""
-        asked = [content_text(each.get("content")) for each in messages if each["role"] == "user"]
-        return fields.storable(str(asked[-1] or "")).strip() if asked else ""
-
-    def whole_problem(self, question: str, reference: str, choice_answer: str | None) -> tuple[str, str]:
-        """Returns the text and the reference as a problem file gives them, with the body and the options."""
-        row = self._free
-        if answers := fields.matching(tuple(row.fields), _NUMBERED_ANSWER):
-            row = Row(row.path, row.place, {k: v for k, v in row.fields.items() if k not in answers})
-        choices = find_choices(row, reference, choice_answer, "With --set, set data.choice_answer")
-        bodies = (row.fields[name] for name in fields.names_among(tuple(row.fields), BODY))
-        body = next((fields.storable(each).strip() for each in bodies if isinstance(each, str)), "")
-        return question and with_parts(body, question, choices), choices.reference if choices else reference
-
-    def setting(self, asked: str) -> str:
-        """Returns what else the model was told, which may set apart two problems that ask the same."""
-        found = self._free.fields
-        told = [found[name] for name in unsure_parts(self._free, asked)] + [found.get("instruction")]
+    def any_step(self) -> int | None:
+        """Returns a step that counts only if problems repeat under it, as it may describe the problem."""
         with suppress(InputError):
-            if fields.is_chat(messages := unpacked(self.value("problem") or self.value("prompt"))):
-                told += [each.get("content") for each in messages if each["role"] in ("system", "user")][:-1]
-        return repr([each for each in told if each])
+            return self._count("any_step", self.value("any_step"))
+        return None
 
-    def reference(self, layout: FileLayout) -> str:
-        row, name = self.row, self.field("reference") or self._fields.other_reference_field(self.row)
-        solution = None if name else self.field("solution")
-        if label := self._fields.label_field(row, name or solution):
-            name, solution = label, None
-        if not (source := name or solution):
-            raise row.error(
-                "no reference field. Name it with --reference-field, or give the problems with --problems FILE. "
-                + fields.fields_found(row.fields)
-            )
-        self._require_cell(source)
-        self.reference_field = source
-        if not (
-            reference := reference_of(
-                row, source, is_solution=solution is not None, answer_list=layout.answer_list
-            )
-        ):
-            fault = "has no box and no ####" if solution else "is empty"
-            raise row.fault(
-                "no_answer", f"the reference ({source!r}) {fault}. Fill it in, or remove the row."
-            )
-        # Scoring restores a lost backslash.
-        is_restored = fields.lost_backslash(source, row.fields[source], is_prose=False) and not solution
-        if not is_restored and (damage := damage_to_reference(row, source, is_solution=solution is not None)):
-            if layout.bad_rows != "keep":
-                raise row.fault("damaged", damage)
-            self._fields.warn("reference", f"{row.error(damage)} Such references are taken as they are.")
-        elif may_have_decimal_comma(reference):
-            finding = (
-                f"the reference {reference} is read as a list, unless the answer has a point in its place."
-            )
-            self._fields.warn("comma", str(row.error(finding)))
-        return reference
-
-    def outputs(self) -> list[Output]:
+    def outputs(self, given_id: str) -> list[Output]:
         """A prompt that is saved before an output is taken off it."""
         texts = (self.row.fields.get("prompt"), self._as_text("prompt"), self._as_text("problem"))
         prompt = next((text for text in texts if isinstance(text, str) and text.strip()), "")
-        outputs = self._outputs()
+        outputs = self._outputs(given_id)
         return [
-            each._replace(text=without_echo(each.text, prompt), prompt=prompt, imported_score=score)
+            each._replace(
+                text=without_echo(each.text, prompt),
+                prompt=prompt,
+                imported_score=score,
+                saved_length=len(each.text),
+            )
             for each, score in zip(outputs, self._scores(len(outputs)), strict=True)
         ]
 
@@ -169,7 +104,7 @@ class OutputRow:
         with suppress(InputError):
             return self.value(part)
 
-    def _outputs(self) -> list[Output]:
+    def _outputs(self, given_id: str) -> list[Output]:
         row = self.row
         if error := self.value("error") or self._error_without_output():
             raise row.fault("failed", f"the request failed ({shorten(str(error), 120)}). Send it again.")
@@ -181,20 +116,19 @@ class OutputRow:
             raise row.error(
                 f"no output field. Name it with --output-field. {fields.fields_found(row.fields)}"
             )
-        self._require_cell(name)
+        require_cell(row, name, given_id)
         replies = self._replies(name)
-        if self.is_plain and "output" not in self._fields.named:
-            require_one_output(self._free, name, [str(each) for reply in replies for each in reply if each])
         if self._is_beside_the_output(name, replies):
             return [Output(self._text(name, text, None), thought) for text, thought in replies]
 
         count, outputs, cached = len(replies), [], self._cached_apart()
-        for (text, thought), apart, reason, spent, made in zip(
+        for (text, thought), apart, reason, spent, made, verdict in zip(
             replies,
             self._for_each("thought", count),
             self._for_each("finish_reason", count),
             self._for_each("input_tokens", count, is_shared=True),
             self._for_each("output_tokens", count),
+            self._for_each("verdict", count),
             strict=True,
         ):
             thought = thought or (apart if isinstance(apart, str) and apart.strip() else None)
@@ -208,7 +142,11 @@ class OutputRow:
                 (self._count("input_tokens", spent) or 0) + cached or None,
                 made if made or not (text or thought) else None,
             )
-            outputs.append(Output(text, thought and fields.storable(thought), reason, *counts))
+            outputs.append(
+                Output(
+                    text, thought and fields.storable(thought), reason, *counts, verdict=verdict_of(verdict)
+                )
+            )
         return outputs
 
     def _error_without_output(self) -> Any:
@@ -217,21 +155,6 @@ class OutputRow:
         if not error or str(error).strip().lower() in (*_NO_VALUE, "false", "0") or self.value("output"):
             return None
         return None if self.value("finish_reason") else error
-
-    def _placed(self, part: str) -> str | None:
-        """Returns the first of the layout's paths for a part that has a value."""
-        paths = self._layout.parts.get(part)
-        for path in paths.split() if paths else ():
-            if "{" in path:
-                path = re.sub(
-                    r"\{(.*)\}",
-                    lambda inner: str(fields.only_item(value_at(self.row.fields, inner[1]))),
-                    path,
-                )
-            if (value := value_at(self.row.fields, path)) is not MISSING and value is not None:
-                self.row.fields[path] = value
-                return path
-        return None
 
     def _replies(self, name: str) -> list[tuple[Any, str | None]]:
         """Returns each sample's text and thought. A list is several samples, unless it is one chat or message."""
@@ -260,15 +183,15 @@ class OutputRow:
 
     def _is_beside_the_output(self, name: str, replies: list[tuple[Any, str | None]]) -> bool:
         """Returns whether the user named another text than the one that the row's counts are of."""
-        with suppress(InputError):
-            usual = (
-                self._placed("output") or self._fields.find_usual(self.row, "output")
-                if "output" in self._fields.named
-                else None
-            )
-            if usual is not None and usual != name and not isinstance(self.row.fields[usual], dict):
-                return self._replies(usual) != replies
-        return False
+        if "output" not in self._fields.named:
+            return False
+        usual = placed(self.row, self.row.placed.get("output", "")) or self._fields.usual_output
+        value = self.row.fields.get(usual or "")
+        return (
+            usual not in (None, name)
+            and not isinstance(value, dict | None)
+            and self._replies(str(usual)) != replies
+        )
 
     def _cached_apart(self) -> int:
         """Returns the prompt's tokens that its count leaves out. Inspect's omits cached ones; evalscope's does not."""
@@ -280,7 +203,7 @@ class OutputRow:
     def _text(self, name: str, text: Any, finish_reason: str | None) -> str:
         # A reply that was cut off in its thought may hold no message at all.
         lacks_message = (
-            isinstance(text, dict) and "output" in self._layout.parts and "output" not in self._fields.named
+            isinstance(text, dict) and "output" in self.row.placed and "output" not in self._fields.named
         )
         if (text is None or lacks_message) and finish_reason == "length":
             return ""
@@ -305,30 +228,23 @@ class OutputRow:
         values = value if isinstance(value, list) else [value] * (count if is_shared else 1)
         if len(values) == count:
             return values
-        if value:
+        if value and part != "verdict":
             finding = f"{self.field(part)!r} does not give one value for each of {count} outputs, so it is left out."
             self._fields.warn(part, str(self.row.error(finding)))
         return [None] * count
 
     def _finish_reason(self, value: Any) -> str | None:
         text = str(value).strip()
-        if (reason := FINISH_REASONS.get(text.lower())) is None and text.lower() not in _NO_VALUE:
+        if (reason := _FINISH_REASONS.get(text.lower())) is None and text.lower() not in _NO_VALUE:
             finding = f"the finish reason {shorten(text)!r} is not stop, eos or length, so it is left out."
             self._fields.warn("unknown finish_reason", str(self.row.error(finding)))
         return reason
 
     def _count(self, part: str, value: Any) -> int | None:
-        if (text := str(value).strip()).lower() in _NO_VALUE:
+        if value is None or (text := str(value).strip()).lower() in _NO_VALUE:
             return None
         if (found := _COUNT.fullmatch(text)) is None:
             raise self.row.error(
                 f"{self.field(part)!r} is {shorten(text)!r}. Make it a whole number, or leave it empty."
             )
         return int(found[1])
-
-    def _require_cell(self, name: str) -> None:
-        if self.row.ends_before(name):
-            which = f"row {given}" if (given := self.text("id")) else "the row"
-            raise self.row.fault(
-                "cut_off", f"{which} is cut off before {name!r}. Copy the file again, or fix the row."
-            )

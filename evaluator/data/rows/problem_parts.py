@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 
-from evaluator.data import fields
-from evaluator.data.cells import unpacked
 from evaluator.data.formats.row import Row
-from evaluator.data.problems.choices import Choices
+from evaluator.data.rows import fields
+from evaluator.data.rows.cells import unpacked
+from evaluator.data.rows.choices import Choices
 from evaluator.util.chats import content_text, is_parts
 
 BODY: fields.Names = (("body",),)

@@ -7,9 +7,9 @@ from decimal import Decimal
 from string import ascii_uppercase
 from typing import Any
 
-from evaluator.data import fields
-from evaluator.data.cells import unpacked
 from evaluator.data.formats.row import Row
+from evaluator.data.rows import fields
+from evaluator.data.rows.cells import unpacked
 
 _LIST = re.compile(r"(?:answer_|mc_|question\.|problem\.)?(?:options|choices)|(?:option|choice)s?_list")
 _NUMBERS = re.compile(r"\[\s*-?[0-9.]+(?:,?\s+-?[0-9.]+|,-?[0-9.]+)+\s*\]")

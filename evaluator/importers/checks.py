@@ -1,0 +1,184 @@
+"""Checks that a file of outputs was read as its author meant it."""
+
+import logging
+import re
+from collections import Counter, defaultdict
+from collections.abc import Container
+from functools import lru_cache
+from pathlib import Path
+
+from evaluator.data.formats.row import Row
+from evaluator.data.rows import fields, names
+from evaluator.data.rows.finding import verdict_of
+from evaluator.data.rows.output_row import Output
+from evaluator.errors import InputError, shorten
+from evaluator.scoring.judging.judge import verify
+from evaluator.scoring.judging.references import marked_answer
+
+_FEWEST_TO_TELL = 20
+_FEWEST_REJECTED, _MOST_REJECTED_SHARE = 10, 0.25
+_SHORTEST_CLIP, _FEWEST_CLIPPED = 200, 3
+_ENDS_IN_ANSWER = re.compile(r"(?:\\boxed\{.*\}|#### ?\S+|</answer>)\W*\Z")
+_GO_ON = "To score it all the same, pass --set data.bad_rows=keep."
+
+log = logging.getLogger(__name__)
+
+
+class FileVerdicts:
+    """Holds our verdicts against the file's own, and looks for texts that were clipped when they were saved."""
+
+    def __init__(self, path: Path, name: str | None) -> None:
+        self._path, self._name = path, name
+        self._pairs: Counter[tuple[bool, bool]] = Counter()  # theirs and ours
+        self._lengths: Counter[int] = Counter()
+        self._endings: defaultdict[int, dict[str, str]] = defaultdict(
+            dict
+        )  # by length, a few with their places
+        self._rejected: list[tuple[int, str]] = []
+
+    def add(self, place: str, output: Output, is_right: bool, rejection: str | None) -> None:
+        """`rejection` says why the default rules reject an output that the file accepts."""
+        length, ending = output.saved_length, output.text[-60:]
+        is_open = (
+            length >= _SHORTEST_CLIP
+            and output.finish_reason != "length"
+            and not _ENDS_IN_ANSWER.search(ending)
+        )
+        self._lengths[length if is_open else 0] += 1
+        if is_open and len(self._endings[length]) < _FEWEST_CLIPPED:
+            self._endings[length].setdefault(output.text[:200] + ending, place)
+        if output.verdict is not None:
+            self._pairs[output.verdict, is_right] += 1
+        if rejection:
+            self._rejected.append(
+                (length, f"{place} {rejection}" if len(self._rejected) < _FEWEST_REJECTED else "")
+            )
+
+    def report(self) -> None:
+        if pairs := self._pairs:
+            log.info(
+                "We agree with %s of the file's %s verdicts in %r. "
+                "We reject %s that it accepts, and accept %s that it rejects.",
+                *(f"{pairs[True, True] + pairs[False, False]:,}", f"{pairs.total():,}", self._name),
+                *(f"{pairs[True, False]:,}", f"{pairs[False, True]:,}"),
+            )
+
+    def require_agreement(self) -> None:
+        accepted, rejected = self._pairs[True, True] + self._pairs[True, False], len(self._rejected)
+        is_far = rejected >= _FEWEST_REJECTED and rejected > _MOST_REJECTED_SHARE * accepted
+        said = f"{self._name!r} accepts {accepted:,} outputs, and we reject {rejected:,} of them. " * is_far
+        [(length, count)] = self._lengths.most_common(1)
+        is_clipped = 2 * count > self._lengths.total() and len(self._endings[length]) >= _FEWEST_CLIPPED
+        if is_far and not is_clipped:
+            [(length, among_rejected)] = Counter(length for length, _ in self._rejected).most_common(1)
+            is_clipped, count = (
+                2 * among_rejected > rejected and bool(self._endings[length]),
+                self._lengths[length],
+            )
+        if is_clipped:
+            text, place = next(iter(self._endings[length].items()))
+            raise InputError(
+                f"{self._path}: {said}{count:,} of {self._lengths.total():,} outputs have exactly "
+                f"{length:,} characters, so they were probably clipped when they were saved: {place} ends in "
+                f"{text[-40:]!r}. Give the whole texts, with --output-field if the file has them. {_GO_ON}"
+            )
+        if is_far:
+            raise InputError(
+                f"{self._path}: {said}For example, {self._rejected[0][1]}. The likely cause is a wrong field, or texts "
+                f"that lack their answers: check --output-field and --reference-field. {_GO_ON}"
+            )
+
+
+def rejection(answer: str | None, reference: str) -> str:
+    found = "has no answer" if answer is None else f"answers {shorten(answer, 40)!r}"
+    return f"{found}, and its reference is {shorten(reference, 40)!r}"
+
+
+class ReferenceEvidence:
+    """Tells from all of a file's rows whether its references are only the model's own answers, or only verdicts."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._name, self._output_name = path, "", ""
+        self._own: Counter[str] = Counter()
+        self._rivals: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    def add(
+        self, row: Row, name: str, reference: str, output_name: str, output: Output, named: Container[str]
+    ) -> None:
+        self._name, self._output_name, order = (
+            name,
+            "" if "output" in named else output_name,
+            list(row.fields),
+        )
+        is_echo, own = _stands_in(reference, output.text), self._own
+        own["rows"] += 1
+        own["echoes"] += is_echo
+        own["after"] += order.index(name) > order.index(output_name)
+        own["denied"] += is_echo and output.verdict is False
+        own["verdicts"] += (
+            len(reference) < 6 and reference.lower() not in "ci" and verdict_of(reference) is not None
+        )
+        for other in _rivals_among(tuple(order)):
+            value = fields.only_item(row.fields[other])
+            if other != name and isinstance(value, str | int | float) and (text := str(value).strip()):
+                if (
+                    text := marked_answer(text, is_solution=other == "solution")
+                    or text * (other != "solution")
+                ) == "":
+                    continue
+                differs = text != reference and not verify(text, reference)
+                self._rivals[other].update(
+                    rows=1,
+                    differing=differs,
+                    echoes=differs and is_echo and not _stands_in(text, output.text),
+                    verdicts=verdict_of(text) is not None,
+                )
+
+    def require_real_references(self) -> None:
+        name, own = self._name, self._own
+        if {"label", "correct"} & set(names.words(name)) and own["verdicts"] == own["rows"] > 3:
+            raise InputError(
+                f"{self._path}: {name!r} holds only verdicts, such as 0 and 1, and there is no reference. Give the "
+                f"problems with --problems FILE, or pass --reference-field {name} if these are the answers."
+            )
+        if names.is_answer(self._output_name) and own["echoes"] >= 0.98 * own["rows"]:
+            raise InputError(
+                f"{self._path}: {self._output_name!r} always has the right answer, so it may be a worked solution. "
+                "Name the model's text with --output-field."
+            )
+        if names.is_gold(name) or not names.is_answer(name):
+            return
+        for other, seen in self._rivals.items():
+            is_reference = (
+                seen["verdicts"] < seen["rows"] and seen["rows"] > seen["differing"] >= seen["rows"] / 50
+            )
+            if (
+                is_reference
+                and seen["echoes"] >= seen["differing"] / 2
+                and (other != "solution" or own["echoes"] >= 0.9 * own["rows"])
+            ):
+                raise InputError(
+                    f"{self._path}: {name!r} and {other!r} differ, and {name!r} then repeats the output's own answer. "
+                    f"Pass --reference-field {other}, or --reference-field {name} if that is the reference."
+                )
+        is_suspect = own["after"] == own["rows"] or own["denied"] >= own["rows"] / 10
+        if is_suspect and own["rows"] >= _FEWEST_TO_TELL and own["echoes"] >= 0.98 * own["rows"]:
+            raise InputError(
+                f"{self._path}: {name!r} only repeats each output's own answer, so it may be the model's. Give the "
+                f"problems with --problems FILE, or pass --reference-field {name} if it is the reference."
+            )
+
+
+def _stands_in(answer: str, output: str) -> bool:
+    answer, output = (re.sub(r"[\s,$]", "", text) for text in (answer.removesuffix(".0"), output[-20_000:]))
+    at = output.rfind(answer)
+    return at >= 0 and not output[at - 1 : at].isdigit() and not output[at + len(answer) :][:1].isdigit()
+
+
+@lru_cache(maxsize=64)
+def _rivals_among(present: tuple[str, ...]) -> list[str]:
+    return [
+        name
+        for name in present
+        if names.is_gold(name) or fields.is_among(name, fields.LABEL, fields.SOLUTION)
+    ]
