@@ -21,7 +21,6 @@ from evaluator.errors import InputError
 
 _WIDENED_MEMORY_SHARE = 2  # a half
 _DRAFT_TOKENS = 8
-_LARGEST_DRAFTED_BATCH = 32  # A larger batch keeps a CPU busy without drafts.
 # Compiling takes about a minute for each new model or size, and saves a fraction of a millisecond a step.
 _STEPS_THAT_REPAY_COMPILING = 100_000
 
@@ -67,8 +66,7 @@ def tune(
     may_draft = (kind, dtype, machine.tensor_parallel) == ("cpu", "float32", 1) and not (
         generation.do_sample or contract.needs_logprobs or adapter_rank or generation.penalties
     )
-    is_small = min(window or generation.batch_size, len(room)) <= _LARGEST_DRAFTED_BATCH
-    draft_tokens = _DRAFT_TOKENS if may_draft and is_small and facts.has_only_full_attention else 0
+    draft_tokens = _DRAFT_TOKENS if may_draft and facts.has_only_full_attention else 0
 
     loaded = weight_bytes(weights, dtype, is_widened=is_widened) // machine.tensor_parallel
     sizer = Sizer(generation, room, facts, dtype, machine, share, loaded, draft_tokens)

@@ -1,7 +1,8 @@
 """Guessing the next tokens from repeats, for vLLM to check in one step. A wrong guess is thrown away.
 
 vLLM's own n-gram proposer always drafts a fixed number of tokens, and compiles with numba at start-up.
-On a CPU each wasted token costs as much as a useful one, so here a draft is as long as its evidence.
+On a CPU each wasted token costs as much as a useful one, so here a draft is a third as long as the repeat has held.
+Right guesses pay in a batch of any size, as they share one read of the sequence's cache.
 """
 
 from itertools import cycle, islice
@@ -10,12 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_SHORTEST_MATCH = 2
-_MATCHED_PER_DRAFTED = 2
+_MATCHED_PER_DRAFTED = 3
+_FREE_ROWS = 12  # A step with no more tokens than this only waits for the weights to be read.
 
 
-def draft(tokens: NDArray[np.int32], most: int) -> list[int]:
-    """Returns what followed the latest of the longest earlier occurrences of the sequence's end."""
+def draft(tokens: NDArray[np.int32], most: int, free: int = 0) -> list[int]:
+    """Returns what followed the latest of the longest earlier occurrences of the sequence's end.
+
+    It guesses `free` tokens on any evidence.
+    """
     ends = np.flatnonzero(tokens[:-1] == tokens[-1])
     matched = 1
     while matched < most * _MATCHED_PER_DRAFTED:
@@ -24,10 +28,14 @@ def draft(tokens: NDArray[np.int32], most: int) -> list[int]:
         if not len(longer):
             break
         ends, matched = longer, matched + 1
-    if matched < _SHORTEST_MATCH:
-        return []
-    following = tokens[ends[-1] + 1 :][:most].tolist()
-    return list(islice(cycle(following), matched // _MATCHED_PER_DRAFTED))
+    following = tokens[ends[-1] + 1 :][:most].tolist() if len(ends) else []
+    return list(islice(cycle(following), min(most, max(free, matched // _MATCHED_PER_DRAFTED))))
+
+
+def accepted(guesses: list[int], best: list[int]) -> list[int]:
+    """Returns the model's own tokens up to the first wrong guess, after which they follow from that guess."""
+    wrong = next((at for at, guess in enumerate(guesses) if guess != best[at]), len(guesses))
+    return best[: wrong + 1]
 
 
 class RepeatProposer:
@@ -40,8 +48,11 @@ class RepeatProposer:
     def propose(
         self, sampled: list[list[int]], lengths: NDArray[np.int32], tokens: NDArray[np.int32], **_: Any
     ) -> list[list[int]]:
+        free = _FREE_ROWS // max(1, len(sampled)) - 1
         return [
-            draft(tokens[row, :length], self._most)[: max(0, self._max_model_len - length - 1)] if new else []
+            draft(tokens[row, :length], self._most, free)[: max(0, self._max_model_len - length - 1)]
+            if new
+            else []
             for row, (new, length) in enumerate(zip(sampled, lengths.tolist(), strict=False))
         ]
 

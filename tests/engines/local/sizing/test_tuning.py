@@ -14,7 +14,7 @@ from evaluator.engines.local.sizing.machine import Machine
 from evaluator.engines.local.sizing.memory import GIB, plan_memory, require_memory
 from evaluator.engines.local.sizing.tuning import tune
 from evaluator.engines.local.vllm import settings as vllm_settings
-from evaluator.engines.local.vllm.drafts import draft
+from evaluator.engines.local.vllm.drafts import accepted, draft
 from evaluator.errors import EngineError
 from tests.support.paths import ROOT
 
@@ -113,13 +113,21 @@ def test_a_refusal_names_the_limit_that_was_met(share, weights_gib, cache_gib, e
     [
         ([1], []),
         ([1, 2, 3, 1], []),
-        ([1, 2, 3, 9, 1, 2], [3]),
-        ([1, 2, 3, 4, 5, 6, 0, 3, 4, 7, 1, 2, 3, 4], [5, 6]),
+        ([1, 2, 3, 9, 1, 2], []),
+        ([1, 2, 3, 4, 5, 6, 7, 8, 0, 5, 6, 9, 1, 2, 3, 4, 5, 6], [7, 8]),
         ([1, 2] * 20, [1, 2, 1, 2]),
     ],
 )
-def test_a_draft_is_half_as_long_as_its_evidence(tokens, expected):
+def test_a_draft_is_a_third_as_long_as_its_evidence(tokens, expected):
     assert draft(np.array(tokens, np.int32), 4) == expected
+
+
+def test_an_idle_engine_guesses_on_any_evidence():
+    assert [draft(np.array(tokens, np.int32), 4, 2) for tokens in ([1, 2, 3, 1], [1, 2])] == [[2, 3], []]
+
+
+def test_nothing_after_a_wrong_guess_is_accepted():
+    assert [accepted(guesses, [1, 2, 3]) for guesses in ([1, 2], [1, 9], [9, 2])] == [[1, 2, 3], [1, 2], [1]]
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda:0"])
