@@ -10,6 +10,7 @@ from pathlib import Path
 from evaluator.data.formats.headers import Columns
 from evaluator.data.formats.reading import read_rows
 from evaluator.data.formats.row import Damaged, Row
+from evaluator.data.rows.fields import plain_name
 from evaluator.errors import InputError, shorten
 from evaluator.scoring.judging.corrections import Case, Correction, Corrections, as_cell
 from evaluator.util.files import new_file
@@ -62,7 +63,7 @@ def read_review(path: Path) -> dict[str, ReviewRow]:
     """Returns the rows that have a verdict, by their place in the file."""
     rows = {
         row.place: _review_row(row)
-        for row in read_rows(path, Columns(lambda name: name.strip().lower() in _COLUMNS))
+        for row in read_rows(path, Columns(lambda name: plain_name(name) in _COLUMNS))
     }
     return {place: row for place, row in rows.items() if row}
 
@@ -84,10 +85,10 @@ def corrections_of(path: Path, rows: dict[str, ReviewRow]) -> Corrections:
 
 
 def _review_row(row: Row) -> ReviewRow | None:
-    values = {name.strip().lower(): value for name, value in row.fields.items()}
+    values = {plain_name(name): value for name, value in row.fields.items()}
     if missing := [name for name in ("reference", "answer", "verdict") if name not in values]:
         raise row.error(f"there is no column {missing[0]}. Keep the columns that `review` wrote.")
-    if any(row.ends_before(name) for name in row.fields if name.strip().lower() == "answer"):
+    if any(row.ends_before(name) for name in row.fields if plain_name(name) == "answer"):
         raise row.error("the row is cut off. Save the file again.")
     cells = {
         name: "" if values.get(name) is None else str(values[name]).removeprefix("'") for name in _COLUMNS
