@@ -1,6 +1,6 @@
 """Steps and host time on the simulated cards of tests/simulation, where a forward pass takes no time.
 
-python -m benchmarks.simulated [baseline|host|aime]...
+python -m benchmarks.simulated [baseline|host|aime|race]...
 """
 
 import json
@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
 from typing import Any
+from unittest.mock import patch
 
 from benchmarks import real_shape
 from benchmarks.peers.install import ROOT
@@ -64,11 +65,9 @@ def measure(flags: list[str]) -> None:
 
 def simulate(name: str, folder: Path) -> str:
     from tests.simulation.commands import environment
-    from tests.simulation.models import put_in_cache
 
     card, mean_length, flags = WORK[name]
-    model, config = read_toml(_CONTRACT)["model"], real_shape.CONFIG | {"max_position_embeddings": 40_960}
-    put_in_cache(folder / "hub", model["id"], model["revision"], config, {"BF16": real_shape.PARAMETERS})
+    _put_model(folder)
     subprocess.run(
         [sys.executable, "-c", f"from benchmarks.simulated import measure; measure({flags!r})"],
         cwd=folder,
@@ -91,10 +90,67 @@ def simulate(name: str, folder: Path) -> str:
     )
 
 
+def race_steps(folder: Path) -> str:
+    """Counts the steps of races of two prompts on the 1,000 problems, over those of running both whole."""
+    from tests.simulation.commands import environment
+
+    _put_model(folder)
+    (folder / "mine.toml").write_text(
+        f'extends = "{_CONTRACT}"\nname = "mine"\nprompt.template = "Do: {{problem}}"'
+    )
+
+    def steps(command: str, mean_length: int, gap: float = 0) -> tuple[int, Any]:
+        script = f"from benchmarks.simulated import with_gap; with_gap({gap}, {command!r})"
+        variables = environment("h100", folder / "hub") | {"SIMULATED_MEAN_LENGTH": str(mean_length)}
+        done = subprocess.run(
+            [sys.executable, "-c", script], cwd=folder, env=variables, capture_output=True, check=True
+        )
+        return json.loads((folder / "card.json").read_text())["steps"], json.loads(done.stdout)
+
+    lines = []
+    for mean_length, lengths in ((0, "all at the limit"), (150, "150 tokens on average")):
+        whole, _ = steps("run", mean_length)
+        for gap in (0, 0.1):
+            raced, result = steps("race", mean_length, gap)
+            [comparison] = result["comparisons"]
+            lines.append(
+                f"race, {lengths}, gap {gap}: {comparison['verdict']} after {comparison['problems']} problems, "
+                f"{raced:,} steps, {raced / whole:.2f} of the {whole:,} of two whole runs"
+            )
+    return "\n".join(lines)
+
+
+def with_gap(gap: float, name: str) -> None:
+    """Runs a command on both prompts. The card's tokens mean nothing, so verdicts are dealt: a fifth of them differ."""
+    from evaluator.cli import main as command
+    from evaluator.runner import recorder
+
+    original = vars(recorder.Recorder)["_rows"]
+
+    def rows(self: Any, *place: Any) -> list[dict[str, Any]]:
+        found: list[dict[str, Any]] = original(self, *place)
+        draw, is_mine = place[0] % 20 / 20 + 0.01, self._job.plan.contract.name == "mine"
+        found[0]["correct"] = draw < 0.1 + gap / 2 if is_mine else 0.1 + gap / 2 <= draw < 0.2
+        return found
+
+    with patch.object(recorder.Recorder, "_rows", rows):
+        command(
+            [name, str(_CONTRACT), "mine.toml", "--set=generation.batching=continuous", "--fresh", "--json"],
+            standalone_mode=False,
+        )
+
+
+def _put_model(folder: Path) -> None:
+    from tests.simulation.models import put_in_cache
+
+    model, config = read_toml(_CONTRACT)["model"], real_shape.CONFIG | {"max_position_embeddings": 40_960}
+    put_in_cache(folder / "hub", model["id"], model["revision"], config, {"BF16": real_shape.PARAMETERS})
+
+
 def main() -> None:
-    for name in sys.argv[1:] or WORK:
+    for name in sys.argv[1:] or [*WORK, "race"]:
         with tempfile.TemporaryDirectory() as folder:
-            print(simulate(name, Path(folder)), flush=True)
+            print(race_steps(Path(folder)) if name == "race" else simulate(name, Path(folder)), flush=True)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from evaluator.analysis.statistics.sequential import SequentialTest, look_points
 from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
 from evaluator.analysis.summary import known_sum
 from evaluator.engines.interface import Engine
+from evaluator.engines.local.sizing.cache_size import problems_to_fill
 from evaluator.errors import InputError
 from evaluator.report.layout import points
 from evaluator.report.progress import TerminalProgress
@@ -34,7 +35,11 @@ def race(paths: Sequence[Path], options: RunOptions, engine: Engine, *, brief: b
     plans, progress = _plans(paths, options), TerminalProgress()
     order = pl.Series("row_id", [problem.row_id for problem in plans[0].problems])
     batches = (plan.contract.generation.batch_size for plan in plans)
-    rules = Race(look_points(len(order), lcm(*batches)), len(plans) - 1)
+    fill = max(
+        problems_to_fill(plan.contract.generation, str(engine.environment(plan.contract).get("device")))
+        for plan in plans
+    )
+    rules = Race(look_points(len(order), lcm(*batches), fill), len(plans) - 1)
     test = SequentialTest(*rules)
     with engine.in_use(), planned_runs(plans, options, engine, race=rules) as runs, ExitStack() as stack:
         baseline, *contestants = map(stack.enter_context, runs)

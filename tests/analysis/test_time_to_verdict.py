@@ -8,7 +8,9 @@ import pytest
 
 from evaluator.analysis.comparing.power import Variance
 from evaluator.analysis.statistics.paired_test import paired_test
-from evaluator.analysis.statistics.sequential import SequentialTest
+from evaluator.analysis.statistics.sequential import SequentialTest, look_points
+from evaluator.contract.schema import Generation
+from evaluator.engines.local.sizing.cache_size import problems_to_fill
 from tests.api.test_race import contracts  # noqa: F401
 from tests.support.project import assert_refused, cli, cli_json
 from tests.support.simulated_runs import RATES, one_race, races, scores
@@ -79,3 +81,19 @@ def test_greedy_runs_can_only_take_more_problems(contracts):
     assert (planned("--detect=40")["tokens"], planned("--detect=40")["commands"]) == (0, [])
     assert cli_json("compare", "a", "c")["comparisons"][0]["plan"] is None
     assert_refused(cli("compare", "a", "b", "--detect=0"), "--detect is 0")
+
+
+@pytest.mark.parametrize(
+    ("device", "samples", "problems", "looks"),
+    [
+        ("cuda:0", 1, 1000, (512, 1000)),
+        ("cuda:0", 1, 1100, (512, 1100)),
+        ("cuda:0", 4, 500, (128, 256, 384, 500)),
+        ("cpu", 1, 100, (32, 64, 96, 100)),
+    ],
+)
+def test_a_race_looks_only_after_enough_problems_to_fill_a_card(device, samples, problems, looks):
+    generation = Generation(
+        max_new_tokens=9, batch_size=32, batching="continuous", do_sample=True, samples=samples
+    )
+    assert look_points(problems, 32, problems_to_fill(generation, device)) == looks

@@ -29,10 +29,13 @@ _GRID = 400  # the points in a standard deviation of the final statistic
 _LEAST_P = 1e-9
 
 
-def look_points(problems: int, batch: int) -> tuple[int, ...]:
-    """Returns the numbers of problems at which a race looks: after whole batches, and at the end."""
-    step = batch * ceil(problems / _MOST_LOOKS / batch)
-    return (*range(step, problems, step), problems)
+def look_points(problems: int, batch: int, least: int = 1) -> tuple[int, ...]:
+    """Returns the numbers of problems at which a race looks: after whole batches, and at the end.
+
+    Looks are `least` problems apart or more, and the last is at least half as far.
+    """
+    step = batch * ceil(max(problems / _MOST_LOOKS, least) / batch)
+    return (*range(step, problems - least // 2, step), problems)
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,15 @@ def window_problems(generation: Generation, kind: str) -> int:
     return max(1, min(problems, _BATCHES_A_WINDOW * generation.batch_size))
 
 
+def problems_to_fill(generation: Generation, device: str) -> int:
+    """Returns how many problems keep a continuous engine busy. A CPU is busy with any batch.
+
+    It leaves memory out, so that the same command gives the same number whatever is free.
+    """
+    is_card = generation.batching == "continuous" and device.startswith("cuda")
+    return -(-_MOST_SEQUENCES["cuda"] // generation.samples) if is_card else 1
+
+
 class Size(NamedTuple):
     sequences: int
     blocks: int  # without the one that vLLM keeps for itself
