@@ -49,8 +49,8 @@ class Unsupported:
 
 
 def accuracy_by(run: StoredRun, keys: Sequence[str]) -> list[Group]:
-    groups = run.tally("correct", keys).split_by(keys)
-    return [Group(dict(zip(keys, labels, strict=True)), scores.estimate) for labels, scores in groups.items()]
+    labels = run.rows.filter("selected").select(*keys, key=pl.col("row_id").hash())
+    return [Group(values, scores.estimate) for values, scores in run.scores.split_by(labels.collect())]
 
 
 def lengths(run: StoredRun, column: str) -> Lengths | None:

@@ -80,9 +80,9 @@ class StoredRun:
         is_short = self.record.source_is_unfinished or self.scores.estimate.problems < self.record.problems
         return is_short or not self.folder.is_complete
 
-    def tally(self, column: str, labels: Sequence[str] = ()) -> Scores:
+    def tally(self, column: str) -> Scores:
         with self.folder.reading():
-            return Scores.of(self.scored, self.method, column, labels)
+            return Scores.of(self.scored, self.method, column)
 
     def score_with(self, verdicts: pl.DataFrame) -> Scores:
         """Returns its score if these answers were `correct` as given, by row_id and extracted_answer."""

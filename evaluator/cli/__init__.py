@@ -1,6 +1,7 @@
 """The `evaluator` command. Each command imports what it needs when it runs, to keep `--help` quick."""
 
 import gc
+import os
 
 import click
 
@@ -40,4 +41,6 @@ def program() -> None:
     gc.set_threshold(
         100_000, 20, 100
     )  # Large files make many objects, which each collection would walk again.
+    # polars would keep what it has freed for a second and a half, while the next query takes more.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
     main(prog_name="evaluator", obj=OWN_PROCESS)

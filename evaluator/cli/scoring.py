@@ -48,7 +48,7 @@ def verify(reference: str, candidate: str, tolerance: str, generous: bool, as_js
 
 
 @click.command()
-@click.argument("files", type=PATH, nargs=-1, required=True, metavar="FILE...")
+@click.argument("file", type=PATH, nargs=-1, required=True)
 @click.option("--name", help="The run's name.  [default: the file's]")
 @click.option(
     "--reference-field", metavar="FIELD", help="The field with the expected answer; a.0.b for a nested one."
@@ -67,7 +67,7 @@ def verify(reference: str, candidate: str, tolerance: str, generous: bool, as_js
 @out_option
 @json_option
 def score(
-    files: tuple[Path, ...],
+    file: tuple[Path, ...],
     name: str | None,
     reference_field: str | None,
     output_field: str | None,
@@ -94,7 +94,7 @@ def score(
     overrides = parse_overrides(assignments) | ({} if name is None else {"name": name})
     flags = {"reference": reference_field, "output": output_field, "score": score_field}
     runs = list(
-        map(StoredRun.open, import_outputs(list(map(RowFile, files)), flags, problems, overrides, out))
+        map(StoredRun.open, import_outputs(list(map(RowFile, file)), flags, problems, overrides, out))
     )
     results: Sequence[object]
     if are_steps(runs):

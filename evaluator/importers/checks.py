@@ -170,7 +170,8 @@ class ReferenceEvidence:
 
 
 def _stands_in(answer: str, output: str) -> bool:
-    answer, output = (re.sub(r"[\s,$]", "", text) for text in (answer.removesuffix(".0"), output[-20_000:]))
+    texts = answer.removesuffix(".0"), output[-20_000:]
+    answer, output = ("".join(text.replace(",", "").replace("$", "").split()) for text in texts)
     at = output.rfind(answer)
     return at >= 0 and not output[at - 1 : at].isdigit() and not output[at + len(answer) :][:1].isdigit()
 

@@ -2,8 +2,7 @@
 
 import logging
 import shutil
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, NamedTuple
@@ -18,7 +17,6 @@ from evaluator.data.formats.reading import RowFile
 from evaluator.data.leakage.held_out import known_manifests, overlaps
 from evaluator.data.problems.loading import load_problems
 from evaluator.data.problems.problem import data_hash, select
-from evaluator.data.rows.output_row import Output
 from evaluator.errors import InputError, listed
 from evaluator.importers.checks import FileVerdicts, rejection
 from evaluator.importers.joining import ProblemIndex
@@ -26,10 +24,8 @@ from evaluator.importers.output_file import OutputFile, Survey
 from evaluator.importers.run_names import as_name, run_names
 from evaluator.runner.provenance import provenance
 from evaluator.scoring.calls import thinking_tokens
-from evaluator.scoring.opened_thoughts import OpenedThoughts
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import score_row
-from evaluator.scoring.thinking import Thinking
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
 from evaluator.store.index import RunIndex
@@ -94,7 +90,7 @@ def import_outputs(
 def _runs_of(
     file: RowFile, read: OutputFile, job: _Import, name: str, step: int | None
 ) -> Iterator[tuple[Survey, _Import]]:
-    path, surveys = file.path, read.surveys()
+    path, surveys = file.path, read.surveys(job.rules.thought)
     if len(surveys) > 1:
         log.info("%s holds %d models or steps, and each becomes a run.", path, len(surveys))
     said = ", ".join(f"the {part} from {field!r}" for part, field in read.fields_read.items())
@@ -113,7 +109,7 @@ def _runs_of(
         contract = job.contract.model_copy(
             update={"name": as_name(f"{name}.{model or 'unknown'}") if has_models else name}
         )
-        rules = _with_opened_thought(job.rules, (output for _, _, output in read.outputs(survey)))
+        rules = _with_opened_thought(job.rules, survey)
         yield survey, job._replace(contract=contract, rules=rules, facts=facts | own)
 
 
@@ -149,12 +145,9 @@ def _prepare(problem_file: Path | None, overrides: Mapping[str, object]) -> tupl
     return _Import(contract, rules, index, facts, layout.bad_rows != "keep"), layout
 
 
-def _with_opened_thought(rules: ScoringRules, outputs: Iterable[Output]) -> ScoringRules:
+def _with_opened_thought(rules: ScoringRules, survey: Survey) -> ScoringRules:
     """Returns the rules, with what the file shows of a thought that the prompt opened."""
-    opened, by_prompt = OpenedThoughts(rules.thought), Counter[bool]()
-    for output in outputs:
-        opened.add(_whole(output, rules.thought), output.finish_reason)
-        by_prompt[rules.thought.after(output.prompt).is_opened] += 1
+    opened, by_prompt = survey.opened, survey.prompts_open
     if not by_prompt[False] or (opened and not by_prompt[True]):
         shown_by = "outputs" if by_prompt[False] else "prompts"
         log.info("The %s show that each output begins inside a thought.", shown_by)
@@ -193,10 +186,10 @@ def _write(file: OutputFile, survey: Survey, job: _Import, out: Path) -> RunFold
             if len(rows) >= _ROWS_A_PART or characters >= _CHARACTERS_A_PART:
                 writer.add_scattered(rows)
                 rows, characters = [], 0
-            text = _whole(output, rules.thought)
-            if not rules.opens_thought and (own := rules.thought.after(output.prompt)).is_opened:
+            text = output.whole(rules.thought)
+            if not rules.opens_thought and rules.thought.is_opened_by(output.prompt):
                 # Only some rows' prompts open it, so the row must show that.
-                text = own.pairs[0].opening + text
+                text = rules.thought.after(output.prompt).pairs[0].opening + text
             characters += len(text)
             row = problems[row_id].columns() | output._asdict()
             row |= {"output": text, "call_index": 0, "role": "answer", "sample": sample}
@@ -226,7 +219,3 @@ def _write(file: OutputFile, survey: Survey, job: _Import, out: Path) -> RunFold
         log_opening(out, writer.record)
         writer.finish()
     return writer.folder
-
-
-def _whole(output: Output, thinking: Thinking) -> str:
-    return thinking.joined(output.thought, output.text, output.finish_reason)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
+from operator import attrgetter
 from typing import IO, NamedTuple
 
 from evaluator.contract.schema import FileLayout
@@ -22,8 +23,11 @@ from evaluator.errors import InputError, shorten
 from evaluator.importers.checks import ReferenceEvidence
 from evaluator.importers.joining import ProblemIndex
 from evaluator.scoring.judging.judge import verify
+from evaluator.scoring.opened_thoughts import OpenedThoughts
+from evaluator.scoring.thinking import Thinking
 from evaluator.util.hashing import text_sha256
 
+_PARTS = attrgetter("row_id", "text", "reference", "subject", "level")
 _NAMED_PARTS = ("output", "reference", "problem", "prompt", "id", "sample", "score")
 
 
@@ -37,6 +41,16 @@ class _Entry(NamedTuple):
     prompt_hash: str = ""  # only where the problem has no text
     fault: tuple[str, str] | None = None
 
+    def packed(self) -> bytes:
+        """Plain tuples are pickled several times as fast as instances."""
+        place, problem, outputs, *rest = self
+        return pickle.dumps((place, _PARTS(problem), list(map(tuple, outputs)), *rest))
+
+    @classmethod
+    def unpacked(cls, file: IO[bytes]) -> "_Entry":
+        place, problem, outputs, *rest = pickle.load(file)
+        return cls(place, Problem(*problem), list(map(Output._make, outputs)), *rest)
+
 
 @dataclass
 class Survey:
@@ -44,6 +58,8 @@ class Survey:
 
     group: Group
     offsets: "array[int]"
+    opened: OpenedThoughts
+    prompts_open: Counter[bool] = field(default_factory=Counter)  # whether each prompt ends in an opening tag
     problems: dict[str, Problem] = field(default_factory=dict)
     samples: "array[int]" = field(default_factory=lambda: array("q"))  # of each output, in the file's order
     first_samples: dict[str, int] = field(default_factory=dict)
@@ -77,8 +93,8 @@ class OutputFile:
                 "Correct the ids, or give each row its problem's text."
             )
 
-    def surveys(self) -> list[Survey]:
-        return [self._survey(Survey(*each)) for each in self._groups.items()]
+    def surveys(self, thinking: Thinking) -> list[Survey]:
+        return [self._survey(Survey(*each, OpenedThoughts(thinking))) for each in self._groups.items()]
 
     def outputs(self, survey: Survey) -> Iterator[tuple[str, str, Output]]:
         """Yields each output after its place and the id of its problem."""
@@ -106,7 +122,7 @@ class OutputFile:
                     if digests.get(named) == digest:
                         copies[offset] = entry.is_repeatable
                     ids_differ |= digests.setdefault(named, digest) != digest
-            pickle.dump(entry, self._scratch)
+            self._scratch.write(entry.packed())
             places[group, any_step].append(offset)
         left_out = {offset for offset, may_be_sample in copies.items() if not (may_be_sample and ids_differ)}
         runs = defaultdict(list)
@@ -121,7 +137,8 @@ class OutputFile:
     def _entry(self, row: OutputRow) -> tuple[_Entry, str]:
         """Returns also the row's own id."""
         raw, (problem, _, fault) = row.row, self._reader.read(row.row)
-        problem = replace(problem, row_id=(given_id := plain_id(problem.row_id)))
+        if (given_id := plain_id(problem.row_id)) != problem.row_id:
+            problem = replace(problem, row_id=given_id)
         try:
             if raw.damage:
                 raise raw.fault("damaged", raw.damage)
@@ -200,16 +217,16 @@ class OutputFile:
         ids = RowIds()
         for offset in offsets:
             self._scratch.seek(offset)
-            entry: _Entry = pickle.load(self._scratch)
+            entry = _Entry.unpacked(self._scratch)
             yield ids.of(entry.problem.row_id, entry.problem.text, entry.same), entry
 
     def _survey(self, found: Survey) -> Survey:
         """Numbers the samples."""
         places: dict[tuple[str, int], str] = {}
         repeats: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
-        prompts: dict[str, str] = {}
+        prompts, thinking = dict[str, str](), found.opened.thinking
         for row_id, entry in self._entries(found.offsets):
-            problem, where = replace(entry.problem, row_id=row_id), f"{self.path}, {entry.place}"
+            problem, where = Problem(row_id, *_PARTS(entry.problem)[1:]), f"{self.path}, {entry.place}"
             if entry.fault:
                 found.dropped.append(BadRow(entry.place, problem, *entry.fault))
                 continue
@@ -220,7 +237,9 @@ class OutputFile:
                 raise InputError(
                     f"{where}: the id {row_id!r} had another problem or reference before. Give each its own id."
                 )
-            for index in range(len(entry.outputs)):
+            for index, output in enumerate(entry.outputs):
+                found.opened.add(output.whole(thinking), output.finish_reason)
+                found.prompts_open[thinking.is_opened_by(output.prompt)] += 1
                 number = entry.sample if entry.sample is not None and len(entry.outputs) == 1 else index
                 if entry.is_repeatable:
                     repeats[row_id].append((entry.sample or 0, len(found.samples)))

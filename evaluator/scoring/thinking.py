@@ -1,6 +1,7 @@
 """Telling a model's thought from its reply."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from evaluator.scoring.categories import ThinkingStatus
@@ -60,13 +61,13 @@ class Thinking(NamedTuple):
         return "closed", text[:start], text[start:]
 
     def opens(self, text: str) -> bool:
-        return any(tags.opening in text for tags in self.pairs)
+        return self.has_tag(text) and any(tags.opening in text for tags in self.pairs)
 
     def closes(self, text: str) -> bool:
-        return any(tags.closing in text for tags in self.pairs)
+        return self.has_tag(text) and any(tags.closing in text for tags in self.pairs)
 
     def has_tag(self, text: str) -> bool:
-        return self.opens(text) or self.closes(text)
+        return _has_tag(self.pairs, text)
 
     def open_tags(self, output: str) -> Tags:
         """Returns the tags of the thought that an output leaves open."""
@@ -77,6 +78,9 @@ class Thinking(NamedTuple):
         ending = prompt.removesuffix(self.prefill).rstrip()
         opened = tuple(tags for tags in self.pairs if ending.endswith(tags.opening.rstrip()))
         return self._replace(pairs=tuple(dict.fromkeys((*opened, *self.pairs))), is_opened=bool(opened))
+
+    def is_opened_by(self, prompt: str) -> bool:
+        return self.has_tag(prompt) and self.after(prompt).is_opened
 
     def closes_unopened(self, output: str) -> bool:
         text = self.prefill + before_end_token(output)
@@ -102,6 +106,20 @@ class Thinking(NamedTuple):
         return ("" if has_opening else opening) + thought + ("" if is_open else closing) + reply
 
 
+@lru_cache(maxsize=4)  # Each step of scoring asks of the same output.
+def _has_tag(pairs: tuple[Tags, ...], text: str) -> bool:
+    bracketed, others = _searches(pairs)
+    return any(tag in text for tag in others) or ("<" in text and bracketed.search(text) is not None)
+
+
+@lru_cache(maxsize=64)
+def _searches(pairs: tuple[Tags, ...]) -> tuple[re.Pattern[str], set[str]]:
+    """Most tags begin with <, and one search finds any of those."""
+    tags = {tag for pair in pairs for tag in pair[:2]}
+    rests = [re.escape(tag[1:]) for tag in tags if tag[0] == "<"] or ["(?!)"]
+    return re.compile(f"<(?:{'|'.join(rests)})"), {tag for tag in tags if tag[0] != "<"}
+
+
 def before_end_token(output: str) -> str:
-    found = _END_TOKEN.search(output)
+    found = _END_TOKEN.search(output) if "<" in output else None
     return output if found is None else output[: found.start()]

@@ -1,5 +1,6 @@
 """One verdict on two answers."""
 
+import math
 import numbers
 import re
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from evaluator.verifier.lenient.tolerance import Tolerance
 from evaluator.verifier.lex.capitals import split_capitals
 from evaluator.verifier.limits import MAX_CHARACTERS, OutOfWork, OverLimit, Unsupported
 from evaluator.verifier.parse.tree import ZERO
-from evaluator.verifier.values.answers import Reading, read, read_tokens
+from evaluator.verifier.values.answers import Reading, plain_value, read, read_tokens
 from evaluator.verifier.values.derivatives import as_products, in_one_notation
 from evaluator.verifier.values.types import Scalar
 
@@ -23,6 +24,7 @@ Answer = str | int | float | Decimal | Fraction
 
 # Only with one of these can capitals, calls or derivatives be read in another way.
 _NOTATION = re.compile(r"[A-Z]{2}|[xyz]\([xyz]\)|['′’∂]|prime|\\d?dot|partial|[{/]\s*d")
+_LONGEST_PLAIN = 50
 _SIDES = ("reference", "candidate")
 
 
@@ -46,6 +48,8 @@ def verify(
 ) -> Verdict:
     """Compares two final answers. No text makes it raise, and only under `rounded` does their order matter."""
     texts = as_text(reference), as_text(candidate)
+    if max(map(len, texts)) < _LONGEST_PLAIN and (plain := _plain_verdict(*texts, tolerance)) is not None:
+        return plain
     readings = read(texts[0]), read(texts[1])
     # A fixed order, so that even running out of work is symmetric.
     left, right = readings if texts[0] <= texts[1] else readings[::-1]
@@ -70,6 +74,16 @@ def verify(
         if outcome.is_same:
             return Verdict("equivalent", rule or outcome.method)
     return verdict
+
+
+def _plain_verdict(reference: str, candidate: str, tolerance: Tolerance) -> Verdict | None:
+    """Two plain numbers have no other reading, so only a tolerance can bring them together."""
+    if (first := plain_value(reference)) is None or (second := plain_value(candidate)) is None:
+        return None
+    if first == second:
+        return Verdict("equivalent", "exact")
+    is_far = tolerance == "none" or (tolerance == "rounded" and not math.isclose(first, second, rel_tol=0.5))
+    return Verdict("different", "exact") if is_far else None
 
 
 def _exact_verdict(readings: tuple[Reading, Reading], left: Reading, right: Reading) -> Verdict:

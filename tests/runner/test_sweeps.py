@@ -168,7 +168,7 @@ def test_the_shipped_sweeps(real_data):
     assert hashes == [make_plans(ROOT / f"contracts/{name}.toml", {})[0].hashes for name in alone]
     thinking = make_plans(ROOT / "contracts/sweeps/thinking_suite.toml", {})
     assert all((plan.contract.generation.samples == 32) == (len(plan.problems) <= 40) for plan in thinking)
-    assert len(read_cells(ROOT / "contracts/sweeps/base_suite.toml")) == len(thinking) == 8
+    assert len(read_cells(ROOT / "contracts/sweeps/base_suite.toml")) == len(thinking) - 1 == 8
 
 
 def test_a_stored_contract_runs_in_a_copy_of_the_project_and_a_moved_run_replays(project, script, tmp_path):

@@ -14,7 +14,7 @@ from evaluator.scoring.rules import ScoringRules
 
 FAILURES = ("misread", "looped", "cut_off", "no_answer", "unsupported", "no_working", "mistake")
 MOST_EXPLAINED_UNASKED = 100_000  # scored outputs
-COLUMNS = ("error_category", "extracted_answer", "thinking_status")
+COLUMNS = ("error_category", "thinking_status")
 
 _LONGEST_PREAMBLE = 200
 _CALCULATION = re.compile(

@@ -29,7 +29,7 @@ class RuleEffect:
 class OtherRules:
     """A method's selection stays as it is."""
 
-    columns: Sequence[str] = ("extracted_answer", "has_box")
+    columns: Sequence[str] = ("has_box",)
 
     def __init__(self, run: StoredRun) -> None:
         rules, self.where, self._changes = run.rules, run.is_scored, Counter[tuple[str, Any, bool]]()

@@ -6,13 +6,14 @@ from typing import Any, Protocol
 import polars as pl
 
 from evaluator.analysis.stored_run import StoredRun
+from evaluator.scoring.extraction.extract import extract
 from evaluator.scoring.rules import ScoringRules
-from evaluator.scoring.score import SCORED_COLUMNS, score
+from evaluator.scoring.score import SCORED_COLUMNS, corrected
 from evaluator.store.folder import python_rows
 
 Row = Mapping[str, Any]
 
-_ALWAYS = (*SCORED_COLUMNS, "correct", "role", "selected")
+_ALWAYS = (*SCORED_COLUMNS, "correct", "extracted_answer", "role", "selected")
 
 
 class Reader(Protocol):
@@ -33,6 +34,11 @@ def scan(run: StoredRun, readers: Sequence[Reader]) -> None:
 
 
 def is_right(row: Row, rules: ScoringRules, *, cut_at: int | None = None, ending: str | None = None) -> bool:
-    """Scores an output under other rules, or as if it had ended sooner. A verdict is cached by its answer."""
+    """Scores an output under other rules of extraction, or as if it had ended sooner."""
     output, ending = row["output"][:cut_at], ending or row["finish_reason"]
-    return score(output, row["reference"], rules, row["problem"], ending, row["row_id"]).correct
+    answer = extract(output, rules, row["problem"] or "", ending).answer
+    if answer == row["extracted_answer"] and answer is not None:
+        return bool(row["correct"])
+    return answer is not None and bool(
+        corrected(row["reference"], answer, row["problem"], row["row_id"], rules)
+    )

@@ -1,6 +1,6 @@
 """A run's score for each problem, and the accuracy and interval that follow. Every command gets them here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -49,19 +49,16 @@ class Scores:
     seeds: tuple["Scores", ...] = ()  # of a group: each of its runs, with the problems in the same order
 
     @classmethod
-    def of(
-        cls, answers: pl.LazyFrame, method: Method, column: str = "correct", labels: Sequence[str] = ()
-    ) -> Self:
-        """Tallies a true-or-false column over the rows that count. `labels` are kept for `split_by`."""
+    def of(cls, answers: pl.LazyFrame, method: Method, column: str = "correct") -> Self:
+        """Tallies a true-or-false column over the rows that count."""
         hashes = answers.select(
             "row_id",
             column,
-            *labels,
             text_hash=pl.when(pl.col("problem_sha256").is_not_null()).then(pl.col("problem_sha256").hash()),
             reference_hash=pl.col("reference").hash(1),
         )
         tallies = hashes.group_by("row_id", maintain_order=True).agg(
-            pl.col("text_hash", "reference_hash", *labels).first(),
+            pl.col("text_hash", "reference_hash").first(),
             right=pl.col(column).sum(),
             answers=pl.len(),
         )
@@ -91,9 +88,16 @@ class Scores:
         rows = row_ids.to_frame().join(self.problems, on="row_id", maintain_order="left")
         return replace(self, problems=rows)
 
-    def split_by(self, labels: Sequence[str]) -> dict[tuple[Any, ...], Self]:
-        groups = self.problems.sort(labels, nulls_last=True).partition_by(labels, as_dict=True)
-        return {values: replace(self, problems=rows) for values, rows in groups.items()}
+    def split_by(self, labels: pl.DataFrame) -> Iterator[tuple[dict[str, Any], "Scores"]]:
+        """Yields the problems that have the same labels. In `labels`, `key` is the hash of a problem's id."""
+        groups = labels.group_by(pl.exclude("key")).agg("key").sort(pl.exclude("key"), nulls_last=True)
+        members = groups.select("key").with_row_index().explode("key", empty_as_null=False)
+        numbers = self.problems["row_id"].hash().replace_strict(members["key"], members["index"])
+        parts = self.problems.with_columns(group=numbers).partition_by(
+            "group", as_dict=True, include_key=False
+        )
+        for number, values in enumerate(groups.drop("key").iter_rows(named=True)):
+            yield values, Scores(parts[number,], self.method)
 
     def by_row(self) -> pl.DataFrame:
         return self.problems.select("row_id", score=_SCORE)
@@ -117,7 +121,7 @@ class Scores:
         """The mean of the problems' scores, rounded only once so that it never depends on their order."""
         parts = [
             sum(
-                Fraction(fsum(alike["right"])) / Fraction(alike["answers"][0]) / part.height
+                Fraction(_exact_sum(alike["right"])) / Fraction(alike["answers"][0]) / part.height
                 for alike in part.select("right", "answers").partition_by("answers")
             )
             for part in self.problems.partition_by("part")
@@ -134,7 +138,7 @@ class Scores:
         rows = self.problems
         keys = rows.select(PROBLEM_KEY).to_series()
         scored = rows.height if self.method.selects else int(rows["answers"].sum())
-        correct = fsum(self.by_row()["score"] if self.method.selects else rows["right"])
+        correct = _exact_sum(self.by_row()["score"] if self.method.selects else rows["right"])
         return Estimate(
             measure=self.measure,
             problems=rows.height,
@@ -151,8 +155,8 @@ class Scores:
         scores = self.by_row()["score"].to_numpy()
         spreads = np.array([scores[parts == part].std() for part in range(parts.max() + 1)])
         shares, errors = sums_by_problem(keys, weights, weights * spreads[parts])
-        size = 1 / fsum(shares**2)  # Kish's (1965) effective sample size
-        low, high = score_interval(self.accuracy, fsum(errors**2) * size, size)
+        size = 1 / fsum((shares**2).data)  # Kish's (1965) effective sample size
+        low, high = score_interval(self.accuracy, fsum((errors**2).data) * size, size)
         if not self.spread:
             return low, high
         from scipy.special import stdtrit
@@ -162,6 +166,10 @@ class Scores:
             self.accuracy,
         )
         return max(0.0, mean - hypot(mean - low, by_seed)), min(1.0, mean + hypot(high - mean, by_seed))
+
+
+def _exact_sum(values: pl.Series) -> float:
+    return float(values.sum()) if values.dtype.is_integer() else fsum(values)
 
 
 def row_weights(rows: pl.DataFrame) -> Floats:

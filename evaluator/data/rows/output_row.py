@@ -14,6 +14,7 @@ from evaluator.data.rows.problem_row import require_cell
 from evaluator.data.rows.resolver import FieldResolver, placed
 from evaluator.errors import InputError, shorten
 from evaluator.scoring.extraction.run_on import without_echo
+from evaluator.scoring.thinking import Thinking
 from evaluator.util.chats import content_text, is_parts, last_reply, thought_of
 from evaluator.util.lost_backslashes import restored
 
@@ -39,6 +40,9 @@ class Output(NamedTuple):
     imported_score: float | None = None
     verdict: bool | None = None  # the file's own
     saved_length: int = 0  # with any prompt that stood before it
+
+    def whole(self, thinking: Thinking) -> str:
+        return thinking.joined(self.thought, self.text, self.finish_reason)
 
 
 class Group(NamedTuple):

@@ -23,6 +23,7 @@ _KEYS = {part: f"{part}_field" for part in ("id", "problem", "solution", "subjec
 }
 _FLAGS = {"reference": "--reference-field", "output": "--output-field", "score": "--score-field"}
 _ROWS_SAMPLED, _CHARACTERS_SAMPLED = 100, 4 << 20
+_SHAPES_KEPT = 4096
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -41,6 +42,9 @@ class FieldResolver:
         # A field that is named for one part is not found for another.
         self._taken = [fields.plain_name(name) for each in self.named.values() for name in each]
         self._names = dict(fields.USUAL)
+        self._among: dict[
+            tuple[str, ...], list[str]
+        ] = {}  # by a part and the fields of a row, those that fit
         self._paths: list[str] = []
         self._passed_over: list[str] = []
         self._warned: set[str] = set()
@@ -70,8 +74,13 @@ class FieldResolver:
             return fields.named_field(row, self.named[part][0], self._settings[part])
         if (paths := row.placed.get(part)) is not None and ((path := placed(row, paths)) or not paths):
             return path
-        setting = self._settings.get("reference" if part == "label" else part.removeprefix("other_"))
-        found = fields.find_field(row, self._names.get(part, ()), setting)
+        if (among := self._among.get(key := (part, *row.fields))) is None:
+            among = fields.names_among(key[1:], self._names.get(part, ()))
+            self._among |= {key: among} if len(self._among) < _SHAPES_KEPT else {}
+        if len(among) > 1:
+            setting = self._settings.get("reference" if part == "label" else part.removeprefix("other_"))
+            return fields.find_field(row, self._names[part], setting)
+        found = among[0] if among else None
         if found is None and part == "output":  # It may be in a file that was joined to another.
             later = Sample([row]).without(self._passed_over.__contains__).outputs()[0]
             return fields.lifted(row, later[0]) if len(later) == 1 else None

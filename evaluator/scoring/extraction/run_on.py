@@ -18,7 +18,8 @@ _HEADING = re.compile(
 )
 # A search is much faster if every branch starts with one plain character.
 _MAY_START_HEADING = re.compile(
-    r"\n(?=[ #*\[]{0,8}+[NASQqPE问题IUHYu])|\.(?= ?[UHY]| Q)|\$(?= ?[UHY]| Q)|>(?= ?[UHY]| Q)|<(?=\|)|\[(?=INST)"
+    r"\n(?=[ #*\[]{0,8}+(?:Ne|Ano|Sim|Q|que|Pro|Exe|问|题|Ins|U|Hum|You|user))|<(?=\|)|\[(?=INST)"
+    r"|U(?<=[.$> ]U)|H(?<=[.$> ]H)(?=u)|Y(?<=[.$> ]Y)(?=ou)|Q(?<=[.$>] Q)"
 )
 _ONLY_TOKENS = re.compile(r"(?:\s|<[^<>\s]{1,30}>)*+")
 _OPENS_A_CHAT = re.compile(
@@ -30,7 +31,8 @@ _ASSISTANT = re.compile(
 _SOLVED = re.compile(r"\n[ #*]{0,8}+(?:A|Answer|Solution)\**:")
 # A paragraph that states numbers and asks for one, in nobody's voice.
 _BARE_QUESTION = re.compile(
-    r"\n\n(?=[A-Z])([^\n?]{0,400}?\b(?:What|How (?:many|much|long|far|old)|Find)\b[^\n?.]*+[?.])"
+    r"\n\n(?=[A-Z])(?=(?:[^\n?WHF]*+[WHF])+?(?:hat|ow |ind))"  # The second test only saves time.
+    r"([^\n?]{0,400}?\b(?:What|How (?:many|much|long|far|old)|Find)\b[^\n?.]*+[?.])"
 )
 _OWN_VOICE = re.compile(
     r"\b(?:i|we|us|me|you|let|wait|but|so|now|then|next|step|check|verify|answer|question)\b"
@@ -87,9 +89,8 @@ def before_invented_thought(output: str, problem: str, thinking: Thinking) -> st
 
 def _headings(text: str) -> Iterator[re.Match[str]]:
     end = 0
-    for place in chain(
-        [0], (each.start() + (each[0] in ".$>") for each in _MAY_START_HEADING.finditer(text))
-    ):
+    starts = (each.start() for each in _MAY_START_HEADING.finditer(text))
+    for place in chain([0], (at - (text[at].isalpha() and text[at - 1] == " ") for at in starts)):
         if place >= end and (heading := _HEADING.match(text, place)):
             end = heading.end()
             yield heading

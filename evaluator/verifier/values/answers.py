@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -64,6 +65,15 @@ def _read(answer: str) -> Reading:
 
 
 _cached_read = lru_cache(maxsize=8192)(_read)
+
+
+@lru_cache(maxsize=8192)
+def plain_value(answer: str) -> Fraction | None:
+    """Returns the value of a short decimal or fraction, as most answers are."""
+    if not (plain := _PLAIN.fullmatch(answer)) or not int(plain["bottom"] or 1):
+        return None
+    size = Fraction(plain["decimal"] or plain["top"]) / int(plain["bottom"] or 1)
+    return -size if answer[0] == "-" else size
 
 
 def read_tokens(tokens: Sequence[Token]) -> Reading:

@@ -145,6 +145,8 @@ def parts_of(value: Any) -> Iterator[Any]:
 
 
 def variables_in(value: Value) -> set[str]:
+    if isinstance(value, Scalar):
+        return set(variables(value.tree))
     return {name for part in parts_of(value) if isinstance(part, Node) for name in variables(part)}
 
 
