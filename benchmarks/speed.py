@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import click
 
 from benchmarks.peers.install import ROOT, peer_python
-from evaluator import load_results
+from evaluator import load_results, score_output
 from evaluator.contract.overrides import parse_overrides
 from evaluator.engines.local.open_host import open_host
 from evaluator.engines.local.preparing import prepare_samplers
@@ -26,7 +26,7 @@ from evaluator.engines.local.sampler import LocalSampler
 from evaluator.engines.local.sizing.hardware import DeviceRequest
 from evaluator.runner.plan import make_plan
 
-CONTRACT = ROOT / "contracts/boxed_direct.toml"
+CONTRACT, FAST = ROOT / "contracts/boxed_direct.toml", ROOT / "contracts/fast.toml"
 _SMALL = ("model.dtype=float32", "generation.max_new_tokens=128")
 WORKLOADS = {
     "base": (
@@ -45,11 +45,18 @@ WORKLOADS = {
     ),
     "contract": (),
 }
+WORKLOADS["fast"] = (*WORKLOADS["base"], "generation.max_new_tokens=512", "data.subset=64")
+# Our ways to run. Only the workload `fast` has the last, whose outputs are cut where they loop.
+MODES = {
+    "fixed": ("generation.batching=fixed", "generation.stop_after=[]"),
+    "continuous": ("generation.batching=continuous", "generation.stop_after=[]"),
+    "fast": (),
+}
 # Each peer, and those of ours that it is held against.
 PEERS = {
     "vllm-loop": ("fixed", "continuous"),
     "lm-eval": ("fixed",),
-    "lm-eval-auto": ("continuous",),
+    "lm-eval-auto": ("continuous", "fast"),
     "transformers": ("fixed",),
 }
 OFFLINE = {
@@ -66,20 +73,9 @@ class Contender(NamedTuple):
     environment: dict[str, str]
 
 
-def ours(batching: str, assignments: Sequence[str], device: str, scratch: Path) -> Contender:
-    command = [
-        sys.executable,
-        "-m",
-        "evaluator",
-        "run",
-        "--contract",
-        CONTRACT,
-        "--out",
-        scratch,
-        "--device",
-        device,
-    ]
-    command += [f"--set={assignment}" for assignment in (*assignments, f"generation.batching={batching}")]
+def ours(contract: Path, assignments: Sequence[str], device: str, scratch: Path) -> Contender:
+    command = [sys.executable, "-m", "evaluator", "run", contract, "--out", scratch, "--device", device]
+    command += [f"--set={assignment}" for assignment in assignments]
     return Contender(command, lambda: load_results(scratch).collect()["output"].to_list(), {})
 
 
@@ -157,11 +153,13 @@ def describe_work(sampler: LocalSampler) -> dict[str, Any]:
     }
 
 
-def time_once(name: str, work: dict[str, Any], assignments: Sequence[str]) -> tuple[float, list[str]]:
+def time_once(
+    name: str, work: dict[str, Any], contract: Path, assignments: Sequence[str]
+) -> tuple[float, list[str]]:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        if name in ("fixed", "continuous"):
-            contender = ours(name, assignments, work["device"], scratch)
+        if name in MODES:
+            contender = ours(contract, (*assignments, *MODES[name]), work["device"], scratch)
         elif name.startswith("lm-eval"):
             contender = lm_eval("auto" if name.endswith("auto") else work["batch_size"], work, scratch)
         else:
@@ -185,30 +183,40 @@ def time_once(name: str, work: dict[str, Any], assignments: Sequence[str]) -> tu
     "--workload",
     type=click.Choice(list(WORKLOADS)),
     default="base",
-    help="`contract` is boxed_direct as shipped.",
+    help="`contract` is boxed_direct as shipped, and `fast` that contract on a small model.",
 )
 @click.option("--set", "extra", multiple=True, metavar="KEY=VALUE", help="Another model, size or budget.")
 @click.option("--device", default="auto")
 @click.option("--rounds", default=3, show_default=True)
 @click.option("--peer", "peers", multiple=True, type=click.Choice(list(PEERS)), default=list(PEERS))
 def main(workload: str, extra: tuple[str, ...], device: str, rounds: int, peers: tuple[str, ...]) -> None:
-    assignments = (*WORKLOADS[workload], *extra)
-    plan = make_plan(CONTRACT, parse_overrides((*assignments, "generation.batching=continuous")))
+    assignments, contract = (*WORKLOADS[workload], *extra), FAST if workload == "fast" else CONTRACT
+    plan = make_plan(contract, parse_overrides((*assignments, "generation.batching=continuous")))
     with closing(open_host(DeviceRequest(device))) as host:
         [sampler] = prepare_samplers([plan.workload], host)
     work = describe_work(sampler)
-    names = [*dict.fromkeys(("fixed", *(mode for peer in peers for mode in PEERS[peer]))), *peers]
+    modes = {peer: [mode for mode in PEERS[peer] if mode != "fast" or contract == FAST] for peer in peers}
+    names = [*dict.fromkeys(mode for each in modes.values() for mode in each), *peers]
+
+    def verdicts(outputs: list[str]) -> list[object]:
+        pairs = zip(outputs, plan.problems, strict=True)
+        return [score_output(text, each.reference, problem=each.text).correct for text, each in pairs]
+
     times: dict[str, list[float]] = {name: [] for name in names}
     same = dict.fromkeys(names, len(plan.problems))
     reference: list[str] = []
     for round_ in range(rounds):
         for name in names[:: -1 if round_ % 2 else 1]:
-            seconds, outputs = time_once(name, work, assignments)
+            seconds, outputs = time_once(name, work, contract, assignments)
             reference = reference or outputs
             times[name].append(seconds)
-            same[name] = min(same[name], sum(a == b for a, b in zip(reference, outputs, strict=True)))
+            pairs = zip(
+                *(map(verdicts, (reference, outputs)) if name == "fast" else (reference, outputs)),
+                strict=True,
+            )
+            same[name] = min(same[name], sum(a == b for a, b in pairs))
             print(
-                f"round {round_ + 1}: {name} {seconds:.1f} s, {same[name]} outputs the same",
+                f"round {round_ + 1}: {name} {seconds:.1f} s, {same[name]} the same",
                 file=sys.stderr,
                 flush=True,
             )
@@ -220,12 +228,14 @@ def main(workload: str, extra: tuple[str, ...], device: str, rounds: int, peers:
     for name in names:
         ratio = "".join(
             f"  ours ({mode}) is {median[name] / median[mode]:.2f} times as fast"
-            for mode in PEERS.get(name, ())
+            for mode in modes.get(name, ())
         )
         spread = f"({min(times[name]):.1f}-{max(times[name]):.1f})"
         print(f"{name:13} {median[name]:6.1f} s {spread:14} {same[name]}/{len(reference)} the same{ratio}")
     if min(same.values()) < len(reference):
-        sys.exit("Some outputs differ, so these did not all do the same work. In float32 they should not.")
+        sys.exit(
+            "Some outputs or verdicts differ, so these did not all do the same work. In float32 they should not."
+        )
 
 
 if __name__ == "__main__":

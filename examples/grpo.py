@@ -36,6 +36,7 @@ def command(*arguments: object, may_say_no: bool = False) -> None:
 def main(model: str, folder: Path, steps: int, problems: int | None, tokens: int, engine: str) -> None:
     subset = {"data.subset": problems} if problems else {}
     rules = {"model.id": model, "generation.max_new_tokens": tokens, "generation.engine": engine, **subset}
+    rules |= {} if engine == "vllm" else {"generation.batching": "fixed"}
 
     # Export the train split with the baseline's prompt. The audit's copy leaves out any held-out problem.
     exported, audited = folder / "train.jsonl", folder / "audited.jsonl"
@@ -45,9 +46,7 @@ def main(model: str, folder: Path, steps: int, problems: int | None, tokens: int
     command("splits", "check", exported, "--clean", audited, may_say_no=True)
 
     # Train, while the callback evaluates step 0 and each checkpoint on the validation split.
-    watcher = evaluator.EvaluatorCallback(
-        CONTRACTS / "baseline.toml", overrides=rules, out=folder / "results"
-    )
+    watcher = evaluator.EvaluatorCallback(CONTRACTS / "fast.toml", overrides=rules, out=folder / "results")
     config = GRPOConfig(
         output_dir=str(folder / "model"),
         max_steps=steps,
@@ -69,7 +68,7 @@ def main(model: str, folder: Path, steps: int, problems: int | None, tokens: int
         (step for step in watcher.runs if step), key=lambda step: watcher.runs[step].summary["accuracy"]
     )
     final = evaluator.run(
-        CONTRACTS / "baseline.toml",
+        CONTRACTS / "fast.toml",
         overrides=rules
         | {"name": "final", "model.id": folder / f"model/checkpoint-{best}", "data.benchmark": "math500"},
         out=folder / "results",

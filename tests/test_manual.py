@@ -51,7 +51,8 @@ def test_the_recipes_run_in_order_at_a_tiny_size(byte_model, script, real_data, 
     Path("contracts/baseline.toml").write_text(text)
     shrink("contracts/baseline.toml", data={"subset": 32}, generation={"batch_size": 4})
     shrink("contracts/sweeps/base_suite.toml", generation={"max_new_tokens": 16})
-    shutil.copytree(byte_model, "outputs/checkpoint-10")
+    for folder in ("checkpoint-10", "final", *(f"{way}-{seed}" for way in ("sft", "rl") for seed in "123")):
+        shutil.copytree(byte_model, f"outputs/{folder}")
     write_jsonl(Path("outputs.jsonl"), [{"answer": 4, "output": "It is 4."}])
     script.reply, script.draw = (
         lambda prompt: r"\boxed{\unread}",
