@@ -47,6 +47,7 @@ def verdict_sentence(call: Call, rules: ScoringRules) -> str:
             return f"Gave no answer, as its thought never ended; {reference}."
         return f"Gave no answer{' before the token limit' if call['finish_reason'] == 'length' else ''}; {reference}."
     source = _SOURCES.get(call["extraction_method"], _BOXES[rules.box])
+    source += ", inside a thought that it never closed" * (call["thinking_status"] == "unclosed")
     said = f"Answered {shorten(call['extracted_answer'])}, from {source}; {reference}."
     if call["verify_method"] == OVERRIDE:
         return f"{said} Marked {'right' if call['correct'] else 'wrong'} {call['verify_detail']}"

@@ -252,3 +252,28 @@ def test_every_form_says_how_its_figures_were_made(project, script, form):
         "against greedy, by the paired test",
     ):
         assert said in printed
+
+
+def test_a_suite_of_long_names_fits_an_articles_width():
+    if shutil.which("pdflatex") is None:
+        lacking("needs pdflatex on the PATH")
+    runs = []
+    for model in ("Qwen/Qwen3-0.6B-Base", "someone/Qwen2.5-Math-1.5B-Instruct-GRPO"):
+        for number, name in enumerate(["math_validation", "olympiadbench", "gaokao2023en", *"abcdef"]):
+            rows = [
+                {"problem": f"{name} {n}", "answer": 1, "output": n % 2, "output_tokens": 1500}
+                for n in range(4)
+            ]
+            file = write_jsonl(Path(f"{name}.jsonl"), rows)
+            runs.append(
+                cli_json("score", file, f"--name=r{len(runs)}x{number}", f"--set=model.id={model}")["run"]
+            )
+    table = cli("table", *runs, "--latex").stdout
+    assert "Qwen3-0.6B-Base" in table
+    Path("paper.tex").write_text(
+        f"\\documentclass{{article}}\\begin{{document}}\n{table}\\end{{document}}", "utf-8"
+    )
+    result = subprocess.run(
+        ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"], capture_output=True
+    )
+    assert (result.returncode, b"Overfull" in result.stdout) == (0, False)

@@ -152,3 +152,14 @@ def test_the_answer_fits_a_screen():
     for command, most in (("report a", 50), ("compare a b", 30), ("compare a b c", 30)):
         short, full = (cli(*command.split(), *flag).stdout.count("\n") for flag in ((), ("--full",)))
         assert short <= most < full, command
+
+
+def test_a_race_of_three_prompts_fits_a_screen(project, script):
+    project.problems([{"id": n, "problem": f"x{n}", "answer": 7} for n in range(200)])
+    script.reply = lambda prompt: (
+        RIGHT if int(prompt[2:]) % 10 < int(prompt[0]) else [MISTAKE, AT_ONCE][len(prompt) % 2]
+    )
+    contracts = [project.write(f"prompt{n}", prompt={"template": f"{n}{{problem}}"}) for n in (4, 9, 5)]
+    text = cli("race", *contracts).stdout.strip()
+    assert text.startswith("prompt9 is better than prompt4")
+    assert text.count("\n") < 30

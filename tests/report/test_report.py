@@ -195,3 +195,9 @@ def test_each_documented_query_gives_the_same_in_polars_and_duckdb(varied, proje
         assert results[-1].rows() == database.execute(sql).fetchall() != []
     made = results[0].filter(pl.col("contract") == "made")
     assert (len(results), made.select("problems", "accuracy").row(0)) == (6, (2, 0.5))
+
+
+def test_an_answer_from_an_open_thought_is_called_so():
+    row = {"id": 1, "answer": 4, "output": r"<think>It is \boxed{4}", "finish_reason": "eos"}
+    cli_json("score", write_jsonl(Path("open.jsonl"), [row]))
+    assert "inside a thought that it never closed" in " ".join(cli("show", "open", "1").stdout.split())
