@@ -42,6 +42,8 @@ def record(summary):
         lambda gold, text: {"final_answer": 0, "correct_answer": gold, "reply": text},
         lambda gold, text: {"answer": text, "ground_truth": gold},
         lambda gold, text: {"answer": gold, "text": text},
+        lambda gold, text: {"answer": gold, "samples": [{"text": text}]},
+        lambda gold, text: {"correct_answer": gold, "answer": gold + gold % 2, "response": text},
         lambda gold, text: {"meta": {"answer": gold}, "result": {"response": text}},
         lambda gold, text: {"answer": gold, "rollouts": [{"text": text, "seed": 1}]},
         lambda gold, text: {
@@ -75,6 +77,16 @@ def test_fields_are_found_by_their_words_and_contents(row_of):
 )
 def test_a_doubt_is_never_settled_by_a_guess(row_of, phrase):
     assert_refused(cli("score", made(row_of)), phrase)
+
+
+def test_a_text_of_any_name_is_the_output_only_if_the_predictions_came_from_it():
+    for read, text_of in (("solution", lambda gold, text: text), ("pred", lambda gold, text: reply(gold))):
+        file = made(
+            lambda gold, text, own=text_of: {"gt": gold, "pred": gold + gold % 2, "solution": own(gold, text)}
+        )
+        result = cli("score", file)
+        assert f"the output from {read!r}" in result.stderr
+        assert "2/4" in result.stdout
 
 
 def test_a_problem_file_is_read_by_the_same_words():

@@ -13,7 +13,7 @@ from evaluator.scoring.judging.references import marked_answer
 from evaluator.util.chats import content_text, last_reply
 
 _IS_A_REPLY = re.compile(r"[A-Za-z]{2,} [A-Za-z]{2,}|\\boxed|####|[一-鿿]{4}")
-_LONGEST_ANSWER = 200
+_LONGEST_ANSWER, _ENDING = 200, 50  # characters
 _DEEPEST = 3
 _VERDICTS = {
     **dict.fromkeys(("1", "1.0", "true", "yes", "correct", "right", "c"), True),
@@ -79,11 +79,38 @@ class Sample:
         found.sort(key=lambda name: (names.is_extraction(name), len(names.words(name)), self._length(name)))
         best = [name for name in found if not any(self._gives_way(name, other, found) for other in found)]
         best = best or found or named[:1]
+        if len(best) == 1 and names.is_extraction(best[0]) and not self._most(best[0], _IS_A_REPLY.search):
+            sources = [name for name in self._top if name != best[0] and self._may_be_source(name)]
+            best = [name for name in sources if self.is_extracted(best[0], name)] or best
         return best, [name for name in named if name not in best]
+
+    def is_extracted(self, short: str, text: str) -> bool:
+        """Returns whether a field has the answer at the end of a text, also where that is not the reference."""
+        others = [name for name in self._top if name not in (short, text) and _may_be_reference(name)]
+        found: dict[bool, list[bool]] = {True: [], False: []}  # by whether the answer is the reference
+        for answers, texts, *references in zip(*map(self._texts, (short, text, *others)), strict=True):
+            known = {_squeezed(marked_answer(each) or each) for own in references for each in own}
+            if answers and texts:
+                answer, ending = _squeezed(answers[0]), marked_answer(texts[0]) or texts[0][-_ENDING:]
+                found[answer in known].append(answer in _squeezed(ending))
+        return len(found[False]) > 1 and all(mean(each) > 2 / 3 for each in found.values() if each)
+
+    def _may_be_source(self, name: str) -> bool:
+        """Returns whether a field is a long text that no other part needs."""
+        has_other = any(_may_be_reference(other) for other in self._top if other != name)
+        is_needed = (
+            names.is_gold(name) or names.is_problem(name) or names.is_prompt(name) or names.is_others(name)
+        )
+        return (
+            not is_needed
+            and (has_other or not _may_be_reference(name))
+            and self._most(name, _IS_A_REPLY.search)
+        )
 
     def lone_text(self) -> list[str]:
         """Returns the long texts that have a name such as `text` or `answer`."""
-        return [name for name in filter(names.is_text, self._top) if self._most(name, _IS_A_REPLY.search)]
+        found = (name for name in (*self._top, *self._nested) if names.is_text(name.rpartition("*.")[2]))
+        return [name for name in found if not names.is_others(name) and self._most(name, _IS_A_REPLY.search)]
 
     def differ(self, one: str, other: str) -> bool:
         return any(mine != theirs for mine, theirs in self._pairs(one, other))
@@ -131,10 +158,7 @@ class Sample:
 
     def _pairs(self, one: str, other: str) -> list[tuple[list[str], list[str]]]:
         """Returns both fields' texts, without spaces and case, in the rows that have both."""
-        mine, theirs = (
-            [["".join(text.split()).casefold().rstrip(".…") for text in texts] for texts in self._texts(name)]
-            for name in (one, other)
-        )
+        mine, theirs = ([list(map(_squeezed, texts)) for texts in self._texts(name)] for name in (one, other))
         return [pair for pair in zip(mine, theirs, strict=True) if all(pair)]
 
     def _values(self, name: str) -> list[Any]:
@@ -153,6 +177,16 @@ class Sample:
     def _most(self, name: str, fits: Callable[[str], object], share: float = 0.5) -> bool:
         found = [bool(fits(text)) for texts in self._texts(name) for text in texts]
         return bool(found) and mean(found) >= share
+
+
+def _may_be_reference(name: str) -> bool:
+    return (
+        names.is_gold(name) or names.is_answer(name) or fields.is_among(name, fields.SOLUTION, fields.LABEL)
+    )
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split()).casefold().rstrip(".…")
 
 
 def _leaf(path: str) -> str:

@@ -28,7 +28,7 @@ _ABOUT = _set(
 # These mark what someone else wrote, or what a tool made of the output.
 _NOT_THE_MODELS = _set(
     "judge judgment eval evaluation grade grader critique reward verifier prompt input system user question problem "
-    "extracted extraction parsed filtered"
+    "feedback extracted extraction parsed filtered"
 )
 _OTHER_MATTER = _THOUGHT | _set("format length len token boxed box tag parse valid has truncated finish")
 _KNOWN = (
@@ -51,6 +51,11 @@ def is_output(name: str) -> bool:
         and not said & (_ABOUT | _NOT_THE_MODELS | _GOLD | _VERDICT)
         and words(name)[-1] not in _THOUGHT
     )
+
+
+def is_others(name: str) -> bool:
+    """Returns whether a name says that someone other than the model wrote the text."""
+    return not (_NOT_THE_MODELS | _GOLD).isdisjoint(words(name))
 
 
 def is_extraction(name: str) -> bool:

@@ -192,11 +192,18 @@ class FieldResolver:
         )
         other = (*gold, *answers) if self.has_outputs else (*answers, *surely_gold)
         usual = fields.USUAL | {"other_reference": other, "label": (*gold, *fields.LABEL)}
-        if other:  # A plain name does not make a reference of a long text with no answer marked.
+        if (
+            other
+        ):  # A plain name makes no reference of a long text with no answer marked, or of the model's answer.
             present = {
                 name for row in sample.rows for name in row.fields if fields.is_among(name, fields.REFERENCE)
             }
-            unfit = {fields.plain_name(name) for name in present if not sample.holds_answers(name)}
+            unfit = {
+                fields.plain_name(name)
+                for name in present
+                if not sample.holds_answers(name)
+                or (gold and names.is_answer(name) and sample.is_extracted(name, output))
+            }
             usual["reference"] = (tuple(name for name in fields.REFERENCE[0] if name not in unfit),)
         prompts = (*usual["prompt"], *sample.questions(names.is_prompt))
         problems = sample.questions(names.is_problem)
