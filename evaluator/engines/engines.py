@@ -1,6 +1,7 @@
 """Giving each contract the engine that it names."""
 
 import logging
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext, redirect_stdout
@@ -71,8 +72,9 @@ class Engines:
     def _served(self, workload: Workload) -> ServedSampler:
         with closing(Client(self._server)) as client:
             name, models = workload.contract.model.id, client.models()
-        # An alias, such as a name without its tag or its date, begins the listed name.
-        others = [] if any(each.startswith(name) for each in models) else list(models)
+        # A listed name may lack the owner, and add a tag, a date or a file's ending: Qwen3-0.6B-Q8_0.gguf.
+        alias = re.compile(rf"\b{re.escape(name.rpartition('/')[2])}(?![^\W_])", re.IGNORECASE)
+        others = [] if name in models or any(map(alias.search, models)) else list(models)
         if others:
             log.warning("%s does not list the model %s, only %s.", client.url, name, listed(others))
         return ServedSampler(workload, client, _described(models, name), self._server.concurrency, others)

@@ -11,6 +11,7 @@ import requests
 
 from tests.support.gguf_file import save_gguf
 from tests.support.paths import lacking
+from tests.support.project import assert_refused
 
 pytestmark = pytest.mark.model
 
@@ -37,7 +38,7 @@ def address(tmp_path):
 
 
 def test_it_is_held_to_the_contract_and_its_model_is_named(project, address):
-    project.model = "any"
+    project.model = "made/Tiny"
     project.problems([{"problem": "What is 1 + 1?", "answer": 2}])
     generation = {"engine": "openai", "do_sample": True, "max_new_tokens": 12}
     project.write(generation=generation, prompt={"chat_template": True})
@@ -45,3 +46,5 @@ def test_it_is_held_to_the_contract_and_its_model_is_named(project, address):
     assert (summary["served_model"], summary["keys_not_applied"]) == ("tiny.gguf", [])
     used = requests.get(f"{address}/slots", timeout=10).json()[0]["params"]
     assert [used[key] for key in ("top_k", "min_p", "top_p", "repeat_penalty")] == [0, 0, 1, 1]
+    other = project.run("--base-url", f"{address}/v1", "--set=model.id=made/tin")
+    assert_refused(other, "has no model made/tin,", "model.id=tiny.gguf")
