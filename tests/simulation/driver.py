@@ -32,6 +32,7 @@ def _torch(torch):
     )
     torch.version.cuda = "13.0"
     torch.cuda.mem_get_info = free_and_total
+    torch.Tensor.pin_memory = lambda tensor: tensor
     for module in (torch.cuda, torch.accelerator):
         answers(module, device_count=_CARDS_IN_THE_MACHINE, empty_cache=None)
     answers(torch.cuda, get_device_name=name, get_device_capability=(major, minor), current_device=0)

@@ -14,13 +14,13 @@ from vllm import envs
 from vllm.config import CompilationMode, set_current_vllm_config
 from vllm.distributed import parallel_state
 from vllm.lora.ops.triton_ops import utils as lora_kernels
-from vllm.lora.peft_helper import PEFTHelper
 from vllm.model_executor.model_loader.utils import initialize_model
 from vllm.platforms import current_platform
 from vllm.utils.torch_utils import set_default_torch_dtype
 from vllm.v1.outputs import EMPTY_MODEL_RUNNER_OUTPUT, LogprobsLists, ModelRunnerOutput
 from vllm.v1.sample.ops.topk_topp_sampler import flashinfer_sampler_supported
 from vllm.v1.worker.gpu.attn_utils import get_kv_cache_spec
+from vllm.v1.worker.lora_model_runner_mixin import LoRAModelRunnerMixin
 from vllm.v1.worker.utils import request_memory
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
@@ -75,6 +75,10 @@ class SimulatedWorker(WorkerBase):
         ):
             self.model = initialize_model(config)
         self._allocate("weight_bytes", sum(weight.nbytes for weight in self.model.parameters()))
+        if self.lora_config:
+            self.model_runner = LoRAModelRunnerMixin()
+            with set_current_vllm_config(config):
+                self.model_runner.load_lora_model(self.model, config, torch.device("meta"))
 
     def _allocate(self, purpose, size):
         if size > self.free:
@@ -87,14 +91,12 @@ class SimulatedWorker(WorkerBase):
         self.weights = weights_path
         self._note(reloads=self.seen.get("reloads", 0) + 1)
 
-    def _adapter(self, request):
-        """Reads and checks an adapter as vLLM's own worker does, and returns its name."""
-        if request is None:
-            return None
-        helper = PEFTHelper.from_local_dir(request.lora_path, self.model_config.max_model_len)
-        helper.validate_legal(self.lora_config)
-        self._note(adapter_rank=helper.r)
-        return request.lora_name
+    def add_lora(self, request):
+        """Loads an adapter onto the real layers with vLLM's own manager."""
+        manager = self.model_runner.lora_manager
+        added = manager.add_adapter(request)
+        self._note(adapter_rank=manager._adapter_manager.get_adapter(request.lora_int_id).rank)
+        return added
 
     def get_model(self):
         return self.model
@@ -133,14 +135,11 @@ class SimulatedWorker(WorkerBase):
             self.sequences.pop(name, None)
         for request in step.scheduled_new_reqs:
             prompt, seed = list(request.prompt_token_ids), request.sampling_params.seed
+            adapter = request.lora_request and request.lora_request.lora_name
             self.sequences[request.req_id] = SimpleNamespace(
                 computed=request.num_computed_tokens,
                 length=len(request.prefill_token_ids or prompt),
-                identity=zlib.crc32(
-                    repr(
-                        (prompt, seed, Path(self.weights).name, self._adapter(request.lora_request))
-                    ).encode()
-                ),
+                identity=zlib.crc32(repr((prompt, seed, Path(self.weights).name, adapter)).encode()),
                 parameters=request.sampling_params,
             )
         if not step.total_num_scheduled_tokens:
