@@ -51,8 +51,9 @@ def test_the_recipes_run_in_order_at_a_tiny_size(byte_model, script, real_data, 
     Path("contracts/baseline.toml").write_text(text)
     shrink("contracts/baseline.toml", data={"subset": 32}, generation={"batch_size": 4})
     shrink("contracts/sweeps/base_suite.toml", generation={"max_new_tokens": 16})
-    for folder in ("checkpoint-10", "final", *(f"{way}-{seed}" for way in ("sft", "rl") for seed in "123")):
-        shutil.copytree(byte_model, f"outputs/{folder}")
+    seeds = [f"models/{way}-{seed}" for way in ("sft", "rl") for seed in "123"]
+    for folder in ("outputs/checkpoint-10", "outputs/final", *seeds):
+        shutil.copytree(byte_model, folder)
     write_jsonl(Path("outputs.jsonl"), [{"answer": 4, "output": "It is 4."}])
     script.reply, script.draw = (
         lambda prompt: r"\boxed{\unread}",

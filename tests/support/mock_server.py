@@ -1,6 +1,7 @@
 """An OpenAI-compatible server on loopback that does what a test tells it to."""
 
 import json
+import re
 import threading
 import time
 from contextlib import contextmanager
@@ -10,11 +11,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 def completion(body, **changes):
     """Boxes the prompt's last word."""
     is_chat = "messages" in body
-    text = "\\boxed{" + (body["messages"][-1]["content"] if is_chat else body["prompt"]).split()[-1] + "}"
+    prompt = body["messages"][-1]["content"] if is_chat else body["prompt"]
+    text = "\\boxed{" + prompt.split()[-1] + "}"
     choice = {"message": {"role": "assistant", "content": text}} if is_chat else {"text": text}
     return {
         "choices": [choice | {"finish_reason": "stop"} | changes],
-        "usage": {"prompt_tokens": 2, "completion_tokens": 3},
+        "usage": {"prompt_tokens": len(re.findall(r"\w+", prompt)), "completion_tokens": 3},
     }
 
 
