@@ -168,7 +168,7 @@ def test_the_example(qwen3, real_data):
     )
     assert "Step 1 on MATH-500" in result.stdout, result.stderr[-3000:]
     assert len(Path("grpo/results/ledger.jsonl").read_text().splitlines()) == 1
-    assert [step for step, _ in logged("grpo/model", "eval/baseline_accuracy")] == [0, 1]
+    assert [step for step, _ in logged("grpo/model", "eval/fast_accuracy")] == [0, 1]
 
 
 def test_the_commit_under_an_adapter_is_found_by_its_weights(tmp_path, monkeypatch):

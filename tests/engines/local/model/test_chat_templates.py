@@ -43,18 +43,16 @@ def test_the_shipped_qwen3_contracts(project, with_template, contract, ending):
     )
 
 
-def test_a_variable_is_set_on_the_command_line_and_an_unread_one_is_warned_of(with_template):
-    flags = [
-        "--set=prompt.chat_template_kwargs.enable_thinking=False",
-        "--set=prompt.chat_template_kwargs.effort=1",
-    ]
-    result = cli(
-        "check", "--contract", with_template("qwen3", system="Be brief.", prefill="So"), *flags, "--json"
-    )
-    prompt = json.loads(result.stdout)["prompt"]
+def test_a_variable_is_set_on_the_command_line_and_an_unread_one_is_refused(with_template):
+    contract = with_template("qwen3", system="Be brief.", prefill="So")
+    check = ["check", "--contract", contract, "--set=prompt.chat_template_kwargs.enable_thinking=False"]
+    prompt = cli_json(*check)["prompt"]
     assert prompt.startswith("<|im_start|>system\nBe brief.<|im_end|>")
     assert prompt.endswith("</think>\n\nSo")
-    assert ("effort has no effect" in result.stderr, "enable_thinking" in result.stderr) == (True, False)
+    assert_refused(
+        cli(*check, "--set=prompt.chat_template_kwargs.effort=1"),
+        "never reads prompt.chat_template_kwargs.effort",
+    )
 
 
 def test_deepseeks_template_opens_the_thought(project, script, with_template):
@@ -63,7 +61,7 @@ def test_deepseeks_template_opens_the_thought(project, script, with_template):
     assert set(project.rows()["thinking_status"]) == {"unclosed"}
 
 
-def test_llamas_template_and_the_export_have_the_system_message(with_template):
+def test_llamas_template_and_the_export_have_the_system_message(with_template, real_data):
     contract = with_template("llama3_2", system="Be brief.")
     assert (
         "Today Date: 01 Jan 2025\n\nBe brief.<|eot_id|>"
