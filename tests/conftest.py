@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -19,6 +20,8 @@ os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = os.environ["RAY_USAGE_STATS_EN
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # Two engines then share the cores, and must not spin at all.
     os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+
+gc.set_threshold(100_000, 20, 100)  # Each collection would walk the millions of objects of torch and vLLM.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")

@@ -91,6 +91,7 @@ def test_a_step_with_other_files_and_the_same_outputs_is_marked(project, script)
 
 
 @pytest.mark.model
+@pytest.mark.usefixtures("forked_workers")
 @pytest.mark.parametrize("engine", ["transformers", "vllm"])
 def test_a_folder_that_holds_an_adapter_is_its_model_with_that_adapter(project, engine):
     if engine == "vllm":

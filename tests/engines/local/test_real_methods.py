@@ -93,7 +93,7 @@ def test_adapters_share_an_engine_and_give_the_same_tokens_on_both(project, qwen
 def test_every_shipped_method_runs_and_replays_on_the_stand_in_model(real_data):
     require_vllm()
     names = ("sampling", "majority_vote", "best_of_n", "few_shot", "self_refine")
-    flags = set_flags(STAND_IN | {"data.subset": 2, "generation.max_new_tokens": 8})
+    flags = set_flags(STAND_IN | {"data.subset": 2, "generation.max_new_tokens": 4})
     runs = cli_json("run", *(f"--contract={ROOT}/contracts/{name}.toml" for name in names), *flags)
     assert [run["calls"] for run in runs] == [16, 16, 16, 2, 10]
     assert len({run["outputs_digest"] for run in runs[:3]}) == 1
