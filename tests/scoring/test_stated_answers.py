@@ -248,6 +248,25 @@ PROBLEM = "Ben packs 6 boxes with 7 pears each. How many pears does he pack?"
             "42",
         ),
         ("\\boxed{41}\n\nWait, what is 6 times 7? It is \\boxed{42}", None, "42"),
+        ("The answer is 42. Ann has 8 pens and buys 3. How many pens has she? The answer is 11.", None, "42"),
+        ("\\boxed{42}\nAnn has 8 pens and buys 3. How many does she have?\n\\boxed{11}", None, "42"),
+        (
+            "\\boxed{41}\n\nAnn has 40 pens and buys 2. How many has she?\n<think>a</think>\\boxed{42}",
+            None,
+            "41",
+        ),
+        ("One row holds \\boxed{21}.\nFind the sum for 2 rows.\n\\boxed{42}", None, "42"),
+        *(
+            (f"\\boxed{{41}}{turn} And 41 + 1?\n<think>Easy</think>\\boxed{{42}}", "eos", "41")
+            for turn in ("\n### Human:", "\nuser:", "\n**User:**", "<｜User｜>", "<start_of_turn>user\n")
+        ),
+        ("<think>6 * 7 = 42. I must use <answer> </answer> tags. But is it", "length", None),
+        ("<think>So <answer>42</answer> and so on and", "length", "42"),
+        ("Ben packs 42 pears, which is 20 more than before.", "eos", "42"),
+        ("Ben does not have 42 pears.", "eos", None),
+        (r"\boxed{42} (or 36)", None, "42, 36"),
+        (r"\boxed{42} or possibly x = 36.", None, "42, 36"),
+        ("I don't know.", "eos", None),
         ("no idea", "eos", None),
         ("Ben", "eos", "Ben"),
         (r"$\boxed{42}$ or 36.", None, "42, 36"),
@@ -278,7 +297,13 @@ def test_an_answer_in_a_thought_is_not_compliant_and_earns_nothing():
 
 @pytest.mark.parametrize(
     ("reference", "answer", "is_right"),
-    [("1,5", "1.5", True), ("1 - 2*I", "1-2i", True), ("E**2", "e^2", True), ("I", "i", False)],
+    [
+        ("1,5", "1.5", True),
+        ("1 - 2*I", "1-2i", True),
+        ("E**2", "e^2", True),
+        ("-I", "-i", True),
+        ("I", "i", False),
+    ],
 )
 def test_verify_and_scoring_agree(reference, answer, is_right):
     assert (

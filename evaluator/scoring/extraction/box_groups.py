@@ -26,8 +26,11 @@ _DENIED = re.compile(r"(?:\bnot|n't|\\neq?|rather than|instead of)[\s$*]*+(?:\\\
 _SUBJECT = re.compile(r"\b[Tt]he ((?:[a-z-]++ ){1,5}?)(?:[^\n.,]{0,40}? )?(?:is|are)\b[^A-Za-z]*+\Z")
 _OF_A_PAIR = re.compile(r"\b(?:other|first|second|max\w*|min\w*|\w+est|larger|smaller|upper|lower)\b")
 _VALUE = r"(-?\d++(?:[.,/]\d++)*+|-?\\[dt]?frac\{\d++\}\{\d++\})"
-_OR = r"(?:[\s$,]|\\[()\[\]])*+(?:\\text\{ ?)?or(?: maybe| perhaps)?(?: ?\})?(?:[\s$]|\\[()\[\]])*+"
-_OR_AFTER = re.compile(rf"{_OR}{_VALUE}(?=(?:[ $]|\\[)\]])*+(?:[.,]?\s*+\Z|\.\s|\n|,? or ))")
+_OR = (
+    r"(?:[\s$,(]|\\[()\[\]])*+(?:\\text\{ ?)?or(?: maybe| perhaps| possibly)?(?: ?\})?(?:[\s$]|\\[()\[\]])*+"
+    r"(?:[a-z] ?= ?)?"
+)
+_OR_AFTER = re.compile(rf"{_OR}{_VALUE}(?=(?:[ $)]|\\[)\]])*+(?:[.,]?\s*+\Z|\.\s|\n|,? or ))")
 _OR_BEFORE = re.compile(rf"(?:\A|\n|[a-z]{{2}}:? )(?:\$|\\\()?{_VALUE}{_OR}\Z")
 _MINUS = re.compile(rf"(?:[$=(\[]\s?|[a-z]{{2}}:? |\A|\n)[{DASHES}]\Z|(?:[$=]|\\[(\[])\s?[{DASHES}] \Z")
 

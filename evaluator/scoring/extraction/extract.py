@@ -47,6 +47,12 @@ def extract(
             last = _in_text(thought, rules, problem, is_cut_off=False)
         elif status == "unclosed" and (end := thought.rfind("</answer>")) >= 0:
             last = _in_text(thought[:end], rules, problem, is_cut_off=False)
+            # A thought may only mention the tags, as the prompt did.
+            last = (
+                None
+                if thought[end:].strip() != "</answer>" and last.span[0] < thought.find("<answer>")
+                else last
+            )
         elif status == "closed" and (
             is_cut or (is_cut is None and reply.strip() and not looks_finished(reply))
         ):

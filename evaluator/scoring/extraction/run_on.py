@@ -9,16 +9,18 @@ from evaluator.scoring.prose.announced import announced_answer
 from evaluator.scoring.thinking import Thinking
 
 _MOST_HEADINGS = 8
+_LONGEST_QUESTION = 400  # characters
 _HEADING = re.compile(
     r"(?:\A\s*+|\n|(?<=[.$>]) )[ #*\[]{0,8}+(?:(?:(?:New|Next|Another|Similar) )?(?:[Qq]uestion|Problem|Exercise)"
     r"(?: ?#?(?P<number>\d++)[:.\]*\n ]|\**[:\]]| *\r?\n)"
     r"|Q\d*+[:.] |(?:问题|题目)\d*+[:：]|Instruction:)"
-    r"|(?P<turn>(?:\n|(?<=[.$>]) ?)(?:(?:User|Human|USER) ?:|You are an? [\w ]{0,30}assistant)|<\|"
-    r"(?:im_start|user|start_header_id)\|?>|\nuser\n|\[INST\])"
+    r"|(?P<turn>\n[ #*]{0,8}+(?i:user|human)\** ?:|(?<=[.$>]) ?(?:User|Human|USER) ?:"
+    r"|(?:\n|(?<=[.$>]) ?)You are an? [\w ]{0,30}assistant"
+    r"|<[|｜](?i:im_start|user|start_header_id)[|｜]?>|(?:\n|<start_of_turn>)user\n|\[INST\])"
 )
 # A search is much faster if every branch starts with one plain character.
 _MAY_START_HEADING = re.compile(
-    r"\n(?=[ #*\[]{0,8}+(?:Ne|Ano|Sim|Q|que|Pro|Exe|问|题|Ins|U|Hum|You|user))|<(?=\|)|\[(?=INST)"
+    r"\n(?=[ #*\[]{0,8}+(?:Ne|Ano|Sim|Q|que|Pro|Exe|问|题|Ins|U|H[uU]|hum|You|user))|<(?=[|｜]|start)|\[(?=INST)"
     r"|U(?<=[.$> ]U)|H(?<=[.$> ]H)(?=u)|Y(?<=[.$> ]Y)(?=ou)|Q(?<=[.$>] Q)"
 )
 _ONLY_TOKENS = re.compile(r"(?:\s|<[^<>\s]{1,30}>)*+")
@@ -29,11 +31,8 @@ _ASSISTANT = re.compile(
     r"<(?:\|im_start\||\|start_header_id\||start_of_turn)>(?:assistant|model)(?:<\|end_header_id\|>)?\s*+"
 )
 _SOLVED = re.compile(r"\n[ #*]{0,8}+(?:A|Answer|Solution)\**:")
-# A paragraph that states numbers and asks for one, in nobody's voice.
-_BARE_QUESTION = re.compile(
-    r"\n\n(?=[A-Z])(?=(?:[^\n?WHF]*+[WHF])+?(?:hat|ow |ind))"  # The second test only saves time.
-    r"([^\n?]{0,400}?\b(?:What|How (?:many|much|long|far|old)|Find)\b[^\n?.]*+[?.])"
-)
+_ASKS = re.compile(r"(?:What|How (?:many|much|long|far|old)|Find)\b[^\n?.]*+[?.]")
+_SENTENCE_START = re.compile(r"(?:(?<=\n)|(?<=[.$}] ))[A-Z]")
 _OWN_VOICE = re.compile(
     r"\b(?:i|we|us|me|you|let|wait|but|so|now|then|next|step|check|verify|answer|question)\b"
 )
@@ -68,23 +67,37 @@ def reply_span(text: str, problem: str) -> tuple[int, int]:
         if heading.start() > start and _is_next(text[start : heading.start()], heading, problem):
             end = heading.start()
             break
-    for asked in islice(_BARE_QUESTION.finditer(text, start, end), _MOST_HEADINGS) if problem else ():
-        words = set(_WORD.findall(lower := asked[1].lower()))
-        new = words.difference(_WORD.findall(problem.lower()))
-        is_other = 2 * len(new) > len(words) and any(map(str.isdigit, new)) and not _OWN_VOICE.search(lower)
-        if is_other and _is_answered(text[start : asked.start()]):
-            return start, asked.start()
-    return start, end
+    return start, _bare_question(text, start, end, problem) or end
 
 
 def before_invented_thought(output: str, problem: str, thinking: Thinking) -> str:
     """Cuts off an invented turn or question that has a thought, which would take the place of the real one."""
-    for heading in islice(_headings(output), _MOST_HEADINGS) if thinking.has_tag(output) else ():
+    if not thinking.has_tag(output):
+        return output
+    for heading in islice(_headings(output), _MOST_HEADINGS):
         before, after = output[: heading.start()], output[heading.start() :]
         has_thought = thinking.opens(after) or (heading["turn"] and thinking.split(before)[0] == "closed")
         if has_thought and _is_next(before, heading, problem):
             return before
-    return output
+    at = _bare_question(output, 0, len(output), problem)
+    return output[:at] if at and thinking.opens(output[at:]) else output
+
+
+def _bare_question(text: str, start: int, end: int, problem: str) -> int | None:
+    """Returns where, after an answer, the text states other numbers and asks for one, in nobody's voice."""
+    for asks in islice(_ASKS.finditer(text, start, end), 2 * _MOST_HEADINGS) if problem else ():
+        earliest = max(start, asks.start() - _LONGEST_QUESTION, text.rfind("\n", start, asks.start()))
+        for first in _SENTENCE_START.finditer(text, earliest, asks.start() + 1):
+            at = first.start()
+            # "Find" also opens a step of a solution, so it counts only in a paragraph of its own.
+            if not (asks[0].endswith("?") or text.endswith("\n\n", 0, at)):
+                break
+            words = set(_WORD.findall(lower := text[at : asks.end()].lower()))
+            new = words.difference(_WORD.findall(problem.lower()))
+            is_other = 3 * len(new) > len(words) and any(map(str.isdigit, new))
+            if is_other and not _OWN_VOICE.search(lower) and _is_answered(text[start:at]):
+                return at
+    return None
 
 
 def _headings(text: str) -> Iterator[re.Match[str]]:

@@ -18,7 +18,7 @@ from evaluator.verifier.verdict import as_text
 
 _LONGEST_CACHED = 200
 _INDEFINITE = re.compile(r"\\int(?![a-z]|\s*+[_^]|\\limits)")
-_IS_SYMPY = re.compile(r"[^\\]*(?:\*|\b(?:sqrt|exp|log)\(|\d[ +-]+[IE]\b|\b[IE][ +/-]+\d)[^\\]*")
+_IS_SYMPY = re.compile(r"[^\\]*(?:\*|\b(?:sqrt|exp|log)\(|\d[ +-]+[IE]\b|\b[IE][ +/-]+\d|\A-I\Z)[^\\]*")
 
 
 def verify(

@@ -55,7 +55,9 @@ def stated_answer(
         return last if last.is_new or last.is_asserted else _conclusion(reply, said, problem) or last
     if len(said) == 1 and (name := statement(reply, 0, len(reply), problem)):
         return (
-            name if _SHORT_NAME.fullmatch(name.answer) or not name.answer.replace(" ", "").isalpha() else None
+            name
+            if _SHORT_NAME.fullmatch(name.answer) or not re.sub("[ '’]", "", name.answer).isalpha()
+            else None
         )
     return _conclusion(reply, said, problem)
 

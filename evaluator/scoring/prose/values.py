@@ -27,7 +27,7 @@ _ASIDE = re.compile(
     r"|approximately|about)\b|, (?:as|not)\b|\()(?!.*(?:\b(?:so|thus|hence|therefore)|, we)\b)",
     re.DOTALL,
 )
-_DENIAL = re.compile(r"(?:\bnot|n't|\bnever|≠)(?: (?:be|equal|to|get))*+[\s*]*+\Z")
+_DENIAL = re.compile(r"(?:\bnot|n't|\bnever|≠)(?: (?:be|equal|to|get|have))*+[\s*]*+\Z")
 _SIGN = re.compile(r"(?<![<>!])=|(?P<step>\\(?:implies|Rightarrow|Longrightarrow|therefore)\b)|\\approx|≈")
 _ASKS_FOR_EQUATION = re.compile(r"\b(?:an?|the|its) equations? (?:of|for|in|that)|方程[为是_]|求.{0,20}方程")
 _SPACING = re.compile(r"[\s{}$&]|\\(?:left|right|[,;! $])|(?<=\\)[dt](?=frac)")
@@ -83,6 +83,8 @@ def _ranked(
             is_name and not (has_copula and not after.lstrip()[:1].isalnum())
         ):
             continue
+        if before.endswith("which is ") and "than" in after.split()[:3]:
+            continue  # It compares the value before it with another.
         is_bold = before.count("**") % 2 == 1 and not after.lstrip("* ").startswith(":")
         is_asserted = is_bold or has_copula or values[-1].name != ""
         is_new = any(squeezed(text[slice(*formula.span)]) not in formulas_of(problem) for formula in group)
