@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import isnan
 from typing import Any
 
 from evaluator.errors import nearest, shorten
@@ -180,7 +181,7 @@ def _asked(prompt: TextOrChat | None) -> str:
 
 def _answer(reference: Reference | None, *, is_solution: bool) -> Answer | None:
     global _has_warned
-    if reference is None:
+    if reference is None or (isinstance(reference, float) and isnan(reference)):  # as pandas marks a gap
         return None
     answer = answer_of(reference, is_solution=is_solution)
     if not _has_warned and (fault := unreadable(answer)):

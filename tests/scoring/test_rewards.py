@@ -128,7 +128,7 @@ def test_one_marked_answer_is_paid_as_a_box():
 
 
 def test_a_row_without_a_reference_has_no_reward():
-    assert reward([r"\boxed{1}"] * 2, [None, 1]) == [None, 1]
+    assert reward([r"\boxed{1}"] * 3, [None, float("nan"), 1]) == [None, None, 1]
 
 
 @pytest.mark.parametrize(
@@ -139,6 +139,11 @@ def test_a_row_without_a_reference_has_no_reward():
         ("2", r"(31 \cdot 17) \bmod 5", "x = 2"),
         ("0.001", r"\frac{1}{10 \cdot 100}", "10^{-3}"),
         ("2.5", "1 + 1 + 0.5", r"2\frac12"),
+        (r"\frac{\sqrt2}{2}", r"\frac{\sqrt2}{4} + \frac{\sqrt2}{4}", r"\frac{1}{\sqrt2}"),
+        (r"\frac{\pi}{2}", r"\pi - \frac{\pi}{2}", r"\frac12\pi"),
+        (r"\sqrt{12}", r"\sqrt3 + \sqrt3", r"2\sqrt3"),
+        ("12", r"\sqrt{144}", r"\textbf{(B)}\ 12"),
+        ("2000000", r"4000000 \div 2", r"2 \text{ million}"),
     ],
 )
 def test_arithmetic_that_is_left_to_do_earns_nothing_also_without_the_prompt(reference, unpaid, paid):

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from evaluator.scoring.judging.options import is_letter
 from evaluator.scoring.prose.values import formulas_of
-from evaluator.verifier.parse.tree import Node, in_order, number, variables, walk
+from evaluator.verifier.parse.tree import ONE, Node, in_order, number, variables, walk
 from evaluator.verifier.values.answers import syntax_tree
 
 Matches = Callable[[str], object]  # whether a text has the reference's value
@@ -18,7 +18,9 @@ _OPERATIONS = {"plus": "+", "minus": "-", "times": "*", "multiplied by": "*", "d
 _IN_WORDS = re.compile(rf"(?<=\d)\$? ({'|'.join(_OPERATIONS)}) \$?(?=\d)")
 _SIDES = re.compile(r"(?<![<>!])=|\\approx|≈")
 _POWER, _MIXED = ("power", "number", "number"), ("add", "multiply", "invert", "number", "number", "number")
-_NO_WORK = ("negate", "invert", "unit", "degrees", "percent", "currency", "base", "set")
+_NO_WORK = ("negate", "invert", "unit", "degrees", "percent", "currency", "base", "set", "choice")
+_RATIONAL = ("number", "add", "multiply", "negate", "invert")
+_SCALE = re.compile(r"1(?:000){2,}")  # as in "2 million"
 _PLAIN_NUMBER = re.compile(
     r"\s*+(\\?[$€£¥₹])?-?(?:[\d.,]++(?:\\?%|/\d++)?|\d*+\\[dt]?frac\s*+(?:\{\d++\}|\d){2})\s*+"
 )
@@ -53,23 +55,37 @@ def has_work_left(reference: str, answer: str, matches: Matches) -> bool:
     if answer == reference or answer.isdecimal() or is_letter(reference) or not (wanted := _work(reference)):
         return False
     sides = [side for side in _SIDES.split(answer) if side == answer or matches(side)] or [answer]
-    return all((_work(side) or 0) > 1.5 * wanted for side in sides)
+    is_whole = reference.removeprefix("-").isdecimal()
+    return all((_work(side, counts_divisors=is_whole) or 0) > 1.5 * wanted for side in sides)
 
 
-def _work(text: str) -> int | None:
-    """Counts its numbers, letters and functions of numbers. A fraction, mixed or not, is one number."""
+def _work(text: str, *, counts_divisors: bool = False) -> int | None:
+    """Counts its numbers, letters and functions of numbers. A fraction or a root is one, and a coefficient none."""
 
     def count(tree: Node) -> int:
         if _is_numeral(tree) or not tree.args:
             return 1
         if tree.op == "invert" and tree.args[0].op == "number":
-            return 0
+            return counts_divisors and tree.args[0] != ONE
         if tree.op == "relation" and tree.args[0].op == "symbol":  # A name is no work.
             return sum(map(count, tree.args[1:]))
+        if tree.op == "multiply":
+            factors = _factors(tree)
+            numbers = [each for each in factors if each.op == "number"]
+            is_scaled = any(_SCALE.fullmatch(each.text) for each in numbers[1:])
+            has_rest = any(
+                each.op not in _RATIONAL for part in factors if part.op != "add" for each in walk(part)
+            )
+            return sum(map(count, factors)) - bool(numbers and has_rest) - is_scaled
         is_function = len(tree.args) == 1 and tree.op not in _NO_WORK and not variables(tree)
         return is_function + sum(map(count, tree.args))
 
     return None if (tree := syntax_tree(text)) is None else count(tree)
+
+
+def _factors(tree: Node) -> list[Node]:
+    is_product = tree.op in ("multiply", "negate")
+    return [each for part in tree.args for each in _factors(part)] if is_product else [tree]
 
 
 def _is_numeral(tree: Node) -> bool:
