@@ -101,6 +101,7 @@ class ReferenceEvidence:
         self._path, self._name, self._output_name = path, "", ""
         self._own: Counter[str] = Counter()
         self._rivals: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._wrong: Counter[str] = Counter()  # by another field that could be the output
 
     def add(
         self, row: Row, name: str, reference: str, output_name: str, output: Output, named: Container[str]
@@ -118,6 +119,12 @@ class ReferenceEvidence:
         own["verdicts"] += (
             len(reference) < 6 and reference.lower() not in "ci" and verdict_of(reference) is not None
         )
+        for other in _outputs_among(tuple(order)) if is_echo and self._output_name else ():
+            if other != output_name and isinstance(
+                value := fields.only_item(row.fields[other]), str | int | float
+            ):
+                is_right = _stands_in(reference, text := str(value)) or verify(reference, text)
+                self._wrong[other] += bool(text.strip()) and not is_right
         for other in _rivals_among(tuple(order)):
             value = fields.only_item(row.fields[other])
             if other != name and isinstance(value, str | int | float) and (text := str(value).strip()):
@@ -141,10 +148,11 @@ class ReferenceEvidence:
                 f"{self._path}: {name!r} holds only verdicts, such as 0 and 1, and there is no reference. Give the "
                 f"problems with --problems FILE, or pass --reference-field {name} if these are the answers."
             )
-        if names.is_answer(self._output_name) and own["echoes"] >= 0.98 * own["rows"]:
+        erring = [other for other, count in self._wrong.items() if count >= max(2, own["rows"] / 10)]
+        if (erring or names.is_answer(self._output_name)) and own["echoes"] >= 0.98 * own["rows"]:
             raise InputError(
                 f"{self._path}: {self._output_name!r} always has the right answer, so it may be a worked solution. "
-                "Name the model's text with --output-field."
+                f"Name the model's text with --output-field{f', such as {erring[0]}' if erring else ''}."
             )
         if names.is_gold(name) or not names.is_answer(name):
             return
@@ -181,5 +189,12 @@ def _rivals_among(present: tuple[str, ...]) -> list[str]:
     return [
         name
         for name in present
-        if names.is_gold(name) or fields.is_among(name, fields.LABEL, fields.SOLUTION)
+        if names.is_gold(name)
+        or names.may_be_gold(name)
+        or fields.is_among(name, fields.LABEL, fields.SOLUTION)
     ]
+
+
+@lru_cache(maxsize=64)
+def _outputs_among(present: tuple[str, ...]) -> list[str]:
+    return list(filter(names.is_output, present))

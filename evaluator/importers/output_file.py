@@ -102,11 +102,16 @@ class OutputFile:
             yield from ((entry.place, row_id, output) for output in entry.outputs)
 
     def _sort(self, rows: Iterable[Row]) -> dict[Group, "array[int]"]:
-        """Returns where in the scratch file each run's rows are, without those that only repeat an earlier one."""
+        """Returns where in the scratch file each run's rows are, without those that only repeat an earlier one.
+
+        Of copies that differ in their verdict, as lm-eval's filters do, one that is accepted stands for all.
+        """
         places: defaultdict[tuple[Group, int | None], array[int]] = defaultdict(lambda: array("q"))
         digests: dict[int, int] = {}
         steps: dict[int, int | None] = {}
         copies: dict[int, bool] = {}
+        rejected: dict[int, int] = {}
+        accepted_copies: dict[int, int] = {}
         usable, by_any_step, ids_differ = set[str | None](), False, False
         for raw in rows:
             row, offset = OutputRow(raw, self._fields), self._scratch.tell()
@@ -121,16 +126,23 @@ class OutputFile:
                     digest = hash((entry.problem, *(output[:2] for output in entry.outputs)))
                     if digests.get(named) == digest:
                         copies[offset] = entry.is_repeatable
+                        if entry.outputs[0].verdict and named in rejected:
+                            accepted_copies[rejected.pop(named)] = offset
+                    elif entry.outputs[0].verdict is False:
+                        rejected[named] = offset
                     ids_differ |= digests.setdefault(named, digest) != digest
             self._scratch.write(entry.packed())
             places[group, any_step].append(offset)
         left_out = {offset for offset, may_be_sample in copies.items() if not (may_be_sample and ids_differ)}
+        stand_ins = {first: copy for first, copy in accepted_copies.items() if copy in left_out}
         runs = defaultdict(list)
         for (group, any_step), offsets in places.items():
             model = group.model if group.model in usable else min(usable, key=str, default=None)
             runs[Group(model, any_step if by_any_step and group.step is None else group.step)].append(offsets)
         return {
-            group: array("q", (each for each in sorted(chain(*offsets)) if each not in left_out))
+            group: array(
+                "q", (stand_ins.get(each, each) for each in sorted(chain(*offsets)) if each not in left_out)
+            )
             for group, offsets in runs.items()
         }
 

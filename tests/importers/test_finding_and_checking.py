@@ -9,6 +9,7 @@ import pytest
 
 import evaluator
 from evaluator.data.problems.problem_file import read_problems
+from evaluator.importers.run_names import run_names
 from tests.support.paths import real_file
 from tests.support.project import assert_refused, cli, cli_json, said, write_jsonl
 
@@ -64,6 +65,14 @@ def test_fields_are_found_by_their_words_and_contents(row_of):
     [
         (lambda gold, text: {"answer": gold, "solution": reply(gold)}, "no output field"),
         (lambda gold, text: {"answer": reply(gold), "ground_truth": gold}, "may be a worked solution"),
+        (
+            lambda gold, text: {"answer": gold, "output": reply(gold), "prediction": gold + gold % 2},
+            "such as prediction",
+        ),
+        (
+            lambda gold, text: {"answer": gold + gold % 2, "response": text, "original_answer": gold},
+            "--reference-field original_answer",
+        ),
         (lambda gold, text: {"gpt4_answer": gold, "response": text}, "no reference field"),
         (
             lambda gold, text: {"answer": gold, "base_response": text, "sft_response": reply(0)},
@@ -155,6 +164,29 @@ def test_texts_that_break_off_at_one_length_were_clipped():
     )
 
 
+@pytest.mark.parametrize(
+    ("column", "stops"),
+    [
+        ({"judgement": "correct"}, True),
+        ({"label": True}, True),
+        ({"not_correct": True}, False),
+        ({"label": 1}, False),
+    ],
+)
+def test_a_verdict_is_known_by_what_it_holds(column, stops):
+    result = cli("score", made(lambda gold, text: {"gold": gold + 9, "output": text} | column, 12))
+    assert (result.exit_code, "accepts 12 outputs" in result.stderr) == (2 * stops, stops)
+
+
+def test_a_later_copy_of_a_row_may_be_the_one_that_is_accepted():
+    rows = [
+        {"id": n, "answer": n, "output": reply(-1), "exact_match": verdict}
+        for verdict in (0, 1)
+        for n in range(12)
+    ]
+    assert_refused(cli("score", write_jsonl(Path("filters.jsonl"), rows)), "accepts 12 outputs")
+
+
 def test_an_id_with_a_point_zero_is_the_same_id():
     problems = write_jsonl(Path("p.jsonl"), [{"id": n, "answer": n} for n in (1, 2)])
     outputs = write_jsonl(Path("o.jsonl"), [{"id": n, "output": reply(1)} for n in (1.0, 2.0, 1)])
@@ -218,6 +250,26 @@ def test_files_of_one_name_go_by_their_folders_and_a_bad_one_keeps_none():
     assert_refused(cli("score", "a/out.jsonl", made(lambda gold, _: {"answer": gold})), "no output field")
     assert cli_json("runs") == []
     assert [run["contract"] for run in cli_json("score", "a/out.jsonl", "b/out.jsonl")] == ["a.out", "b.out"]
+
+
+@pytest.mark.parametrize(
+    ("paths", "expected"),
+    [
+        (["a/math/out.jsonl", "b/math/out.jsonl"], [("a.out", None), ("b.out", None)]),
+        (["checkpoint-10/eval/500.csv", "checkpoint-50/eval/500.csv"], [("500", 10), ("500", 50)]),
+        (["job/10.jsonl", "job/20.jsonl"], [("job", 10), ("job", 20)]),
+        (["Step-3.5-Flash.jsonl"], [("Step-3.5-Flash", None)]),
+    ],
+)
+def test_files_are_named_by_what_sets_their_paths_apart(paths, expected):
+    assert run_names(list(map(Path, paths)), None) == expected
+
+
+def test_files_that_would_share_a_name_are_refused():
+    files = [
+        made(lambda gold, text: {"answer": gold, "output": text}, name=f"{name}.jsonl") for name in "甲乙"
+    ]
+    assert_refused(cli("score", *files), "would both be named", "--name")
 
 
 def test_an_import_has_the_limits_of_a_problem_file():

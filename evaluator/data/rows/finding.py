@@ -13,6 +13,7 @@ from evaluator.scoring.judging.references import marked_answer
 from evaluator.util.chats import content_text, last_reply
 
 _IS_A_REPLY = re.compile(r"[A-Za-z]{2,} [A-Za-z]{2,}|\\boxed|####|[一-鿿]{4}")
+_IS_A_VERDICT = re.compile(r"true|false|(?:in)?correct|right|wrong", re.IGNORECASE)
 _LONGEST_ANSWER, _ENDING = 200, 50  # characters
 _DEEPEST = 3
 _VERDICTS = {
@@ -122,9 +123,14 @@ class Sample:
         foreign = {
             word for name in others if not names.is_verdict(name) for word in names.own_words(name)
         } - own
+        named = list(filter(names.is_verdict, [*self._top, *self._nested])) or [
+            name
+            for name in filter(names.may_be_verdict, self._top)
+            if self._most(name, _IS_A_VERDICT.fullmatch, 1)
+        ]
         found = [
             name
-            for name in filter(names.is_verdict, [*self._top, *self._nested])
+            for name in named
             if not foreign & names.own_words(name)
             and self._most(name, lambda text: verdict_of(text) is not None, 1)
         ]

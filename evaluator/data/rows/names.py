@@ -20,6 +20,7 @@ _GOLD = _set(
 _RIGHT = _set("correct right")
 _NEUTRAL = _set("final short key value str string numeric text")
 _VERDICT = _RIGHT | _set("correctness acc accuracy passed match em score reward verdict solved equiv")
+_MAY_BE_VERDICT = _set("judge judgement judgment grade result label outcome")
 # A field with one of these words describes a text, and is none.
 _ABOUT = _set(
     "id idx index type kind name path file format source token length len count num total avg mean time score prob "
@@ -30,7 +31,7 @@ _NOT_THE_MODELS = _set(
     "judge judgment eval evaluation grade grader critique reward verifier prompt input system user question problem "
     "feedback extracted extraction parsed filtered"
 )
-_OTHER_MATTER = _THOUGHT | _set("format length len token boxed box tag parse valid has truncated finish")
+_OTHER_MATTER = _THOUGHT | _set("format length len token boxed box tag parse valid has truncated finish not")
 _KNOWN = (
     _OUTPUT | _PREDICTION | _ANSWER | _TEXT | _THOUGHT | _GOLD | _VERDICT | _ABOUT | {"label", "solution"}
 )
@@ -87,6 +88,12 @@ def is_answer(name: str) -> bool:
     )
 
 
+def may_be_gold(name: str) -> bool:
+    """Returns whether a name is that of some answer, and does not say that it is the model's."""
+    said = set(words(name))
+    return bool(said & _ANSWER) and not (is_output(name) or said & (_ABOUT | _NOT_THE_MODELS | _OTHER_MATTER))
+
+
 def is_problem(name: str) -> bool:
     return _asks(name, {"problem", "question"})
 
@@ -104,6 +111,11 @@ def _asks(name: str, heads: set[str]) -> bool:
 
 def is_verdict(name: str) -> bool:
     return not _VERDICT.isdisjoint(words(name)) and _OTHER_MATTER.isdisjoint(words(name))
+
+
+def may_be_verdict(name: str) -> bool:
+    """Returns whether a name suits a verdict as well as other things."""
+    return not _MAY_BE_VERDICT.isdisjoint(words(name)) and _OTHER_MATTER.isdisjoint(words(name))
 
 
 def own_words(name: str) -> set[str]:
