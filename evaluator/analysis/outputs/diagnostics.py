@@ -10,7 +10,7 @@ from typing import Any
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.scoring.extraction.boxes import find_boxes
 from evaluator.scoring.extraction.last_number import last_number
-from evaluator.scoring.extraction.loops import loop_period
+from evaluator.scoring.extraction.loops import ends_in_loop
 from evaluator.scoring.judging.judge import judge
 from evaluator.scoring.rules import ScoringRules
 
@@ -53,7 +53,7 @@ def diagnose(row: Mapping[str, Any], rules: ScoringRules) -> list[str]:
 
     signs = {
         "cut_off": row["finish_reason"] == "length",
-        "looping": loop_period(row["output"]) > 0,
+        "looping": ends_in_loop(row["output"], row["finish_reason"]),
         "kept_going": row["text_after_box"],
         "boxes_disagree": any(judge(contents[-1], content).status == "different" for content in earlier),
         "invented_question": _QUESTION.search(output) is not None,

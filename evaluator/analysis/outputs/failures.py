@@ -9,7 +9,7 @@ import polars as pl
 from evaluator.analysis.outputs.scan import Row, is_right, scan
 from evaluator.analysis.statistics.scores import Scores
 from evaluator.analysis.stored_run import StoredRun
-from evaluator.scoring.extraction.loops import loop_period
+from evaluator.scoring.extraction.loops import ends_in_loop
 from evaluator.scoring.rules import ScoringRules
 
 FAILURES = ("misread", "looped", "cut_off", "no_answer", "unsupported", "no_working", "mistake")
@@ -22,6 +22,7 @@ _CALCULATION = re.compile(
     r"|\d.*[.:。\n]\s.*\w.*[.:。\n]\s",
     re.DOTALL,
 )
+_GOES_ON = re.compile(r"[0-9A-Za-z]|[.)] +\w+[*:]")  # a longer number, a term or a numbered heading
 _STATES = re.compile(r"(?:boxed\{|answer(?: is)?|####|答案[是为]?)[\s:：*$>(\\]*\Z", re.IGNORECASE)
 
 
@@ -30,7 +31,7 @@ def failure_of(row: Row, rules: ScoringRules) -> str | None:
         return None
     if (usual := rules.by_default_extraction) and is_right(row, usual):
         return "misread"
-    if row["finish_reason"] == "loop" or loop_period(row["output"]):
+    if row["finish_reason"] == "loop" or ends_in_loop(row["output"], row["finish_reason"]):
         return "looped"
     if row["finish_reason"] == "length":
         return "cut_off"
@@ -49,7 +50,7 @@ def _answers_at_once(row: Row, rules: ScoringRules) -> bool:
     if _is_working(before) or not found:
         return not _is_working(reply)
     stands_alone = not any(map(str.isalnum, before)) and len(after.strip(" ").partition("\n")[0].split()) < 3
-    is_whole = not after[:1].isdigit() and not _CALCULATION.match(answer[-1:] + after[:12])
+    is_whole = not _GOES_ON.match(after) and not _CALCULATION.match(answer[-1:] + after[:12])
     return is_whole and (
         stands_alone or bool(_STATES.search(before)) or not _is_working(reply.replace(answer, "0"))
     )

@@ -1,5 +1,8 @@
 """Text that ends by repeating itself."""
 
+import re
+
+_PADDING = re.compile(r"(?:\s|>[^<>\s]{1,30}<)*+")  # spaces and special tokens, read from the end
 _PROBE = 16
 _SHORTEST_LOOP = 48
 _REPEATS = 3
@@ -19,6 +22,14 @@ def loop_period(output: str) -> int:
         if text[-span:-period] == text[period - span :]:
             return period
     return 0
+
+
+def ends_in_loop(output: str, finish_reason: str | None) -> bool:
+    """Padding after the text is no loop, unless the model wrote it up to its limit."""
+    period = loop_period(output)
+    if period and finish_reason != "length" and (padding := _PADDING.match(output[::-1])):
+        period = loop_period(output[: len(output) - padding.end()])
+    return period > 0
 
 
 def without_loop(output: str) -> str:
