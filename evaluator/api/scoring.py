@@ -7,6 +7,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from evaluator.analysis.json_form import as_json
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import summarise
@@ -74,9 +76,11 @@ def rescore(
 
 
 def _as_lines(rows: Any) -> str:
-    """Takes the frames of polars and pandas, and anything else that yields dicts."""
-    if hasattr(rows, "columns"):
-        rows = rows.to_dicts() if hasattr(rows, "to_dicts") else rows.to_dict("records")
+    """Takes the frames of polars, pandas and Arrow, and anything else that yields dicts."""
+    if isinstance(rows, pl.LazyFrame | pl.DataFrame):
+        rows = rows.lazy().collect().to_dicts()
+    elif hasattr(rows, "columns"):
+        rows = rows.to_pylist() if hasattr(rows, "to_pylist") else rows.to_dict("records")
     rows = list(rows) if isinstance(rows, Iterable) else [None]
     if not all(isinstance(row, Mapping) for row in rows):
         raise InputError(

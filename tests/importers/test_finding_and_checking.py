@@ -289,7 +289,7 @@ def test_huge_scores_keep_their_order_in_a_vote(kind):
 
 
 @pytest.mark.parametrize(
-    "form", [list, pl.DataFrame, pd.DataFrame, lambda rows: pl.DataFrame(rows).to_pandas()]
+    "form", [list, pl.DataFrame, pd.DataFrame, pl.LazyFrame, lambda rows: pl.DataFrame(rows).to_arrow()]
 )
 def test_python_scores_rows_and_selects_among_them(form):
     rows = [{"question": f"Say {n}", "answer": n, "outputs": list(map(reply, (0, n, n)))} for n in (1, 2)]
