@@ -4,13 +4,19 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
+from os.path import commonprefix
 
 import polars as pl
 
+from evaluator.analysis.comparing.rule_changes import rule_changes
 from evaluator.analysis.statistics.scores import Scores
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.errors import InputError
+
+# The runs of a group may differ in their weights, in any seed, and in how a machine ran them.
+_MAY_DIFFER = re.compile(
+    r"model\.(?:id|revision|adapter|weights)|.*seed|prompt\.examples|generation\.(?:batch|engine)|environment|may_differ"
+)
 
 
 @dataclass(frozen=True)
@@ -47,37 +53,53 @@ def group_of(runs: Sequence[StoredRun]) -> StoredRun:
     first, *others = runs
     if not others:
         return first
-    if len({run.record.first_run_id for run in runs}) < len(runs):
-        raise InputError(
-            f"the group of {first.record.contract} has the same outputs twice. Give each seed once."
-        )
     for run in runs:
         if run.is_partial or run.record.is_stopped:
             raise InputError(
                 f"{run.folder.path} is not whole, and a group needs whole runs. Finish it first."
             )
-        shared = len(first.scores.matching(run.scores))
-        for what, is_alike in (
-            ("problems", shared == first.scores.problems.height == run.scores.problems.height),
-            ("numbers of samples, or another method,", run.scores.measure == first.scores.measure),
-        ):
-            if not is_alike:
-                raise InputError(
-                    f"{run.folder.path} has other {what} than {first.folder.path}. "
-                    "The runs of a group must differ only in their training seed."
-                )
-    names = [run.record.contract for run in runs]
-    stem = re.sub(
-        r"[-_.]*(?:seed|(?<![a-z])s)?[-_.]*\d*\Z",
-        "",
-        "".join(each[0] for each in takewhile(lambda each: len(set(each)) == 1, zip(*names, strict=False))),
-        flags=re.IGNORECASE,
+        if what := _difference(first, run):
+            raise InputError(
+                f"{run.folder.path} has {what} than {first.folder.path}. "
+                "The runs of a group must differ only in their training seed."
+            )
+    records = [run.record for run in runs]
+    outputs = {(record.generation_hash, record.outputs_digest) for record in records}
+    if min(len(outputs), len({record.first_run_id for record in records})) < len(runs):
+        raise InputError(
+            f"the group of {first.record.contract} has the same outputs twice. Give each seed once."
+        )
+    names = [record.contract for record in records]
+    if len({(record.contract, record.checkpoint_step) for record in records}) > len(set(names)):
+        raise InputError(
+            f"the group of {first.record.contract} has several steps of one job. Give one step for each seed."
+        )
+    return _joined(runs, _without_seed(names))
+
+
+def _difference(first: StoredRun, run: StoredRun) -> str | None:
+    shared = len(first.scores.matching(run.scores))
+    if not shared == first.scores.problems.height == run.scores.problems.height:
+        return "other problems"
+    if run.scores.measure != first.scores.measure:
+        return "other numbers of samples, or another method,"
+    return next(
+        (f"another {key}" for key in rule_changes(first, run) or () if not _MAY_DIFFER.match(key)), None
     )
-    return _joined(runs, stem or ",".join(names))
+
+
+def _without_seed(names: list[str]) -> str:
+    """Returns what the names share: qwen-sft, for qwen-s1-sft and qwen-s2-sft."""
+    start = commonprefix(names)  # noqa: RUF071
+    end = commonprefix([name.removeprefix(start)[::-1] for name in names])[::-1]  # noqa: RUF071
+    start = re.sub(r"[-_.]*(?:seed|(?<![a-z])s)?[-_.]*\d*\Z", "", start, flags=re.IGNORECASE)
+    return (start + re.sub(r"\A[^-_.]*", "", end)).lstrip("-_.") or ",".join(names)
 
 
 def _joined(runs: Sequence[StoredRun], name: str) -> Group:
     first = runs[0]
-    record = first.record.model_copy(update={"contract": name, "raced": None})
+    steps = {run.record.checkpoint_step for run in runs}
+    own = {"contract": name, "raced": None, "checkpoint_step": steps.pop() if len(steps) == 1 else None}
+    record = first.record.model_copy(update=own)
     rows = pl.concat((run.rows for run in runs), how="diagonal_relaxed")
     return Group(first.folder, record, first.contract, rows, first.corrections, runs)

@@ -11,7 +11,7 @@ from typing import Any
 
 from evaluator.analysis.comparing.comparison import Comparisons
 from evaluator.analysis.comparing.pairing import RunPair
-from evaluator.analysis.comparing.steps import Step, steps_in
+from evaluator.analysis.comparing.steps import Step, curves_in, steps_in
 from evaluator.analysis.comparing.table import Table
 from evaluator.analysis.report import Report
 from evaluator.analysis.stored_run import StoredRun
@@ -57,7 +57,11 @@ class Files:
         if (self.html or self.chart) and (series := steps_in(table)):
             self.write_steps(series)
         else:
-            self._write(lambda pages: pages.table_page(table), lambda figures: figures.table_figure(table))
+            curves = curves_in(table) if self.chart else None
+            self._write(
+                lambda pages: pages.table_page(table),
+                lambda figures: figures.steps_figure(curves) if curves else figures.table_figure(table),
+            )
 
     def write_steps(self, series: Mapping[str, Sequence[Step]]) -> None:
         self._write(lambda pages: pages.steps_page(series), lambda figures: figures.steps_figure(series))

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import polars as pl
 
@@ -76,24 +76,33 @@ def compare_runs(
 ) -> Result:
     """Says whether runs really differ from a baseline, and why. A sweep's name alone compares its rows."""
     files = Files(html, chart)
-    pairs = open_pairs([baseline, *filter(None, [run]), *more], out, common=common, rescore=rescore)
+    pairs = open_pairs(
+        [baseline, *([] if run is None else [run]), *more], out, common=common, rescore=rescore
+    )
     result = compare(pairs, detect, full=full)
     files.write_comparison(pairs, result)
     return shown(as_json(result), comparison_blocks(result, full=full))
 
 
 def table_runs(
-    run: PathLike | Sequence[PathLike],
-    *more: PathLike,
+    run: PathLike | Sequence[Side],
+    *more: Side,
     baseline: PathLike | None = None,
     common: bool = False,
     out: PathLike = "results",
     html: PathLike | None = None,
     chart: PathLike | None = None,
 ) -> Result:
-    """Lays runs out with variants down and benchmarks across. A sweep's name stands for its runs."""
-    files, runs = Files(html, chart), [*([run] if isinstance(run, str | os.PathLike) else run), *more]
-    table = open_table(runs, out, baseline, common=common)
+    """Lays runs out with variants down and benchmarks across. A sweep's name stands for its runs.
+
+    One list is the runs. Several lists, or lists in a list, are groups of seeds.
+    """
+    files, sides = Files(html, chart), list[Any]([run, *more])
+    if not _is_one(run) and all(map(_is_one, more)):
+        sides[:1] = sides[0]
+    if not sides:
+        raise InputError("a table needs a run. Give at least one.")
+    table = open_table(list(map(_name_of, sides)), out, baseline, common=common)
     files.write_table(table)
     return shown(table_json(table), [table_block(table)])
 
@@ -134,12 +143,17 @@ def open_run(run: PathLike, out: PathLike) -> StoredRun:
     return StoredRun.of(RunIndex(Path(out)).find(os.fspath(run), allow_partial=True))
 
 
+def _is_one(side: object) -> TypeGuard[PathLike]:
+    return isinstance(side, str | os.PathLike)
+
+
+def _name_of(side: Any) -> str:
+    return os.fspath(side) if _is_one(side) else ",".join(map(os.fspath, side))
+
+
 def open_pairs(sides: Sequence[Side], out: PathLike, *, common: bool, rescore: bool) -> list[RunPair]:
     index = RunIndex(Path(out))
-    names = [
-        os.fspath(side) if isinstance(side, str | os.PathLike) else ",".join(os.fspath(run) for run in side)
-        for side in sides
-    ]
+    names = list(map(_name_of, sides))
     groups = index.groups(names)
     if len(groups) < 2:
         raise InputError(

@@ -29,7 +29,7 @@ _VERDICTS = {
     "worse": "{run} is worse than {baseline}",
     "not_enough_evidence": "There is not enough evidence that {run} differs from {baseline}",
 }
-_WEIGHTS = ("model.revision", "model.adapter_revision", "model.weights_revision")
+_WEIGHTS = ("model.id", "model.revision", "model.adapter_revision", "model.weights_revision")
 _LEAST_SHARE_NAMED, _MOST_NAMED = 0.1, 3
 
 

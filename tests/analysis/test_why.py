@@ -3,9 +3,10 @@
 import random
 from pathlib import Path
 
+import polars as pl
 import pytest
 
-from evaluator import compare_runs, report_run, table_runs
+from evaluator import compare_runs, report_run, runs, table_runs
 from tests.runner.test_checkpoints import checkpoint
 from tests.support.project import assert_refused, cli, cli_json, said, write_jsonl
 from tests.support.simulated_runs import false_parts, false_pass_at_k, seed_verdicts
@@ -39,6 +40,11 @@ def parts(*sides):
         (r"<think></think>\boxed{8}", "eos", "no_working"),
         (r"<think>Eight, surely.</think>\boxed{8}", "eos", "mistake"),
         (MISTAKE, "eos", "mistake"),
+        (MISTAKE + "<|endoftext|>" * 9, "stop", "mistake"),
+        (MISTAKE + "\n" * 60, "eos", "mistake"),
+        ("We add" + "\n" * 60, "length", "looped"),
+        ("2x+3=7\n2x=4\nx=2\n\\boxed{2}", "eos", "mistake"),
+        ("**1. Setup**\nWe have 5 + 6 = 11 and 11 - 10 = 1, so \\boxed{1}", "eos", "mistake"),
     ],
 )
 def test_a_wrong_output_has_one_failure(output, ending, failure):
@@ -101,6 +107,37 @@ def test_seeds_that_overlap_get_no_verdict_though_their_pooled_samples_would():
     assert groups["difference"] == pytest.approx(0.075)
     assert compare_runs("a1", ["b1", "b2"])["comparisons"][0]["test"] == "seeds"
     assert_refused(cli("compare", "a1,a1", "b1,b2"), "twice")
+
+
+def test_groups_are_named_drawn_and_taken_as_lists():
+    for number, name in enumerate(["m-s1-sft", "m-s2-sft", "m-s1-rl", "m-s2-rl"]):
+        imported(name, [RIGHT] * number + [MISTAKE] * (9 - number), subject="Algebra", level=1)
+    sft, rl = (runs().filter(pl.col("contract").str.ends_with(way))["run"] for way in ("sft", "rl"))
+    assert table_runs(sft, rl)["rows"] == table_runs([sft, rl])["rows"] == ["m-sft", "m-rl"]
+    assert len(table_runs(sft)["rows"]) == 2
+    compare_runs(sft, rl, html="page.html")
+    assert "m-rl against m-sft" in Path("page.html").read_text()
+
+
+def test_copies_and_steps_are_no_seeds():
+    for name, right in (("a", 1), ("copy", 1), ("job-step1", 2), ("job-step2", 3)):
+        imported(name, [RIGHT] * right + [MISTAKE] * (9 - right))
+    assert_refused(cli("compare", "a,copy", "job"), "same outputs twice")
+    assert_refused(cli("compare", "a", "job@1,job@2"), "several steps of one job")
+
+
+def test_seeds_have_the_same_rules(project, script):
+    project.summary()
+    project.summary("--set=name=long", "--set=generation.max_new_tokens=99")
+    assert_refused(cli("table", "trial,long"), "another generation.max_new_tokens")
+
+
+def test_each_job_in_a_table_gets_a_curve():
+    for number, name in enumerate(["a-step10", "a-step20", "b-step10", "b-step20"]):
+        imported(name, [RIGHT] * number + [MISTAKE] * (9 - number))
+    table_runs("a", "b", chart="curves.svg")
+    drawn = Path("curves.svg").read_text()
+    assert ("step" in drawn, "a@10" in drawn) == (True, False)
 
 
 def test_a_seed_axis_makes_one_row_for_each_recipe(project, script):

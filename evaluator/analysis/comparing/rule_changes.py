@@ -10,8 +10,11 @@ from evaluator.util.differences import differences
 # Names and paths are not rules, and the problems are matched row by row.
 _NOT_RULES = ("name", "format_version", "data")
 _THINGS = {
+    "model": (
+        *("model.id", "model.revision", "model.adapter"),
+        *("environment.server.id", "environment.server.root", "environment.server.parent"),
+    ),
     "environment": ("environment",),
-    "model": ("model.id", "model.revision", "model.adapter"),
     "examples": ("prompt.shot", "prompt.examples"),
     "sampling": (
         "generation.do_sample",

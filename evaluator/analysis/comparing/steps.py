@@ -63,13 +63,23 @@ def _step(run: StoredRun, test: PairedTest | None = None, is_same: bool | None =
     return Step(summarise(run), failures, test, is_same)
 
 
-def steps_in(table: Table) -> dict[str, list[Step]] | None:
-    """Returns the series, if a table is only the whole runs of jobs' steps, tested against the first."""
+def curves_in(table: Table) -> dict[str, list[Step]] | None:
+    """Returns the series, if a table is only the whole runs of jobs' steps."""
     runs = list(table.counted.values())
-    is_plain = len(table.columns) == 1 and len(runs) == len(table.rows) and table.baseline == table.rows[0]
-    is_whole = all(cell.status == "complete" and not cell.stopped_at for cell in table.cells)
-    is_one_job = len({run.record.contract for run in runs}) == 1 and all(
-        len(run.members) == 1 for run in runs
+    is_whole = all(
+        cell.status == "missing" or (cell.status == "complete" and not cell.stopped_at)
+        for cell in table.cells
     )
-    is_alike = len({run.record.data_hash for run in runs}) == 1
-    return series_of(runs) if is_plain and is_whole and is_one_job and is_alike and are_steps(runs) else None
+    return (
+        series_of(runs)
+        if is_whole and all(len(run.members) == 1 for run in runs) and are_steps(runs)
+        else None
+    )
+
+
+def steps_in(table: Table) -> dict[str, list[Step]] | None:
+    """As `curves_in`, if the table is no more than one job's steps, tested against the first."""
+    records = [run.record for run in table.counted.values()]
+    is_plain = len(table.columns) == 1 and len(records) == len(table.rows) and table.baseline == table.rows[0]
+    is_one_job = len({(record.contract, record.data_hash) for record in records}) == 1
+    return curves_in(table) if is_plain and is_one_job else None

@@ -90,7 +90,7 @@ def comparison_page(pairs: Sequence[RunPair], result: Comparisons) -> str:
     charts += draw_charts(
         dict(zip(names, sides, strict=True)),
         {f"Output length of {name}": breakdowns.lengths(run, "output_tokens") for name, run in runs},
-        {f"Right answers of {name}": _grid(run) for name, run in runs},
+        {f"Right answers of {name}": _grid(run) for name, run in runs if len(run.members) == 1},
     )
     lead, *blocks = comparison_blocks(result, full=True)
     blocks += (block for name, run in runs if len(run.members) == 1 for block in _totals(run, f" ({name})"))
