@@ -1,6 +1,7 @@
 """Recognising sealed and validation problems, however they come in, by the hashes in manifests."""
 
 import html
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,8 +10,11 @@ from typing import Any
 
 from evaluator.data.leakage.fingerprints import find
 from evaluator.data.problems.problem import Problem
-from evaluator.data.splits.manifest import AlteredManifest, Manifest, read_manifest
+from evaluator.data.splits.manifest import REBUILD, AlteredManifest, Manifest, read_manifest
+from evaluator.errors import InputError
 from evaluator.util.shipped import SHIPPED_SPLITS
+
+_MANIFEST_START = re.compile(rb'"format_version".*"role":\s*"(?:test|validation|train)"', re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -36,10 +40,14 @@ def manifests_by_file(near: Iterable[Path], roles: Sequence[str]) -> dict[Path, 
     """Of manifests with the same problems, the first stands for all."""
     found: dict[str, tuple[Path, Manifest]] = {}
     for path in dict.fromkeys(_manifest_files([Path(), *near], roles)):
-        with suppress(AlteredManifest):  # A user's test.json may well hold problems.
-            if _starts_as_manifest(path):
+        if _starts_as_manifest(path):  # A user's test.json may well hold problems.
+            try:
                 manifest = read_manifest(path)
-                found.setdefault(manifest.content_sha256, (path, manifest))
+            except AlteredManifest as error:
+                raise InputError(
+                    f"{path} is damaged, so its problems cannot be held out. {REBUILD}"
+                ) from error
+            found.setdefault(manifest.content_sha256, (path, manifest))
     return dict(found.values())
 
 
@@ -101,5 +109,5 @@ def _manifest_files(folders: Iterable[Path], roles: Sequence[str]) -> Iterator[P
 
 def _starts_as_manifest(path: Path) -> bool:
     with suppress(OSError), path.open("rb") as file:
-        return b'"format_version"' in file.read(100)
+        return _MANIFEST_START.search(file.read(1000)) is not None
     return False

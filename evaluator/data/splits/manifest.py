@@ -15,7 +15,7 @@ from evaluator.data.splits.sources import Source, fetch
 from evaluator.errors import InputError
 
 EXCLUDED = "excluded.json"
-_REBUILD = "Restore it from version control, or write it again with `evaluator splits build`."
+REBUILD = "Restore it from version control, or write it again with `evaluator splits build`."
 _ROW_HASH_LENGTH = 12
 _DIAGRAM = re.compile(r"\[asy\].*?\[/asy\]", re.DOTALL)
 
@@ -131,7 +131,7 @@ def rows_of(manifest: Manifest, path: Path, source: Sequence[Problem]) -> list[P
         problem = by_id.pop(row_id, None)
         if problem is None or _row_hash(problem) != row_hash:
             raise AlteredManifest(
-                f"{path} has been altered: row {row_id} does not match its source. {_REBUILD}"
+                f"{path} has been altered: row {row_id} does not match its source. {REBUILD}"
             )
         problems.append(problem)
     if (
@@ -139,7 +139,7 @@ def rows_of(manifest: Manifest, path: Path, source: Sequence[Problem]) -> list[P
         or len(problems) != len(manifest.row_ids)
         or data_hash(problems) != manifest.content_sha256
     ):
-        raise AlteredManifest(f"{path} has been altered: its rows do not match content_sha256. {_REBUILD}")
+        raise AlteredManifest(f"{path} has been altered: its rows do not match content_sha256. {REBUILD}")
     return problems
 
 

@@ -151,3 +151,13 @@ def test_a_cleaned_copy_keeps_the_other_rows_as_they_were(tmp_path, kind):
     assert load(tmp_path / f"c.{kind}") == load(tmp_path / f"expected.{kind}")
     assert cli("splits", "check", f"c.{kind}").exit_code == 0
     assert_refused(cli("splits", "check", f"t.{kind}", "--clean", f"t.{kind}"), "not overwritten")
+
+
+def test_a_damaged_seal_stops_a_command_until_it_is_built_again(tmp_path):
+    build(tmp_path, POOL)
+    seal = tmp_path / "splits/test.json"
+    seal.write_text("<<<<<<< HEAD\n" + seal.read_text())
+    outputs = write_jsonl(tmp_path / "outputs.jsonl", [each | {"output": "It is 1."} for each in SEALED])
+    assert_refused(cli("score", outputs), "test.json is damaged")
+    cli_json("splits", "build", "--recipe", write_recipe(tmp_path), "--replace")
+    assert "problems of the sealed split" in cli("score", outputs).stderr
