@@ -35,6 +35,7 @@ _WORDS = dict.fromkeys(("right", "correct", "yes"), "right") | dict.fromkeys(
 )
 _MARKUP = re.compile(r"\\(?:boxed|text(?:bf)?)|[{}*_`$#\"']")
 _VERDICT = re.compile(r"\bverdict\s*:\s*(\w+)(?= *(?:[.!\n]|\Z))|\A(\w+)\.?\Z")
+_LATER_VERDICT = re.compile(r"\b(?:verdict\s*:\s*|(?:answer|it) is )(\w+)")
 
 log = logging.getLogger(__name__)
 
@@ -95,6 +96,8 @@ def _shown(row: ReviewRow) -> dict[str, str]:
 
 def _verdict(reply: str, completion: Completion) -> str | None:
     """A verdict is marked as one, or is the whole reply. A reply that was cut off, or gives two, has none."""
-    found = _VERDICT.findall(_MARKUP.sub("", reply).strip().lower())
-    verdicts = {_WORDS.get(marked or alone) for marked, alone in found}
+    text = _MARKUP.sub("", reply).strip().lower()
+    verdicts = {_WORDS.get(marked or alone) for marked, alone in _VERDICT.findall(text)}
+    if first := _VERDICT.search(text):
+        verdicts |= {_WORDS[word] for word in _LATER_VERDICT.findall(text, first.end()) if word in _WORDS}
     return verdicts.pop() if len(verdicts) == 1 and completion.finish_reason != "length" else None
