@@ -249,8 +249,12 @@ class ServedSampler:
         if reason != "stop":
             return _ENDINGS[reason]
         # vLLM and SGLang name the stop string, and other servers do not say whether there was one.
-        is_by_string = isinstance(choice.get("stop_reason", choice.get("matched_stop", "")), str)
-        return "stop" if is_by_string and self.workload.contract.generation.stop else "eos"
+        named, generation = (
+            choice.get("stop_reason", choice.get("matched_stop", "")),
+            self.workload.contract.generation,
+        )
+        has_strings = generation.stop or (generation.request or {}).get("stop")
+        return "stop" if isinstance(named, str) and has_strings else "eos"
 
     def _mean_logprob(self, choice: Mapping[str, Any]) -> float | None:
         if not self.workload.contract.needs_logprobs:

@@ -195,6 +195,11 @@ def test_unusual_endings(project, server, said, tokens, stored):
     assert set(project.rows()["finish_reason"]) == {stored}
 
 
+def test_a_stop_string_among_the_requests_own_keys_is_no_end_token(project, server):
+    server.reply = lambda body: completion(body, stop_reason="Wait")
+    assert set(project.rows('--set=generation.request.stop=["Wait"]')["finish_reason"]) == {"stop"}
+
+
 def test_ollama_is_known_by_its_fingerprint(project, server):
     server.reply = lambda body: completion(body) | {"system_fingerprint": "fp_ollama"}
     assert_refused(project.run(), "Ollama", "chat_template")
