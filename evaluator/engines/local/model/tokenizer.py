@@ -101,7 +101,8 @@ class Tokenizer:
         )
 
     def template_reads(self, variable: str) -> bool:
-        return re.search(rf"\b{re.escape(variable)}\b", str(self._tokenizer.chat_template)) is not None
+        code = re.sub(r"\{#.*?#\}", "", str(self._tokenizer.chat_template), flags=re.DOTALL)
+        return re.search(rf"\b{re.escape(variable)}\b", code) is not None
 
     def encode(self, texts: Sequence[str], *, special_tokens: bool) -> list[list[int]]:
         encodings = self._backend.encode_batch_fast(list(texts), add_special_tokens=special_tokens)

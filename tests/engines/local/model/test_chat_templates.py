@@ -45,6 +45,8 @@ def test_the_shipped_qwen3_contracts(project, with_template, contract, ending):
 
 def test_a_variable_is_set_on_the_command_line_and_an_unread_one_is_refused(with_template):
     contract = with_template("qwen3", system="Be brief.", prefill="So")
+    with Path("chat/chat_template.jinja").open("a") as template:
+        template.write("{# effort is not read #}")
     check = ["check", "--contract", contract, "--set=prompt.chat_template_kwargs.enable_thinking=False"]
     prompt = cli_json(*check)["prompt"]
     assert prompt.startswith("<|im_start|>system\nBe brief.<|im_end|>")
