@@ -117,6 +117,13 @@ def pin_adapter(model: Model, where: str) -> Model:
             )
         model = model.model_copy(update={"adapter": str(held)})
     if model.adapter is None:
+        # A job's folder also holds its checkpoints, whose names end in their step.
+        inner = Path(model.id).glob(f"*[!0-9]/{ADAPTER_FILES[0]}") if is_local(model) else iter(())
+        if config := next(inner, None):
+            raise InputError(
+                f"{where}: {config.parent} is an adapter, and the weights beside it may or may not include it. "
+                "To apply it, rename that folder lora_adapter. If it is merged already, move it out."
+            )
         return model
     folder = Path(model.adapter)
     _require_files(folder, ADAPTER_FILES, f"{where}: model.adapter")

@@ -107,3 +107,16 @@ def test_a_folder_that_holds_an_adapter_is_its_model_with_that_adapter(project, 
         config = adapter / "adapter_config.json"
         config.write_text(json.dumps(json.loads(config.read_text()) | {"target_modules": ["q_proj"]}))
         assert_refused(project.run(f"--set=model.adapter={adapter}"), "has no place for", status=3)
+
+
+def test_an_adapter_in_another_subfolder_is_not_passed_over(project, script):
+    project.model = shutil.copytree(project.model, project.folder / "merged")
+    project.write()
+    for name, status in (("checkpoint-5", 0), ("adapter", 2)):
+        (project.model / name).mkdir()
+        (project.model / name / "adapter_config.json").write_text("{}")
+        result = project.run()
+        assert (result.exit_code, "rename that folder lora_adapter" in result.stderr) == (
+            status,
+            bool(status),
+        )
