@@ -36,9 +36,19 @@ def find_sources(
     plans: Sequence[Plan], options: RunOptions, engine: Engine, base: Extension | None, race: Race | None
 ) -> list[Source]:
     """`base` is the run that `extend` was given."""
+    index = RunIndex(options.out)
     if options.fresh:
-        return [Source(base=None if plan.contract.is_served else base) for plan in plans]
-    index, wanted = RunIndex(options.out), [Wanted(plan, engine) for plan in plans]
+        sources = [Source(base=None if plan.contract.is_served else base) for plan in plans]
+    else:
+        sources = _stored_sources([Wanted(plan, engine) for plan in plans], index, options, base, race)
+    for plan, source in zip(plans, sources, strict=True):
+        _mention_verdicts(plan, source, index)
+    return sources
+
+
+def _stored_sources(
+    wanted: Sequence[Wanted], index: RunIndex, options: RunOptions, base: Extension | None, race: Race | None
+) -> list[Source]:
     may_take = _server_rule(wanted, index, base, reuse=options.reuse)
     sources = []
     for each in wanted:
@@ -51,6 +61,8 @@ def find_sources(
             sources.append(Source(index.corrected(found).folder if found else None))
         else:
             sources.append(Source(base=base))
+    if race and (reviewed := _reviewed_alike([each.plan for each in wanted], sources, index)):
+        return reviewed
     open_plans = {
         at: (wanted[at], _history(source, race))
         for at, source in enumerate(sources)
@@ -65,6 +77,28 @@ def find_sources(
         if not (race or any(source)):
             _suggest_extension(each, index)
     return sources
+
+
+def _reviewed_alike(plans: Sequence[Plan], sources: Sequence[Source], index: RunIndex) -> list[Source]:
+    """Returns the corrected runs, if each plan has a whole one and all share their verdicts. Else a race is unfair."""
+    found = [index.corrected(Entry.of(source.stored)).folder for source in sources if source.stored]
+    records = [folder.read_record() for folder in found]
+    is_alike = len(found) == len(plans) and len({record.scoring_hash for record in records}) == 1
+    is_whole = all(record.verdicts and record.problems >= len(plans[0].problems) for record in records)
+    return list(map(Source, found)) if is_alike and is_whole else []
+
+
+def _mention_verdicts(plan: Plan, source: Source, index: RunIndex) -> None:
+    """Says so if the run that takes over a name lacks the corrected verdicts of the last one."""
+    last = [entry for entry in index.named(plan.contract.name) if entry.step == plan.checkpoint_step][-1:]
+    for entry in last:
+        has_own = plan.corrections.sha256 or (source.stored and source.stored.read_record().verdicts)
+        if entry.record and entry.record.verdicts and not has_own:
+            log.warning(
+                "%s is scored by its contract alone. To apply the verdicts that were corrected before, then run:\n"
+                "  evaluator rescore %s --verdicts %s",
+                *(plan.title, plan.title, entry.folder.path / entry.record.verdicts["file"]),
+            )
 
 
 def _history(source: Source, race: Race | None) -> dict[str, Any]:

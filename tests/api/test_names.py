@@ -1,6 +1,7 @@
 """What a name means, after reviews, rescores and many runs."""
 
 import csv
+import re
 import shutil
 from pathlib import Path
 
@@ -35,6 +36,16 @@ def test_corrections_stay_with_their_outputs_when_a_sweep_is_run_again(project, 
     assert [each["accuracy"] for each in cli_json("run", path)] == [1, 1]
     assert [cell["accuracy"] for cell in cli_json("table", "swept")["cells"]] == [1, 1]
     assert cli_json("report", "swept.a")["accuracy"] == 1
+
+
+def test_a_race_keeps_shared_corrections_and_a_new_run_says_how_to_apply_them(project, wrong):
+    path = project.write("swept", sweep=SWEEP)
+    for summary in cli_json("run", path):
+        cli_json("rescore", summary["contract"], verdicts(summary["run"]))
+    [comparison] = cli_json("race", path)["comparisons"]
+    assert [side["accuracy"] for side in comparison["sides"].values()] == [1, 1]
+    commands = re.findall(r"evaluator (rescore .*)", cli("run", path, "--fresh").stderr)
+    assert [cli_json(*command.split())["accuracy"] for command in commands] == [1, 1]
 
 
 def test_equal_outputs_pass_the_gate_of_a_reviewed_baseline(project, script, wrong):
