@@ -167,7 +167,7 @@ def test_texts_that_break_off_at_one_length_were_clipped():
 @pytest.mark.parametrize(
     ("column", "stops"),
     [
-        ({"judgement": "correct"}, True),
+        ({"judgement": " Correct."}, True),
         ({"label": True}, True),
         ({"not_correct": True}, False),
         ({"label": 1}, False),

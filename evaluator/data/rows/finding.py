@@ -13,7 +13,7 @@ from evaluator.scoring.judging.references import marked_answer
 from evaluator.util.chats import content_text, last_reply
 
 _IS_A_REPLY = re.compile(r"[A-Za-z]{2,} [A-Za-z]{2,}|\\boxed|####|[一-鿿]{4}")
-_IS_A_VERDICT = re.compile(r"true|false|(?:in)?correct|right|wrong", re.IGNORECASE)
+_IS_A_VERDICT = re.compile(r"\s*(?:true|false|(?:in)?correct|right|wrong)[.\s]*", re.IGNORECASE)
 _LONGEST_ANSWER, _ENDING = 200, 50  # characters
 _DEEPEST = 3
 _VERDICTS = {
@@ -23,7 +23,7 @@ _VERDICTS = {
 
 
 def verdict_of(value: Any) -> bool | None:
-    return _VERDICTS.get(str(value).strip().lower())
+    return _VERDICTS.get(str(value).strip().rstrip(".").lower())
 
 
 class Sample:
