@@ -1,6 +1,7 @@
 """The manual's commands work, and its links lead somewhere."""
 
 import csv
+import json
 import re
 import shlex
 import shutil
@@ -54,6 +55,7 @@ def test_the_recipes_run_in_order_at_a_tiny_size(byte_model, script, real_data, 
     seeds = [f"models/{way}-{seed}" for way in ("sft", "rl") for seed in "123"]
     for folder in ("outputs/checkpoint-10", "outputs/final", *seeds):
         shutil.copytree(byte_model, folder)
+        Path(folder, "generation_config.json").write_text(json.dumps({"saved": folder}))
     write_jsonl(Path("outputs.jsonl"), [{"answer": 4, "output": "It is 4."}])
     script.reply, script.draw = (
         lambda prompt: r"\boxed{\unread}",
