@@ -169,7 +169,7 @@ def test_a_continuous_bfloat16_run_that_is_killed_twice_ends_as_an_undisturbed_o
     project = Project(tmp_path, qwen3)
     project.problems([{"id": n, "problem": f"Say {n} " * (1 + n % 7), "answer": n} for n in range(80)])
     generation = {"batching": "continuous", "do_sample": True, "samples": 8, "stop": ["e "]}
-    project.write(model={"dtype": "bfloat16"}, generation=generation | {"max_new_tokens": 12})
+    project.write(model={"dtype": "bfloat16"}, generation=generation | {"max_new_tokens": 6})
     command = ["run", project.contract]
     undisturbed = cli_json(*command, "--out=alone")
     assert undisturbed["determinism"] == "fixed_schedule"

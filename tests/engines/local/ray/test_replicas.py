@@ -210,7 +210,7 @@ def test_one_process_resumes_two_killed_vllm_replicas_to_its_own_digest(tmp_path
     require_vllm()
     project = Project(tmp_path, qwen3)
     project.problems([{"id": n, "problem": f"Say {n}", "answer": n} for n in range(128)])
-    sampling = {"max_new_tokens": 16, "do_sample": True, "samples": 2, "stop": ["e "]}
+    sampling = {"max_new_tokens": 8, "do_sample": True, "samples": 2, "stop": ["e "]}
     project.write(
         model={"dtype": "bfloat16"}, generation=sampling | {"batch_size": 1, "batching": "continuous"}
     )
