@@ -1,15 +1,11 @@
-"""What the harness costs with no model: `run` on an engine that answers at once, and `score`.
-
-python -m benchmarks.harness
+"""Inputs for the benchmarks that need no model, and an engine that answers at once.
 
 Problems are MATH's, repeated. Outputs are its worked solutions, drawn out to 512 tokens.
 """
 
 import json
-import multiprocessing
 import resource
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from io import StringIO
@@ -95,19 +91,3 @@ def measure(folder: Path, arguments: list[str]) -> tuple[float, float]:
             if end.code:
                 raise RuntimeError(said.getvalue()) from end
     return perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
-def main() -> None:
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for rows in (10_000, 100_000):
-            with tempfile.TemporaryDirectory() as folder:
-                pool.apply(write_inputs, (Path(folder), rows))
-                for arguments in (RUN, ["score", "outputs.jsonl"]):
-                    seconds, megabytes = pool.apply(measure, (Path(folder), arguments))
-                    print(
-                        f"{arguments[0]:5} {rows:7,} rows: {seconds:.1f} s, {rows / seconds:,.0f}/s, {megabytes:.0f} MB"
-                    )
-
-
-if __name__ == "__main__":
-    main()

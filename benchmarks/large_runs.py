@@ -1,25 +1,14 @@
-"""Time and peak memory of whole commands, on runs of ten times the usual size.
+"""Large runs for the commands that need no model.
 
-python -m benchmarks.large_runs
-
-The runs are written directly, with MATH's worked solutions as outputs and three characters to a token.
+They are written directly, with MATH's worked solutions as outputs and three characters to a token.
 """
 
-import multiprocessing
-import os
 import random
-import subprocess
-import sys
-import tempfile
 from functools import cache
-from itertools import product
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from benchmarks.harness import math_pool
 from benchmarks.peers.install import ROOT
@@ -36,20 +25,8 @@ from evaluator.store.writer import RunWriter
 RUNS = {
     "long": (30, 64, 30_000),
     "other": (30, 64, 30_000),
-    "few": (5, 64, 200),
-    "many": (5, 256, 200),
     "wide": (1000, 16, 200),
 }
-COMMANDS = (
-    "compare long other --rescore",
-    "rescore long --set=name=again",
-    "report few",
-    "report many",
-    "report wide",
-    "review wide --to review.csv",
-    "table grid",
-    "splits check expands.parquet",
-)
 
 
 @cache
@@ -103,33 +80,3 @@ def write_run(out: Path, name: str, problems: int, samples: int, tokens: int) ->
                 writer.add(batch)
                 batch = []
         writer.finish()
-
-
-def write_inputs(folder: Path) -> None:
-    for name, size in RUNS.items():
-        write_run(folder / "results", name, *size)
-    for model, benchmark in product(range(20), range(13)):
-        write_run(folder / "results", f"grid.m{model}.b{benchmark}", 250 + 50 * benchmark, 1, 8)
-    text = pa.DictionaryArray.from_arrays(np.zeros(40_000, np.int32), ["x" * 500_000])
-    pq.write_table(pa.table({"problem": text}), folder / "expands.parquet", store_schema=False)
-
-
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            pool.apply(write_inputs, (Path(folder),))
-        for command in COMMANDS:
-            started = perf_counter()
-            arguments = [sys.executable, "-m", "evaluator", *command.split()]
-            process = subprocess.Popen(
-                arguments, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            print(
-                f"{command}: {perf_counter() - started:.1f} s, {usage.ru_maxrss / 1024:.0f} MB, "
-                f"status {os.waitstatus_to_exitcode(status)}"
-            )
-
-
-if __name__ == "__main__":
-    main()

@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from typing import Any, NamedTuple
 import click
 
 from benchmarks.peers.install import ROOT, peer_python
-from evaluator import load_results, score_output
+from evaluator import load_results
 from evaluator.contract.overrides import parse_overrides
 from evaluator.engines.local.open_host import open_host
 from evaluator.engines.local.preparing import prepare_samplers
@@ -71,12 +72,25 @@ class Contender(NamedTuple):
     command: Sequence[object]
     outputs: Callable[[], list[str]]
     environment: dict[str, str]
+    endings: Callable[[], list[str]] = list  # the finish reasons, which only our runs have
+
+
+def count_same(whole: Sequence[str], outputs: Sequence[str], endings: Sequence[str]) -> int:
+    """Counts the outputs that are the whole ones, or their beginning where the loop rule stopped them."""
+    return sum(
+        output == expected or (ending == "loop" and output != "" and expected.startswith(output))
+        for expected, output, ending in zip(whole, outputs, endings or [""] * len(outputs), strict=True)
+    )
 
 
 def ours(contract: Path, assignments: Sequence[str], device: str, scratch: Path) -> Contender:
     command = [sys.executable, "-m", "evaluator", "run", contract, "--out", scratch, "--device", device]
     command += [f"--set={assignment}" for assignment in assignments]
-    return Contender(command, lambda: load_results(scratch).collect()["output"].to_list(), {})
+
+    def column(name: str) -> list[str]:
+        return load_results(scratch).collect()[name].to_list()
+
+    return Contender(command, partial(column, "output"), {}, partial(column, "finish_reason"))
 
 
 def plain_loop(engine: str, work: dict[str, Any], scratch: Path) -> Contender:
@@ -155,7 +169,7 @@ def describe_work(sampler: LocalSampler) -> dict[str, Any]:
 
 def time_once(
     name: str, work: dict[str, Any], contract: Path, assignments: Sequence[str]
-) -> tuple[float, list[str]]:
+) -> tuple[float, list[str], list[str]]:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         if name in MODES:
@@ -175,7 +189,7 @@ def time_once(
         seconds = perf_counter() - started
         if result.returncode:
             raise click.ClickException(f"{name} failed:\n{result.stdout[-2000:]}{result.stderr[-3000:]}")
-        return seconds, contender.outputs()
+        return seconds, contender.outputs(), contender.endings()
 
 
 @click.command()
@@ -196,25 +210,17 @@ def main(workload: str, extra: tuple[str, ...], device: str, rounds: int, peers:
         [sampler] = prepare_samplers([plan.workload], host)
     work = describe_work(sampler)
     modes = {peer: [mode for mode in PEERS[peer] if mode != "fast" or contract == FAST] for peer in peers}
-    names = [*dict.fromkeys(mode for each in modes.values() for mode in each), *peers]
-
-    def verdicts(outputs: list[str]) -> list[object]:
-        pairs = zip(outputs, plan.problems, strict=True)
-        return [score_output(text, each.reference, problem=each.text).correct for text, each in pairs]
-
+    # The first peer runs first, and all outputs are held against its own.
+    names = [*peers, *dict.fromkeys(mode for each in modes.values() for mode in each)]
     times: dict[str, list[float]] = {name: [] for name in names}
     same = dict.fromkeys(names, len(plan.problems))
     reference: list[str] = []
     for round_ in range(rounds):
         for name in names[:: -1 if round_ % 2 else 1]:
-            seconds, outputs = time_once(name, work, contract, assignments)
+            seconds, outputs, endings = time_once(name, work, contract, assignments)
             reference = reference or outputs
             times[name].append(seconds)
-            pairs = zip(
-                *(map(verdicts, (reference, outputs)) if name == "fast" else (reference, outputs)),
-                strict=True,
-            )
-            same[name] = min(same[name], sum(a == b for a, b in pairs))
+            same[name] = min(same[name], count_same(reference, outputs, endings))
             print(
                 f"round {round_ + 1}: {name} {seconds:.1f} s, {same[name]} the same",
                 file=sys.stderr,
@@ -233,9 +239,7 @@ def main(workload: str, extra: tuple[str, ...], device: str, rounds: int, peers:
         spread = f"({min(times[name]):.1f}-{max(times[name]):.1f})"
         print(f"{name:13} {median[name]:6.1f} s {spread:14} {same[name]}/{len(reference)} the same{ratio}")
     if min(same.values()) < len(reference):
-        sys.exit(
-            "Some outputs or verdicts differ, so these did not all do the same work. In float32 they should not."
-        )
+        sys.exit("Some outputs differ, so these did not all do the same work. In float32 they should not.")
 
 
 if __name__ == "__main__":

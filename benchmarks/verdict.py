@@ -6,10 +6,11 @@ python -m benchmarks.verdict --help
 import json
 import os
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import chdir, closing
 from functools import partial
 from pathlib import Path
@@ -19,7 +20,6 @@ import click
 import tomli_w
 
 import evaluator
-from benchmarks.cpu import medians
 from benchmarks.peers.install import ROOT
 from benchmarks.real_shape import TOKENIZER as MODEL
 from benchmarks.speed import CONTRACT, OFFLINE, WORKLOADS, describe_work, lm_eval
@@ -68,6 +68,16 @@ def timed(command: Sequence[object], folder: Path = Path()) -> tuple[float, str]
     if result.returncode:
         raise click.ClickException(result.stderr[-3000:])
     return perf_counter() - started, result.stdout
+
+
+def medians(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for round_ in range(rounds):
+        for name in list(contenders)[:: -1 if round_ % 2 else 1]:
+            times[name].append(contenders[name]())
+    for name, seconds in times.items():
+        print(f"{name:10} {statistics.median(seconds):6.1f} s ({min(seconds):.1f}-{max(seconds):.1f})")
+    return {name: statistics.median(seconds) for name, seconds in times.items()}
 
 
 def ours(*arguments: object) -> tuple[float, str]:
