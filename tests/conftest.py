@@ -10,10 +10,11 @@ from evaluator.engines.local.worker import process as worker_process
 from evaluator.errors import MissingSource
 from tests.support import forked
 from tests.support.in_process import InProcessWorker
+from tests.support.mock_server import KEY, mock_server
 from tests.support.models import save_qwen3
 from tests.support.paths import DATA, real_file
 from tests.support.project import Project
-from tests.support.scripted import Script, save_byte_model
+from tests.support.scripted import Script, knowing, save_byte_model
 
 # Read when Ray is imported, which vLLM may do first. It keeps Ray on loopback.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -25,6 +26,10 @@ gc.set_threshold(100_000, 20, 100)  # Each collection would walk the millions of
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--rewrite", action="store_true", help="Rewrite tests/kept/, and pin new names.")
 
 
 @pytest.fixture(autouse=True)
@@ -78,3 +83,29 @@ def project(tmp_path, byte_model):
 @pytest.fixture(scope="session")
 def qwen3(tmp_path_factory):
     return save_qwen3(tmp_path_factory.mktemp("qwen3"))
+
+
+@pytest.fixture
+def server(project, script, monkeypatch):
+    with mock_server() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        project.model = "served"
+        project.write(generation={"engine": "openai"})
+        yield server
+
+
+@pytest.fixture
+def contracts(project, script):
+    """Writes contracts on 200 problems, each with the share of them that its model knows."""
+    project.problems([{"id": n, "problem": f"Say {n}", "answer": n} for n in range(200)])
+    script.reply = script.draw = knowing
+
+    def write(tables=None, **shares):
+        tables = {"model": {"dtype": "bfloat16"}} | (tables or {})
+        return [
+            project.write(name, prompt={"template": f"{n} {{problem}}"}, **tables)
+            for name, n in shares.items()
+        ]
+
+    return write

@@ -11,45 +11,15 @@ from evaluator.contract.trained_commit import trained_commit
 from tests.support.models import save_qwen3
 from tests.support.paths import ROOT, require_vllm
 from tests.support.project import write_jsonl
+from tests.support.training import SUMS, trained
 
 pytestmark = pytest.mark.model
-SUMS = [{"problem": f"{n} + 1 =", "answer": n + 1} for n in range(8)]
 
 
 @pytest.fixture
 def contract(project, qwen3):
     write_jsonl(Path("problems.jsonl"), SUMS)
     return project.write(model={"id": str(qwen3)}, generation={"engine": "transformers", "max_new_tokens": 4})
-
-
-def trained(kind, model, folder, callbacks, *, steps=4, resume=None, **more):
-    import trl
-    from datasets import Dataset
-
-    settings = {
-        "output_dir": folder,
-        "max_steps": steps,
-        "save_steps": 2,
-        "logging_steps": 1,
-        "learning_rate": 1e-2,
-    }
-    settings |= {"per_device_train_batch_size": 4, "report_to": "tensorboard", "use_cpu": True, "bf16": False}
-    if kind == "SFT":
-        rows = [{"prompt": each["problem"], "completion": f" {each['answer']}"} for each in SUMS]
-    else:
-        rows = [{"prompt": each["problem"], "answer": each["answer"]} for each in SUMS]
-        settings |= {"num_generations": 2, "max_completion_length": 4}
-        more["reward_funcs"] = [evaluator.reward, evaluator.make_reward(fallback=True), length]
-    config = getattr(trl, f"{kind}Config")(**settings)
-    trainer = getattr(trl, f"{kind}Trainer")(
-        str(model), args=config, train_dataset=Dataset.from_list(rows), callbacks=callbacks, **more
-    )
-    trainer.train(resume_from_checkpoint=resume)
-    return trainer
-
-
-def length(completions, **_):
-    return [float(len(text)) for text in completions]
 
 
 def logged(folder, tag):
@@ -137,7 +107,7 @@ def test_sft_with_an_adapter_outlives_a_failure_and_resumes_with_no_step_twice(
 
 
 def test_of_two_processes_only_the_main_one_evaluates(contract, qwen3):
-    code = "from tests.test_callback import *\n"
+    code = "import evaluator\nfrom tests.support.training import trained\n"
     code += f"trained('SFT', {str(qwen3)!r}, 'job', [evaluator.EvaluatorCallback('trial.toml')], steps=2)"
     Path("job.py").write_text(code)
     command = [

@@ -11,10 +11,9 @@ import polars as pl
 import pytest
 
 from evaluator import load_results
-from tests.runner.test_checkpoints import checkpoint
 from tests.support.models import STAND_IN
 from tests.support.paths import ROOT, require_vllm
-from tests.support.project import assert_refused, cli, cli_json, set_flags, write_jsonl
+from tests.support.project import assert_refused, checkpoint, cli, cli_json, set_flags, write_jsonl
 
 SCORE = ("measure", "scored", "correct", "accuracy", "accuracy_ci95")
 TEST = ("difference", "difference_ci95", "p_value", "verdict")

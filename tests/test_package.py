@@ -1,6 +1,7 @@
 import ast
 import json
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -126,3 +127,8 @@ def test_check_reads_the_model_without_torch_and_says_the_same(project):
     assert has_torch.strip() == "False"
     assert ours["memory"]["claimed_bytes"] == usual["memory"]["claimed_bytes"]
     assert ours | {"memory": None} == usual | {"memory": None}
+
+
+def test_no_test_module_imports_another():
+    for path in (ROOT / "tests").rglob("*.py"):
+        assert not [name for name in imported(path.read_text()) if re.match(r"tests\..*\btest_", name)], path

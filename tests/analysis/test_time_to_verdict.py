@@ -11,11 +11,8 @@ from evaluator.analysis.statistics.paired_test import paired_test
 from evaluator.analysis.statistics.sequential import SequentialTest, look_points
 from evaluator.contract.schema import Generation
 from evaluator.engines.local.sizing.cache_size import problems_to_fill
-from tests.api.test_race import contracts  # noqa: F401
 from tests.support.project import assert_refused, cli, cli_json
 from tests.support.simulated_runs import RATES, one_race, races, scores
-
-# ruff: noqa: F811
 
 
 @pytest.mark.parametrize(("contestants", "most"), [(1, 0.05), (3, 0.05 / 3)])

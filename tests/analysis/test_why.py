@@ -7,8 +7,7 @@ import polars as pl
 import pytest
 
 from evaluator import compare_runs, report_run, runs, table_runs
-from tests.runner.test_checkpoints import checkpoint
-from tests.support.project import assert_refused, cli, cli_json, said, write_jsonl
+from tests.support.project import assert_refused, checkpoint, cli, cli_json, said, write_jsonl
 from tests.support.simulated_runs import false_parts, false_pass_at_k, seed_verdicts
 
 RIGHT, MISTAKE = r"We add 3 + 4 = 7. So \boxed{7}", r"We add 3 + 4 = 8. So \boxed{8}"

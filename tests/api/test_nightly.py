@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 from urllib.parse import unquote
@@ -15,6 +16,7 @@ from evaluator.api.nightly import night
 from tests.support.mock_server import mock_server
 from tests.support.paths import ROOT, lacking, require_vllm
 from tests.support.project import cli, write_jsonl
+from tests.support.waiting import wait_until
 
 
 @pytest.mark.model
@@ -86,7 +88,8 @@ def test_a_failed_night_leads_with_its_cause_and_its_link_and_commands_work(proj
     job = "nightly", "run", project.contract, "--history", "my_nights [1]"
     assert cli(*job).exit_code == 0
     script.draw = lambda prompt, seed: "Let me think. " * 9
-    time.sleep(1)  # Nights are named by the second.
+    second = int(time.time())
+    wait_until(lambda: time.time() >= second + 1, "another second, by which nights are named")
     result = cli(*job, "--set=generation.seed=1")
     assert result.exit_code == 1
     assert result.stdout.startswith(
@@ -103,7 +106,7 @@ def test_a_failed_night_leads_with_its_cause_and_its_link_and_commands_work(proj
 
 
 def test_a_served_night_keeps_to_its_concurrency(project):
-    with mock_server(delay=0.01) as server:
+    with mock_server(gathers=2) as server:
         flags = "--set=generation.engine=openai", "--set=model.id=served", f"--base-url={server.url}"
         assert cli("nightly", "run", project.contract, *flags, "--concurrency=2").exit_code == 0
     assert server.most_at_once == 2
@@ -111,7 +114,9 @@ def test_a_served_night_keeps_to_its_concurrency(project):
 
 
 def test_sigterm_ends_the_night_and_leaves_nothing(project):
-    with mock_server(delay=0.5) as server:
+    is_over = threading.Event()
+    with mock_server() as server:
+        server.reply = lambda body: is_over.wait(240)
         flags = "--set=generation.engine=openai", "--set=model.id=served", f"--base-url={server.url}"
         command = [
             sys.executable,
@@ -124,9 +129,9 @@ def test_sigterm_ends_the_night_and_leaves_nothing(project):
             "--concurrency=1",
         ]
         with subprocess.Popen(command, start_new_session=True) as process:
-            while not server.bodies and process.poll() is None:
-                time.sleep(0.02)
+            wait_until(lambda: server.bodies or process.poll() is not None, "the first request")
             process.terminate()
+        is_over.set()
     assert process.returncode == 130
     with pytest.raises(ProcessLookupError):
         os.killpg(process.pid, 0)

@@ -9,35 +9,11 @@ import polars as pl
 import pytest
 
 from evaluator import Session
-from evaluator.util.hashing import text_sha256
-from tests.engines.endpoint.test_endpoint import server  # noqa: F401
-from tests.runner.test_extend import asked
 from tests.support.mock_server import completion
 from tests.support.project import assert_refused, cli, cli_json
+from tests.support.scripted import asked, knowing
 
-# ruff: noqa: F811
 PROBLEMS = 200
-
-
-def knowing(prompt, seed=0):
-    """ "60 Say 7" is answered rightly for about 60% of the numbers."""
-    share, *_, number = prompt.split()
-    return f"\\boxed{{{number if int(text_sha256(f'{prompt}{seed}'), 16) % 100 < int(share) else -1}}}"
-
-
-@pytest.fixture
-def contracts(project, script):
-    project.problems([{"id": n, "problem": f"Say {n}", "answer": n} for n in range(PROBLEMS)])
-    script.reply = script.draw = knowing
-
-    def write(tables=None, **shares):
-        tables = {"model": {"dtype": "bfloat16"}} | (tables or {})
-        return [
-            project.write(name, prompt={"template": f"{n} {{problem}}"}, **tables)
-            for name, n in shares.items()
-        ]
-
-    return write
 
 
 def decided(result):

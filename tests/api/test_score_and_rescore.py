@@ -10,7 +10,7 @@ from evaluator.importers import importing
 from evaluator.store import parts
 from evaluator.store.schema import SCHEMA
 from tests.support.paths import real_file
-from tests.support.project import assert_refused, cli, cli_json, write_jsonl
+from tests.support.project import answers, assert_refused, cli, cli_json, score, write_jsonl
 
 ROWS = [
     {"reference": "007", "output": "so\n\\boxed{7}\n"},
@@ -18,14 +18,6 @@ ROWS = [
     {"reference": "We get $\\boxed{\\frac12}$.", "output": "\\boxed{2}"},
     {"reference": "1", "output": ""},
 ]
-
-
-def score(rows, *flags):
-    return cli_json("score", write_jsonl(Path("made.jsonl"), rows), *flags)
-
-
-def answers(summary):
-    return pl.read_parquet(Path(summary["run"]) / "answers.parquet")
 
 
 @pytest.mark.parametrize("kind", ["ndjson", "json", "csv", "parquet"])

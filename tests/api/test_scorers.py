@@ -13,7 +13,7 @@ from evaluator.analysis.statistics.subsets import vote_of_k, weighted_vote_of_k
 from evaluator.engines.local.backend import TokenOutput
 from evaluator.engines.local.worker import host
 from evaluator.scoring.selection import MAJORITY_VOTE, WEIGHTED_VOTE, Candidate
-from tests.runner.test_strategies import SAMPLED
+from tests.support.methods import SAMPLED
 from tests.support.paths import CHAT_MODEL, real_file, require_vllm
 from tests.support.project import Project, assert_refused, cli, cli_json, write_jsonl
 from tests.support.scripted import Script

@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from tests.runner.test_strategies import METHODS, SAMPLED
+from tests.support.methods import METHODS, SAMPLED
 from tests.support.project import assert_refused, cli, cli_json, write_jsonl
 
 COLUMNS = ["output", "selected", "selection_score", "correct", "generation_hash"]

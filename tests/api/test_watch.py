@@ -5,7 +5,7 @@ import json
 import pytest
 
 from evaluator.api import watching
-from tests.runner.test_checkpoints import checkpoint
+from tests.support.project import checkpoint
 
 
 @pytest.fixture

@@ -8,9 +8,8 @@ import pytest
 
 from evaluator.contract.schema import FileLayout
 from evaluator.data.problems.problem_file import read_problems
-from tests.api.test_score_and_rescore import answers, score
 from tests.support.paths import real_file
-from tests.support.project import assert_refused, cli, cli_json, write_jsonl
+from tests.support.project import answers, assert_refused, cli, cli_json, score, write_jsonl
 
 RIGHT, WRONG = "\\boxed{4}", "\\boxed{5}"
 

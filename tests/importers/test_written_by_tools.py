@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.api.test_score_and_rescore import answers, score
-from tests.support.project import cli_json
+from tests.support.project import answers, cli_json, score
 
 FILES = Path(__file__).parent / "written_by_tools"
 WRITTEN = {

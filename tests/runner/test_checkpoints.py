@@ -14,13 +14,7 @@ from evaluator.engines.local.worker import service
 from evaluator.runner.checkpoints import checkpoint_plans
 from tests.support.models import save_adapter
 from tests.support.own_splits import build
-from tests.support.project import assert_refused, cli, cli_json
-
-
-def checkpoint(project, name):
-    folder = shutil.copytree(project.model, project.folder / "job" / name)
-    (folder / "generation_config.json").write_text(json.dumps({"saved": name}))
-    return folder
+from tests.support.project import assert_refused, checkpoint, cli, cli_json
 
 
 def test_checkpoints_run_in_step_order_and_only_once(project, script):

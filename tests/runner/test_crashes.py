@@ -4,6 +4,7 @@ import json
 import os
 import signal
 from itertools import count
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -12,6 +13,8 @@ from evaluator import load_results
 from evaluator.runner import recorder, resume
 from tests.support import victim
 from tests.support.project import assert_refused, cli, cli_json
+from tests.support.scripted import stop_at
+from tests.support.waiting import wait_until
 
 
 def command(project, out, *flags):
@@ -74,8 +77,7 @@ def test_a_write_that_the_system_cuts_short(project, script, tmp_path, limit):
 def test_a_second_process_is_refused_and_another_run_is_not(project, script):
     process = victim.start(command(project, project.out), project.out, "SIGSTOP", 25)
     try:
-        while "T (stopped)" not in open(f"/proc/{process.pid}/status").read():  # noqa: PTH123, SIM115
-            process.join(0.02)
+        wait_until(lambda: "T (stopped)" in Path(f"/proc/{process.pid}/status").read_text(), "it to stop")
         assert_refused(project.run(), "another process")
         assert not script.starts
         assert project.summary("--set", "name=other")["correct"] == 10
@@ -84,11 +86,6 @@ def test_a_second_process_is_refused_and_another_run_is_not(project, script):
         process.join(120)
     assert process.exitcode == 0
     assert load_results(project.out).collect().height == 20
-
-
-def stop_at(script, prompt):
-    reply = script.reply
-    script.reply = lambda asked: 1 / 0 if asked == prompt else reply(asked)
 
 
 def test_an_unfinished_run_is_reported_as_partial(project, script):

@@ -8,12 +8,11 @@ import polars as pl
 import pytest
 
 from evaluator import Session
-from tests.engines.endpoint.test_endpoint import server  # noqa: F401
-from tests.runner.test_strategies import METHODS
+from tests.support.methods import METHODS
 from tests.support.mock_server import completion, mock_server
 from tests.support.project import assert_refused, cli, cli_json, set_flags, write_jsonl
+from tests.support.scripted import asked
 
-# ruff: noqa: F811
 SAMPLED = {"do_sample": True, "samples": 2}
 
 
@@ -31,11 +30,6 @@ def extended(*flags, **keys):
 
 def rows_of(summary):
     return pl.read_parquet(f"{summary['run']}/answers.parquet")
-
-
-def asked(script):
-    prompts, script.batches[:] = [prompt for batch in script.batches for prompt in batch], []
-    return prompts
 
 
 def counting(prompt, seed=None):

@@ -6,9 +6,8 @@ import shutil
 import pytest
 
 import evaluator
-from tests.runner.test_checkpoints import checkpoint
-from tests.runner.test_crashes import stop_at
-from tests.support.project import assert_refused, cli, cli_json
+from tests.support.project import assert_refused, checkpoint, cli, cli_json
+from tests.support.scripted import stop_at
 
 
 def flags(*contracts):

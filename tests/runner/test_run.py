@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import pty
+import select
 import sys
 
 import polars as pl
@@ -341,6 +342,7 @@ def test_a_terminal_gets_a_bar(monkeypatch):
         progress.end()
         shown = b""
         while b"tokens/s" not in shown:
+            assert select.select([screen], [], [], 60)[0], shown
             shown += os.read(screen, 1 << 16)
     os.close(screen)
     assert "━" in shown.decode(errors="ignore")

@@ -8,23 +8,10 @@ import pytest
 from evaluator.data.splits.manifest import read_manifest
 from evaluator.runner.plan import make_plan
 from evaluator.scoring.voting import vote_winner
+from tests.support.methods import METHODS, REFINE, SAMPLED
 from tests.support.own_splits import POOL, build
 from tests.support.paths import ROOT
 from tests.support.project import assert_refused, cli, cli_json, set_flags
-
-SAMPLED = {"do_sample": True, "samples": 4}
-REFINE = {
-    "kind": "self_refine",
-    "rounds": 2,
-    "critique_template": "C|{problem}|{draft}",
-    "revise_template": "R|{problem}|{draft}|{critique}",
-}
-METHODS = {
-    "single": {"generation": SAMPLED},
-    "majority_vote": {"generation": SAMPLED, "strategy": {"kind": "majority_vote"}},
-    "best_of_n": {"generation": SAMPLED, "strategy": {"kind": "best_of_n"}},
-    "self_refine": {"generation": {"do_sample": True}, "strategy": REFINE | {"keep": "if_likelier"}},
-}
 
 
 @pytest.mark.parametrize(

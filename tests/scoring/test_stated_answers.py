@@ -5,9 +5,8 @@ import pytest
 from evaluator import make_reward, reward, score_output, verify
 from evaluator.data.problems.problem_file import read_problems
 from evaluator.scoring.prose.sentences import sentences
-from tests.api.test_score_and_rescore import answers
 from tests.support.paths import real_file, shared
-from tests.support.project import cli_json
+from tests.support.project import answers, cli_json
 
 STATED = [
     ("ANSWER: (2, 9)", "(2, 9)"),

@@ -5,9 +5,8 @@ from pathlib import Path
 import pytest
 
 from evaluator import make_reward, reward, score_output
-from tests.api.test_score_and_rescore import answers, score
 from tests.support.paths import real_file
-from tests.support.project import assert_refused, cli, cli_json, write_jsonl
+from tests.support.project import answers, assert_refused, cli, cli_json, score, write_jsonl
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
+import pyarrow.parquet as pq
 import torch
 from vllm import envs
 from vllm.config import CompilationMode, set_current_vllm_config
@@ -25,6 +26,7 @@ from vllm.v1.worker.utils import request_memory
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
 from tests.simulation.cards import free_and_total
+from tests.support.waiting import wait_until
 
 
 class _NoValues(torch.overrides.TorchFunctionMode):
@@ -39,7 +41,7 @@ class SimulatedWorker(WorkerBase):
     """A token depends on the weights, its prompt, its position and the shape of its step, as it may in 16 bits.
 
     An output ends after SIMULATED_MEAN_LENGTH tokens on average, or never without that variable.
-    The process is killed at the step SIMULATED_DEATH.
+    The process is killed at the step SIMULATED_DEATH, once SIMULATED_OUT has SIMULATED_STORED problems.
     """
 
     def init_device(self):
@@ -147,6 +149,9 @@ class SimulatedWorker(WorkerBase):
             return EMPTY_MODEL_RUNNER_OUTPUT
         self.steps += 1
         if self.steps == int(os.environ.get("SIMULATED_DEATH", 0)):
+            wait_until(
+                lambda: _stored_problems() >= int(os.environ.get("SIMULATED_STORED", 0)), "the recorder"
+            )
             os.kill(os.getpid(), signal.SIGKILL)
         counts = step.num_scheduled_tokens
         preempted = self.seen["preempted"] + len(step.preempted_req_ids or ())
@@ -178,3 +183,8 @@ class SimulatedWorker(WorkerBase):
 def _logprobs(tokens):
     ids = np.array([row or [0] for row in tokens])
     return LogprobsLists(ids, -(ids % 7 + 1.0), np.ones(len(ids), int))
+
+
+def _stored_problems():
+    parts = Path(os.environ["SIMULATED_OUT"]).glob("[!.]*/parts/[0-9]*.parquet")
+    return sum(pq.read_metadata(part).num_rows for part in parts)

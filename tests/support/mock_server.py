@@ -7,6 +7,10 @@ import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.waiting import wait_until
+
+KEY = "sk-not-a-real-key-123"
+
 
 def completion(body, **changes):
     """Boxes the prompt's last word."""
@@ -36,7 +40,7 @@ class _Handler(BaseHTTPRequestHandler):
             server.keys.add(self.headers["Authorization"])
             server.at_once += 1
             server.most_at_once = max(server.most_at_once, server.at_once)
-        time.sleep(server.delay)
+        wait_until(lambda: server.most_at_once >= server.gathers, "requests to overlap", seconds=60)
         reply = server.reply(body)
         with server.lock:
             server.at_once -= 1
@@ -66,10 +70,15 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def mock_server(delay=0.0):
-    """`reply` maps a request's body to a document, or to a status, a document and headers."""
+def mock_server(gathers=1):
+    """`reply` maps a request's body to a document, or to a status, a document and headers.
+
+    No reply is sent until `gathers` requests have been open at once.
+    """
     with _Server(("127.0.0.1", 0), _Handler) as server:
-        vars(server).update(reply=completion, delay=delay, bodies=[], keys=set(), at_once=0, most_at_once=0)
+        vars(server).update(
+            reply=completion, gathers=gathers, bodies=[], keys=set(), at_once=0, most_at_once=0
+        )
         server.owner = "mock"
         server.lock, server.url = threading.Lock(), f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -77,3 +86,7 @@ def mock_server(delay=0.0):
             yield server
         finally:
             server.shutdown()
+
+
+def error(message, **more):
+    return {"error": {"message": message, **more}}

@@ -3,10 +3,10 @@
 import json
 import subprocess
 import sys
-import time
 
 from evaluator import load_results
 from tests.support.paths import BASE_MODEL
+from tests.support.waiting import wait_until
 
 STAND_IN = {"model.id": BASE_MODEL[0], "model.revision": BASE_MODEL[1], "model.dtype": "float32"}
 
@@ -58,8 +58,7 @@ def kill_once_stored(problems, arguments, out, **options):
     """Runs the command in a session of its own, kills it at that many problems, and returns the session's id."""
     command = [sys.executable, "-m", "evaluator", *map(str, arguments), "--out", out]
     with subprocess.Popen(command, start_new_session=True, **options) as process:
-        while process.poll() is None and _stored(out) < problems:
-            time.sleep(0.01)
+        wait_until(lambda: process.poll() is not None or _stored(out) >= problems, "stored rows")
         process.kill()
     assert process.returncode == -9
     return process.pid

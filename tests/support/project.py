@@ -1,6 +1,7 @@
 """A user's folder, with a contract and a problem file in it."""
 
 import json
+import shutil
 from pathlib import Path
 
 import polars as pl
@@ -79,3 +80,17 @@ class Project:
 def said(*arguments):
     """Returns what a command prints, as one line."""
     return " ".join(cli(*arguments).stdout.split())
+
+
+def checkpoint(project, name):
+    folder = shutil.copytree(project.model, project.folder / "job" / name)
+    (folder / "generation_config.json").write_text(json.dumps({"saved": name}))
+    return folder
+
+
+def score(rows, *flags):
+    return cli_json("score", write_jsonl(Path("made.jsonl"), rows), *flags)
+
+
+def answers(summary):
+    return pl.read_parquet(Path(summary["run"]) / "answers.parquet")

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from tests.support.scripted import Script
+from tests.support.waiting import wait_until
 
 
 class RemoteScript(Script):
@@ -22,12 +23,11 @@ class RemoteScript(Script):
         if self._told("hang") == first:
             (self.folder / "hang").unlink()
             time.sleep(600)
-        while self._told("hold") in (node, "all"):
+        if self._told("hold") in (node, "all"):
             (self.folder / "held").touch()
-            time.sleep(0.05)
+            wait_until(lambda: self._told("hold") not in (node, "all"), "the test to let go")
         if (self.folder / "hold").exists():  # The other node must not finish the run alone.
-            while not (self.folder / "held").exists():
-                time.sleep(0.05)
+            wait_until((self.folder / "held").exists, "the other node")
         return super().generate(requests, decoding, on_step)
 
     def _told(self, name):

@@ -3,6 +3,7 @@
 import json
 
 from evaluator.engines.local.backend import TokenOutput
+from evaluator.util.hashing import text_sha256
 
 END = 256
 END_OF_TURN = 257
@@ -67,10 +68,12 @@ class Script:
 
     def __call__(self, settings):
         self.starts.append(settings)
+        self.model_folder = settings.model_folder
         return self
 
     def reload(self, settings):
         self.reloads.append(settings)
+        self.model_folder = settings.model_folder
 
     def generate(self, requests, decoding, on_step):
         texts = [bytes(list(request.token_ids)).decode() for request in requests]
@@ -106,3 +109,19 @@ class Script:
 
     def close(self):
         self.closed += 1
+
+
+def asked(script):
+    prompts, script.batches[:] = [prompt for batch in script.batches for prompt in batch], []
+    return prompts
+
+
+def stop_at(script, prompt):
+    reply = script.reply
+    script.reply = lambda asked: 1 / 0 if asked == prompt else reply(asked)
+
+
+def knowing(prompt, seed=0):
+    """Answers a prompt such as "60 Say 7" rightly for about 60% of the numbers."""
+    share, *_, number = prompt.split()
+    return f"\\boxed{{{number if int(text_sha256(f'{prompt}{seed}'), 16) % 100 < int(share) else -1}}}"

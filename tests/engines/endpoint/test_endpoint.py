@@ -11,34 +11,19 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-import requests
 
 from evaluator.engines.endpoint import client, sampler, threads
 from evaluator.util.installed import installed_versions
-from tests.support.mock_server import completion, mock_server
+from tests.support.mock_server import KEY, completion, error
 from tests.support.paths import CHAT_MODEL, ROOT, require_vllm
 from tests.support.project import assert_refused, cli, cli_json
+from tests.support.waiting import wait_for_server, wait_until
 
-KEY = "sk-not-a-real-key-123"
 AT_ONCE = {"retry-after-ms": 1}
 
 
-@pytest.fixture
-def server(project, script, monkeypatch):
-    with mock_server() as server:
-        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        monkeypatch.setenv("OPENAI_API_KEY", KEY)
-        project.model = "served"
-        project.write(generation={"engine": "openai"})
-        yield server
-
-
-def error(message, **more):
-    return {"error": {"message": message, **more}}
-
-
 def test_a_run_is_bounded_counted_and_described(project, server):
-    server.delay = 0.05
+    server.gathers = 3
     summary = project.summary("--concurrency=3")
     assert [summary[key] for key in ("correct", "input_tokens", "output_tokens", "determinism")] == [
         10,
@@ -137,7 +122,10 @@ def test_passing_faults_are_tried_again(project, server, monkeypatch):
     def reply(body):
         times.append(time.monotonic())
         fault = faults.pop(0) if faults else None
-        return time.sleep(1) if fault == "slow" else fault or completion(body)
+        if fault == "slow":
+            wait_until(lambda: len(times) > 3, "the request to be sent again")
+            return None
+        return fault or completion(body)
 
     server.reply = reply
     assert project.summary("--concurrency=1")["correct"] == 10
@@ -245,11 +233,7 @@ def vllm_server(tmp_path_factory):
     url = f"http://127.0.0.1:{port}"
     with subprocess.Popen(command, env=os.environ | local, start_new_session=True) as process:
         try:
-            while process.poll() is None:
-                with suppress(requests.ConnectionError):
-                    if requests.get(f"{url}/health").ok:
-                        break
-                time.sleep(0.5)
+            wait_for_server(process, url)
             yield f"{url}/v1"
         finally:
             with suppress(ProcessLookupError):

@@ -3,8 +3,6 @@
 import shutil
 import socket
 import subprocess
-import time
-from contextlib import suppress
 
 import pytest
 import requests
@@ -12,6 +10,7 @@ import requests
 from tests.support.gguf_file import save_gguf
 from tests.support.paths import lacking
 from tests.support.project import assert_refused
+from tests.support.waiting import wait_for_server
 
 pytestmark = pytest.mark.model
 
@@ -26,11 +25,7 @@ def address(tmp_path):
     command = ["llama-server", "-m", model, "--host", "127.0.0.1", "--port", str(port), "--offline"]
     with subprocess.Popen([*command, "-t", "1", "-np", "1", "--repeat-penalty", "1.3"]) as server:
         try:
-            while server.poll() is None:
-                with suppress(requests.ConnectionError):
-                    if requests.get(f"{url}/health", timeout=10).ok:
-                        break
-                time.sleep(0.1)
+            wait_for_server(server, url)
             yield url
         finally:
             server.kill()

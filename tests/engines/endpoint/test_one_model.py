@@ -7,11 +7,9 @@ from pathlib import Path
 import pytest
 
 from evaluator.runner.recorder import Recorder
-from tests.engines.endpoint.test_endpoint import error, server  # noqa: F401
-from tests.support.mock_server import completion, mock_server
+from tests.support.mock_server import completion, error, mock_server
 from tests.support.project import assert_refused, cli, cli_json
 
-# ruff: noqa: F811
 SWEEP = {"prompt": {"a": {}, "b": {"prompt": {"template": "Q: {problem}"}}}}
 
 

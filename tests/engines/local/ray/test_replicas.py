@@ -16,11 +16,12 @@ from evaluator.engines.local.ray.cluster import offline_ray
 from evaluator.engines.local.ray.dispatch import Lost, dispatch
 from evaluator.engines.local.worker import host
 from evaluator.errors import EngineError
-from tests.runner.test_strategies import METHODS
+from tests.support.methods import METHODS
 from tests.support.models import kill_once_stored
 from tests.support.paths import ROOT, require_vllm
 from tests.support.project import Project, assert_refused, cli_json
 from tests.support.remote import RemoteScript
+from tests.support.waiting import wait_until
 
 
 def test_dispatch_holds_a_bounded_number_of_results():
@@ -186,8 +187,7 @@ class TestOnTwoNodes:
         (project.folder / "hold").write_text(victim.test_name)
 
         def kill():
-            while not (project.folder / "held").exists():
-                time.sleep(0.05)
+            wait_until((project.folder / "held").exists, "the node to take a batch")
             cluster.remove_node(victim, allow_graceful=False)
 
         threading.Thread(target=kill, daemon=True).start()

@@ -215,12 +215,12 @@ def test_a_continuous_run_that_is_killed_ends_as_an_undisturbed_one(hub, real_da
     settings = {"data__subset": 80, "generation__batch_size": 1, "generation__batching": "continuous"}
     run = command("boxed_direct", "t4", "--gpu-memory=0.26", generation__max_new_tokens=1024, **settings)
     again = [*run, f"--out={tmp_path}/resumed/results"]
-    lengths = {"SIMULATED_MEAN_LENGTH": "900"}
+    lengths = {"SIMULATED_MEAN_LENGTH": "900", "SIMULATED_OUT": f"{tmp_path}/resumed/results"}
     cases = {
         "undisturbed": Case(run, lengths),
         "more_memory": Case([*run, "--gpu-memory=0.9"], lengths),
         "killed": Case(again, lengths | {"SIMULATED_DEATH": "30"}),
-        "killed_later": Case(again, lengths | {"SIMULATED_DEATH": "4000"}),
+        "killed_later": Case(again, lengths | {"SIMULATED_DEATH": "4000", "SIMULATED_STORED": "33"}),
         "partial": Case(["report", "boxed_direct", again[-1], "--json"]),
         "resumed": Case([*again, "--gpu-memory=0.9"], lengths),
     }

@@ -6,7 +6,6 @@ import re
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
@@ -23,6 +22,7 @@ from evaluator.util.differences import differences
 from tests.support import faulty
 from tests.support.paths import ROOT, require_vllm
 from tests.support.project import Project, assert_refused, cli_json
+from tests.support.waiting import wait_until
 
 TRAINING_SCRIPT = """
 import gc, json, os, random, signal, sys
@@ -108,8 +108,7 @@ def test_a_crash_is_status_3_with_its_cause_and_loses_no_batch(project, doing, d
 def test_a_worker_that_is_stuck_in_a_batch_ends_with_its_owner(project, doing, harm, status):
     command = [sys.executable, "-c", OWNER, "run", "--contract", project.contract]
     with subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(ROOT)}) as owner:
-        while owner.poll() is None and not Path("held").exists():
-            time.sleep(0.02)
+        wait_until(lambda: owner.poll() is not None or Path("held").exists(), "the batch to begin")
         worker = int(Path("worker.pid").read_text())
         assert worker != owner.pid
         owner.send_signal(getattr(signal, harm))
@@ -117,10 +116,7 @@ def test_a_worker_that_is_stuck_in_a_batch_ends_with_its_owner(project, doing, h
             owner.wait(30)
         owner.kill()
     assert owner.returncode == status
-    deadline = time.monotonic() + 30
-    while not is_gone(worker) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    assert is_gone(worker)
+    wait_until(lambda: is_gone(worker), "the worker to end", seconds=30)
 
 
 def test_progress_moves_during_a_batch_and_the_engine_prints_to_its_log(project, doing, monkeypatch):
