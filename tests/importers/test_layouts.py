@@ -1,0 +1,61 @@
+"""Excerpts of real files of outputs, against their model-labelled manifest."""
+
+import json
+import re
+
+import pytest
+
+from tests.support.known import added_since_first_commit, known
+from tests.support.paths import DATA, ROOT, real_file
+from tests.support.project import answers, cli
+
+KNOWN_ERRORS = ROOT / "tests/importers/layout_errors.txt"
+MANIFEST = DATA / "layouts/manifest.jsonl"
+FILES = list(map(json.loads, MANIFEST.read_text().splitlines())) if MANIFEST.exists() else []
+
+
+def score(entry, *flags):
+    return cli("score", real_file(f"layouts/{entry['file']}"), *flags, "--json")
+
+
+def misreading(entry, result):
+    """Returns how a result differs from the manifest's, or None."""
+    summary = json.loads(result.stdout)
+    read = dict(re.findall(r"the (output|reference) from '(.*?)'", result.stderr))
+    outputs = entry["output"] if isinstance(entry["output"], list) else [entry["output"]]
+    if (read["output"], summary["scored"]) != (outputs[0], entry["rows"]):
+        return f"it read {summary['scored']} outputs from {read['output']}"
+    if read["reference"] != entry["reference"]:  # A worked solution may have the same answers.
+        named = json.loads(score(entry, "--reference-field", entry["reference"]).stdout)
+        if not answers(named)["correct"].equals(answers(summary)["correct"]):
+            return f"it read the reference from {read['reference']}"
+    return f"{summary['correct']} are right" if abs(summary["correct"] - entry["correct"]) > 2 else None
+
+
+def outcome(entry):
+    result = score(entry)
+    assert result.exit_code in (0, 2), result.output
+    if result.exit_code:
+        return ("right" if entry["must"] == "ask" else "stops"), result.stderr
+    fault = "it did not stop" if entry["must"] == "ask" else misreading(entry, result)
+    return ("misread" if fault else "right"), fault
+
+
+@pytest.mark.parametrize("entry", FILES, ids=lambda entry: entry["file"])
+def test_a_file_is_read_rightly_or_refused(entry):
+    found, why = outcome(entry)
+    listed = [line.split()[1] for line in known(KNOWN_ERRORS) if line.split()[0] == entry["file"]]
+    assert [found] == (listed or ["right"]), why
+
+
+@pytest.mark.parametrize("entry", [each for each in FILES if each["flags"]], ids=lambda entry: entry["file"])
+def test_the_manifests_flags_read_a_file(entry):
+    result = score(entry, *entry["flags"])
+    assert result.exit_code == 0, result.output
+    assert misreading(entry, result) is None
+
+
+def test_the_known_errors_have_not_grown():
+    real_file("layouts/manifest.jsonl")
+    assert len(FILES) == 38
+    assert added_since_first_commit(KNOWN_ERRORS) == set()
