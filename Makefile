@@ -3,7 +3,7 @@ PYTHON ?= python3
 ENGINE ?= auto
 BIN := .venv/bin
 
-.PHONY: setup demo lint quick test
+.PHONY: setup demo lint quick test kept
 
 setup:
 	@$(PYTHON) scripts/install.py $(ENGINE)
@@ -22,3 +22,6 @@ quick: lint
 
 test: lint
 	$(BIN)/pytest -n 2 --dist worksteal
+
+kept: setup
+	$(BIN)/pytest -q --rewrite tests/test_kept_outputs.py tests/test_released_interface.py

@@ -1,50 +1,55 @@
-"""What has been released must keep working. Take from released_interface.json only with a step in CHANGELOG.md."""
+"""What has been released must keep working. Take from released_interface.json only with a step in CHANGELOG.md.
 
-import dataclasses
-import inspect
+`make kept` pins new names, and takes none out.
+"""
+
 import json
+import re
+from pathlib import Path
 
-import click
 import pytest
 
-import evaluator
-from evaluator.cli import main
 from evaluator.contract.keys import KEYS
+from evaluator.store.schema import SCHEMA
+from tests.support.interface import commands, documented_names, keys_in, python_names, words_in_source
+from tests.support.mock_server import mock_server
 from tests.support.paths import ROOT
-from tests.support.project import cli, cli_json, write_jsonl
+from tests.support.project import checkpoint, cli, cli_json, write_jsonl
+
+PINNED = ROOT / "tests/released_interface.json"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def released():
-    return json.loads((ROOT / "tests/released_interface.json").read_text())
+    return json.loads(PINNED.read_text())
 
 
-def commands(command=main, name="evaluator"):
-    found = {name: [spelling for parameter in command.params for spelling in parameter.opts]}
-    if isinstance(command, click.Group):
-        for each in command.commands.values():
-            found |= commands(each, f"{name} {each.name}")
-    return found
+@pytest.fixture
+def pin(released, pytestconfig):
+    """Returns a function that requires all of a section's names to be pinned. Under --rewrite it pins them first."""
+
+    def require_pinned(section, present):
+        pinned = released.setdefault(section, {})
+        if pytestconfig.getoption("rewrite"):
+            for name, items in present.items():
+                pinned[name] = (
+                    items if section == "python" else list(dict.fromkeys([*pinned.get(name, ()), *items]))
+                )
+            PINNED.write_text(as_text(released))
+        assert (present.keys() - pinned.keys(), missing(present, pinned)) == (set(), {}), "Run `make kept`."
+
+    return require_pinned
 
 
-def signature(name):
-    """Returns each parameter of a public function or dataclass, without its annotation."""
-    value = getattr(evaluator, name)
-    if not (inspect.isfunction(value) or dataclasses.is_dataclass(value)):
-        return []
-    parameters = inspect.signature(value).parameters.values()
-    return [f"{each.kind.name} {each.replace(annotation=each.empty)}" for each in parameters]
+def as_text(released):
+    def lines(section):
+        return ",\n".join(f"    {json.dumps(name)}: {json.dumps(items)}" for name, items in section.items())
 
-
-def keys_in(value, prefix=""):
-    """Returns every dotted key of a JSON document, but not those that are figures or that name this machine's parts."""
-    if isinstance(value, list):
-        return {key for each in value for key in keys_in(each, prefix)}
-    if not isinstance(value, dict) or prefix.endswith(("versions.", "variables.", "engine_settings.")):
-        return set()
-    return {
-        key for name, each in value.items() for key in (prefix + name, *keys_in(each, f"{prefix}{name}."))
-    }
+    return (
+        "{\n"
+        + ",\n".join(f'  "{name}": {{\n{lines(each)}\n  }}' for name, each in released.items())
+        + "\n}\n"
+    )
 
 
 def documents(project):
@@ -68,7 +73,40 @@ def documents(project):
     for file in sorted(project.out.glob("*/run.json")):
         record = json.loads(file.read_text())
         found[f"run.json, {record['origin']}"] = record
+    found |= later_documents(project)
+    found["run.json"] = [json.loads(file.read_text()) for file in project.out.glob("*/run.json")]
     return {name: sorted(keys_in(document)) for name, document in found.items()}
+
+
+def later_documents(project):
+    for name in ("a-1", "a-2", "b-1", "b-2", "steps/checkpoint-5"):
+        checkpoint(project, name)
+    recipes = {name: {"model": {"id": f"job/{name}-{{seed}}"}} for name in "ab"}
+    study = project.write("study", sweep={"recipe": recipes, "seed": {"1": {}, "2": {}}})
+    sampling = {"do_sample": True, "samples": 2}
+    other = project.write("other", prompt={"template": "{problem} 0"}, generation=sampling)
+    vote = project.write("vote", generation=sampling, strategy={"kind": "best_of_n"})
+    write_jsonl(Path("odd.jsonl"), [{"problem": "Two?", "answer": 2, "output": r"\boxed{\odd}"}])
+    cli_json("score", "odd.jsonl")
+    found = {
+        "run of a sweep": cli_json("run", study),
+        "run --checkpoints": cli_json("run", project.contract, "--checkpoints=job/steps", "--set=name=job"),
+        "run of a method": cli_json("run", other, vote),
+        "compare of samples": cli_json("compare", "sampled", "other"),
+        "compare of seeds": cli_json("compare", "study"),
+        "table": [cli_json("table", *names) for names in (["study"], ["job"], ["trial", "other"])],
+        "race": cli_json("race", project.contract, other),
+        "extend": cli_json("extend", "sampled", "--set=generation.samples=3"),
+        "review": cli_json("review", "odd", "--to=review.csv"),
+        "benchmarks": cli_json("benchmarks"),
+        "doctor": json.loads(cli("doctor", "--contract", project.contract, "--json").stdout),
+    }
+    Path("review.csv").write_text(Path("review.csv").read_text().replace('"","",""', "right,,"))
+    found["rescore --verdicts"] = cli_json("rescore", "odd", "--verdicts=review.csv")
+    with mock_server() as server:
+        served = "--set=generation.engine=openai", "--set=model.id=served", f"--base-url={server.url}"
+        found["run of a server"] = project.summary("--set=name=served", *served)
+    return found
 
 
 def hashes(name):
@@ -82,10 +120,13 @@ def missing(released, present):
     }
 
 
-def test_commands_flags_and_contract_keys(released):
+def test_commands_flags_contract_keys_and_columns(released, pin):
+    names = {"contract keys": list(KEYS), "columns": SCHEMA.names}
     assert set(released["commands"]) <= set(commands())
     assert missing(released["commands"], commands()) == {}
-    assert set(released["contract_keys"]) <= set(KEYS)
+    assert missing(released["stored"], names) == {}
+    pin("commands", commands())
+    pin("stored", names)
 
 
 def _as_released(parameter, released):
@@ -93,23 +134,37 @@ def _as_released(parameter, released):
     return bare if bare in released else parameter
 
 
-def test_python_names_and_signatures(released):
-    assert set(released["python"]) <= set(evaluator.__all__)
+def test_python_names_and_signatures(released, pin):
+    names = python_names()
+    assert set(released["python"]) <= set(names)
     for name, parameters in released["python"].items():
         # A parameter may gain a default, and no caller sees the name of **keywords.
-        present = [_as_released(each, parameters) for each in signature(name)]
+        present = [_as_released(each, parameters) for each in names[name]]
         assert [each for each in present if each in parameters] == parameters, name
         added = [each for each in present if each not in parameters and "**" not in each]
         assert all(
             each.startswith("KEYWORD_ONLY") or present.index(each) >= len(parameters) for each in added
         ), name
         assert all("=" in each for each in added), name
+    pin("python", names)
 
 
-def test_json_keys(released, project, script, real_data):
-    assert missing(released["json"], documents(project)) == {}
+def test_json_keys(released, pin, project, script, real_data):
+    present = documents(project)
+    assert missing(released["json"], present) == {}
+    pin("json", present)
 
 
-def test_the_hashes_of_the_shipped_contracts(released, real_data, monkeypatch):
+def test_every_documented_name_is_pinned(released, pin):
+    """What no other section holds, such as a column's values, is held as a word that the package spells."""
+    others = {name: section for name, section in released.items() if name != "words"}
+    held, spelt = set(re.findall(r"\w+", json.dumps(others))), words_in_source()
+    assert missing(released.get("words", {}), {"documented": spelt}) == {}
+    pin("words", {"documented": sorted((documented_names() - held) & spelt)})
+
+
+def test_the_hashes_of_the_shipped_contracts(released, pin, real_data, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     assert {name: hashes(name) for name in released["hashes"]} == released["hashes"]
+    new = {path.stem for path in ROOT.glob("contracts/*.toml")} - released["hashes"].keys()
+    pin("hashes", {name: hashes(name) for name in sorted(new)})
