@@ -63,7 +63,13 @@ class LocalRewardModel:
                 )
             described = shared_tokenizer(folder), host.facts(folder), host.weights(model)
         ready = cls(model, engine, host, machine, *described, config.get("pad_token_id"))
-        ready._settings([len(ready._encoded(Exchange("a trial", "x", "y")))])
+        trials = [ready._encoded(Exchange("a trial", *texts)) for texts in ("xy", "zy", "xz")]
+        if trials[0] in trials[1:]:
+            raise InputError(
+                f"strategy.reward_model: the chat template of {model.id} drops the problem or the output. "
+                "Give a model whose template takes plain text."
+            )
+        ready._settings([len(trials[0])])
         return ready
 
     def score(

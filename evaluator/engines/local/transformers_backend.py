@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from evaluator.contract.model_pin import ADAPTER_FILES
-from evaluator.contract.weight_files import read_tensors
+from evaluator.contract.weight_files import read_tensors, require_weights
 from evaluator.engines.local.backend import (
     Adapter,
     Decoding,
@@ -16,7 +16,6 @@ from evaluator.engines.local.backend import (
     TokenRequest,
     require_placed,
 )
-from evaluator.errors import EngineError
 
 _PADDING = 0  # masked out, so any token serves
 
@@ -45,10 +44,7 @@ class TransformersBackend:
             trust_remote_code=False,
             output_loading_info=True,
         )
-        if missing := loading["missing_keys"]:  # transformers would fill them at random
-            raise EngineError(
-                f"{settings.model_folder} lacks the weight {min(missing)}. Save the model again."
-            )
+        require_weights(settings.model_folder, sorted(loading["missing_keys"]))  # These would be random.
         # generate() takes every setting that it is not given from here, so the model's own must go.
         model.generation_config = transformers.GenerationConfig()
         self._model = model.to(settings.device).eval()

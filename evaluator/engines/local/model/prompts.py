@@ -90,6 +90,11 @@ def forced_closing(tags: Tags, tokenizer: Tokenizer) -> list[int]:
 def _check_template(workload: Workload, tokenizer: Tokenizer) -> None:
     prompt, generation = workload.contract.prompt, workload.contract.generation
     sent = tokenizer.as_sent(workload.prompt_for("x"))
+    if tokenizer.as_sent(workload.prompt_for("y")) == sent:
+        raise InputError(
+            f"{workload.source}: the model's chat template drops the problem. "
+            "Give the model a template that takes plain text, or pass --set prompt.chat_template=false."
+        )
     if prompt.system and isinstance(chat := workload.prompt_for("x"), Chat):
         told = [each | {"content": "?"} if each["role"] == "system" else each for each in chat.messages]
         if prompt.system.strip() not in sent and tokenizer.as_sent(chat._replace(messages=told)) == sent:

@@ -2,18 +2,21 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from evaluator.contract.model_pin import is_local
 from evaluator.contract.schema import Model
-from evaluator.contract.weight_files import Tensor, has_whole_weights, read_tensors
+from evaluator.contract.weight_files import Tensor, has_whole_weights, read_weights
 from evaluator.engines.local.model.adapters import adapter_rank
 from evaluator.engines.local.model.files import fetch_tensors, fetch_weights
+from evaluator.errors import InputError
 from evaluator.util.hashing import value_sha256
 
 _NOT_ARCHITECTURE = {"_name_or_path", "transformers_version", "use_cache"}
+_WRAPPERS = ("base_model.model.", "_orig_mod.", "module.")  # PEFT, torch.compile and DistributedDataParallel
 _FLOATS = ("F64", "F32", "F16", "BF16")
 
 
@@ -29,7 +32,13 @@ class Weights:
 
 def inspect_weights(model: Model) -> Weights:
     folder = fetch_weights(model)
-    tensors = {name: tensor for path in _weight_files(folder) for name, tensor in read_tensors(path).items()}
+    tensors = read_weights(folder)
+    if wrapped := sorted(name for name in tensors if name.startswith(_WRAPPERS)):
+        unwrapped = re.sub(r"\A(?:base_model\.model|_orig_mod|module)\.|base_layer\.", "", wrapped[0])
+        raise InputError(
+            f"{model.id} lacks the weight {unwrapped}: it was saved from inside a wrapper, as {wrapped[0]}. "
+            "Save the model itself, after merge_and_unload() if the wrapper is PEFT's."
+        )
     return _describe(model, folder, tensors)
 
 
@@ -60,12 +69,3 @@ def _architecture(folder: Path, tensors: Mapping[str, Tensor]) -> str | None:
     if "quantization_config" in config or (config.get("tie_word_embeddings") and "lm_head.weight" in tensors):
         return None
     return value_sha256([{key: config[key] for key in config.keys() - _NOT_ARCHITECTURE}, tensors])
-
-
-def _weight_files(folder: Path) -> list[Path]:
-    """Lists the files that the engines load.
-
-    Mistral's models come twice: in shards, which the engines load, and in one consolidated file.
-    """
-    files = list(folder.glob("*.safetensors"))
-    return [path for path in files if not path.name.startswith("consolidated")] or files

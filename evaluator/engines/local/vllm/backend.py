@@ -76,6 +76,7 @@ class VllmBackend:
                 yield finished
 
     def reload(self, settings: EngineSettings) -> None:
+        """These weights have the names and shapes of the first, which were checked, or the settings would differ."""
         self._engine.collective_rpc("reload_weights", kwargs={"weights_path": str(settings.model_folder)})
 
     def _submit(self, request: TokenRequest, decoding: Decoding) -> str:

@@ -19,6 +19,7 @@ def engine_arguments(settings: EngineSettings) -> dict[str, Any]:
         "language_model_only": True,  # A vision tower would need the tokenizer, and memory.
         "trust_remote_code": False,
         "load_format": "safetensors",
+        "worker_extension_cls": "evaluator.engines.local.vllm.loading.WorkerExtension",
         "generation_config": "vllm",  # not the model's, whose sampling settings would apply
         "max_model_len": tuning.max_model_len,
         "max_num_seqs": tuning.max_num_seqs,
