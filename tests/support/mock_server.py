@@ -29,6 +29,9 @@ class _Handler(BaseHTTPRequestHandler):
     wbufsize = -1  # Headers and body go out together.
 
     def do_GET(self):
+        if self.path == "/api/ps":
+            self._send(200, {"models": self.server.loaded}, {})
+            return
         self._send(
             200, {"data": [{"id": "served", "owned_by": self.server.owner, "created": time.time()}]}, {}
         )
@@ -79,7 +82,7 @@ def mock_server(gathers=1):
         vars(server).update(
             reply=completion, gathers=gathers, bodies=[], keys=set(), at_once=0, most_at_once=0
         )
-        server.owner = "mock"
+        server.owner, server.loaded = "mock", []
         server.lock, server.url = threading.Lock(), f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:

@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -112,8 +113,19 @@ class Client:
             )
         return reply
 
+    def loaded_context(self, model: str) -> int | None:
+        """Returns the context with which Ollama has loaded a model, or None if it does not say."""
+        import openai
+
+        with suppress(openai.APIError, ValueError, KeyError, TypeError):
+            client = self._client().with_options(max_retries=2, timeout=_SECONDS_TO_DESCRIBE)
+            for entry in client.get(self.beside("/api/ps"), cast_to=object)["models"]:
+                if entry["name"].lower() in (model.lower(), f"{model.lower()}:latest"):
+                    return int(entry["context_length"])
+        return None
+
     def beside(self, path: str) -> str:
-        """Returns the address of one of vLLM's own routes, which are not under /v1."""
+        """Returns the address of one of a server's own routes, which are not under /v1."""
         return self.url.removesuffix("/v1") + path
 
     def close(self) -> None:

@@ -46,6 +46,7 @@ _ENDINGS: dict[str, FinishReason] = {
 _SHORTFALL_TOKENS, _SHORTFALL_SHARE = 64, 0.1
 # No usual tokenizer has a token that spans two of these, so they count a prompt's tokens from below.
 _PIECE = re.compile(r"[A-Za-z]+|[0-9]{1,3}|[^\W\d_A-Za-z]{1,8}")
+_OLLAMAS_USUAL_CONTEXT = 4096
 _LEAST_SECONDS, _SECONDS_A_TOKEN = 120, 0.5
 
 log = logging.getLogger(__name__)
@@ -153,6 +154,8 @@ class ServedSampler:
         if reply.get("system_fingerprint") == "fp_ollama":  # Its list of models names only their namespaces.
             self._keys.owner = OLLAMA
             self._require_fit_for_ollama()
+        if self._keys.owner == OLLAMA:
+            self._require_within_ollamas_context(completion)
         self._require_whole(request, completion, cached)
         return completion
 
@@ -189,6 +192,23 @@ class ServedSampler:
                 f"{self.client.url} is Ollama, which ignores {', '.join(keys)}. Take them out, or set them in the "
                 "model's Modelfile and list the sampling keys in generation.omit."
             )
+
+    def _require_within_ollamas_context(self, completion: Completion) -> None:
+        """Ollama drops the start of a context that is full, and ends the output as if nothing had happened."""
+        tokens = (completion.input_tokens or 0) + (completion.output_tokens or 0)
+        context = self._ollamas_context or _OLLAMAS_USUAL_CONTEXT
+        if tokens > context:
+            whose = "its context" if self._ollamas_context else "its usual context (/api/ps names no other)"
+            needed = (completion.input_tokens or 0) + self.workload.contract.generation.max_new_tokens
+            raise InputError(
+                f"{self.client.url} is Ollama, and a prompt and its reply took {tokens:,} tokens, where {whose} is "
+                f"{context:,}. The model lost the start. Serve it with OLLAMA_CONTEXT_LENGTH={needed} or more."
+            )
+
+    @cached_property
+    def _ollamas_context(self) -> int | None:
+        """Ollama lists only the models that are loaded, so this is asked after the first reply."""
+        return self.client.loaded_context(self.workload.contract.model.id)
 
     def _require_one_model(self, name: object) -> None:
         if name in self.other_models:

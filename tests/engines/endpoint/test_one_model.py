@@ -210,3 +210,15 @@ def test_ollama_is_known_by_its_fingerprint(project, server):
 def test_another_model_may_not_answer_for_one_that_the_server_lacks(project, server):
     server.reply = lambda body: completion(body) | {"model": "served"}
     assert_refused(project.run("--set=model.id=my-lora"), "has no model my-lora")
+
+
+@pytest.mark.parametrize(
+    ("context", "tokens", "is_refused"),
+    [(512, 511, True), (512, 509, False), (8192, 5000, False), (None, 5000, True)],
+)
+def test_a_reply_that_outgrew_ollamas_context_stops_the_run(project, server, context, tokens, is_refused):
+    usage = {"prompt_tokens": 2, "completion_tokens": tokens}
+    server.reply = lambda body: completion(body) | {"system_fingerprint": "fp_ollama", "usage": usage}
+    server.loaded = [{"name": "served:latest", "context_length": context}] if context else []
+    result = project.run("--set=prompt.chat_template=true", "--set=generation.max_new_tokens=6000")
+    assert (result.exit_code, "OLLAMA_CONTEXT_LENGTH=6002" in result.stderr) == (2 * is_refused, is_refused)
