@@ -6,16 +6,21 @@ from collections import Counter, defaultdict
 from collections.abc import Container
 from functools import lru_cache
 from pathlib import Path
+from statistics import fmean
 
 from evaluator.data.formats.row import Row
+from evaluator.data.problems.problem import Problem
 from evaluator.data.rows import fields, names
 from evaluator.data.rows.finding import verdict_of
 from evaluator.data.rows.output_row import Output
 from evaluator.errors import InputError, shorten
 from evaluator.scoring.judging.judge import verify
 from evaluator.scoring.judging.references import marked_answer
+from evaluator.scoring.score import score_output
 
+_FEWEST_TO_DOUBT = 10
 _FEWEST_TO_TELL = 20
+_MOST_SCORED = 200
 _FEWEST_REJECTED, _MOST_REJECTED_SHARE = 10, 0.25
 _SHORTEST_CLIP, _FEWEST_CLIPPED = 200, 3
 _ENDS_IN_ANSWER = re.compile(r"(?:\\boxed\{.*\}|#### ?\S+|</answer>)\W*\Z")
@@ -102,10 +107,14 @@ class ReferenceEvidence:
         self._own: Counter[str] = Counter()
         self._rivals: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._wrong: Counter[str] = Counter()  # by another field that could be the output
+        self._first_rows: list[tuple[str, str]] = []  # each output with its reference
 
     def add(
-        self, row: Row, name: str, reference: str, output_name: str, output: Output, named: Container[str]
+        self, row: Row, name: str, problem: Problem, output_name: str, output: Output, named: Container[str]
     ) -> None:
+        reference = problem.reference
+        if len(self._first_rows) < _MOST_SCORED:
+            self._first_rows.append((output.text, reference))
         self._name, self._output_name, order = (
             name,
             "" if "output" in named else output_name,
@@ -114,6 +123,7 @@ class ReferenceEvidence:
         is_echo, own = _stands_in(reference, output.text), self._own
         own["rows"] += 1
         own["echoes"] += is_echo
+        own["asked"] += bool(problem.text or output.prompt)
         own["after"] += order.index(name) > order.index(output_name)
         own["denied"] += is_echo and output.verdict is False
         own["verdicts"] += (
@@ -149,12 +159,13 @@ class ReferenceEvidence:
                 f"problems with --problems FILE, or pass --reference-field {name} if these are the answers."
             )
         erring = [other for other, count in self._wrong.items() if count >= max(2, own["rows"] / 10)]
-        if (erring or names.is_answer(self._output_name)) and own["echoes"] >= 0.98 * own["rows"]:
+        if (erring or names.is_answer(self._output_name)) and self._repeats_outputs(0.98):
             raise InputError(
                 f"{self._path}: {self._output_name!r} always has the right answer, so it may be a worked solution. "
                 f"Name the model's text with --output-field{f', such as {erring[0]}' if erring else ''}."
             )
-        if names.is_gold(name) or not names.is_answer(name):
+        is_solution = fields.is_among(name, fields.SOLUTION)
+        if names.is_gold(name) or not (names.is_answer(name) or is_solution):
             return
         for other, seen in self._rivals.items():
             is_reference = (
@@ -169,12 +180,43 @@ class ReferenceEvidence:
                     f"{self._path}: {name!r} and {other!r} differ, and {name!r} then repeats the output's own answer. "
                     f"Pass --reference-field {other}, or --reference-field {name} if that is the reference."
                 )
-        is_suspect = own["after"] == own["rows"] or own["denied"] >= own["rows"] / 10
-        if is_suspect and own["rows"] >= _FEWEST_TO_TELL and own["echoes"] >= 0.98 * own["rows"]:
+        if (
+            is_solution or not own["asked"]
+        ):  # Nothing but the outputs' mistakes can show that this is a reference.
+            is_doubted = own["rows"] >= _FEWEST_TO_DOUBT and self._repeats_outputs(0.9)
+        else:
+            is_suspect = own["after"] == own["rows"] or own["denied"] >= own["rows"] / 10
+            is_doubted = is_suspect and own["rows"] >= _FEWEST_TO_TELL and self._repeats_outputs(0.98)
+        if is_doubted:
             raise InputError(
                 f"{self._path}: {name!r} only repeats each output's own answer, so it may be the model's. Give the "
                 f"problems with --problems FILE, or pass --reference-field {name} if it is the reference."
             )
+
+    def _repeats_outputs(self, share: float) -> bool:
+        """Returns whether this share of the outputs mention their reference, and most of them give it as the answer.
+
+        A mention alone says little: an output may go through every option.
+        """
+        if self._own["echoes"] < share * self._own["rows"]:
+            return False
+        return fmean(score_output(*row).correct for row in self._first_rows) >= 0.75
+
+
+def other_whole_field(row: Row, part: str, faulty: str) -> str | None:
+    """Returns another field of a row that could be its reference or its output, and that has a value."""
+    present = tuple(row.fields)
+    for name in _rivals_among(present) if part == "reference" else _outputs_among(present):
+        value = fields.only_item(row.fields[name])
+        if name == faulty or isinstance(value, bool) or not isinstance(value, str | int | float):
+            continue
+        if fields.is_among(name, fields.SOLUTION):
+            value = marked_answer(str(value), is_solution=True) or ""
+        is_verdict = fields.is_among(name, fields.LABEL) and verdict_of(value) is not None
+        is_bare_answer = part == "output" and names.is_extraction(name)
+        if str(value).strip() and not (is_verdict or is_bare_answer):
+            return name
+    return None
 
 
 def _stands_in(answer: str, output: str) -> bool:

@@ -11,7 +11,7 @@ from typing import Self
 from evaluator.contract.schema import FileLayout
 from evaluator.data.formats.row import Row
 from evaluator.data.problems.problem import Problem
-from evaluator.data.problems.problem_file import read_problems
+from evaluator.data.problems.problem_file import read_problems, require_readable
 from evaluator.errors import InputError, shorten
 
 _ENDING = 8  # Problems are looked up by so many of their last characters.
@@ -42,6 +42,8 @@ class ProblemIndex:
                 )
         file = file or read_problems(path, layout, needs_text=False)
         file.raise_if_bad_rows(layout.bad_rows, "--set data.bad_rows")
+        if layout.bad_rows != "keep":
+            require_readable(path, file.problems, "--set data.answer_field", "--set data.bad_rows=keep")
         return cls(path, file.problems, file.questions)
 
     def find(self, row: Row, given_id: str | None, asked: str) -> Problem:

@@ -14,13 +14,14 @@ from evaluator.contract.schema import FileLayout
 from evaluator.data.formats.reading import RowFile
 from evaluator.data.formats.row import Row, RowFault
 from evaluator.data.problems.problem import Problem
+from evaluator.data.problems.problem_file import require_readable
 from evaluator.data.rows.bad_rows import BadRow, describe_rows, warn_of_rows
 from evaluator.data.rows.output_row import Group, Output, OutputRow
 from evaluator.data.rows.problem_row import ProblemReader, RowIds, plain_id
 from evaluator.data.rows.references import may_have_decimal_comma
 from evaluator.data.rows.resolver import FieldResolver
 from evaluator.errors import InputError, shorten
-from evaluator.importers.checks import ReferenceEvidence
+from evaluator.importers.checks import ReferenceEvidence, other_whole_field
 from evaluator.importers.joining import ProblemIndex
 from evaluator.scoring.judging.judge import verify
 from evaluator.scoring.opened_thoughts import OpenedThoughts
@@ -159,12 +160,11 @@ class OutputFile:
             if self._index:
                 problem = self._joined(raw, problem, prompt)
             else:
-                self._check_reference(row, problem.reference, fault, outputs[0])
+                self._check_reference(row, problem, fault, outputs[0])
         except RowFault as error:
             if self._bad_rows != "drop":
-                keep = "; or to take them as they are, keep" * (error.reason == "damaged" and not raw.damage)
                 raise InputError(
-                    f"{error} To leave such rows out, pass --set data.bad_rows=drop{keep}."
+                    f"{error} {self._remedy(row, error, is_of_reference=error is fault)}"
                 ) from None
             return _Entry(
                 raw.place, Problem(given_id, "", ""), [], fault=(error.reason, error.finding)
@@ -176,9 +176,30 @@ class OutputFile:
             same = text_sha256(repr((asked + self._reader.setting(raw, asked), problem.reference)))
         repeat = row.number("repeat")
         sample = row.number("sample") if repeat is None else repeat
-        is_repeatable = repeat is not None or not given_id or given_id != problem.row_id
+        is_repeatable = repeat is not None or sample is None or given_id != problem.row_id or not given_id
         prompt_hash = text_sha256(prompt) if prompt and not problem.text else ""
         return _Entry(raw.place, problem, outputs, sample, is_repeatable, same, prompt_hash), given_id
+
+    def _remedy(self, row: OutputRow, error: RowFault, *, is_of_reference: bool) -> str:
+        """Leaving rows out changes the score, so another field that is whole comes first."""
+        if error.reason in ("no_answer", "unreadable", "damaged") and not row.row.damage:
+            with suppress(InputError):
+                part = "reference" if is_of_reference else "output"
+                faulty = self._reader.reference_field(row.row)[0] if is_of_reference else row.field("output")
+                if part not in self._fields.named and (
+                    other := other_whole_field(row.row, part, str(faulty))
+                ):
+                    return f"If {other!r} is the {part}, pass --{part}-field {other}."
+        if error.reason == "damaged" and not row.row.damage:
+            return "To leave such rows out, pass --set data.bad_rows=drop; or to take them as they are, keep."
+        return "To leave such rows out, pass --set data.bad_rows=drop."
+
+    def _shared_id(self, where: str, row_id: str, *, is_asked_otherwise: bool) -> InputError:
+        asked = self.fields_read.get("problem") or self.fields_read.get("prompt")
+        return InputError(
+            f"{where}: the id {row_id!r} had another problem or reference before. Name a field that tells the "
+            f"problems apart, with --set data.id_field={asked if asked and is_asked_otherwise else 'FIELD'}."
+        )
 
     def _joined(self, row: Row, own: Problem, prompt: str) -> Problem:
         """Counts the rows that were joined by their id alone, and have another reference than their problem."""
@@ -199,8 +220,9 @@ class OutputFile:
         return problem if problem.text else replace(problem, text=text)
 
     def _check_reference(
-        self, row: OutputRow, reference: str, fault: RowFault | None, output: Output
+        self, row: OutputRow, problem: Problem, fault: RowFault | None, output: Output
     ) -> None:
+        reference = problem.reference
         if fault and not (fault.reason == "damaged" and self._bad_rows == "keep" and reference):
             raise fault
         if fault:
@@ -212,7 +234,7 @@ class OutputFile:
             self._fields.warn("comma", str(row.row.error(finding)))
         if row.is_plain and "reference" not in self._fields.named:
             name = str(self._reader.reference_field(row.row)[0])
-            self._evidence.add(row.row, name, reference, str(row.field("output")), output, self._fields.named)
+            self._evidence.add(row.row, name, problem, str(row.field("output")), output, self._fields.named)
 
     def _note_fields(self, row: Row) -> None:
         for part in _NAMED_PARTS:
@@ -242,13 +264,16 @@ class OutputFile:
             if entry.fault:
                 found.dropped.append(BadRow(entry.place, problem, *entry.fault))
                 continue
+            first = found.problems.setdefault(row_id, problem)
+            has_other_prompt = (
+                entry.prompt_hash != prompts.get(row_id, entry.prompt_hash) and entry.sample is None
+            )
+            if first.text != problem.text or first.reference != problem.reference or has_other_prompt:
+                raise self._shared_id(
+                    where, row_id, is_asked_otherwise=first.text != problem.text or has_other_prompt
+                )
             if entry.prompt_hash:
                 prompts.setdefault(row_id, entry.prompt_hash)
-            first = found.problems.setdefault(row_id, problem)
-            if (first.text, first.reference) != (problem.text, problem.reference):
-                raise InputError(
-                    f"{where}: the id {row_id!r} had another problem or reference before. Give each its own id."
-                )
             for index, output in enumerate(entry.outputs):
                 found.opened.add(output.whole(thinking), output.finish_reason)
                 found.prompts_open[thinking.is_opened_by(output.prompt)] += 1
@@ -257,8 +282,8 @@ class OutputFile:
                     repeats[row_id].append((entry.sample or 0, len(found.samples)))
                 elif earlier := places.get((row_id, number)):
                     raise InputError(
-                        f"{where}: the id {row_id!r} is also that of {earlier}, with another output. "
-                        "Give each problem its own, and number its outputs in a field named sample."
+                        f"{where}: the id {row_id!r} and the sample {number} are also those of {earlier}, with another "
+                        "output. Number each problem's outputs apart, or remove the field of their numbers."
                     )
                 else:
                     places[row_id, number] = entry.place
@@ -272,6 +297,10 @@ class OutputFile:
         if not found.problems:
             raise InputError(f"{describe_rows(self.path, found.dropped)} No row is usable.")
         warn_of_rows(self.path, found.dropped)
+        if not self._index and self._bad_rows != "keep":
+            require_readable(
+                self.path, found.problems.values(), "--reference-field", "--set data.bad_rows=keep"
+            )
         # A prompt that has two references is not the whole of a problem.
         pairs = {(sha256, found.problems[row_id].reference) for row_id, sha256 in prompts.items()}
         if len(set(prompts.values())) == len(pairs) < len(prompts):

@@ -109,12 +109,12 @@ def test_fields_can_be_named_and_nested():
         ({"reference": "1", "output": None}, ["holds null"]),
         ({"reference": "1", "output": []}, ["holds []"]),
         ({"reference": "1", "output": "1", "output_tokens": -1}, ["whole number"]),
-        ({"reference": "1", "output": "2", "id": "a"}, ["also that of line 1"]),
+        ({"reference": "1", "output": "2", "id": "a", "sample": 0}, ["also those of line 1"]),
         ({"reference": "2", "output": "1", "id": "a", "sample": 1}, ["another problem or reference"]),
     ],
 )
 def test_a_bad_row_is_refused_and_nothing_is_written(tmp_path, row, phrases):
-    write_jsonl(tmp_path / "f.jsonl", [{"id": "a", "reference": "1", "output": "1"}, {"id": "b"} | row])
+    write_jsonl(tmp_path / "f.jsonl", [{"id": "a", "sample": 0, "reference": "1", "output": "1"}, {"id": "b"} | row])
     assert_refused(cli("score", "f.jsonl"), "f.jsonl, line 2", *phrases)
     assert not (tmp_path / "results").exists()
 

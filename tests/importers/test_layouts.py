@@ -55,6 +55,27 @@ def test_the_manifests_flags_read_a_file(entry):
     assert misreading(entry, result) is None
 
 
+def follow(entry, message):
+    """Returns the flags that a refusal advises. Where it leaves a value open, the manifest has it."""
+    known = dict(zip(entry["flags"][::2], entry["flags"][1::2], strict=True))
+    flags = [f"{flag}={known[flag]}" for flag in ("--output-field", "--reference-field") if flag in message]
+    settings = [value for value in entry["flags"] if value.startswith("data.")]
+    for key in dict.fromkeys(re.findall(r"data\.\w+", message)):
+        given = re.search(rf"{key}=[a-z_]+", message)
+        flags += [f"--set={given[0]}"] if given else [f"--set={each}" for each in settings if key in each]
+    return flags
+
+
+@pytest.mark.parametrize("entry", [each for each in FILES if each["flags"]], ids=lambda entry: entry["file"])
+def test_following_each_refusal_gives_the_manifests_result(entry):
+    flags = []
+    while (result := score(entry, *flags)).exit_code:
+        advised = [flag for flag in follow(entry, result.stderr) if flag not in flags]
+        assert advised, result.stderr
+        flags += advised
+    assert misreading(entry, result) is None
+
+
 def test_the_known_errors_have_not_grown():
     real_file("layouts/manifest.jsonl")
     assert len(FILES) == 38

@@ -193,3 +193,66 @@ def test_outputs_joined_to_a_benchmark_share_a_column_with_a_generated_run(proje
         "score", made([{"question": first.text, "output": "1"}]), "--set", "data.benchmark=minerva"
     )
     assert (summary["scoring"], summary["partial"]) == ({"tolerance": "rounded", "generous": True}, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "phrases", "remedy", "expected"),
+    [
+        (
+            "solution_is_the_output",
+            ["'solution'", "--reference-field"],
+            "--reference-field=correct",
+            (3, 12, 12),
+        ),
+        ("all_references_unreadable", ["cannot be read", "'# 42'"], "--set=data.bad_rows=keep", (0, 12, 12)),
+        (
+            "two_outputs_one_picked",
+            ["'base_output'", "'tuned_output'"],
+            "--output-field=base_output",
+            (3, 12, 12),
+        ),
+        ("id_shared_by_variants", ["data.id_field=problem"], "--set=data.id_field=problem", (6, 24, 24)),
+        ("sample_number", [], None, (6, 24, 12)),
+        ("stripped_gt", [], None, (6, 6, 6)),
+    ],
+)
+def test_the_shared_cases_of_fields(name, phrases, remedy, expected):
+    command = ["score", real_file(f"../cases/fields/{name}.jsonl")]
+    if remedy:
+        assert_refused(cli(*command), *phrases)
+        command.append(remedy)
+    summary = cli_json(*command)
+    assert (summary["correct"], summary["scored"], summary["problems"]) == expected
+
+
+def test_a_lone_solution_is_a_reference_only_where_the_outputs_mistakes_show_it():
+    rows = [{"problem": f"Say {n}", "solution": box(n), "response": f"I think. {box(n)}"} for n in range(12)]
+    assert_refused(cli("score", made(rows)), "--reference-field solution")
+    assert cli_json("score", made(rows), "--reference-field=solution")["correct"] == 12
+    assert cli_json("score", made([row | {"response": box(3)} for row in rows]))["correct"] == 1
+
+
+@pytest.mark.parametrize("tuned", ["{}", r"So it is \boxed{{{}}}"])
+@pytest.mark.parametrize("kind", ["output", "pred"])
+def test_a_short_output_of_another_model_is_not_passed_over(kind, tuned):
+    rows = [row | {f"base_{kind}": "101", f"tuned_{kind}": tuned.format(row["answer"])} for row in sums(4)]
+    assert_refused(cli("score", made(rows)), f"'base_{kind}'", f"'tuned_{kind}'")
+
+
+def test_outputs_that_go_through_every_option_do_not_repeat_the_reference():
+    said = "Option A is odd, B is even, C is prime and D is square. The answer is A."
+    rows = [{"question": f"Which is {n}?", "response": said, "answer": "ABCD"[n % 4]} for n in range(24)]
+    assert cli_json("score", made(rows))["correct"] == 6
+
+
+def test_a_whole_field_is_advised_before_dropping_rows():
+    rows = [{"gold": n or "", "solution": box(n), "output": box(1)} for n in range(4)]
+    result = cli("score", made(rows))
+    assert_refused(result, "--reference-field solution")
+    assert "drop" not in result.stderr
+
+
+def test_a_run_on_references_that_cannot_be_read_is_refused(project, script):
+    project.problems([{"problem": f"Say {n}", "answer": f"# {n}"} for n in range(4)])
+    assert_refused(project.run(), "most references cannot be read")
+    assert not script.starts

@@ -10,7 +10,7 @@ from evaluator.contract.schema import Data
 from evaluator.data.leakage.held_out import Overlap, known_manifests, overlaps
 from evaluator.data.problems.hub_files import hub_file
 from evaluator.data.problems.problem import Problem, select
-from evaluator.data.problems.problem_file import ProblemFile, read_problems
+from evaluator.data.problems.problem_file import ProblemFile, read_problems, require_readable
 from evaluator.data.rows.bad_rows import BadRow
 from evaluator.data.rows.references import may_have_decimal_comma
 from evaluator.data.splits.benchmarks import manifest_file
@@ -95,6 +95,8 @@ def _read_file(path: Path, data: Data, near: Sequence[Path]) -> ProblemFile:
     if source and source.bad_rows == "keep" and not data.bad_rows:
         file = read_problems(path, data.model_copy(update={"bad_rows": "keep"}))
     file.raise_if_bad_rows(data.bad_rows or (source.bad_rows if source else None))
+    if data.bad_rows != "keep" and source is None:
+        require_readable(path, file.problems, "data.answer_field", 'data.bad_rows = "keep"')
     if commas and source is None:
         log.warning(
             "%s: an answer such as 3,5 is read as a list (rows %s), unless an output has 3.5 in its place.",

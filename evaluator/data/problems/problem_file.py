@@ -1,6 +1,6 @@
 """Reading problems from a file."""
 
-from collections.abc import Container
+from collections.abc import Collection, Container
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,7 +10,10 @@ from evaluator.data.problems.problem import Problem
 from evaluator.data.rows.bad_rows import BadRow, describe_rows, warn_of_rows
 from evaluator.data.rows.problem_row import ProblemReader, RowIds, plain_id
 from evaluator.data.rows.resolver import FieldResolver
-from evaluator.errors import InputError
+from evaluator.errors import InputError, shorten
+from evaluator.scoring.judging.references import unreadable
+
+_MOST_REFERENCES_TRIED = 200
 
 
 @dataclass
@@ -85,3 +88,17 @@ def read_problems(
         raise found.refusal("No row is usable")
     found.has_parts, found.encoding = reader.has_parts, file.encoding
     return found
+
+
+def require_readable(
+    path: Path, problems: Collection[Problem], field_setting: str, keep_setting: str
+) -> None:
+    """Refuses a file in which most references cannot be read, as it would score about 0% for any model."""
+    tried = list(problems)[:: 1 + len(problems) // _MOST_REFERENCES_TRIED]
+    faults = [(problem, fault) for problem in tried if (fault := unreadable(problem.reference))]
+    if 2 * len(faults) > len(tried):
+        problem, fault = faults[0]
+        raise InputError(
+            f"{path}: most references cannot be read, such as {shorten(problem.reference)!r} ({fault}). Correct them, "
+            f"or name another field with {field_setting}. To accept only the very same text, use {keep_setting}."
+        )

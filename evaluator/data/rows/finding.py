@@ -78,12 +78,30 @@ class Sample:
             path for path in self._nested if names.is_output(path) and any(self._texts(path))
         ]
         found.sort(key=lambda name: (names.is_extraction(name), len(names.words(name)), self._length(name)))
-        best = [name for name in found if not any(self._gives_way(name, other, found) for other in found)]
+        best = [name for name in found if not any(self._is_derived(name, other, found) for other in found)]
         best = best or found or named[:1]
-        if len(best) == 1 and names.is_extraction(best[0]) and not self._most(best[0], _IS_A_REPLY.search):
-            sources = [name for name in self._top if name != best[0] and self._may_be_source(name)]
-            best = [name for name in sources if self.is_extracted(best[0], name)] or best
+        if len(best) == 1 and names.is_extraction(best[0]) and not self.is_reply(best[0]):
+            best = self._sources_of(best[0])
         return best, [name for name in named if name not in best]
+
+    def is_reply(self, name: str) -> bool:
+        """Returns whether a field holds whole replies, and not only bare answers."""
+        return self._most(name, _IS_A_REPLY.search)
+
+    def _sources_of(self, answer: str) -> list[str]:
+        """Returns the texts that a bare answer was taken from, or the answer with those that it may be from."""
+        texts = [name for name in self._top if name != answer and self._may_be_source(name)]
+        sources = [name for name in texts if self.is_extracted(answer, name)]
+        if sources and not names.is_written(answer):
+            return sources
+        return [
+            answer,
+            *(name for name in texts if not _may_be_reference(name) and self._ends_in(name, answer)),
+        ]
+
+    def _ends_in(self, text: str, answer: str) -> bool:
+        pairs = self._pairs(answer, text)
+        return bool(pairs) and mean(short[0] in long[0][-2 * _ENDING :] for short, long in pairs) > 0.5
 
     def is_extracted(self, short: str, text: str) -> bool:
         """Returns whether a field has the answer at the end of a text, also where that is not the reference."""
@@ -102,16 +120,12 @@ class Sample:
         is_needed = (
             names.is_gold(name) or names.is_problem(name) or names.is_prompt(name) or names.is_others(name)
         )
-        return (
-            not is_needed
-            and (has_other or not _may_be_reference(name))
-            and self._most(name, _IS_A_REPLY.search)
-        )
+        return not is_needed and (has_other or not _may_be_reference(name)) and self.is_reply(name)
 
     def lone_text(self) -> list[str]:
         """Returns the long texts that have a name such as `text` or `answer`."""
         found = (name for name in (*self._top, *self._nested) if names.is_text(name.rpartition("*.")[2]))
-        return [name for name in found if not names.is_others(name) and self._most(name, _IS_A_REPLY.search)]
+        return [name for name in found if not names.is_others(name) and self.is_reply(name)]
 
     def differ(self, one: str, other: str) -> bool:
         return any(mine != theirs for mine, theirs in self._pairs(one, other))
@@ -143,18 +157,25 @@ class Sample:
     def paths(self, chosen: set[str]) -> list[str]:
         return [path for path in self._nested if fields.plain_name(path) in chosen]
 
-    def _gives_way(self, name: str, other: str, order: list[str]) -> bool:
+    def _is_derived(self, name: str, other: str, order: list[str]) -> bool:
         """Returns whether a field is only the other's answer, a part of it or a copy of it."""
         if name == other or not (pairs := self._pairs(name, other)):
             return False
         is_later = order.index(name) > order.index(other)
-        is_reply, other_is_reply = (self._most(each, _IS_A_REPLY.search) for each in (name, other))
+        if all(mine == theirs for mine, theirs in pairs):
+            return is_later
+        own, others = names.own_words(name), names.own_words(other)
+        if own - others and others - own:  # as base_output and tuned_output
+            return False
         inside = mean(all(any(text in each for each in theirs) for text in mine) for mine, theirs in pairs)
-        is_plain = len(names.words(name)) == 1 and not names.is_extraction(name)
-        if not other_is_reply:
-            return not is_reply and is_later and (not is_plain or inside == 1)
-        if not is_reply or (names.is_extraction(name) and 4 * self._length(name) < self._length(other)):
-            return not is_plain or inside > 0.5
+        is_extraction = names.is_extraction(name)
+        if not self.is_reply(other):
+            return not self.is_reply(name) and is_extraction and not names.is_extraction(other)
+        if is_extraction and (not self.is_reply(name) or 4 * self._length(name) < self._length(other)):
+            return True
+        if not self.is_reply(name):
+            describes_it = names.words(name)[-1] in own and not others  # as response_latency
+            return describes_it or inside > (0.9 if own else 0.5)
         ends_alike = all(
             len(mine) == len(theirs)
             and all(a.endswith(b) or b.endswith(a) for a, b in zip(mine, theirs, strict=True))
@@ -192,7 +213,7 @@ def _may_be_reference(name: str) -> bool:
 
 
 def _squeezed(text: str) -> str:
-    return "".join(text.split()).casefold().rstrip(".…")
+    return "".join(text.split()).casefold().rstrip(".…").removesuffix(".0")
 
 
 def _leaf(path: str) -> str:

@@ -13,11 +13,15 @@ _PREDICTION = _set("prediction predicted predict pred")
 _AUTHOR = _set("model llm assistant student message")
 _ANSWER = _set("answer ans answerkey")
 _TEXT = _set("text content result")
-_THOUGHT = _set("thought think thinking reasoning")
+_THOUGHT = _set("thought think thinking reasoning rationale")
 _GOLD = _set(
     "gold golden gt gtruth ground groundtruth truth true expected ref reference target oracle real standard"
 )
 _RIGHT = _set("correct right")
+# These say in what form a text was saved, and not whose it is.
+_FORM = _set(
+    "raw full whole complete original clean cleaned normalized normalised processed stripped trimmed"
+)
 _NEUTRAL = _set("final short key value str string numeric text")
 _VERDICT = _RIGHT | _set("correctness acc accuracy passed match em score reward verdict solved equiv")
 _MAY_BE_VERDICT = _set("judge judgement judgment grade result label outcome")
@@ -62,6 +66,11 @@ def is_others(name: str) -> bool:
 def is_extraction(name: str) -> bool:
     """Returns whether an output's name also suits the bare answer that a tool took from one."""
     return not (_PREDICTION | _ANSWER).isdisjoint(words(name))
+
+
+def is_written(name: str) -> bool:
+    """Returns whether a name says that the model wrote the field, as `response_answer` does and `pred` does not."""
+    return not _OUTPUT.isdisjoint(words(name))
 
 
 def is_text(name: str) -> bool:
@@ -120,7 +129,7 @@ def may_be_verdict(name: str) -> bool:
 
 def own_words(name: str) -> set[str]:
     """Returns the words that set a name apart from others of its kind: greedy, in `greedy_response`."""
-    return set(words(name)) - _KNOWN - _AUTHOR - _NEUTRAL
+    return set(words(name)) - _KNOWN - _AUTHOR - _NEUTRAL - _FORM
 
 
 def is_known(name: str) -> bool:

@@ -23,6 +23,7 @@ from evaluator.data.rows.references import damage_to_reference, reference_of
 from evaluator.data.rows.resolver import FieldResolver
 from evaluator.errors import InputError, shorten
 from evaluator.scoring.judging.judge import verify
+from evaluator.scoring.judging.references import marked_answer
 from evaluator.util.chats import content_text
 from evaluator.util.hashing import text_sha256
 
@@ -108,7 +109,10 @@ class ProblemReader:
 
     def _usual_reference_field(self, row: Row) -> tuple[str | None, bool]:
         if name := self._fields.find(row, "reference"):
-            return name, False
+            whole = (
+                None if "reference" in self._fields.named else self._fields.find(row, "unstripped_reference")
+            )
+            return (whole if whole and _is_stripped(row.fields[name], row.fields[whole]) else name), False
         solution, other = self._fields.find(row, "solution"), self._fields.find(row, "other_reference")
         if not (other and self._with_parts) or (solution and "solution" in self._fields.named):
             return solution, True
@@ -198,6 +202,18 @@ def require_cell(row: Row, name: str, given_id: str) -> None:
         raise row.fault(
             "cut_off", f"{which} is cut off before {name!r}. Copy the file again, or fix the row."
         )
+
+
+def _is_stripped(short: object, whole: object) -> bool:
+    """Returns whether a tool took a part of a formula, or all of an answer, for a unit.
+
+    So Qwen2.5-Math makes 3+6 of 3a+6.
+    """
+    if not (isinstance(short, str) and isinstance(whole, str)) or short == whole or marked_answer(whole):
+        return False
+    rest = iter(whole)
+    is_part = all(character in rest for character in short)
+    return is_part and (not short or ("\\text" not in whole and not verify(whole, short)))
 
 
 def plain_id(given: str) -> str:

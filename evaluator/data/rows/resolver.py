@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -41,6 +42,9 @@ class FieldResolver:
             self._settings = {part: f"--set data.{key}" for part, key in _KEYS.items()} | _FLAGS
         # A field that is named for one part is not found for another.
         self._taken = [fields.plain_name(name) for each in self.named.values() for name in each]
+        for name in self.named.get("id", ()):
+            if names.is_problem(name) or names.is_prompt(name):  # A problem's text may serve as its id.
+                self._taken.remove(fields.plain_name(name))
         self._names = dict(fields.USUAL)
         self._among: dict[
             tuple[str, ...], list[str]
@@ -176,7 +180,22 @@ class FieldResolver:
                 continue  # Reading each row names it.
             except fields.Ambiguous as error:
                 lacking.append(error.finding)
+        if not lacking and self.has_outputs and "reference" in needs:
+            lacking += self._doubt_of_solution(whole, rows[0], output)
         return lacking
+
+    def _doubt_of_solution(self, sample: Sample, row: Row, output: str) -> list[str]:
+        """Beside bare predictions, a lone solution may be the text that they were taken from."""
+        if not output or "solution" in self.named or sample.is_reply(output):
+            return []
+        with suppress(RowFault):
+            is_lone = not any(self.find(row, part) for part in ("reference", "other_reference"))
+            if is_lone and (solution := self.find(row, "solution")):
+                return [
+                    f"{solution!r} may be the model's own text, as {output!r} holds only answers. Name the reference "
+                    f"with --reference-field ({solution}, if that is it), or give the problems with --problems FILE."
+                ]
+        return []
 
     def _lone_text(self, sample: Sample) -> list[str]:
         """A name such as `text` is the output's only if the problem and the reference are plainly elsewhere."""

@@ -105,7 +105,9 @@ TOOLS = {
         "input output gts", {"problem": "input", "reference": "gts", "output": "output", "step": "step"}
     ),
     "TRL": Layout("step prompt completion", {"step": "step"}),
-    "Qwen2.5-Math": Layout("gt code", {"reference": "gt", "output": "code"}),
+    "Qwen2.5-Math": Layout(
+        "gt code", {"reference": "gt", "unstripped_reference": "answer", "output": "code"}
+    ),
     "vLLM's own outputs": Layout(
         "outputs.0.text",
         {
