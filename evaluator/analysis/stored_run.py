@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import polars as pl
 
-from evaluator.analysis.outputs.verdicts import CALL, WRITTEN, new_verdicts, opens_thought
 from evaluator.analysis.statistics.scores import Scores
 from evaluator.contract.keys import with_defaults
 from evaluator.data.leakage.held_out import known_manifests, overlaps
@@ -20,6 +19,7 @@ from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
 from evaluator.store.index import Entry
 from evaluator.store.record import RunRecord
+from evaluator.store.verdicts import CALL, WRITTEN, new_verdicts, opens_thought
 
 TOTAL_TOKENS = pl.col("input_tokens") + pl.col("output_tokens") + pl.col("scorer_tokens").fill_null(0)
 _BULKY = ("output", "output_token_ids", "output_token_ends")

@@ -68,7 +68,7 @@ class Summary:
     blocked: int | None = optional()
     empty_outputs: int | None = optional()
     score: Estimate = inline(Estimate)
-    corrected: int | None = optional()  # the answers that have a reviewer's verdict
+    corrected: int | None = optional()  # the answers whose verdict a reviewer changed
     accuracy_without_verdicts: float | None = optional()
     samples: int
     calls: int

@@ -114,7 +114,7 @@ def _raced(run: Run, baseline: Run, rules: Race) -> Raced:
         looks=list(rules.looks),
         contestants=rules.contestants,
         stopped_at=run.problems,
-        baseline=baseline.folder.path.name,
+        baseline=baseline.folder.read_record().first_run_id,
         data_hashes=[
             run.plan.in_order(order).hashes["data_hash"] for order in ("shuffled", "row_id_ascending")
         ],

@@ -13,7 +13,6 @@ import polars as pl
 
 from evaluator.analysis.comparing.rescore_changes import Change, rescore_changes
 from evaluator.analysis.json_form import inline
-from evaluator.analysis.outputs.verdicts import Rows, new_verdicts, opens_thought
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
 from evaluator.contract.document import SCORER_OVERRIDES, scoring_contract_from, to_toml
@@ -24,6 +23,7 @@ from evaluator.data.review_file import corrections_of, read_review
 from evaluator.engines.interface import Engine
 from evaluator.errors import InputError
 from evaluator.report.progress import TerminalProgress
+from evaluator.runner.corrections import corrections_for
 from evaluator.runner.derive import derive
 from evaluator.runner.plan import stored_cell
 from evaluator.runner.provenance import provenance
@@ -34,7 +34,8 @@ from evaluator.scoring.rules import Scoring, ScoringRules
 from evaluator.scoring.selection import METHODS, SINGLE
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
-from evaluator.store.index import RunIndex
+from evaluator.store.index import Entry, RunIndex
+from evaluator.store.verdicts import Rows, new_verdicts, opens_thought
 from evaluator.util.files import require_writable, temporary_log
 
 _RESTORE = "If a spreadsheet has changed them, restore them and save the file as CSV UTF-8."
@@ -50,7 +51,7 @@ class Rescored:
 
 
 def rescore(
-    source: RunFolder,
+    entry: Entry,
     overrides: Mapping[str, object],
     out: Path,
     open_engine: Callable[[], AbstractContextManager[Engine]],
@@ -60,17 +61,22 @@ def rescore(
 ) -> Rescored:
     """An engine is opened only for a reward model that has not scored these outputs yet."""
     require_writable(out)
-    before, record = StoredRun.open(source), source.read_record()
+    source, before = entry.folder, StoredRun.of(entry)
+    record = before.record
     stored = stored_cell(source).values
     scoring, old = (
         Scoring.model_validate(stored["scoring"]),
         Strategy.model_validate(stored.get("strategy", {})),
     )
     contract = scoring_contract_from(stored, _with_default_scorer(before, old, overrides))
-    corrections = _read_corrections(verdicts_file, before) if verdicts_file else before.corrections
+    corrections = corrections_for(contract.name, RunIndex(out), before.corrections)
+    if verdicts_file:
+        corrections = _read_corrections(verdicts_file, before, can_end=bool(corrections))
     rules = ScoringRules.from_table(contract.scoring.model_dump(), record.opens_thought, record.prefill)
     rules, strategy = rules.changed(corrections=corrections), contract.strategy
     facts: dict[str, Any] = {"paths": absolute_paths(contract.model_dump()), "strategy": strategy.kind}
+    if verdicts_file and not corrections:
+        facts["ends_verdicts"] = True
     if record.opens_thought is None and opens_thought(source, record, rules):
         facts["opens_thought"], rules = True, rules.changed(opens_thought=True)
     prepare: Callable[[Rows], None] | None = None
@@ -116,9 +122,14 @@ def _has_all(run: StoredRun, column: str) -> bool:
         return not run.rows.select(pl.col(column).has_nulls()).collect().item()
 
 
-def _read_corrections(path: Path, run: StoredRun) -> Corrections:
+def _read_corrections(path: Path, run: StoredRun, *, can_end: bool) -> Corrections:
     """Refuses a row that no longer fits the run that it was listed for, as it would be passed over in silence."""
     rows, cases = read_review(path), cache(_cases)
+    if not rows and not can_end:
+        raise InputError(f"{path} has no verdict yet. Write right or wrong in its column verdict.")
+    if not rows:
+        log.info("%s has no verdicts, so this run and later ones of its name are not corrected.", path)
+        return Corrections()
     runs = [entry for entry in RunIndex(run.folder.path.parent).runs if entry.folder.is_complete]
     folders = {each.record.run_id: each.folder for each in runs if each.record}
     folders |= {each.folder.path.name: each.folder for each in runs}

@@ -65,7 +65,7 @@ def rescore(
     """Scores a run's outputs again, or selects among them anew, as a new run. A `Run`'s is stored beside it."""
     folder = Path(out or (run.path.parent if isinstance(run, Run) else "results"))
     rescored = rescoring.rescore(
-        RunIndex(folder).find(os.fspath(run)).folder,
+        RunIndex(folder).find(os.fspath(run)),
         plain_overrides(overrides),
         folder,
         lambda: closing(Engines(open_host(DeviceRequest(device)), ServerRequest())),

@@ -143,9 +143,8 @@ def rescore(
     from evaluator.report.summary import summary_text
     from evaluator.store.index import RunIndex
 
-    source = RunIndex(out).find(run).folder
     rescored = rescoring.rescore(
-        source,
+        RunIndex(out).find(run),
         parse_overrides(assignments),
         out,
         engine_opener(flags),
@@ -155,7 +154,7 @@ def rescore(
     if as_json:
         show_json(rescored)
     else:
-        show(f"{changes_text(rescored.changed, source.path.name)}\n\n{summary_text(rescored.summary)}")
+        show(f"{changes_text(rescored.changed, rescored.source_run.name)}\n\n{summary_text(rescored.summary)}")
 
 
 @click.command()

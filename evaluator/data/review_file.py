@@ -2,13 +2,13 @@
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, fields
 from io import StringIO
 from pathlib import Path
 
 from evaluator.data.formats.headers import Columns
-from evaluator.data.formats.reading import read_rows
+from evaluator.data.formats.reading import NoRows, read_rows
 from evaluator.data.formats.row import Damaged, Row
 from evaluator.data.rows.fields import plain_name
 from evaluator.errors import InputError, shorten
@@ -45,6 +45,11 @@ _COLUMNS = [each.name for each in fields(ReviewRow)]
 
 
 def write_review(path: Path, rows: Iterable[ReviewRow]) -> None:
+    with new_file(path) as file:
+        file.write(_as_csv(rows))
+
+
+def _as_csv(rows: Iterable[ReviewRow]) -> bytes:
     """Every cell is quoted, so that a spreadsheet that also splits at semicolons finds no formula inside one."""
     text = StringIO()
     cells = (
@@ -53,19 +58,16 @@ def write_review(path: Path, rows: Iterable[ReviewRow]) -> None:
     )
     csv.writer(text).writerow(_COLUMNS)
     csv.writer(text, quoting=csv.QUOTE_ALL).writerows(cells)
-    with new_file(path) as file:
-        file.write(
-            text.getvalue().encode("utf-8-sig")
-        )  # Without the mark, Excel takes it for another encoding.
+    return text.getvalue().encode("utf-8-sig")  # Without the mark, Excel takes it for another encoding.
 
 
 def read_review(path: Path) -> dict[str, ReviewRow]:
     """Returns the rows that have a verdict, by their place in the file."""
-    rows = {
-        row.place: _review_row(row)
-        for row in read_rows(path, Columns(lambda name: plain_name(name) in _COLUMNS))
-    }
-    return {place: row for place, row in rows.items() if row}
+    try:
+        rows = list(read_rows(path, Columns(lambda name: plain_name(name) in _COLUMNS)))
+    except NoRows:
+        return {}
+    return {row.place: review for row in rows if (review := _review_row(row))}
 
 
 def corrections_of(path: Path, rows: dict[str, ReviewRow]) -> Corrections:
@@ -75,13 +77,38 @@ def corrections_of(path: Path, rows: dict[str, ReviewRow]) -> Corrections:
             raise InputError(
                 f"{path}, {place}: it contradicts {earlier}, on the same answer. Give both one verdict."
             )
-    if not rows:
-        raise InputError(f"{path} has no verdict yet. Write right or wrong in its column verdict.")
     verdicts = {
         case: Correction(VERDICTS[rows[at].verdict], rows[at].reason, rows[at].by)
         for case, at in first.items()
     }
     return Corrections(verdicts, f"verdicts{path.suffix.lower()}", path.read_bytes())
+
+
+def merged_corrections(by_name: Mapping[str, Corrections]) -> Corrections:
+    """Returns the verdicts of all the names together, and refuses two that contradict each other."""
+    verdicts: dict[Case, Correction] = {}
+    for name, corrections in by_name.items():
+        for case, correction in corrections.verdicts.items():
+            if verdicts.setdefault(case, correction).is_right != correction.is_right:
+                raise InputError(
+                    f"{name} has another verdict on the answer {shorten(case.answer)!r} than an earlier run. "
+                    "Apply one file to both, with `rescore --verdicts`."
+                )
+    for corrections in by_name.values():
+        if len(corrections.verdicts) == len(verdicts):
+            return corrections
+    rows = (
+        ReviewRow(
+            run="",
+            doubt="",
+            verdict="right" if correction.is_right else "wrong",
+            reason=correction.reason,
+            by=correction.by,
+            **case._asdict(),
+        )
+        for case, correction in verdicts.items()
+    )
+    return Corrections(verdicts, "verdicts.csv", _as_csv(rows))
 
 
 def _review_row(row: Row) -> ReviewRow | None:

@@ -22,6 +22,7 @@ from evaluator.importers.checks import FileVerdicts, rejection
 from evaluator.importers.joining import ProblemIndex
 from evaluator.importers.output_file import OutputFile, Survey
 from evaluator.importers.run_names import as_name, run_names
+from evaluator.runner.corrections import corrections_for
 from evaluator.runner.provenance import provenance
 from evaluator.scoring.calls import thinking_tokens
 from evaluator.scoring.rules import ScoringRules
@@ -156,7 +157,8 @@ def _with_opened_thought(rules: ScoringRules, survey: Survey) -> ScoringRules:
 
 
 def _write(file: OutputFile, survey: Survey, job: _Import, out: Path) -> RunFolder:
-    contract, rules, problems = job.contract, job.rules, survey.problems
+    contract, problems = job.contract, survey.problems
+    rules = job.rules.changed(corrections=corrections_for(contract.name, RunIndex(out)))
     planned = job.known.problems if job.known else problems
     if missing := [row_id for row_id in planned if row_id not in problems]:
         log.warning(
@@ -175,10 +177,11 @@ def _write(file: OutputFile, survey: Survey, job: _Import, out: Path) -> RunFold
         opens_thought=rules.opens_thought or None,
         dropped_rows=[row.describe() for row in survey.dropped],
         data_hash=data_hash(select(list(problems.values()))),
-        scoring_hash=scoring_hash(contract.scoring, SCORING_VERSION),
+        scoring_hash=scoring_hash(contract.scoring, SCORING_VERSION, rules.corrections.sha256),
         **provenance(),
     )
-    with RunWriter.create(out, list(problems), to_toml(contract, out / record.run_id), record) as writer:
+    stored_contract = to_toml(contract, out / record.run_id)
+    with RunWriter.create(out, list(problems), stored_contract, record, rules.corrections) as writer:
         rows: list[dict[str, Any]] = []
         characters, verdicts = 0, FileVerdicts(file.path, file.verdict_field)
         usual = ScoringRules(opens_thought=rules.opens_thought, prefill=rules.prefill)

@@ -18,7 +18,7 @@ from evaluator.contract.paths import absolute_paths
 from evaluator.contract.schema import Strategy
 from evaluator.engines.interface import OutputTooLong, RewardModel
 from evaluator.errors import EngineError, InputError
-from evaluator.runner.derive import with_current_labels
+from evaluator.runner.derive import with_current_corrections, with_current_labels
 from evaluator.runner.generation import Progress, generate, kept, tasks_for
 from evaluator.runner.job import Job
 from evaluator.runner.options import RunOptions
@@ -31,11 +31,11 @@ from evaluator.runner.strategies.scorers import Scorer
 from evaluator.scoring.calls import score_calls
 from evaluator.scoring.opened_thoughts import OpenedThoughts
 from evaluator.store.folder import RunFolder
-from evaluator.store.index import mark_used
 from evaluator.store.ledger import log_opening
 from evaluator.store.parts import whole_parts
 from evaluator.store.record import Raced, RunRecord
 from evaluator.store.sweep_record import SweepRecord
+from evaluator.store.uses import mark_used
 from evaluator.store.writer import RunWriter
 
 log = logging.getLogger(__name__)
@@ -138,7 +138,7 @@ class Run:
         row_ids = [problem.row_id for problem in plan.problems]
         facts = _extent(plan) | {
             "raced": None,
-            "after_runs": [folder.path.name for _, folder in self._earlier()],
+            "after_runs": [folder.read_record().run_id for _, folder in self._earlier()],
         }
         if facts["after_runs"]:  # A trainer may have rewritten a folder since it was pinned.
             require_same_files(plan.contract.model, "this machine")
@@ -159,7 +159,7 @@ class Run:
     def _take_stored(self, folder: RunFolder) -> RunFolder:
         with RunWriter(folder, (), folder.read_record()) as writer:
             writer.finish()  # It may have been stopped while it cleaned up.
-        folder = with_current_labels(folder, self.plan)
+        folder = with_current_corrections(with_current_labels(folder, self.plan), self.plan)
         mark_used(folder, self.plan.checkpoint_step)
         self._place(folder)
         return folder
@@ -167,7 +167,7 @@ class Run:
     def _place(self, folder: RunFolder) -> None:
         self.folder = folder
         if self.sweep and self.plan.place:
-            self.sweep.set_run(self.plan.place, folder.path)
+            self.sweep.set_run(self.plan.place, folder.read_record().run_id)
             self.sweep.write(self.options.out)
 
     def _fill(self, writer: RunWriter, until: int, progress: Progress) -> int:

@@ -11,8 +11,10 @@ from evaluator.data.review_file import stored_corrections
 from evaluator.runner.plan import Plan
 from evaluator.runner.provenance import provenance
 from evaluator.scoring.judging.corrections import Corrections
+from evaluator.scoring.rules import ScoringRules
 from evaluator.store.folder import RunFolder
 from evaluator.store.record import RunRecord
+from evaluator.store.verdicts import new_verdicts
 from evaluator.store.writer import RunWriter
 
 log = logging.getLogger(__name__)
@@ -50,3 +52,16 @@ def with_current_labels(folder: RunFolder, plan: Plan) -> RunFolder:
     record = old.rescored(old.contract, scoring_hash=old.scoring_hash, **provenance())
     corrections = stored_corrections(folder.path, old.verdicts)
     return derive(folder, current.to_arrow(), record, lambda _: contract, corrections, folder.path.parent)
+
+
+def with_current_corrections(folder: RunFolder, plan: Plan) -> RunFolder:
+    """Returns the run, or a copy of it that is scored with the plan's corrected verdicts, if it has others."""
+    old = folder.read_record()
+    if old.verdicts_sha256 == plan.corrections.sha256:
+        return folder
+    log.info("%s has other corrected verdicts now, so its outputs are scored as a new run.", plan.title)
+    rules = ScoringRules.from_table(plan.contract.scoring.model_dump(), old.opens_thought, old.prefill)
+    verdicts = new_verdicts(folder, rules.changed(corrections=plan.corrections), old.method)
+    record = old.rescored(old.contract, scoring_hash=plan.hashes["scoring_hash"], **provenance())
+    contract = folder.contract_file.read_bytes().decode()
+    return derive(folder, verdicts, record, lambda _: contract, plan.corrections, folder.path.parent)

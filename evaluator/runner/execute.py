@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evaluator.contract.sweeps import Place
+from evaluator.data.review_file import stored_corrections
 from evaluator.engines.interface import Engine
 from evaluator.errors import NEEDS_REUSE, EngineError, EvaluatorError, InputError, listed
 from evaluator.runner.advance import Run
 from evaluator.runner.checkpoints import checkpoint_plans
+from evaluator.runner.corrections import with_corrections
 from evaluator.runner.extension import Extension
 from evaluator.runner.generation import Progress
 from evaluator.runner.job import prepare_jobs
@@ -24,6 +26,7 @@ from evaluator.runner.plan import Plan, make_plans
 from evaluator.runner.sources import Race, find_sources
 from evaluator.runner.strategies.scorers import load_scorer
 from evaluator.store.folder import RunFolder
+from evaluator.store.index import RunIndex
 from evaluator.store.lock import claimed
 from evaluator.store.sweep_record import SweepRecord
 from evaluator.util.files import require_writable
@@ -89,8 +92,11 @@ def planned_runs(
 ) -> Iterator[list[Run]]:
     """Locks the plans' runs, finds their sources and prepares their engines. Nothing is loaded or written yet."""
     scorers = [load_scorer(plan.contract.strategy, is_trusted=options.trust_scorer) for plan in plans]
+    plans = with_corrections(plans, RunIndex(options.out), are_shared=race is not None)
     with ExitStack() as stack:
-        for name, rules in dict.fromkeys((plan.contract.name, value_sha256(plan.hashes)) for plan in plans):
+        for name, rules in dict.fromkeys(
+            (plan.contract.name, value_sha256(plan.hashes_with(None))) for plan in plans
+        ):
             stack.enter_context(claimed(options.out, name, rules))
         sources, sweeps = find_sources(plans, options, engine, base, race), _begin_sweeps(plans)
         in_order: list[Run] = []
@@ -121,6 +127,9 @@ def _prepare(runs: Sequence[Run], engine: Engine, race: Race | None) -> None:
             job = run.source.base.apply(job)
         if not cold.is_same_under(job.sampler.conditions.tuning):
             job = job._replace(facts={**job.facts, "may_differ_from_cold_run": True})
+        if folder := run.source.unfinished:  # It is finished as it began, and then corrected.
+            begun_with = stored_corrections(folder.path, folder.read_record().verdicts)
+            job = job._replace(plan=replace(job.plan, corrections=begun_with))
         run.job = job
         if run.plan.contract.strategy.reward_model:
             run.reward_model = engine.reward_model(run.plan.contract)

@@ -87,6 +87,12 @@ class Plan:
             "scoring_hash": scoring_hash(self.contract.scoring, SCORING_VERSION, self.corrections.sha256),
         }
 
+    def hashes_with(self, verdicts_sha256: str | None) -> dict[str, str]:
+        """Returns the hashes that the plan would have under other corrected verdicts."""
+        return self.hashes | {
+            "scoring_hash": scoring_hash(self.contract.scoring, SCORING_VERSION, verdicts_sha256)
+        }
+
     @cached_property
     def outputs_key(self) -> str:
         """Plans with the same key differ only in name, scoring or selection, and would generate the same."""

@@ -34,7 +34,8 @@ class Wanted:
 
     def differences(self, record: RunRecord, **keys: Any) -> list[str]:
         """Names the hashes, and those of the given keys of run.json, in which a run differs."""
-        return list(differences(record.planned_hashes | record.pick(*keys), self.plan.hashes | keys))
+        hashes = self.plan.hashes_with(record.verdicts_sha256)  # Other corrections need no other outputs.
+        return list(differences(record.planned_hashes | record.pick(*keys), hashes | keys))
 
 
 def runs_to_resume(

@@ -36,14 +36,11 @@ def find_sources(
     plans: Sequence[Plan], options: RunOptions, engine: Engine, base: Extension | None, race: Race | None
 ) -> list[Source]:
     """`base` is the run that `extend` was given."""
-    index = RunIndex(options.out)
     if options.fresh:
-        sources = [Source(base=None if plan.contract.is_served else base) for plan in plans]
-    else:
-        sources = _stored_sources([Wanted(plan, engine) for plan in plans], index, options, base, race)
-    for plan, source in zip(plans, sources, strict=True):
-        _mention_verdicts(plan, source, index)
-    return sources
+        return [Source(base=None if plan.contract.is_served else base) for plan in plans]
+    return _stored_sources(
+        [Wanted(plan, engine) for plan in plans], RunIndex(options.out), options, base, race
+    )
 
 
 def _stored_sources(
@@ -58,13 +55,11 @@ def _stored_sources(
         elif not base and (options.reuse or options.checkpoints or each.plan.place):
             # A job's checkpoints are not evaluated again for a change of machine.
             found = _complete_run(each, runs, anywhere=bool(options.checkpoints and not options.reuse))
-            sources.append(Source(index.corrected(found).folder if found else None))
+            sources.append(Source(found.folder if found else None))
         else:
             sources.append(Source(base=base))
-    if race and (reviewed := _reviewed_alike([each.plan for each in wanted], sources, index)):
-        return reviewed
     open_plans = {
-        at: (wanted[at], _history(source, race))
+        at: (wanted[at], _history(wanted[at].plan, source, race))
         for at, source in enumerate(sources)
         if race or not source.stored
     }
@@ -79,32 +74,12 @@ def _stored_sources(
     return sources
 
 
-def _reviewed_alike(plans: Sequence[Plan], sources: Sequence[Source], index: RunIndex) -> list[Source]:
-    """Returns the corrected runs, if each plan has a whole one and all share their verdicts. Else a race is unfair."""
-    found = [index.corrected(Entry.of(source.stored)).folder for source in sources if source.stored]
-    records = [folder.read_record() for folder in found]
-    is_alike = len(found) == len(plans) and len({record.scoring_hash for record in records}) == 1
-    is_whole = all(record.verdicts and record.problems >= len(plans[0].problems) for record in records)
-    return list(map(Source, found)) if is_alike and is_whole else []
-
-
-def _mention_verdicts(plan: Plan, source: Source, index: RunIndex) -> None:
-    """Says so if the run that takes over a name lacks the corrected verdicts of the last one."""
-    last = [entry for entry in index.named(plan.contract.name) if entry.step == plan.checkpoint_step][-1:]
-    for entry in last:
-        has_own = plan.corrections.sha256 or (source.stored and source.stored.read_record().verdicts)
-        if entry.record and entry.record.verdicts and not has_own:
-            log.warning(
-                "%s is scored by its contract alone. To apply the verdicts that were corrected before, then run:\n"
-                "  evaluator rescore %s --verdicts %s",
-                *(plan.title, plan.title, entry.folder.path / entry.record.verdicts["file"]),
-            )
-
-
-def _history(source: Source, race: Race | None) -> dict[str, Any]:
+def _history(plan: Plan, source: Source, race: Race | None) -> dict[str, Any]:
     """Only a run that grows in stages may go on from one that may differ from a cold run."""
     keys = {"extended_from": source.base and source.base.record.run_id}
-    return keys if source.base or race else keys | {"may_differ_from_cold_run": False}
+    if race:
+        return keys | {"scoring_hash": plan.hashes["scoring_hash"]}
+    return keys if source.base else keys | {"may_differ_from_cold_run": False}
 
 
 def _server_rule(
@@ -163,7 +138,7 @@ def _complete_run(wanted: Wanted, runs: Sequence[Entry], *, anywhere: bool) -> E
         entry.folder: (entry, record)
         for entry in runs
         if (record := entry.record) and entry.name == plan.contract.name and not entry.is_unfinished
-        if record.hashes == plan.hashes and not record.may_differ_from_cold_run
+        if record.hashes == plan.hashes_with(record.verdicts_sha256) and not record.may_differ_from_cold_run
         # A run of the same files under no step serves too, as when Python evaluated the checkpoint.
         if entry.step == plan.checkpoint_step or None in (entry.step, plan.checkpoint_step)
     }

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from evaluator.errors import InputError, listed, nearest
 from evaluator.store.folder import RunFolder
 from evaluator.store.record import RunRecord
 from evaluator.store.sweep_record import SweepRecord
-from evaluator.util.files import write_atomically
+from evaluator.store.uses import uses_beside_runs, uses_of
 
 _FOLDER_NAME = re.compile(r"(.+)-([0-9]{8}T[0-9]{6}Z)-[0-9a-f]+")
 _SUFFIX = re.compile(r"[0-9a-f]{6}")
@@ -46,6 +46,10 @@ class Entry:
             return cls(folder, name, None, datetime.fromisoformat(stamp), None)
 
     @property
+    def run_id(self) -> str:
+        return self.record.run_id if self.record else self.folder.path.name
+
+    @property
     def is_unfinished(self) -> bool:
         """A damaged run is not unfinished, so that no older run stands in for it."""
         is_lost = self.record is None or (self.record.status == "complete" and not self.folder.parts.exists())
@@ -57,12 +61,6 @@ class Slot(NamedTuple):
 
     entry: Entry | None
     place: Place | None
-
-
-def mark_used(folder: RunFolder, step: int | None) -> None:
-    """Makes a stored run the one that its name means, as if it had been made now."""
-    marker = folder.path.with_name(f".{folder.path.name}@{'' if step is None else step}.used")
-    write_atomically(marker, datetime.now(UTC).isoformat())
 
 
 class RunIndex:
@@ -164,30 +162,30 @@ class RunIndex:
         """Each time that a command made a run or took it again, oldest first."""
         return sorted([*self.runs, *self._taken_again()], key=lambda entry: entry.used_at)
 
-    def corrected(self, entry: Entry) -> Entry:
-        """Returns the run with its latest corrected verdicts, if any were applied to it under its name."""
-        record = entry.record
-        for each in reversed(self.runs):
-            if not record or each.folder == entry.folder:
-                break
-            other = each.record
-            is_reviewed = other and other.verdicts and other.first_run_id == record.first_run_id
+    def last_review(self, name: str) -> RunFolder | None:
+        """Returns the newest run that has a name's corrected verdicts, or that ended them."""
+        for entry in reversed(self.runs):
+            record = entry.record
             if (
-                is_reviewed
-                and each.name == entry.name
-                and each.folder.is_complete
-                and _have_same_rules(each, entry)
+                record
+                and entry.name == name
+                and entry.folder.is_complete
+                and (record.verdicts or record.ends_verdicts)
             ):
-                return replace(each, step=entry.step)
-        return entry
+                return entry.folder
+        return None
 
     def _taken_again(self) -> Iterator[Entry]:
-        by_folder = {entry.folder.path.name: entry for entry in self.runs}
-        for file in self.out.glob(".*.used"):
-            folder, _, step = file.stem[1:].rpartition("@")
-            with suppress(KeyError, OSError, ValueError):  # The run may have been deleted.
-                used_at = datetime.fromisoformat(file.read_text())
-                yield replace(by_folder[folder], step=int(step) if step else None, used_at=used_at)
+        uses = [(entry, use) for entry in self.runs for use in uses_of(entry.folder)]
+        uses += [
+            (entry, use) for run_id, use in uses_beside_runs(self.out) if (entry := self._with_id(run_id))
+        ]
+        return (replace(entry, step=use.step, used_at=use.at) for entry, use in uses)
+
+    def _with_id(self, run_id: str | None) -> Entry | None:
+        """Finds a run whatever its folder is named. Of copies, a complete one counts."""
+        found = [entry for entry in self.runs if entry.run_id == run_id]
+        return min(found, key=lambda entry: entry.is_unfinished, default=None)
 
     def _at(self, given: str) -> Entry | None:
         folders = (RunFolder(path) for path in (Path(given), self.out / given))
@@ -202,7 +200,7 @@ class RunIndex:
 
     def _rescored(self, run: str | None) -> Entry | None:
         """Returns a sweep's run, or a later rescore or extension of it under the same name."""
-        entry = next((entry for entry in self.runs if entry.folder.path.name == run), None)
+        entry = self._with_id(run)
         if entry is None or entry.record is None:
             return entry
         outputs, run_ids = {entry.record.first_run_id}, {entry.record.run_id}
@@ -214,7 +212,7 @@ class RunIndex:
                 outputs.add(record.first_run_id)
                 run_ids.add(record.run_id)
                 entry = each
-        return self.corrected(entry)
+        return entry
 
     def _ancestors(self, record: RunRecord) -> set[str]:
         """Returns the ids of the runs that a run was extended or rescored from."""
@@ -227,12 +225,12 @@ class RunIndex:
         named = self._matching(given)
         named = [entry for entry in named if not any(_is_whole_of(entry, other) for other in named)]
         if latest:
-            made = {entry.folder.path.name: entry.used_at for entry in named}
+            made = {entry.run_id: entry.used_at for entry in named}
             named.sort(
                 key=lambda entry: made.get(entry.record.first_run_id if entry.record else "", entry.used_at)
             )
         finished = [entry for entry in named if not entry.is_unfinished]
-        entry = self.corrected((named if latest else finished or named)[-1])
+        entry = (named if latest else finished or named)[-1]
         record = entry.folder.read_record()
         if named[-1].is_unfinished and (newest := named[-1].record) and newest.hashes != record.hashes:
             log.warning(
@@ -277,7 +275,7 @@ class RunIndex:
 
 
 def _is_whole_of(stopped: Entry, other: Entry) -> bool:
-    """Returns whether the other run has all the problems of a run that a race stopped, under the same rules."""
+    """Returns whether the other run is a run that a race stopped, with the rest of its problems."""
     record = stopped.record
     return bool(
         record
@@ -288,7 +286,17 @@ def _is_whole_of(stopped: Entry, other: Entry) -> bool:
         and other.step == stopped.step
         and other.folder.is_complete
         and _have_same_rules(stopped, other)
+        and _has_outputs_of(other.folder, stopped.folder)
     )
+
+
+def _has_outputs_of(whole: RunFolder, part: RunFolder) -> bool:
+    """Nothing pins a server's weights, so equal rules do not make equal outputs."""
+    columns = ["row_id", "sample", "call_index", "output"]
+    with suppress(InputError), part.reading():
+        others = part.scan().select(columns).join(whole.scan().select(columns), on=columns, how="anti")
+        return others.head(1).collect().is_empty()
+    return False
 
 
 def _have_same_rules(*entries: Entry) -> bool:

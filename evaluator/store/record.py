@@ -104,6 +104,7 @@ class RunRecord(OutputFacts):
     source_run_id: str | None = None
     original_run_id: str | None = None
     verdicts: dict[str, str] | None = None  # the stored file of corrections, and their hash
+    ends_verdicts: bool = False  # It was rescored with an empty file of corrections.
     unseal_reason: str | None = None
     after_runs: list[str] = []
     versions: dict[str, str] = {}
@@ -147,6 +148,10 @@ class RunRecord(OutputFacts):
     @property
     def hashes(self) -> dict[str, str | None]:
         return self.pick("generation_hash", "data_hash", "scoring_hash")
+
+    @property
+    def verdicts_sha256(self) -> str | None:
+        return self.verdicts["sha256"] if self.verdicts else None
 
     @property
     def planned_hashes(self) -> dict[str, str | None]:

@@ -29,8 +29,8 @@ class SweepRecord(BaseModel):
         except ValidationError as error:
             raise InputError(f"{file} is damaged. Run the sweep again, which reuses its runs.") from error
 
-    def set_run(self, place: Place, run: Path) -> None:
-        self.cells[place.position] = place, run.name
+    def set_run(self, place: Place, run_id: str) -> None:
+        self.cells[place.position] = place, run_id
 
     def write(self, out: Path) -> None:
         write_atomically(_file(out, self.cells[0][0].name), self.model_dump_json() + "\n")

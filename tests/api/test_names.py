@@ -1,7 +1,6 @@
 """What a name means, after reviews, rescores and many runs."""
 
 import csv
-import re
 import shutil
 from pathlib import Path
 
@@ -10,7 +9,9 @@ import pytest
 import evaluator
 from evaluator.contract.document import load_contract
 from evaluator.store.lock import claimed
-from tests.support.project import assert_refused, cli, cli_json
+from tests.support.mock_server import completion
+from tests.support.project import assert_refused, checkpoint, cli, cli_json, score
+from tests.support.scripted import stop_at
 
 SWEEP = {
     "prompt": {"a": {"prompt": {"template": "{problem}"}}, "b": {"prompt": {"template": "Q: {problem}"}}}
@@ -22,9 +23,9 @@ def wrong(project, script):
     script.reply = lambda prompt: "\\boxed{99}"
 
 
-def verdicts(run, problem="Say {}"):
+def verdicts(run, problem="Say {}", rows=range(10)):
     with Path("review.csv").open("w", newline="") as file:
-        rows = [(Path(run).name, n, problem.format(n), n, 99, "right") for n in range(10)]
+        rows = [(Path(run).name, n, problem.format(n), n, 99, "right") for n in rows]
         csv.writer(file).writerows([("run", "row_id", "problem", "reference", "answer", "verdict"), *rows])
     return "--verdicts=review.csv"
 
@@ -38,14 +39,81 @@ def test_corrections_stay_with_their_outputs_when_a_sweep_is_run_again(project, 
     assert cli_json("report", "swept.a")["accuracy"] == 1
 
 
-def test_a_race_keeps_shared_corrections_and_a_new_run_says_how_to_apply_them(project, wrong):
-    path = project.write("swept", sweep=SWEEP)
-    for summary in cli_json("run", path):
-        cli_json("rescore", summary["contract"], verdicts(summary["run"]))
+def test_a_names_corrections_apply_to_its_later_runs_until_an_empty_file_ends_them(project, script, wrong):
+    cli_json("rescore", "trial", verdicts(project.summary()["run"]))
+    again = project.summary("--set=generation.max_new_tokens=32")
+    assert (again["accuracy"], again["corrected"], again["accuracy_without_verdicts"]) == (1, 10, 0)
+    assert project.summary("--set=name=other")["accuracy"] == 0
+    Path("none.csv").touch()
+    assert cli_json("rescore", "trial", "--verdicts=none.csv")["accuracy"] == 0
+    script.batches.clear()
+    assert (project.summary("--reuse")["accuracy"], script.batches) == (0, [])
+    assert "corrected" not in project.summary()
+
+
+def test_a_file_that_is_scored_again_keeps_its_corrections():
+    rows = [{"id": n, "problem": f"Say {n}", "answer": n, "output": r"\boxed{99}"} for n in range(10)]
+    cli_json("rescore", "made", verdicts(score(rows)["run"]))
+    assert score(rows[:7])["corrected"] == 7
+
+
+def test_a_race_applies_every_names_corrections_to_all_its_runs(project, script, wrong):
+    path = project.write("swept", sweep=SWEEP, generation={"batch_size": 10})
+    for summary, corrected in zip(cli_json("run", path), (range(4), range(3, 6)), strict=True):
+        cli_json("rescore", summary["contract"], verdicts(summary["run"], rows=corrected))
+    script.batches.clear()
     [comparison] = cli_json("race", path)["comparisons"]
-    assert [side["accuracy"] for side in comparison["sides"].values()] == [1, 1]
-    commands = re.findall(r"evaluator (rescore .*)", cli("run", path, "--fresh").stderr)
-    assert [cli_json(*command.split())["accuracy"] for command in commands] == [1, 1]
+    assert [side["corrected"] for side in comparison["sides"].values()] == [6, 6]
+    assert script.batches == []
+
+
+def test_new_corrections_cost_no_stored_output(project, script, wrong):
+    checkpoint(project, "checkpoint-5")
+    project.summary("--checkpoints=job")
+    stop_at(script, "Say 9")
+    project.run("--set=generation.max_new_tokens=32")
+    cli_json("rescore", "trial@0", verdicts("gone"))
+    script.reply, script.batches = lambda prompt: "\\boxed{99}", []
+    assert [run["accuracy"] for run in project.summary("--checkpoints=job")] == [1, 1]
+    assert project.summary("--set=generation.max_new_tokens=32")["accuracy"] == 1
+    assert script.batches == [["Say 8", "Say 9"]]
+
+
+def test_a_stopped_race_of_a_collapsed_server_keeps_its_name(project, server):
+    project.problems([{"id": n, "problem": f"Say {n}", "answer": n} for n in range(300)])
+    base, mine = (
+        project.write(name, generation={"engine": "openai"}, prompt={"template": f"{name} {{problem}}"})
+        for name in ("base", "mine")
+    )
+    cli_json("run", base, mine)
+    server.reply = lambda body: completion(body, **({"text": "No."} if "mine" in body["prompt"] else {}))
+    [comparison] = cli_json("race", base, mine, "--fresh")["comparisons"]
+    assert (comparison["verdict"], comparison["stopped_early"]) == ("worse", True)
+    assert cli("gate", "mine", "--baseline=base").exit_code == 1
+    assert [cli_json("report", name)["accuracy"] for name in ("base", "mine")] == [1, 0]
+    assert cli_json("report", "base")["problems"] == 300
+
+
+def test_what_a_name_means_travels_with_copied_and_renamed_runs(project, script):
+    first = project.summary()
+    project.summary("--set=generation.max_new_tokens=3")
+    project.summary("--reuse")
+    cli_json("run", project.write("swept", sweep=SWEEP))
+    Path("elsewhere").mkdir()
+    for number, path in enumerate(project.out.glob("[!.]*")):
+        if path.is_dir():
+            shutil.copytree(path, f"elsewhere/run{number}")
+        else:
+            shutil.copy(path, "elsewhere")
+    assert cli_json("report", "trial", "--out=elsewhere")["outputs_digest"] == first["outputs_digest"]
+    assert [cell["accuracy"] for cell in cli_json("table", "swept", "--out=elsewhere")["cells"]] == [1, 1]
+
+
+def test_a_use_that_an_older_release_marked_still_counts(project, script):
+    first = Path(project.summary()["run"])
+    project.summary("--set=generation.max_new_tokens=3")
+    first.with_name(f".{first.name}@.used").write_text("2999-01-01T00:00:00+00:00")
+    assert cli_json("report", "trial")["accuracy"] == 1
 
 
 def test_equal_outputs_pass_the_gate_of_a_reviewed_baseline(project, script, wrong):

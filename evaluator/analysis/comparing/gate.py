@@ -10,13 +10,13 @@ import polars as pl
 from evaluator.analysis.comparing.causes import likeliest_cause
 from evaluator.analysis.comparing.pairing import DifferentProblems, RunPair, pair_of
 from evaluator.analysis.comparing.rule_changes import rule_changes
-from evaluator.analysis.outputs.verdicts import CALL
 from evaluator.analysis.statistics.paired_test import paired_test
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
 from evaluator.errors import listed
 from evaluator.scoring.judging.corrections import Corrections
 from evaluator.store.ledger import SealedSet
+from evaluator.store.verdicts import CALL
 from evaluator.util.differences import differences
 
 _ENGINE = ("tuning", "engine_settings")

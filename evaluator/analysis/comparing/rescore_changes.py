@@ -4,8 +4,8 @@ from dataclasses import dataclass, fields
 
 import polars as pl
 
-from evaluator.analysis.outputs.verdicts import CALL
 from evaluator.analysis.stored_run import StoredRun
+from evaluator.store.verdicts import CALL
 
 
 @dataclass(frozen=True)

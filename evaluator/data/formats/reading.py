@@ -38,6 +38,10 @@ _UNFINISHED = (
 )
 
 
+class NoRows(InputError):
+    """A file is empty, or has only its header."""
+
+
 @dataclass
 class RowFile:
     """A file, and what reading it has shown."""
@@ -78,7 +82,7 @@ class RowFile:
                 f"cannot read {path}: {cause}. Check the path, and that the file is whole."
             ) from error
         if row is None:
-            raise InputError(f"{path} has no rows. Check that it is the right file.")
+            raise NoRows(f"{path} has no rows. Check that it is the right file.")
 
     def _open_text(self, most_bytes: int) -> TextIO:
         """Opens a text file in its encoding. Line ends are left as they are, which the csv module needs."""
