@@ -10,9 +10,8 @@ from evaluator.analysis.json_form import inline
 from evaluator.analysis.outputs.budget import BudgetPoint, WithinBudgets
 from evaluator.analysis.outputs.diagnostics import Diagnostics, SignCount
 from evaluator.analysis.outputs.early_stops import EarlyStops, StopEffect
-from evaluator.analysis.outputs.failures import MOST_EXPLAINED_UNASKED, Failures
 from evaluator.analysis.outputs.other_rules import OtherRules, RuleEffect
-from evaluator.analysis.outputs.scan import Reader, scan
+from evaluator.analysis.outputs.scan import scan
 from evaluator.analysis.statistics.subsets import MOST_SAMPLES
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
@@ -32,7 +31,6 @@ class Report:
     lengths: dict[str, Lengths | None]
     verify_methods: list[VerifyCount]
     unsupported: list[Unsupported]
-    failures: dict[str, int] | None = None
     diagnostics: dict[str, SignCount] | None = None
     tokens_after_last_box: int | None = None
     stop_after: dict[str, StopEffect] | None = None
@@ -60,23 +58,18 @@ def build_report(
             verify_methods=breakdowns.verify_methods(run),
             unsupported=breakdowns.unsupported(run),
         )
-        score, failures = report.summary.score, Failures(run)
-        explains = bool(score.problems) and (full or score.scored <= MOST_EXPLAINED_UNASKED)
-        is_detailed = explains and not brief and run.has_current_scoring
-        if is_detailed and (full or score.problems <= MOST_READ_UNASKED):
+        score = report.summary.score
+        if not score.problems:
+            return report
+        if not run.has_current_scoring:
+            why = "The diagnostics and the curves need this release's scoring: rescore the run."
+            return replace(report, left_out=[why])
+        if not brief and (full or score.problems <= MOST_READ_UNASKED):
             report = _with_sample_curves(report, run)
-        if is_detailed and (full or score.scored <= MOST_READ_UNASKED):
-            report = _with_outputs_read(report, run, failures)
-        else:
-            if explains:
-                scan(run, [failures])
-            if not run.has_current_scoring:
-                why = "The diagnostics and the curves need this release's scoring: rescore the run."
-            else:
-                what = "diagnostics and the budget curve" if explains else "failures, diagnostics and curves"
-                why = f"The {what} read every output: pass --full for them."
-            report = replace(report, left_out=[*report.left_out, why] if score.problems else [])
-        return replace(report, failures=failures.counts if explains else None)
+        if not brief and (full or score.scored <= MOST_READ_UNASKED):
+            return _with_outputs_read(report, run)
+        why = "The diagnostics and the budget curve read every output: pass --full for them."
+        return replace(report, left_out=[*report.left_out, why])
 
 
 def _with_sample_curves(report: Report, run: StoredRun) -> Report:
@@ -91,12 +84,12 @@ def _with_sample_curves(report: Report, run: StoredRun) -> Report:
     return replace(report, vote_at_k=votes | {1: report.summary.pass_at_k[1]})
 
 
-def _with_outputs_read(report: Report, run: StoredRun, failures: Reader) -> Report:
+def _with_outputs_read(report: Report, run: StoredRun) -> Report:
     signs, rules = Diagnostics(run), OtherRules(run)
     # A stop would have changed the later prompts of a refinement.
     stops = EarlyStops(run) if run.token_limit and not run.method.refines else None
     budgets = WithinBudgets.up_to(run, run.token_limit or 0) if run.can_be_cut else None
-    scan(run, [failures, signs, rules, *([stops] if stops else []), *([budgets] if budgets else [])])
+    scan(run, [signs, rules, *([stops] if stops else []), *([budgets] if budgets else [])])
     report = replace(
         report,
         diagnostics=signs.counts(),

@@ -17,6 +17,7 @@ from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
 from evaluator.scoring.categories import (
     ERROR_CATEGORIES,
     EXTRACTION_METHODS,
+    FAILURES,
     FORMAT_STATUSES,
     THINKING_STATUSES,
 )
@@ -77,6 +78,7 @@ class Summary:
     last_boxed_extractions: int
     truncated: int | None
     error_categories: dict[str, int]
+    failures: dict[str, int]
     format_statuses: dict[str, int]
     thinking_statuses: dict[str, int] | None
     thinking_tokens: int | None
@@ -250,6 +252,7 @@ def _answer_counts() -> dict[str, Any]:
         "last_boxed_extractions": (method == "last_boxed").sum(),
         "truncated": known_sum(pl.col("finish_reason") == "length"),
         "error_categories": _counts("error_category", ERROR_CATEGORIES),
+        "failures": _counts("failure", FAILURES),
         "format_statuses": _counts("format_status", FORMAT_STATUSES),
         "thinking_statuses": _if_known(
             pl.col("thinking_status"), _counts("thinking_status", THINKING_STATUSES)

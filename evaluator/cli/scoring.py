@@ -154,7 +154,9 @@ def rescore(
     if as_json:
         show_json(rescored)
     else:
-        show(f"{changes_text(rescored.changed, rescored.source_run.name)}\n\n{summary_text(rescored.summary)}")
+        show(
+            f"{changes_text(rescored.changed, rescored.source_run.name)}\n\n{summary_text(rescored.summary)}"
+        )
 
 
 @click.command()

@@ -83,15 +83,14 @@ def _parts(comparison: Comparison, names: Names) -> Block:
     rows = [
         (
             FAILURES[part.failure].label,
-            *(f"{(side.failures or {})[part.failure] / side.summary.score.scored:.1%}" for side in sides),
+            *(f"{side.summary.failures[part.failure] / side.summary.score.scored:.1%}" for side in sides),
             points(part.difference, 1),
             " to ".join(points(end, 1) for end in part.difference_ci95),
         )
         for part in comparison.why or ()
-        if any((side.failures or {})[part.failure] for side in sides)
+        if any(side.summary.failures[part.failure] for side in sides)
     ]
-    notes = [] if comparison.why else ["These runs are large, so it takes --full to read their outputs."]
-    return Block("Where the difference comes from", ("failure", *names, "points", "95%"), rows, notes)
+    return Block("Where the difference comes from", ("failure", *names, "points", "95%"), rows)
 
 
 def _over_k(comparison: Comparison, names: Names) -> Block:

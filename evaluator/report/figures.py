@@ -78,7 +78,7 @@ def comparison_figure(result: Comparisons) -> Drawing:
         | {
             FAILURES[part.failure].label: (part.difference, part.difference_ci95)
             for part in each.why or ()
-            if any((side.failures or {})[part.failure] for side in each.sides.values())
+            if any(side.summary.failures[part.failure] for side in each.sides.values())
         }
         for name, each in zip(runs, result.comparisons, strict=True)
     }
@@ -97,7 +97,7 @@ def pass_at_k_figures(result: Comparisons) -> list[Drawing]:
 
 def report_figure(report: Report) -> Drawing:
     score = report.summary.score
-    counts = {FAILURES[name].label: count for name, count in (report.failures or {}).items() if count}
+    counts = {FAILURES[name].label: count for name, count in report.summary.failures.items() if count}
     return Drawing("Right outputs and failures", _shares, ({"right": score.correct} | counts, score.scored))
 
 
@@ -109,7 +109,6 @@ def failure_figures(series: Mapping[str, Sequence[Step]]) -> list[Drawing]:
     return [
         Drawing("Failures" + f" of {name}" * (len(series) > 1), _failures_by_step, steps)
         for name, steps in series.items()
-        if all(step.failures is not None for step in steps)
     ]
 
 
@@ -186,7 +185,7 @@ def _accuracy_by_step(axes: Any, series: Mapping[str, Sequence[Step]]) -> None:
 
 def _failures_by_step(axes: Any, steps: Sequence[Step]) -> None:
     for index, (name, failure) in enumerate(FAILURES.items()):
-        if any(shares := [(step.failures or {})[name] / step.summary.score.scored for step in steps]):
+        if any(shares := [step.summary.failures[name] / step.summary.score.scored for step in steps]):
             places = [step.summary.checkpoint_step for step in steps]
             axes.plot(places, shares, "o-", color=f"C{index}", label=failure.label)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -29,13 +29,10 @@ def _failures(report: Report) -> Block:
     scored = report.summary.score.scored
     rows = [
         (FAILURES[name].label, number(count), f"{count / scored:.1%}")
-        for name, count in (report.failures or {}).items()
+        for name, count in report.summary.failures.items()
         if count
     ]
-    notes = ["This run is large, so it takes --full to read its outputs."] * bool(
-        scored and report.failures is None
-    )
-    return Block("Why outputs are wrong", ("failure", unit(report.summary.score), "of all"), rows, notes)
+    return Block("Why outputs are wrong", ("failure", unit(report.summary.score), "of all"), rows)
 
 
 def _summary_block(report: Report, full: bool) -> Block:

@@ -46,9 +46,9 @@ def score_sentences(report: Report) -> list[str]:
         f"{summary.name} scores {score.accuracy:.1%} {score.measure} on {counted(score.problems, 'problem')} "
         f"(95% interval {interval(score.accuracy_ci95)})."
     )
-    name, count = max((report.failures or {"": 0}).items(), key=lambda each: each[1])
+    name, count = max(report.summary.failures.items(), key=lambda each: each[1])
     if count:
-        wrong = sum((report.failures or {}).values())
+        wrong = sum(report.summary.failures.values())
         where = f"{count:,} of its {wrong:,} wrong outputs" if wrong > 1 else "its one wrong output"
         said += f" In {where}, it {FAILURES[name].did}."
     return [said]

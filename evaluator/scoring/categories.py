@@ -10,8 +10,10 @@ FormatStatus = Literal[
 ErrorCategory = Literal[
     "correct_compliant", "correct_noncompliant", "wrong_answer", "unsupported_expression", "no_answer"
 ]
+Failure = Literal["misread", "looped", "cut_off", "no_answer", "unsupported", "no_working", "mistake"]
 
 EXTRACTION_METHODS: tuple[str, ...] = get_args(ExtractionMethod)
 THINKING_STATUSES: tuple[str, ...] = get_args(ThinkingStatus)
 FORMAT_STATUSES: tuple[str, ...] = get_args(FormatStatus)
 ERROR_CATEGORIES: tuple[str, ...] = get_args(ErrorCategory)
+FAILURES: tuple[str, ...] = get_args(Failure)

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from evaluator.scoring.extraction.extract import is_cut_off
-from evaluator.scoring.prose.stated_answer import looks_finished
+from evaluator.scoring.extraction.ending import looks_ended
 from evaluator.scoring.thinking import Thinking
 
 _LEAST_SHARE = 0.05
@@ -20,10 +19,9 @@ class OpenedThoughts:
 
     def add(self, output: str, finish_reason: str | None = None) -> None:
         closes = self.thinking.closes_unopened(output)
-        is_finished = looks_finished(output) if finish_reason is None else not is_cut_off(finish_reason)
         self.outputs += 1
         self.closed += closes
-        self.finished += closes or is_finished
+        self.finished += closes or looks_ended(output, finish_reason)
 
     def __bool__(self) -> bool:
         """Most finished outputs must do so, and a twentieth of all, so that a stray tag decides nothing."""

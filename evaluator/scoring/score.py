@@ -4,9 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from evaluator.scoring.categories import ErrorCategory, ExtractionMethod, FormatStatus, ThinkingStatus
-from evaluator.scoring.extraction.extract import extract
+from evaluator.scoring.categories import (
+    ErrorCategory,
+    ExtractionMethod,
+    Failure,
+    FormatStatus,
+    ThinkingStatus,
+)
+from evaluator.scoring.extraction.extract import Extraction, extract
 from evaluator.scoring.extraction.format import format_status, has_text_after
+from evaluator.scoring.failures import failure_of
 from evaluator.scoring.judging.judge import judge
 from evaluator.scoring.judging.references import Reference, answer_of
 from evaluator.scoring.rules import ScoringRules
@@ -31,6 +38,7 @@ class Score:
     verify_detail: str | None
     error_category: ErrorCategory
     thinking_status: ThinkingStatus = "none"
+    failure: Failure | None = None  # why it is wrong, if it is
 
 
 def score_output(
@@ -72,6 +80,14 @@ def score(
     answer, box = found.answer, found.box
     status = "no_box" if found.is_in_thought else format_status(found.text, found.last_box)
     verdict = None if answer is None else corrected(reference, answer, problem, row_id, rules)
+    category = _category(verdict, status)
+    row: dict[str, Any] = {
+        "output": output,
+        "reference": reference,
+        "problem": problem,
+        "finish_reason": finish_reason,
+    }
+    row |= {"row_id": row_id, "extracted_answer": answer, "error_category": category}
     return Score(
         extracted_answer=answer,
         extraction_method=found.method,
@@ -83,9 +99,21 @@ def score(
         verifier_supported=None if verdict is None else verdict.status != "unsupported",
         verify_method=None if verdict is None else verdict.method,
         verify_detail=None if verdict is None else verdict.detail,
-        error_category=_category(verdict, status),
+        error_category=category,
+        failure=None if verdict else failure_of_row(row, rules, found),
         thinking_status=found.thinking_status,
     )
+
+
+def failure_of_row(row: Mapping[str, Any], rules: ScoringRules, found: Extraction | None = None) -> Failure:
+    """Returns why a wrong output is wrong. `found` is its extraction under these rules, if that is at hand."""
+    usual = rules.by_default_extraction
+    if usual or found is None:
+        found = extract(row["output"], usual or rules, row["problem"] or "", row["finish_reason"])
+    is_other = found.answer not in (None, row["extracted_answer"])
+    if is_other and corrected(row["reference"], str(found.answer), row["problem"], row["row_id"], rules):
+        return "misread"
+    return failure_of(found, row["error_category"], row["output"], row["finish_reason"], rules.thought)
 
 
 def corrected(

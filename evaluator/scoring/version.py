@@ -1,3 +1,3 @@
 """One version for extraction, format and verifier. Raise it with any change to a verdict."""
 
-SCORING_VERSION = 4
+SCORING_VERSION = 5

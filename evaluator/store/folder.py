@@ -16,7 +16,10 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from evaluator.contract.keys import with_defaults
 from evaluator.errors import InputError, first_line
+from evaluator.scoring.rules import ScoringRules
+from evaluator.scoring.score import SCORED_COLUMNS, failure_of_row
 from evaluator.store.parts import list_parts, read_part, seconds_of, whole_parts
 from evaluator.store.record import RunRecord
 from evaluator.store.schema import FORMAT_VERSION, SCHEMA
@@ -25,6 +28,7 @@ from evaluator.util.hashing import file_sha256
 _ROWS_AT_ONCE = 2048
 _BYTES_AT_ONCE = 8 << 20
 _VALUE_BYTES = 4
+_FIRST_WITH_FAILURES = 5  # a scoring version
 
 
 @dataclass(frozen=True)
@@ -158,11 +162,33 @@ class RunFolder:
 
     def scan(self) -> pl.LazyFrame:
         """Every row; of an unfinished run, those of the parts that are whole at this moment."""
+        rows = self._stored_rows()
+        return rows.with_columns(failure=self._failures()) if self.lacks_failures else rows
+
+    @property
+    def lacks_failures(self) -> bool:
+        return self.record_file.exists() and self.parse_record().scoring_version < _FIRST_WITH_FAILURES
+
+    def _stored_rows(self) -> pl.LazyFrame:
         if not self.is_complete:
             tables = [SCHEMA.empty_table(), *whole_parts(self.parts)]
-            if not self.is_complete:
+            if not self.is_complete:  # It may have finished meanwhile.
                 return pl.DataFrame(pa.concat_tables(tables, promote_options="default")).lazy()
         return scan_answers([self.checked_answers()])
+
+    def _failures(self) -> pl.Expr:
+        """Works out the column for an older run. polars does so only for a query that reads it."""
+
+        def failures(batch: pl.Series) -> pl.Series:
+            record, keys = self.parse_record(), with_defaults(self.read_contract())["scoring"]
+            rules = ScoringRules.from_table(keys, record.opens_thought, record.prefill)
+            found = [
+                failure_of_row(row, rules) if row["correct"] is False else None for row in batch.to_list()
+            ]
+            return pl.Series(found, dtype=pl.String)
+
+        columns = pl.struct(*SCORED_COLUMNS, "correct", "extracted_answer", "error_category")
+        return columns.map_batches(failures, return_dtype=pl.String, is_elementwise=True)
 
 
 def python_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:

@@ -27,12 +27,16 @@ def load_results(results: str | os.PathLike[str] = "results", *, partial: bool =
         runs.setdefault(
             folder.read_record().run_id if folder.record_file.exists() else str(folder.path), folder
         )
-    files = [folder.checked_answers() for folder in runs.values() if folder.is_complete]
+    # Runs that have the same columns are scanned together, with only a few files open at a time.
     alike: dict[tuple[str, ...], list[Path]] = {}
-    for file in files:
-        alike.setdefault(tuple(pq.read_schema(file).names), []).append(file)
-    frames = [(rows, False) for rows in (no_rows(), *map(scan_answers, alike.values()))]
-    frames += ((folder.scan(), True) for folder in runs.values() if folder.answers_file not in files)
+    frames = [(no_rows(), False)]
+    for folder in runs.values():
+        if folder.is_complete and not folder.lacks_failures:
+            file = folder.checked_answers()
+            alike.setdefault(tuple(pq.read_schema(file).names), []).append(file)
+        else:
+            frames.append((folder.scan(), not folder.is_complete))
+    frames[1:1] = ((scan_answers(files), False) for files in alike.values())
     records = [folder.read_record() for folder in runs.values() if folder.record_file.exists()]
     selecting = [record.run_id for record in records if record.method.selects]
     return pl.concat(

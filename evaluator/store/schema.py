@@ -65,5 +65,7 @@ SCHEMA = pa.schema(
         # What a reward model read for the call, and the score that came with an imported output.
         ("scorer_tokens", pa.int64()),
         ("imported_score", pa.float64()),
+        # Why a wrong answer is wrong.
+        ("failure", pa.string()),
     ]
 )

@@ -114,7 +114,9 @@ def test_fields_can_be_named_and_nested():
     ],
 )
 def test_a_bad_row_is_refused_and_nothing_is_written(tmp_path, row, phrases):
-    write_jsonl(tmp_path / "f.jsonl", [{"id": "a", "sample": 0, "reference": "1", "output": "1"}, {"id": "b"} | row])
+    write_jsonl(
+        tmp_path / "f.jsonl", [{"id": "a", "sample": 0, "reference": "1", "output": "1"}, {"id": "b"} | row]
+    )
     assert_refused(cli("score", "f.jsonl"), "f.jsonl, line 2", *phrases)
     assert not (tmp_path / "results").exists()
 

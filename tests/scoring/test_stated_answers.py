@@ -273,7 +273,7 @@ PROBLEM = "Ben packs 6 boxes with 7 pears each. How many pears does he pack?"
         (r"$\boxed{\frac13}$ or 0.33.", None, r"\frac13"),
         (r"<think>So \boxed{42}.", "eos", "42"),
         (r"<think>So \boxed{42}.<|endoftext|>", None, "42"),
-        (r"<think>So \boxed{42}.", "stop", None),
+        (r"<think>So \boxed{42}.", "stop", "42"),
         ("<think>So <answer>42</answer>\nUser: And 1 + 1?\nAssistant: <think>It", "length", "42"),
         (r"<think>So \boxed{42}</think>Ben packs", "length", "42"),
         (r"<think>\boxed{42}? Try 41</think>Ben packs", "length", None),

@@ -15,7 +15,7 @@ from evaluator.analysis.comparing.why import AtK, Part, over_k, parts_of
 from evaluator.analysis.cost_curves import CostPoint, as_made, cost_curve, within_budget
 from evaluator.analysis.json_form import inline, optional
 from evaluator.analysis.outputs.budget import BudgetPoint, WithinBudgets
-from evaluator.analysis.outputs.failures import MOST_EXPLAINED_UNASKED, counts_of, failures_of
+from evaluator.analysis.outputs.failures import failures_of
 from evaluator.analysis.outputs.scan import scan
 from evaluator.analysis.report import MOST_READ_UNASKED
 from evaluator.analysis.statistics.paired_test import PairedTest, paired_test, with_holm
@@ -31,7 +31,6 @@ DETECT = 2.0
 @dataclass(frozen=True, kw_only=True)
 class Side:
     summary: Summary = inline(Summary)
-    failures: dict[str, int] | None
     runs: list[Path] | None = optional()  # where a side is a group
     accuracies: list[float] | None = optional()
     budget_curve: list[BudgetPoint] | None
@@ -72,7 +71,7 @@ class Comparison:
     test: PairedTest = inline(PairedTest)
     planned_problems: int | None = optional()  # of a race
     stopped_early: bool | None = optional()
-    why: list[Part] | None  # None for very large runs, unless asked for
+    why: list[Part]
     pass_at_k: list[AtK] | None
     plan: PowerPlan | None  # only without a verdict
     sides: dict[str, Side]
@@ -112,17 +111,19 @@ def compare(
     runs = {
         id(run): run for pair in pairs for run in (pair.baseline, pair.run)
     }  # Pairs may share their baseline.
-    failures = {
-        key: failures_of(run)
-        for key, run in runs.items()
-        if full or run.scores.estimate.scored <= MOST_EXPLAINED_UNASKED
+    failures = {key: [failures_of(member) for member in run.members] for key, run in runs.items()}
+    pooled = {
+        key: found[0]
+        if len(found) == 1
+        else {name: Scores.of_seeds([each[name] for each in found]) for name in found[0]}
+        for key, found in failures.items()
     }
     comparisons = []
     for pair, test, budget in zip(pairs, tests, budgets, strict=True):
-        before, after = failures.get(id(pair.baseline)), failures.get(id(pair.run))
+        before, after = pooled[id(pair.baseline)], pooled[id(pair.run)]
         sides = {
-            "baseline": _side(pair.baseline, pair.run, before, brief=brief),
-            "run": _side(pair.run, pair.baseline, after, brief=brief),
+            "baseline": _side(pair.baseline, pair.run, brief=brief),
+            "run": _side(pair.run, pair.baseline, brief=brief),
         }
         can_plan = test.verdict == "not_enough_evidence" and test.test != "seeds"
         comparisons.append(
@@ -130,7 +131,7 @@ def compare(
                 **_counts(pair),
                 distinct_problems=min(side.summary.score.distinct_problems for side in sides.values()),
                 test=test,
-                why=parts_of(pair, before, after) if before and after else None,
+                why=parts_of(pair, before, after),
                 pass_at_k=over_k(pair, len(pairs)),
                 plan=power_plan(pair, detect / 100, len(pairs)) if can_plan else None,
                 sides=sides,
@@ -165,7 +166,7 @@ def _counts(pair: RunPair) -> dict[str, Any]:
     }
 
 
-def _side(run: StoredRun, other: StoredRun, failures: dict[str, Scores] | None, *, brief: bool) -> Side:
+def _side(run: StoredRun, other: StoredRun, *, brief: bool) -> Side:
     """The budget curve ends at the smaller of the two token limits: the largest budget that both had."""
     summary, curve, has_group = summarise(run), None, len(run.members) + len(other.members) > 2
     limit = min(run.token_limit or 0, other.token_limit or 0)
@@ -175,7 +176,6 @@ def _side(run: StoredRun, other: StoredRun, failures: dict[str, Scores] | None, 
             curve = budgets.curve()
         return Side(
             summary=summary,
-            failures=counts_of(failures) if failures else None,
             runs=[each.folder.path for each in run.members] if has_group else None,
             accuracies=[each.scores.accuracy for each in run.members] if has_group else None,
             budget_curve=curve,

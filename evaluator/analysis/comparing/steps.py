@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from evaluator.analysis.comparing.table import Table
 from evaluator.analysis.json_form import inline, optional
-from evaluator.analysis.outputs.failures import MOST_EXPLAINED_UNASKED, counts_of, failures_of
 from evaluator.analysis.statistics.paired_test import PairedTest, paired_test, with_holm
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
@@ -15,7 +14,6 @@ from evaluator.analysis.summary import Summary, summarise
 @dataclass(frozen=True)
 class Step:
     summary: Summary = inline(Summary)
-    failures: dict[str, int] | None = None
     against_step_0: PairedTest | None = optional()
     same_outputs_as_step_0: bool | None = optional()  # though its files are others
     against_first_step: PairedTest | None = optional()  # where there is no step 0
@@ -59,8 +57,7 @@ def are_steps(runs: Sequence[StoredRun]) -> bool:
 
 
 def _step(run: StoredRun, test: PairedTest | None = None, is_same: bool | None = None) -> Step:
-    failures = counts_of(failures_of(run)) if run.scores.estimate.scored <= MOST_EXPLAINED_UNASKED else None
-    return Step(summarise(run), failures, test, is_same)
+    return Step(summarise(run), test, is_same)
 
 
 def curves_in(table: Table) -> dict[str, list[Step]] | None:

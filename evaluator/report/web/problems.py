@@ -9,7 +9,6 @@ from typing import Any
 import polars as pl
 
 from evaluator.analysis.outputs.diagnostics import COLUMNS, DIAGNOSTICS, diagnose
-from evaluator.analysis.outputs.failures import failure_of
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.report.explanation import call_name, thought_label, verdict_sentence, vote_sentence
 from evaluator.report.verdict import FAILURES
@@ -44,7 +43,7 @@ _READ = [
         "verify_detail",
         "selection_score",
     ),
-    *("output_tokens", "thinking_status", "thinking_tokens"),
+    *("failure", "output_tokens", "thinking_status", "thinking_tokens"),
 ]
 
 Row = Mapping[str, Any]
@@ -133,7 +132,7 @@ def _call(row: Row, rules: ScoringRules, method: Method, longest: int) -> dict[s
         "scored": is_scored,
         "correct": row["correct"],
         "category": row["error_category"],
-        "failure": FAILURES[failure].label if (failure := failure_of(row, rules)) else None,
+        "failure": row["failure"] and FAILURES[row["failure"]].label,
         "extraction": row["extraction_method"],
         "format": row["format_status"],
         "tokens": row["output_tokens"],

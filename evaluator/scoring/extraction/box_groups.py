@@ -10,7 +10,13 @@ from evaluator.verifier import verify
 
 _LONGEST_GAP = 120
 _DELIMITERS = re.compile(r"\\[\[\]()]|[$*]|\\q?quad|\\text\{|\\[,; ]|[{}]")
-_SENTENCE_END = re.compile(r"[.!?。](?:\s|\Z)|\n")
+_SENTENCE_END = re.compile(r"[.!?。](?:\s|\Z|[A-Z])|\n")
+# A prompt's stand-in for the answer, which an output may repeat.
+_STAND_IN = re.compile(
+    r"(?:\\text\{)?[<\[]?(?:(?:your|the|final|numeric(?:al)?|correct)(?:\\?[ _-])?){0,3}"
+    r"(?:answer|value|number|result|expression|solution)(?:\\?[ _-]here)?[>\]]?\}?",
+    re.IGNORECASE,
+)
 # Between the lines of a list stand at most a unit, a bullet and a label, or a clause that starts with "and".
 _NEXT_LINE = re.compile(
     r"[^\n]{0,20}\n\s*+(?:(?:and|or)\s++)?(?:(?:[-•]|\(?[0-9a-z][.)])[^\n.]{0,60}|[^\n.]{1,16}[=:]\s*+)?"
@@ -78,7 +84,8 @@ def signed_content(reply: str, box: Box) -> str:
 
 def _is_asserted(reply: str, box: Box) -> bool:
     is_asked = reply[box.end : box.end + 4].lstrip("$\\)").startswith("?")
-    return not (is_asked or _DENIED.search(reply[max(0, box.start - 24) : box.start]))
+    is_stand_in = _STAND_IN.fullmatch(box.content(reply)[:60])
+    return not (is_asked or is_stand_in or _DENIED.search(reply[max(0, box.start - 24) : box.start]))
 
 
 def _is_unasked_part(reply: str, box: Box, gap: str, problem: str) -> bool:

@@ -7,6 +7,9 @@ _PROBE = 16
 _SHORTEST_LOOP = 48
 _REPEATS = 3
 _PERIODS_TRIED = 64
+_DIGITS = re.compile("[0-9]{1,18}")
+_COUNTED_REPEATS = 5
+_LONGEST_COUNTED = 3000  # characters
 
 
 def loop_period(output: str) -> int:
@@ -30,6 +33,17 @@ def ends_in_loop(output: str, finish_reason: str | None) -> bool:
     if period and finish_reason != "length" and (padding := _PADDING.match(output[::-1])):
         period = loop_period(output[: len(output) - padding.end()])
     return period > 0
+
+
+def ends_in_counting_loop(output: str) -> bool:
+    """Returns whether it ends in repeats that differ only in numbers that count upwards, each by a fixed step."""
+    ending = output[-_LONGEST_COUNTED:].rstrip("0123456789")  # The last number may be cut short.
+    pattern = _DIGITS.sub("0", ending)
+    if not (period := loop_period(pattern)) or not (size := pattern[-period:].count("0")):
+        return False
+    numbers = list(map(int, _DIGITS.findall(ending)))[-size * _COUNTED_REPEATS :]
+    steps = [later - earlier for earlier, later in zip(numbers, numbers[size:], strict=False)]
+    return len(numbers) == size * _COUNTED_REPEATS and steps[size:] == steps[:-size] and min(steps) >= 0
 
 
 def without_loop(output: str) -> str:

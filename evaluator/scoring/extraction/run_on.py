@@ -13,7 +13,7 @@ _LONGEST_QUESTION = 400  # characters
 _HEADING = re.compile(
     r"(?:\A\s*+|\n|(?<=[.$>]) )[ #*\[]{0,8}+(?:(?:(?:New|Next|Another|Similar) )?(?:[Qq]uestion|Problem|Exercise)"
     r"(?: ?#?(?P<number>\d++)[:.\]*\n ]|\**[:\]]| *\r?\n)"
-    r"|Q\d*+[:.] |(?:问题|题目)\d*+[:：]|Instruction:)"
+    r"|Q(?P<label>\d*+)[:.] |(?:问题|题目)\d*+[:：]|Instruction:)"
     r"|(?P<turn>\n[ #*]{0,8}+(?i:user|human)\** ?:|(?<=[.$>]) ?(?:User|Human|USER) ?:"
     r"|(?:\n|(?<=[.$>]) ?)You are an? [\w ]{0,30}assistant"
     r"|<[|｜](?i:im_start|user|start_header_id)[|｜]?>|(?:\n|<start_of_turn>)user\n|\[INST\])"
@@ -31,6 +31,10 @@ _ASSISTANT = re.compile(
     r"<(?:\|im_start\||\|start_header_id\||start_of_turn)>(?:assistant|model)(?:<\|end_header_id\|>)?\s*+"
 )
 _SOLVED = re.compile(r"\n[ #*]{0,8}+(?:A|Answer|Solution)\**:")
+_REPLIES = re.compile(
+    r"(?i:assistant|model|\bai|\bbot)\W{0,4}[:\n]|\[/INST\]|<answer>|<｜Assistant｜>|assistant<\|"
+)
+_ASKS_SOMETHING = re.compile(r"\?|\b(?:Find|Solve|Compute|Calculate|Evaluate|Simplify|Determine|What|How)\b")
 _ASKS = re.compile(r"(?:What|How (?:many|much|long|far|old)|Find)\b[^\n?.]*+[?.]")
 _SENTENCE_START = re.compile(r"(?:(?<=\n)|(?<=[.$}] ))[A-Z]")
 _OWN_VOICE = re.compile(
@@ -67,6 +71,13 @@ def reply_span(text: str, problem: str) -> tuple[int, int]:
         if heading.start() > start and _is_next(text[start : heading.start()], heading, problem):
             end = heading.start()
             break
+        if (
+            heading["turn"] and heading.start() >= start
+        ):  # What an invented user says is not the model's answer.
+            reply = _REPLIES.search(text, heading.end())
+            if reply is None:
+                return start, heading.start()
+            start = reply.end()
     return start, _bare_question(text, start, end, problem) or end
 
 
@@ -95,6 +106,8 @@ def _bare_question(text: str, start: int, end: int, problem: str) -> int | None:
             words = set(_WORD.findall(lower := text[at : asks.end()].lower()))
             new = words.difference(_WORD.findall(problem.lower()))
             is_other = 3 * len(new) > len(words) and any(map(str.isdigit, new))
+            if asks[0].endswith("?") and text.endswith("\n\n", 0, at):  # Its numbers may follow.
+                is_other |= 2 * len(new) > len(words)
             if is_other and not _OWN_VOICE.search(lower) and _is_answered(text[start:at]):
                 return at
     return None
@@ -114,11 +127,13 @@ def _is_answered(text: str) -> bool:
 
 
 def _is_next(before: str, heading: re.Match[str], problem: str) -> bool:
+    asked = heading.string[heading.end() : heading.end() + 2000]
+    if heading["label"] and not (_ASKS_SOMETHING.search(asked.partition("\n")[0]) or _SOLVED.search(asked)):
+        return False  # Q1 may be a quadrant or a quarter.
     if _is_answered(before):
         return True
     if not any(map(str.isdigit, before)):
         return False
-    asked = heading.string[heading.end() : heading.end() + 2000]
     if heading["turn"]:
         return True
     words = set(_WORD.findall(asked.strip().partition("\n")[0].lower()))

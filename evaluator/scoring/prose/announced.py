@@ -55,7 +55,7 @@ def announced_answer(
             if stated.span[1] < len(reply) or not (
                 is_cut_off or stated.answer.count("{") > stated.answer.count("}")
             ):
-                return stated
+                return stated._replace(is_declared=True)
     return None
 
 

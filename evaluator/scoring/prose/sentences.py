@@ -49,7 +49,10 @@ _FACTOR = (
 )
 _CURRENCY = r"(?:\\?\$|[€£¥₹])?"
 _SIGN = rf"(?:(?<![A-Za-z\d)\]}}%{DASHES}])[{DASHES}±]|(?<== )[{DASHES}] )?"
-_OPERATOR = rf"[<>]=|[+/=<>≤≥≈×·÷±{DASHES}]|\*(?!\*)|\\(?:times|cdot|pm|div|approx|[lg]eq?)(?![A-Za-z])"
+_OPERATOR = (
+    rf"(?<=\d )x(?= \$?\d)|[<>]=|[+/=<>≤≥≈×·÷±{DASHES}]|\*(?!\*)"
+    r"|\\(?:times|cdot|pm|div|approx|[lg]eq?)(?![A-Za-z])"
+)
 _TERM = rf"{_CURRENCY}{_FACTOR}(?:(?: (?=\\(?!text)|[π√]))?{_FACTOR}){{0,12}}+"
 _BARE = re.compile(rf"{_SIGN}{_TERM}(?: ?(?:{_OPERATOR}) ?[{DASHES}]?{_TERM}){{0,40}}+")
 _IS_MATHS = re.compile(r"[\d\\π∞½⅓⅔¼¾=+^]")

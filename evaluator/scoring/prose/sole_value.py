@@ -8,11 +8,12 @@ from evaluator.scoring.prose.values import value_in
 _LONGEST = 1000
 _TEXT = re.compile(r"\\(?:text|textrm|mbox) ?\{([^{}]*)\}")
 _WORDS = re.compile(r"(?<![\\A-Za-z])[A-Za-z]{2,} [A-Za-z]{2,}| of ")
-_IMPLIES = re.compile(r"\\(?:implies|Rightarrow)")
+_IMPLIES = re.compile(r"\\(?:implies|Rightarrow|Longrightarrow|therefore)|[⇒⟹∴]|=>")
 _STEP = re.compile(rf"{_IMPLIES.pattern}|\$")
 _YES_OR_NO = re.compile(
     r"(yes|true)[,.;:](?!.*\b(?:no|not|false)\b)|(no|false)[,.;:](?!.*\b(?:yes|true)\b)", re.I
 )
+_CONCLUDES = re.compile(r"\W*(?:so|thus|therefore|hence)\b.*", re.IGNORECASE)
 _HEDGE = re.compile(
     r"\b(?:maybe|perhaps|possibly|probably|unless|or|but|wrong|wait|actually|alternatively)\b", re.I
 )
@@ -49,7 +50,12 @@ def sole_value(answer: str) -> str | None:
     is_subject = not any(map(str.isalpha, before)) and re.match(r"\W*(?:is the|\w* ?of)\b", after)
     is_bound = re.search(r"\w \w+ at (?:least|most)\W*\Z", before)
     is_condition = re.search(r"\b(?:at|for|when|where)\W*\Z", before)
-    if not (value.is_asserted or is_subject or is_bound) or is_condition or re.match(r"\W*times \w", after):
+    is_sole = len(found) == len(sentence.formulas) == 1 and _CONCLUDES.fullmatch(before)
+    if (
+        not (value.is_asserted or is_subject or is_bound or is_sole)
+        or is_condition
+        or re.match(r"\W*times \w", after)
+    ):
         return None
     if re.search(r"\A[^,]*=[^,]*,[^,]*=", _STEP.split(text[: value.span[1]])[-1]):
         return None  # Its last step has several equations.

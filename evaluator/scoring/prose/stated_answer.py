@@ -21,24 +21,15 @@ _STARTS_CHECK = re.compile(
 )
 _STEM = re.compile(r"\b([a-z]{4,5})[a-z]*+")
 _CONNECTIVES = {"there", "thus", "hence", "final", "that", "this", "have", "value"}
-_FINISHED = re.compile(r"(?:[.!。}$)\]>*%\d#]|\\\)|\\\])\s*+\Z")
-_BROKEN_OFF = re.compile(
-    r"(?:\b(?:to|the|an?|of|and|or|but|is|are|we|me|that|by|with|for|in|let|so|then)|[,:=+(\\{-])\Z",
-    re.IGNORECASE,
-)
-_RESULT = re.compile(r"= ?-?(?:[\d.]++|\\[dt]?frac\{\d++\}\{\d++\})\s*+\Z")
 _PRINTED = re.compile(r"```output\s++(-?\d++(?:[./]\d++)?)\s*+```")
 _SHORT_NAME = re.compile(r"\S+|(?:[A-Z]\w* ?){2,3}|[Nn]o (?:real )?solutions?")
 
 
 def stated_answer(
-    reply: str, problem: str, is_cut_off: bool | None, *, prefers_first: bool = False
+    reply: str, problem: str, is_cut_off: bool, *, prefers_first: bool = False
 ) -> Stated | None:
-    """Takes an announced answer, or else what a finished reply ends on, or what an unfinished one had concluded.
-
-    `is_cut_off` is None where the finish reason is unknown.
-    """
-    announced = announced_answer(reply, problem, is_cut_off=bool(is_cut_off), prefers_first=prefers_first)
+    """Takes an announced answer, or else what a finished reply ends on, or what an unfinished one had concluded."""
+    announced = announced_answer(reply, problem, is_cut_off=is_cut_off, prefers_first=prefers_first)
     if announced and (prefers_first or not problem or "####" in reply):
         return announced
     start = max(0, len(reply) - _LONGEST_ENDING)
@@ -46,9 +37,9 @@ def stated_answer(
     if announced:  # The reply may go on to another conclusion.
         said = list(sentences(reply, start)) if announced.span[1] < len(reply) - _SHORTEST_SENTENCE else []
         later = [each for each in said if each.start > announced.span[1] and _CONCLUDES.match(each.plain)]
-        return _conclusion(reply, later, problem) or announced
+        return (_conclusion(reply, later, problem) or announced)._replace(is_declared=True)
     said = [each for each in sentences(reply, start) if not _is_quoted(reply[each.start : each.end], problem)]
-    if is_cut_off or (is_cut_off is None and _breaks_off(reply, said)):
+    if is_cut_off:
         return _conclusion(reply, said, problem) or _printed(reply)
     closing = (value_in(reply, each, problem) for each in reversed(said[-_CLOSING_SENTENCES:]))
     if last := next(filter(None, closing), None):
@@ -62,30 +53,9 @@ def stated_answer(
     return _conclusion(reply, said, problem)
 
 
-def looks_finished(output: str) -> bool:
-    return _FINISHED.search(output[-200:]) is not None
-
-
 def _is_quoted(sentence: str, problem: str) -> bool:
     """Returns whether a sentence only repeats one of the problem's."""
     return (text := sentence.strip()) in problem and text.count(" ") > 2 and text[0].isupper()
-
-
-def _breaks_off(reply: str, said: Sequence[Sentence]) -> bool:
-    """Returns whether the text stops inside code, inside a formula or in the middle of a sentence."""
-    line = reply[-400:].rpartition("\n")[2]
-    if (
-        line.count("`") % 2
-        or reply.count("```") % 2
-        or line.count("{") > line.count("}")
-        or _BROKEN_OFF.search(line.rstrip()[-8:])
-    ):
-        return True
-    if not said or said[-1].is_ended:
-        return False
-    if (formulas := said[-1].delimited) and formulas[-1].span[1] == len(reply.rstrip()):
-        return not _RESULT.search(line)  # The formula was never closed.
-    return len(said) > 1 and not (said[-1].formulas or looks_finished(reply))
 
 
 def _conclusion(reply: str, said: Sequence[Sentence], problem: str) -> Stated | None:

@@ -28,7 +28,9 @@ _ASIDE = re.compile(
     re.DOTALL,
 )
 _DENIAL = re.compile(r"(?:\bnot|n't|\bnever|≠)(?: (?:be|equal|to|get|have))*+[\s*]*+\Z")
-_SIGN = re.compile(r"(?<![<>!])=|(?P<step>\\(?:implies|Rightarrow|Longrightarrow|therefore)\b)|\\approx|≈")
+_SIGN = re.compile(
+    r"(?P<step>\\(?:implies|Rightarrow|Longrightarrow|therefore)\b|[⇒⟹∴]|=>)|(?<![<>!])=|\\approx|≈"
+)
 _ASKS_FOR_EQUATION = re.compile(r"\b(?:an?|the|its) equations? (?:of|for|in|that)|方程[为是_]|求.{0,20}方程")
 _SPACING = re.compile(r"[\s{}$&]|\\(?:left|right|[,;! $])|(?<=\\)[dt](?=frac)")
 _DECIMAL_COMMA = re.compile(r"(?<![\d,])(\d++),(\d{1,2}|\d{4,}|(?<=\b0,)\d{3})(?![\d,])")
@@ -37,9 +39,32 @@ _HAS_NUMBER = re.compile(r"\d|\\(?:pi|infty|emptyset)|π")
 # These words change the value beside them, so they are part of the answer.
 _CHANGES_NEXT = re.compile(r"\b(?:negative|(?:inverse|reciprocal|opposite|root|factorial) of) \Z")
 _CHANGES_LAST = re.compile(
-    r" (?:(?:or )?(?:more|less|fewer|greater|higher|lower)(?= than|\W*\Z)|squared|cubed|factorial|raised to"
+    r" (?:or (?:more|less|fewer|greater|higher|lower)(?= than|\W*\Z)|squared|cubed|factorial|raised to"
     r"|times the|to (?:\d+|the \w+ power)|thirds?|[a-z]+ths(?<!months)(?<!lengths))\b"
 )
+
+_COMPARES = re.compile(r" (?:more|less|fewer|greater|higher|lower)(?= than|\W*\Z)")
+_ASKS_FOR_DIFFERENCE = re.compile(
+    r"\b(?:how (?:much|many)|what|by)\b[^.?]*"
+    r"\b(?:more|less|fewer|[a-z]+er than|higher|lower|greater|compared)\b|difference",
+    re.IGNORECASE,
+)
+_THAN_A_VALUE = re.compile(r" than (?:[-$\\(\d]|[a-z]\b(?<!a)|twice|half|that\b|it\b|this\b)")
+# A value that its unit and then an operator follow is a term of a calculation, and not its result.
+_IS_TERM = re.compile(
+    rf"[ A-Za-z/]{{0,32}}?(?: ?\([^()]{{1,40}}\))? (?:[-+*/x×÷]|times|plus|minus|divided by) \$?(?:{FORMULA}|that\b)"
+)
+_EQUALS = re.compile(r"(?:=|\bequals)[\s$]*\Z")
+_RESULT = re.compile(r"= ?\$?(-?\d++(?:[.,/]\d++)*+)")
+_ONLY_A_UNIT = re.compile(r" [A-Za-z]+\W*")
+_GOES_ON_TO = re.compile(r", (?:so|but since)\b")
+_COMBINES = re.compile(r"total|sum|difference|product|combined|together|in all")
+_ASKS_TO_COMBINE = re.compile(r"(?:What is|Find|Calculate) the (?:\w+ )?(?:total|sum|difference|product)\b")
+_LABEL = re.compile(r"\([^()]*\)(?= ?[-+*/x×÷=])")
+_GIVEN = re.compile(r"\W*(?:since|because|if|as|given)\b[^,]*\Z", re.IGNORECASE)
+_JOINED_UNIT = re.compile(r"(?<=\d)[gmlLsh](?![\w^({])")
+_UNIT_NAMES = {"g": "gram", "m": "met(?:er|re)", "l": "lit(?:er|re)", "s": "second", "h": "hour"}
+_LONGEST_WORKING = 400  # characters before a value, in which it may have been worked out
 
 
 class Stated(NamedTuple):
@@ -47,7 +72,8 @@ class Stated(NamedTuple):
     span: tuple[int, int]
     is_asserted: bool = True  # It follows "is" or an equals sign, or is set in bold.
     name: str = ""  # what it is said to equal
-    is_new: bool = True  # The problem did not give it.
+    is_new: bool = True  # The problem did not give it, or the reply has worked it out.
+    is_declared: bool = False  # It follows a marker, such as "the answer is".
 
 
 def value_in(text: str, sentence: Sentence, problem: str, *, is_answer: bool = False) -> Stated | None:
@@ -57,11 +83,24 @@ def value_in(text: str, sentence: Sentence, problem: str, *, is_answer: bool = F
     """
     best, best_rank, after_best = None, 0, sentence.start
     for value, group, rank in _ranked(text, sentence, problem, is_answer=is_answer):
-        if best and best.is_asserted and _ASIDE.search(sentence.between(after_best, group[0].start)):
+        gap = _LABEL.sub("", sentence.between(after_best, group[0].start))
+        if best and _GOES_ON_TO.search(gap) and rank >= 2 and not is_answer:
+            best_rank = 0
+        elif best and best.is_asserted and _ASIDE.search(gap):
             continue
+        elif best and best.is_asserted and value.is_asserted and _is_second_part(gap, value, problem):
+            value = value._replace(
+                answer=f"{best.answer}, {value.answer}", span=(best.span[0], value.span[1])
+            )
         if best is None or rank > best_rank or (rank == best_rank and (value.is_asserted or not is_answer)):
             best, best_rank, after_best = value, rank, group[-1].end
     return best
+
+
+def _is_second_part(gap: str, value: Stated, problem: str) -> bool:
+    """Returns whether a sentence only lists the parts of a sum or a difference that the problem asks for."""
+    is_listed = re.match(r"[ a-z]*,? and the ", gap) and not value.name and not _COMBINES.search(gap)
+    return bool(is_listed and _ASKS_TO_COMBINE.search(problem[-200:]))
 
 
 def _ranked(
@@ -86,11 +125,23 @@ def _ranked(
         if before.endswith("which is ") and "than" in after.split()[:3]:
             continue  # It compares the value before it with another.
         is_bold = before.count("**") % 2 == 1 and not after.lstrip("* ").startswith(":")
-        is_asserted = is_bold or has_copula or values[-1].name != ""
-        is_new = any(squeezed(text[slice(*formula.span)]) not in formulas_of(problem) for formula in group)
+        is_difference = bool(_COMPARES.match(after) and _ASKS_FOR_DIFFERENCE.search(problem[-200:]))
+        is_asserted = is_bold or has_copula or values[-1].name != "" or is_difference
+        if _IS_TERM.match(after) or (_GIVEN.match(before) and "," in after):
+            is_asserted = False
+        is_new = (
+            is_difference
+            or bool(_EQUALS.search(before[-12:]))
+            or any(_is_worked_out(text, formula, problem) for formula in group)
+        )
         is_governed = bool(_PREPOSITION.search(before[-40:])) and not has_copula
         # A number of the problem counts as concluded only if the sentence ends on it.
-        weight = 5 if is_asserted and (is_new or (has_copula and is_last)) else 2 if is_new else is_asserted
+        if is_asserted and (is_new or (has_copula and is_last)):
+            weight = 5
+        elif is_asserted and before.endswith((" is ", " are ")) and _ONLY_A_UNIT.fullmatch(after):
+            weight = 3
+        else:
+            weight = 2 if is_new else int(is_asserted)
         span = values[0].span[0], values[-1].span[1]
         answer = _listed([value.answer for value in values])
         yield (
@@ -102,7 +153,11 @@ def _ranked(
 
 def _listed(answers: list[str]) -> str:
     """Two spellings of one value, as in "3/4 or 0.75", are that value."""
-    return answers[0] if len(answers) == 2 and verify(answers[0], answers[1]) else ", ".join(answers)
+    return (
+        answers[" x " in answers[0]]
+        if len(answers) == 2 and verify(answers[0].replace(" x ", " * "), answers[1])
+        else ", ".join(answers)
+    )
 
 
 def squeezed(formula: str) -> str:
@@ -147,6 +202,8 @@ def _groups(sentence: Sentence) -> list[list[Formula]]:
 def _value(text: str, formula: Formula, problem: str, *, is_answer: bool) -> Stated:
     """Of a calculation, the value is its last side. An equation that is itself the answer stays whole."""
     (start, end), name = formula.span, ""
+    if formula.is_bare and _JOINED_UNIT.search(text, start, end):
+        text = text[:start] + _without_units(text[start:end], problem) + text[end:]
     signs = [
         each for each in _SIGN.finditer(text, start, end) if _is_outside_braces(text[start : each.start()])
     ]
@@ -157,16 +214,55 @@ def _value(text: str, formula: Formula, problem: str, *, is_answer: bool) -> Sta
     ):  # The exact value counts, not its rounding.
         name = text[start : signs[0].start()]
         if not _stays_whole(text[start:end], name, len(signs), problem, is_answer=is_answer):
-            start = signs[-1].end()
+            if _is_turned_round(name, text[signs[-1].end() : end]):
+                end, name = start + len(name.rstrip()), text[signs[-1].end() : end]
+            else:
+                start = signs[-1].end()
     start = end - len(text[start:end].lstrip(" &\n"))
-    answer = text[start:end]
+    answer = text[start:end].rstrip()
     if formula.is_bare:
         answer = plain_numbers(answer.removeprefix("\\$").removeprefix("$"))
     if words := _CHANGES_NEXT.search(text[max(0, formula.start - 16) : formula.start]):
         answer = f"-{answer}" if words[0] == "negative " else words[0] + answer
-    if words := _CHANGES_LAST.match(text, formula.end):
+    if words := _CHANGES_LAST.match(text, formula.end) or _comparison(text, formula.end, problem):
         answer += words[0]
     return Stated(answer, (start, end), name=squeezed(name))
+
+
+def _is_worked_out(text: str, formula: Formula, problem: str) -> bool:
+    """Returns whether a formula is not the problem's, or has just come out of a calculation."""
+    spelt = squeezed(text[slice(*formula.span)])
+    if spelt not in formulas_of(problem):
+        return True
+    results = _RESULT.findall(text, max(0, formula.start - _LONGEST_WORKING), formula.start)
+    return spelt in results[-1:]
+
+
+def _without_units(formula: str, problem: str) -> str:
+    """Blanks a letter that is joined to a number, as in 360g, if the problem shows that it is a unit."""
+
+    def blanked(unit: re.Match[str]) -> str:
+        is_named = re.search(_UNIT_NAMES[unit[0].lower()], problem)
+        is_variable = re.search(rf"(?<![\w'’/]){unit[0]}(?![\w'’])", problem)
+        return " " if (is_named or unit[0] == "g") and not is_variable else unit[0]
+
+    return _JOINED_UNIT.sub(blanked, formula)
+
+
+def _is_turned_round(left: str, right: str) -> bool:
+    """Returns whether an equation has its value first, as `17 = x` has."""
+    return (
+        len(right.strip()) == 1
+        and right.strip().isalpha()
+        and not re.search(r"(?<![\\a-z])[a-z]", left, re.I)
+    )
+
+
+def _comparison(text: str, at: int, problem: str) -> re.Match[str] | None:
+    """Finds "more" or the like after a value, unless the difference itself is the answer."""
+    if not (words := _COMPARES.match(text, at)) or _ASKS_FOR_DIFFERENCE.search(problem[-200:]):
+        return None
+    return words if problem or _THAN_A_VALUE.match(text, words.end()) else None
 
 
 def _stays_whole(equation: str, left: str, signs: int, problem: str, *, is_answer: bool) -> bool:
