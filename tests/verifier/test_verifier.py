@@ -129,6 +129,7 @@ def test_verdicts_change_only_with_the_scoring_version():
         2: "091b1a613505c7349fdc51c02324b72b88593905344451cf095325c5634f5886",
         3: "a23bf89b9a70bc0a3c19c619bd6ddd6960b8af5c85d6cda405271dc5e5a338e9",
         4: "39c5084a3312c4db75c3e41c70e194d01401b05a5047c4803e4cd321d01711f1",
+        5: "b5b8515a17b7e6e58979d73c85bedb49423955b1d7921016d6e0d1a283dba7ec",
     }
     results = [verify(pair["reference"], pair["candidate"]) for pair in shared_pairs()]
     for name in ("llama-3.1-70b-instruct_math_level5", "qwen2.5-3b-instruct_math_level5"):

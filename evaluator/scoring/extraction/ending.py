@@ -10,7 +10,7 @@ _LAST_CHARACTERS = 400
 _NEXT_CHARACTERS = 200
 _CLOSED = re.compile(r"(?:[.!。}$)\]>*%\d#]|\\\)|\\\])\s*+\Z")
 _LEFT_OPEN = re.compile(
-    r"(?:\b(?:to|the|an?|of|and|or|but|is|are|we|me|that|by|with|for|in|let|so|then"
+    r"(?:\b(?:to|the|(?-i:a)|an|of|and|or|but|is|are|we|me|that|by|with|for|in|let|so|then"
     r"|as|at|from|if|he|she|they|can|will|be|which|than|per|plus|minus|need|needs|must)|[,:=+(\\{×÷/-]| [*])\Z",
     re.IGNORECASE,
 )
@@ -20,6 +20,7 @@ _DELIBERATES = re.compile(
     r"\b(?:wait|hmm+|okay|alright|maybe|perhaps|alternatively|let me|hold on|i (?:need|think|guess|doubt|should))\b",
     re.IGNORECASE,
 )
+_WONDERS = re.compile(r"\b(?:maybe|perhaps)\b[^.?!\n]*+\Z", re.IGNORECASE)
 _RECONSIDERS = re.compile(
     r"\b(?:but|however|actually|instead|mistake|wrong|incorrect|re(?:check|consider|do|calculate|compute))\b|\d ?=",
     re.IGNORECASE,
@@ -77,6 +78,11 @@ def breaks_off(text: str) -> bool:
 def deliberates(text: str) -> bool:
     """Returns whether a text thinks aloud, so that nothing in it need be final."""
     return _DELIBERATES.search(text) is not None
+
+
+def is_tentative(start: str) -> bool:
+    """Returns whether the sentence in which a text ends only wonders."""
+    return _WONDERS.search(start[-_NEXT_CHARACTERS:]) is not None
 
 
 def goes_on_working(rest: str) -> bool:

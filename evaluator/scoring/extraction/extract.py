@@ -11,6 +11,7 @@ from evaluator.scoring.extraction.ending import (
     breaks_off,
     deliberates,
     goes_on_working,
+    is_tentative,
     said_to_be_cut_off,
 )
 from evaluator.scoring.extraction.last_number import last_number_match, signed
@@ -95,7 +96,8 @@ def _in_open_thought(
         return None
     last = _in_text(thought, rules, problem, is_cut_off=None)
     if deliberates(thought[: last.span[1]]):
-        return last if last.is_declared and _closes_on_answer(last) else None
+        is_final = last.is_declared and not is_tentative(thought[: last.span[0]])
+        return last if is_final and _closes_on_answer(last) else None
     if last.is_declared:
         return (
             None if goes_on_working(last.rest) and (deliberates(last.rest) or breaks_off(thought)) else last
