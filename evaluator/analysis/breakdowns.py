@@ -53,9 +53,9 @@ def accuracy_by(run: StoredRun, keys: Sequence[str]) -> list[Group]:
     return [Group(values, scores.estimate) for values, scores in run.scores.split_by(labels.collect())]
 
 
-def lengths(run: StoredRun, column: str) -> Lengths | None:
+def lengths(runs: Sequence[StoredRun], column: str) -> Lengths | None:
     """Returns None if any count of tokens is unknown."""
-    rows = run.scored.select(pl.col(column).alias("tokens"), "correct").collect()
+    rows = pl.concat(run.scored.select(pl.col(column).alias("tokens"), "correct") for run in runs).collect()
     if rows.is_empty() or rows["tokens"].has_nulls():
         return None
     groups = {"all": rows, "right": rows.filter("correct"), "wrong": rows.filter(~pl.col("correct"))}

@@ -47,6 +47,7 @@ class ListedRun:
     stopped_at: int | None  # by a race
     bytes: int
     settings: dict[str, Any]
+    axes: dict[str, str] = inline(dict)
     score: Estimate = inline(Estimate)
 
 
@@ -103,5 +104,6 @@ def _listed(entry: Entry) -> ListedRun | UnreadableRun:
         stopped_at=run.record.problems if run.record.is_stopped else None,
         bytes=entry.folder.size(),
         settings=flat(run.contract),
+        axes=run.record.axis_columns,
         score=score,
     )

@@ -29,7 +29,7 @@ def as_json(value: object) -> Any:
         for each in (each for each in fields(value) if not each.metadata.get("unlisted")):
             part = as_json(getattr(value, each.name))
             if kind := each.metadata.get("inline"):
-                document |= part or dict.fromkeys(inner.name for inner in fields(kind))
+                document |= dict.fromkeys(inner.name for inner in fields(kind)) if part is None else part
             elif part is not None or not each.metadata.get("optional"):
                 document[each.name.removesuffix("_")] = part
         return document

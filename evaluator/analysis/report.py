@@ -54,7 +54,7 @@ def build_report(
         report = Report(
             summary=summarise(run),
             by=breakdowns.accuracy_by(run, keys) if keys else None,
-            lengths={kind: breakdowns.lengths(run, f"{kind}_tokens") for kind in ("input", "output")},
+            lengths={kind: breakdowns.lengths([run], f"{kind}_tokens") for kind in ("input", "output")},
             verify_methods=breakdowns.verify_methods(run),
             unsupported=breakdowns.unsupported(run),
         )

@@ -12,6 +12,7 @@ from evaluator.contract.keys import with_defaults
 from evaluator.data.leakage.held_out import known_manifests, overlaps
 from evaluator.data.problems.problem import Problem
 from evaluator.data.review_file import stored_corrections
+from evaluator.scoring.categories import FAILURES
 from evaluator.scoring.judging.corrections import Corrections
 from evaluator.scoring.rules import Scoring, ScoringRules
 from evaluator.scoring.selection import SINGLE, Method
@@ -52,11 +53,6 @@ class StoredRun:
         return cls.open(entry.folder, entry.step)
 
     @property
-    def members(self) -> Sequence["StoredRun"]:
-        """The runs of a group, or else just this one."""
-        return [self]
-
-    @property
     def is_scored(self) -> pl.Expr:
         """The rows that the score counts: the selected ones, or every sample where no method selects."""
         return pl.col("selected") if self.method.selects else pl.col("role") == "answer"
@@ -73,6 +69,19 @@ class StoredRun:
     def samples(self) -> Scores:
         """Its scores if every sample were an answer, also where a method selects among them."""
         return Scores.of(self.rows.filter(role="answer"), SINGLE) if self.method.selects else self.scores
+
+    @cached_property
+    def failures(self) -> dict[str, Scores]:
+        """For each failure, its scores with the outputs that have that failure counted as `right`."""
+        counts = [(pl.col("failure") == name).sum().alias(name) for name in FAILURES]
+        with self.folder.reading():
+            tallies = self.scored.group_by("row_id").agg(counts).collect()
+        rows = self.scores.problems.join(tallies, on="row_id", maintain_order="left")
+        return {name: self.scores.with_columns(right=rows[name]) for name in FAILURES}
+
+    @property
+    def name(self) -> str:
+        return with_step(self.record.contract, self.record.checkpoint_step)
 
     @property
     def is_partial(self) -> bool:
@@ -169,3 +178,7 @@ class StoredRun:
         alike = replace(alike, record=self.record.model_copy(update=changes))
         verdicts = pl.DataFrame(new_verdicts(self.folder, alike.rules, self.method)).lazy()
         return replace(alike, rows=self.rows.drop(WRITTEN).join(verdicts, on=CALL, maintain_order="left"))
+
+
+def with_step(name: str, step: int | None) -> str:
+    return name if step is None else f"{name}@{step}"

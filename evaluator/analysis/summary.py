@@ -1,19 +1,20 @@
 """The summary of one run."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from math import comb
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
+from evaluator.analysis.cells import Contender
 from evaluator.analysis.json_form import inline, optional
 from evaluator.analysis.statistics.parts import chance_of_one
 from evaluator.analysis.statistics.scores import Estimate, Interval, Scores
-from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
+from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun, with_step
 from evaluator.scoring.categories import (
     ERROR_CATEGORIES,
     EXTRACTION_METHODS,
@@ -24,7 +25,7 @@ from evaluator.scoring.categories import (
 from evaluator.scoring.extraction.loops import looping_share
 from evaluator.scoring.judging.judge import judge
 from evaluator.scoring.score import OVERRIDE
-from evaluator.scoring.selection import METHODS, Method
+from evaluator.scoring.selection import METHODS, SINGLE, Method
 from evaluator.store.ledger import SealedSet, sealed_sets
 
 _FROM_RECORD = (
@@ -32,6 +33,7 @@ _FROM_RECORD = (
     *("determinism", "generation_hash", "data_hash", "scoring_hash", "outputs_digest"),
 )
 _LOOPS_SAMPLED = 200
+T = TypeVar("T")
 _IS_UNREAD = (pl.col("reference") == "") | pl.col("verify_detail").str.starts_with("reference:")
 # Counts the problems that an answer lost because their reference could not be read.
 UNREADABLE_REFERENCES = pl.col("row_id").filter(_IS_UNREAD).n_unique()
@@ -41,7 +43,7 @@ UNREADABLE_REFERENCES = pl.col("row_id").filter(_IS_UNREAD).n_unique()
 class Summary:
     """Token totals count every row, and the other counts the scored ones. docs/commands.md has each key."""
 
-    run: Path
+    run: Path | None  # Of several runs, what they do not share is None.
     contract: str
     origin: str
     model_id: str | None
@@ -101,8 +103,8 @@ class Summary:
     generate_seconds: float | None
     output_tokens_per_second: float | None
     generation_hash: str | None
-    data_hash: str
-    scoring_hash: str
+    data_hash: str | None
+    scoring_hash: str | None
     outputs_digest: str | None
 
     @property
@@ -111,7 +113,7 @@ class Summary:
 
     @property
     def name(self) -> str:
-        return self.contract + ("" if self.checkpoint_step is None else f"@{self.checkpoint_step}")
+        return with_step(self.contract, self.checkpoint_step)
 
     def per_answer(self, count: int | None) -> float | None:
         """Under a method that selects, an answer costs the tokens of all of its problem's calls."""
@@ -119,47 +121,95 @@ class Summary:
 
 
 def summarise(run: StoredRun) -> Summary:
-    record, score = run.record, run.scores.estimate
+    record = run.record
+    own: dict[str, Any] = {}
     with run.folder.reading():
-        counts = run.scored.select(**_answer_counts()).collect().row(0, named=True)
-        counts |= run.rows.select(**_call_counts()).collect().row(0, named=True)
-        counts |= _corrections(run) if run.corrections else {}
+        summary = _of_runs([run], run.scores.estimate)
+        own["loop_tokens"] = _loop_tokens(run, summary.output_tokens)
+        if run.corrections:
+            own |= _corrections(run)
         if record.device == "server":
-            counts |= run.scored.select(**_served_counts()).collect().row(0, named=True)
-            counts |= record.pick("served_model", "keys_not_applied")
-        counts["loop_tokens"] = _loop_tokens(run, counts["output_tokens"])
-        if counts["samples"] > score.problems and len(run.members) == 1:
-            samples = run.samples
-            counts |= {
-                "pass_at_k": pass_at_k(samples),
-                "pass_all_k": pass_all_k(samples),
-                "sample_accuracy_sd": _spread_over_samples(run),
-                "sample_accuracy": samples.accuracy,
-                "sample_accuracy_ci95": samples.estimate.accuracy_ci95,
-            }
+            own |= run.scored.select(**_served_counts()).collect().row(0, named=True)
+            own |= record.pick("served_model", "keys_not_applied")
+        if summary.samples > summary.score.problems:
+            own |= _sample_figures(run)
     if record.extended_from or record.may_differ_from_cold_run:
-        counts |= record.pick("extended_from", "kept_tokens", "may_differ_from_cold_run")
+        own |= record.pick("extended_from", "kept_tokens", "may_differ_from_cold_run")
     if record.raced and record.is_stopped:
-        counts |= {"stopped_at": record.raced.stopped_at, "raced_problems": record.raced.looks[-1]}
-    is_partial, strategy = run.is_partial, run.contract.get("strategy", {})
-    seconds = None if is_partial else record.timings.get("generate_seconds")
-    total, new_tokens = counts["total_tokens"], (counts["output_tokens"] or 0) - record.kept_tokens
+        own |= {"stopped_at": record.raced.stopped_at, "raced_problems": record.raced.looks[-1]}
+    if not summary.partial and (seconds := record.timings.get("generate_seconds")) is not None:
+        new_tokens = (summary.output_tokens or 0) - record.kept_tokens
+        own["generate_seconds"] = seconds
+        own["output_tokens_per_second"] = new_tokens / seconds if seconds and new_tokens > 0 else None
+    return replace(summary, **own)
+
+
+def summarise_contender(contender: Contender) -> Summary:
+    """Adds up the counts of all its runs."""
+    summary = (
+        summarise(contender.run) if contender.run else _of_runs(contender.runs, contender.scores.estimate)
+    )
+    recipe, _, step = contender.name.partition("@")
+    return replace(summary, contract=recipe, checkpoint_step=int(step) if step.isdecimal() else None)
+
+
+def sealed_sets_of(runs: Sequence[StoredRun]) -> list[SealedSet]:
+    """Returns each sealed set once. Where the runs hold different numbers of its problems, it has no count."""
+    holders = {each["content_sha256"]: run for run in runs for each in run.record.sealed_sets}
+    found = {
+        each.content_sha256: each
+        for run in holders.values()
+        for each in sealed_sets(run.folder.path.absolute().parent, run.record)
+    }
+    for held in (each for run in runs for each in run.record.sealed_sets):
+        if held["problems"] != found[held["content_sha256"]].problems:
+            found[held["content_sha256"]] = replace(found[held["content_sha256"]], problems=None)
+    return list(found.values())
+
+
+def _of_runs(runs: Sequence[StoredRun], score: Estimate) -> Summary:
+    """Returns the figures that several runs have together, as one run has them alone."""
+    scored = pl.concat((run.scored for run in runs), how="diagonal_relaxed")
+    calls = pl.concat((run.rows for run in runs), how="diagonal_relaxed")
+    counts = scored.select(**_answer_counts()).collect().row(0, named=True)
+    counts |= calls.select(**_call_counts()).collect().row(0, named=True)
+    facts: dict[str, Any] = {key: _shared(getattr(run.record, key) for run in runs) for key in _FROM_RECORD}
+    facts["strategy"] = facts["strategy"] or SINGLE.name
+    weights = _shared(run.contract.get("model", {}).get("weights") for run in runs)
+    strategy = _shared(run.contract.get("strategy") for run in runs) or {}
+    is_partial, total = any(run.is_partial for run in runs), counts["total_tokens"]
     return Summary(
-        run=run.folder.path,
-        **record.pick(*_FROM_RECORD),
-        weights=Path(run.contract.get("model", {}).get("weights") or "").name or None,
-        sealed_sets=sealed_sets(run.folder.path.absolute().parent, record),
+        run=_shared(run.folder.path for run in runs),
+        **facts,
+        weights=Path(weights).name if weights else None,
+        sealed_sets=sealed_sets_of(runs),
         scorer=strategy.get("reward_model") or strategy.get("scorer"),
-        scoring=run.changed_scoring,
-        dropped_rows=len(record.dropped_rows),
+        scoring=_shared(run.changed_scoring for run in runs) or {},
+        dropped_rows=max(len(run.record.dropped_rows) for run in runs),
         partial=is_partial,
-        planned_problems=record.problems,
+        planned_problems=runs[0].record.problems if len(runs) == 1 else score.problems,
         score=score,
         **counts,
         tokens_per_correct=total / score.correct if total is not None and score.correct else None,
-        generate_seconds=seconds,
-        output_tokens_per_second=new_tokens / seconds if seconds and new_tokens > 0 else None,
+        generate_seconds=None,
+        output_tokens_per_second=None,
     )
+
+
+def _shared(values: Iterable[T]) -> T | None:
+    first, *others = values
+    return first if all(other == first for other in others) else None
+
+
+def _sample_figures(run: StoredRun) -> dict[str, Any]:
+    samples = run.samples
+    return {
+        "pass_at_k": pass_at_k(samples),
+        "pass_all_k": pass_all_k(samples),
+        "sample_accuracy_sd": _spread_over_samples(run),
+        "sample_accuracy": samples.accuracy,
+        "sample_accuracy_ci95": samples.estimate.accuracy_ci95,
+    }
 
 
 def pass_at_k(samples: Scores) -> dict[int, float]:

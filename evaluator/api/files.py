@@ -2,21 +2,21 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING
 
 from evaluator.analysis.comparing.comparison import Comparisons
-from evaluator.analysis.comparing.pairing import RunPair
-from evaluator.analysis.comparing.steps import Step, curves_in, steps_in
+from evaluator.analysis.comparing.pairing import Pair
 from evaluator.analysis.comparing.table import Table
 from evaluator.analysis.report import Report
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.errors import InputError
 from evaluator.util.files import atomic_path, require_writable
+
+if TYPE_CHECKING:
+    from evaluator.report.figures import Drawing
 
 PathLike = str | os.PathLike[str]
 
@@ -42,40 +42,48 @@ class Files:
                     )
                 require_writable(Path(name).parent)
 
-    def write_report(self, run: StoredRun, report: Report) -> None:
-        self._write(
-            lambda pages: pages.report_page(run, report), lambda figures: figures.report_figure(report)
-        )
+    # matplotlib is slow to import, so the pages and the figures wait until a file is wanted.
 
-    def write_comparison(self, pairs: Sequence[RunPair], result: Comparisons) -> None:
-        self._write(
-            lambda pages: pages.comparison_page(pairs, result),
-            lambda figures: figures.comparison_figure(result),
-        )
+    def write_report(self, run: StoredRun, report: Report) -> None:
+        if self.html is not None:
+            from evaluator.report.web.page import report_page
+
+            _save(self.html, report_page(run, report).encode())
+        if self.chart is not None:
+            from evaluator.report.figures import report_figure
+
+            _draw(self.chart, report_figure(report))
+
+    def write_comparison(self, pairs: Sequence[Pair], result: Comparisons) -> None:
+        if self.html is not None:
+            from evaluator.report.web.page import comparison_page
+
+            _save(self.html, comparison_page(pairs, result).encode())
+        if self.chart is not None:
+            from evaluator.report.figures import comparison_figure
+
+            _draw(self.chart, comparison_figure(result))
 
     def write_table(self, table: Table) -> None:
-        if (self.html or self.chart) and (series := steps_in(table)):
-            self.write_steps(series)
-        else:
-            curves = curves_in(table) if self.chart else None
-            self._write(
-                lambda pages: pages.table_page(table),
-                lambda figures: figures.steps_figure(curves) if curves else figures.table_figure(table),
-            )
-
-    def write_steps(self, series: Mapping[str, Sequence[Step]]) -> None:
-        self._write(lambda pages: pages.steps_page(series), lambda figures: figures.steps_figure(series))
-
-    def _write(self, page: Callable[[ModuleType], str], figure: Callable[[ModuleType], Any]) -> None:
-        """matplotlib is slow to import, so these modules wait until a file is wanted."""
         if self.html is not None:
-            _save(Path(self.html), page(import_module("evaluator.report.web.page")).encode())
+            from evaluator.report.web.page import table_page
+
+            _save(self.html, table_page(table).encode())
         if self.chart is not None:
-            path = Path(self.chart)
-            _save(path, figure(import_module("evaluator.report.figures")).as_bytes(path.suffix.lower()[1:]))
+            from evaluator.report.figures import table_figure
+
+            _draw(self.chart, table_figure(table))
 
 
-def _save(path: Path, content: bytes) -> None:
+def _draw(file: PathLike, drawing: "Drawing | None") -> None:
+    if drawing is None:
+        log.warning("%s is not written: no run is complete, so there is nothing to draw.", file)
+    else:
+        _save(file, drawing.as_bytes(Path(file).suffix.lower()[1:]))
+
+
+def _save(file: PathLike, content: bytes) -> None:
+    path = Path(file)
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_path(path) as scratch:
         scratch.write_bytes(content)

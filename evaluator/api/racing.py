@@ -9,12 +9,14 @@ from pathlib import Path
 
 import polars as pl
 
-from evaluator.analysis.comparing.comparison import Comparisons, compare
+from evaluator.analysis.cells import Contender
+from evaluator.analysis.comparing.comparison import DETECT, Comparisons, compare
 from evaluator.analysis.comparing.pairing import raced_pair
 from evaluator.analysis.statistics.scores import Scores
 from evaluator.analysis.statistics.sequential import SequentialTest, look_points
 from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
 from evaluator.analysis.summary import known_sum
+from evaluator.contract.document import read_cells
 from evaluator.engines.interface import Engine
 from evaluator.engines.local.sizing.cache_size import problems_to_fill
 from evaluator.errors import InputError
@@ -51,8 +53,9 @@ def race(paths: Sequence[Path], options: RunOptions, engine: Engine, *, brief: b
             StoredRun.open(run.finish(progress, _raced(run, baseline, rules)), run.plan.checkpoint_step)
             for run in runs
         ]
-    pairs = [raced_pair(stored[0], run, test, order) for run in stored[1:]]
-    return _with_savings(compare(pairs, brief=brief), stored, len(order))
+    first, *others = map(Contender.of, stored)
+    pairs = [raced_pair(first, other, test, order) for other in others]
+    return _with_savings(compare(pairs, None if brief else DETECT, brief=brief), stored, len(order))
 
 
 def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
@@ -60,13 +63,13 @@ def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
         raise InputError(
             "--set data.order: a race needs shuffled order, or its first problems are no fair sample."
         )
+    if any(cell.place and cell.place.seed for path in paths for cell in read_cells(path)):
+        raise InputError("a sweep with a seed axis is judged on whole runs. Use `run` and `compare`.")
     first, *others = plans = [plan.in_order("shuffled") for plan in plans_of(paths, options)]
     if not others:
         raise InputError(
             "a race needs a baseline and a contestant. Give two contracts, a sweep or --checkpoints."
         )
-    if any(plan.place and plan.place.seed for plan in plans):
-        raise InputError("a sweep with a seed axis is judged on whole runs. Use `run` and `compare`.")
     if rewarded := [plan.title for plan in plans if plan.contract.strategy.reward_model]:
         raise InputError(
             f"{rewarded[0]} has a reward model, which would change engines at every look. Use `run` and `compare`."

@@ -11,19 +11,22 @@ import polars as pl
 
 from evaluator.analysis.browsing import ListedRun, list_runs
 from evaluator.analysis.comparing.comparison import DETECT, compare
+from evaluator.analysis.comparing.contenders import pairs_named
 from evaluator.analysis.comparing.gate import GateResult, Limits, gate
-from evaluator.analysis.comparing.pairing import RunPair, pair_up
+from evaluator.analysis.comparing.pairing import Pair
 from evaluator.analysis.comparing.table import Table, build_table
-from evaluator.analysis.group import group_of
 from evaluator.analysis.json_form import as_json
 from evaluator.analysis.report import build_report
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.api.files import Files, PathLike
 from evaluator.errors import InputError
 from evaluator.report.comparison_blocks import comparison_blocks
-from evaluator.report.document import Block, as_html
+from evaluator.report.document import Block, as_html, as_markdown
+from evaluator.report.gate import with_cause
+from evaluator.report.paper_table import as_latex, paper_block
 from evaluator.report.run_blocks import report_blocks
-from evaluator.report.table import table_block, table_json
+from evaluator.report.table import as_csv, table_block, table_json
+from evaluator.store.grouping import cells_named
 from evaluator.store.index import RunIndex
 
 Side = PathLike | Sequence[PathLike]  # Several runs are a group of training seeds.
@@ -79,7 +82,7 @@ def compare_runs(
     pairs = open_pairs(
         [baseline, *([] if run is None else [run]), *more], out, common=common, rescore=rescore
     )
-    result = compare(pairs, detect, full=full)
+    result = compare(pairs, detect)
     files.write_comparison(pairs, result)
     return shown(as_json(result), comparison_blocks(result, full=full))
 
@@ -92,19 +95,34 @@ def table_runs(
     out: PathLike = "results",
     html: PathLike | None = None,
     chart: PathLike | None = None,
-) -> Result:
+    latex: bool = False,
+    markdown: bool = False,
+    csv: bool = False,
+) -> Result | str:
     """Lays runs out with variants down and benchmarks across. A sweep's name stands for its runs.
 
     One list is the runs. Several lists, or lists in a list, are groups of seeds.
+    With `latex`, `markdown` or `csv`, it returns the text that the command prints with that flag.
     """
     files, sides = Files(html, chart), list[Any]([run, *more])
     if not _is_one(run) and all(map(_is_one, more)):
         sides[:1] = sides[0]
     if not sides:
         raise InputError("a table needs a run. Give at least one.")
+    if latex + markdown + csv > 1:
+        raise InputError("latex, markdown and csv each choose what is returned. Give one.")
     table = open_table(list(map(_name_of, sides)), out, baseline, common=common)
     files.write_table(table)
+    if latex or markdown or csv:
+        return table_text(table, latex=latex, csv=csv)
     return shown(table_json(table), [table_block(table)])
+
+
+def table_text(table: Table, *, latex: bool, csv: bool) -> str:
+    """Returns a table as LaTeX, as CSV, or else as Markdown."""
+    if latex:
+        return as_latex(table)
+    return as_csv(table) if csv else as_markdown([paper_block(table)])
 
 
 def runs(out: PathLike = "results", *, sort: str = "time") -> pl.DataFrame:
@@ -135,7 +153,7 @@ def gate_run(run: str, baseline: str, out: Path, limits: Limits) -> GateResult:
                 f"--baseline {baseline} is its newest run, the one being gated. Give the baseline's folder."
             )
         log.warning("the run is its own baseline, so only the limits can fail.")
-    return gate(new, accepted, limits)
+    return with_cause(gate(new, accepted, limits))
 
 
 def open_run(run: PathLike, out: PathLike) -> StoredRun:
@@ -151,27 +169,11 @@ def _name_of(side: Any) -> str:
     return os.fspath(side) if _is_one(side) else ",".join(map(os.fspath, side))
 
 
-def open_pairs(sides: Sequence[Side], out: PathLike, *, common: bool, rescore: bool) -> list[RunPair]:
-    index = RunIndex(Path(out))
-    names = list(map(_name_of, sides))
-    groups = index.groups(names)
-    if len(groups) < 2:
-        raise InputError(
-            "a comparison needs a baseline and a run. Give two runs, two groups of seeds or a sweep."
-        )
-    for entry, place in (slot for group in groups for slot in group):
-        if entry is None or entry.is_unfinished:
-            what = entry.folder.path if entry else f"a cell of {place and place.name}"
-            raise InputError(f"{what} is not complete. Run its contract again to finish it.")
-    if len({tuple(place.column) for group in groups for _, place in group if place}) > 1 and len(names) == 1:
-        raise InputError(
-            f"{names[0]} has several sets of problems. Give its runs on one, or use `evaluator table`."
-        )
-    first, *others = (group_of([StoredRun.of(entry) for entry, _ in group if entry]) for group in groups)
-    return pair_up(first, others, common=common, rescore=rescore)
+def open_pairs(sides: Sequence[Side], out: PathLike, *, common: bool, rescore: bool) -> list[Pair]:
+    return pairs_named(RunIndex(Path(out)), list(map(_name_of, sides)), common=common, rescore=rescore)
 
 
 def open_table(runs: Sequence[PathLike], out: PathLike, baseline: PathLike | None, *, common: bool) -> Table:
     index = RunIndex(Path(out))
-    groups = index.groups([name for run in runs for name in index.with_steps(os.fspath(run))])
-    return build_table(groups, None if baseline is None else os.fspath(baseline), common=common)
+    cells = [cell for run in runs for cell in cells_named(index, os.fspath(run))]
+    return build_table(cells, None if baseline is None else os.fspath(baseline), common=common)

@@ -12,6 +12,7 @@ from evaluator.api.judging import fill_in, judge_contract
 from evaluator.data.review_file import write_review
 from evaluator.engines.interface import Engine
 from evaluator.errors import EvaluatorError, InputError
+from evaluator.store.grouping import slots_named
 from evaluator.store.index import RunIndex
 from evaluator.util.files import require_new
 
@@ -30,7 +31,9 @@ def review(
         raise InputError(f"--to {target}: a review is a CSV file. Give a name that ends in .csv.")
     require_new(target)
     asked = judge and (judge, *judge_contract(judge))
-    entries = {slot.entry.folder: slot.entry for slot in RunIndex(out).slots(names) if slot.entry}
+    index = RunIndex(out)
+    slots = (slot for name in names for slot in slots_named(index, name, every_step=False))
+    entries = {slot.entry.folder: slot.entry for slot in slots if slot.entry}
     rows, ranges = doubtful(list(map(StoredRun.of, entries.values())))
     listed = list(rows)
     try:

@@ -5,14 +5,18 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from evaluator.analysis.comparing.steps import Step, series_of
+from evaluator.analysis.comparing.steps import Step
 from evaluator.analysis.comparing.table import Table, build_table
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
+from evaluator.api.files import PathLike
+from evaluator.api.steps import ShownSteps, show_jobs, steps_files
 from evaluator.engines.interface import Engine
 from evaluator.report.progress import TerminalProgress
+from evaluator.report.table import terminal_blocks
 from evaluator.runner.execute import Done, FailedCells, execute, plans_of
 from evaluator.runner.options import RunOptions
+from evaluator.store.grouping import cells_named
 from evaluator.store.index import RunIndex
 
 
@@ -32,12 +36,20 @@ class Outcome:
     def summaries(self) -> list[Summary]:
         return [summarise(opened(each)) for each in self.done]
 
-    def steps(self) -> dict[str, list[Step]]:
-        """Returns each contract's checkpoints, tested against step 0."""
-        return series_of(list(map(opened, self.done)))
+    def show_steps(self, chart: PathLike | None) -> ShownSteps:
+        """Returns the tables of a command with --checkpoints, and writes its page and its chart."""
+        jobs = [opened(each) for each in self.done if not each.plan.place]
+        shown = show_jobs(jobs, self.out, chart) if jobs else ShownSteps([], [])
+        if self.sweeps:
+            table = self.table()
+            steps_files(self.out, self.sweeps[0], chart).write_table(table)
+            shown.steps.extend(Step(summarise(opened(each))) for each in self.done if each.plan.place)
+            shown.blocks.extend(terminal_blocks(table))
+        return shown
 
     def table(self) -> Table:
-        return build_table(RunIndex(self.out).groups(self.sweeps))
+        index = RunIndex(self.out)
+        return build_table([cell for sweep in self.sweeps for cell in cells_named(index, sweep)])
 
 
 def carry_out(

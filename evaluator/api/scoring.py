@@ -72,7 +72,8 @@ def rescore(
         verdicts_file=None if verdicts is None else Path(verdicts),
         trust_scorer=trust_scorer,
     )
-    return Run(rescored.summary.run, as_json(rescored))
+    document = as_json(rescored)
+    return Run(Path(document["run"]), document)
 
 
 def _as_lines(rows: Any) -> str:

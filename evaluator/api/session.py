@@ -89,19 +89,28 @@ class Session:
         unseal: str | None = None,
         trust_scorer: bool = False,
         checkpoint_step: int | None = None,
-    ) -> Run:
-        """Carries a contract out, with the outputs that a new engine would give."""
+        checkpoints: str | os.PathLike[str] | None = None,
+        chart: str | os.PathLike[str] | None = None,
+    ) -> Any:
+        """Carries a contract out, with the outputs that a new engine would give, and returns its `Run`.
+
+        With `checkpoints`, the contract may be a sweep, and the result is a list with a `Run` for each step.
+        """
         options = RunOptions(
-            plain_overrides(overrides),
-            self._out,
-            fresh,
-            unseal,
-            trust_scorer,
+            overrides=plain_overrides(overrides),
+            out=self._out,
+            fresh=fresh,
             reuse=reuse,
+            unseal=unseal,
+            trust_scorer=trust_scorer,
+            checkpoints=None if checkpoints is None else Path(checkpoints),
             checkpoint_step=checkpoint_step,
         )
-        only_cell(path := contract_file(contract))
-        return self._carry_out(path, options)[0]
+        path = contract_file(contract)
+        if checkpoints is not None:
+            return self._carry_out(path, options, chart)
+        only_cell(path)
+        return self._carry_out(path, options, chart)[0]
 
     def sweep(
         self,
@@ -112,10 +121,15 @@ class Session:
         reuse: bool = False,
         unseal: str | None = None,
         trust_scorer: bool = False,
+        checkpoints: str | os.PathLike[str] | None = None,
+        chart: str | os.PathLike[str] | None = None,
     ) -> list[Run]:
         """Runs each cell of a sweep that has no run yet. If any fails, it raises once the others are done."""
-        options = RunOptions(plain_overrides(overrides), self._out, fresh, unseal, trust_scorer, reuse=reuse)
-        return self._carry_out(contract_file(contract), options)
+        folder = None if checkpoints is None else Path(checkpoints)
+        options = RunOptions(
+            plain_overrides(overrides), self._out, fresh, unseal, trust_scorer, folder, reuse
+        )
+        return self._carry_out(contract_file(contract), options, chart)
 
     def extend(
         self,
@@ -163,14 +177,19 @@ class Session:
                 raise InputError("this Session is closed. Open a new one.")
             yield self._engine
 
-    def _carry_out(self, path: Path, options: RunOptions) -> list[Run]:
+    def _carry_out(self, path: Path, options: RunOptions, chart: str | os.PathLike[str] | None) -> list[Run]:
+        if Files(chart=chart).chart and not options.checkpoints:
+            raise InputError(
+                "chart draws the steps of checkpoints. For other runs, use table_runs(chart=...)."
+            )
         with self._using() as engine:
             outcome = carry_out([path], options, engine)
         if outcome.failure:
             raise outcome.failure
+        summaries = outcome.show_steps(chart).steps if options.checkpoints else outcome.summaries()
         return [
             Run(done.folder.path, as_json(summary), done.reused)
-            for done, summary in zip(outcome.done, outcome.summaries(), strict=True)
+            for done, summary in zip(outcome.done, summaries, strict=True)
         ]
 
     def close(self) -> None:
@@ -207,8 +226,13 @@ def run(
     base_url: str | None = None,
     concurrency: int = ServerRequest.concurrency,
     checkpoint_step: int | None = None,
-) -> Run:
-    """Carries a contract out. `overrides` is `--set`, as in `{"data.subset": 8}`; the rest are the flags."""
+    checkpoints: str | os.PathLike[str] | None = None,
+    chart: str | os.PathLike[str] | None = None,
+) -> Any:
+    """Carries a contract out. `overrides` is `--set`, as in `{"data.subset": 8}`; the rest are the flags.
+
+    It returns a `Run`, or with `checkpoints` a list of them.
+    """
     with Session(
         out,
         device=device,
@@ -227,4 +251,6 @@ def run(
             unseal=unseal,
             trust_scorer=trust_scorer,
             checkpoint_step=checkpoint_step,
+            checkpoints=checkpoints,
+            chart=chart,
         )

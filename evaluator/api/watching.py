@@ -1,12 +1,15 @@
 """`evaluator run --watch`: running again when a contract is saved or a checkpoint appears."""
 
+import glob
 import logging
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from time import sleep
 
+from evaluator.analysis.cells import Contender
 from evaluator.analysis.comparing.comparison import Comparisons, compare
 from evaluator.analysis.comparing.pairing import DifferentProblems, pair_of
 from evaluator.api.running import Outcome, carry_out, opened
@@ -51,7 +54,7 @@ def _difference(before: Done, after: Done) -> Comparisons | None:
     if before.folder == after.folder:
         return None
     try:
-        return compare([pair_of(opened(before), opened(after), common=True)])
+        return compare([pair_of(Contender.of(opened(before)), Contender.of(opened(after)), common=True)])
     except DifferentProblems:
         log.warning("There is no paired difference: the last run had none of these problems.")
         return None
@@ -64,15 +67,12 @@ def saved_contracts(paths: Sequence[Path], checkpoints: Path | None) -> Iterator
     """
 
     def look() -> dict[Path, Stamps]:
-        patterns = [
-            f"{at}/{each}"
-            for at in ("*", "*/lora_adapter", "*/actor/*", "*/actor/*/*")
-            for each in (*MODEL_FILES, *ADAPTER_FILES)
-        ]
         models: list[Path] = []
-        with suppress(OSError):  # A trainer may remove a folder meanwhile.
-            models += [file for each in patterns for file in checkpoints.glob(each)] if checkpoints else []
-            models += checkpoints.glob("*.pth") if checkpoints else []
+        if checkpoints:
+            root, jobs = Path(checkpoints.anchor), re.sub(r"\{[\w-]+\}", "*", glob.escape(str(checkpoints)))
+            with suppress(OSError):  # A trainer may remove a folder meanwhile.
+                for pattern in (*MODEL_FILES, *ADAPTER_FILES, "*.pth"):
+                    models += root.glob(f"{jobs.removeprefix(checkpoints.anchor)}/**/{pattern}")
         shared = _stamps(models)
         return {path: _stamps(_files_of(path)) | shared for path in paths}
 

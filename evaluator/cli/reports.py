@@ -65,10 +65,9 @@ def report(
 @click.option("--rescore", is_flag=True, help="Score every run under the baseline's rules, storing nothing.")
 @click.option(
     "--detect",
-    default=2.0,
-    show_default=True,
+    type=float,
     metavar="POINTS",
-    help="The difference to plan a larger test for.",
+    help="Plan a larger test, to show this difference.  [default under --full and --json: 2]",
 )
 @click.option("--rows", "list_rows", is_flag=True, help="List the rescued and the regressed problems.")
 @full_option
@@ -82,7 +81,7 @@ def compare(
     runs: tuple[str, ...],
     common: bool,
     rescore: bool,
-    detect: float,
+    detect: float | None,
     list_rows: bool,
     full: bool,
     html: Path | None,
@@ -100,14 +99,17 @@ def compare(
 
     require_one_form(as_json, markdown)
     files, pairs = Files(html, chart), open_pairs([baseline, *runs], out, common=common, rescore=rescore)
-    result = comparison.compare(pairs, detect, full=full, brief=not (full or as_json or html))
+    is_brief = not (full or as_json or html)
+    result = comparison.compare(
+        pairs, detect if is_brief or detect is not None else comparison.DETECT, brief=is_brief
+    )
     files.write_comparison(pairs, result)
     if as_json:
         show_json(result)
     else:
         show(
             (as_markdown if markdown else as_terminal)(
-                comparison_blocks(result, full=full, list_rows=list_rows)
+                comparison_blocks(result, full=full, list_rows=list_rows, plans=detect is not None)
             )
         )
 
@@ -140,10 +142,10 @@ def table(
     """Lay runs out with variants down and benchmarks across. A sweep's name stands for its runs."""
     from evaluator.analysis.comparing.steps import steps_in
     from evaluator.api.files import Files
-    from evaluator.api.reports import open_table
-    from evaluator.report.document import as_markdown, as_terminal
-    from evaluator.report.series import step_blocks
-    from evaluator.report.table import as_csv, as_latex, table_block, table_json, terminal_blocks
+    from evaluator.api.reports import open_table, table_text
+    from evaluator.report.document import as_terminal
+    from evaluator.report.series import step_block
+    from evaluator.report.table import table_json, terminal_blocks
 
     if markdown + csv + latex + as_json > 1:
         raise click.UsageError("--markdown, --csv, --latex and --json all go to standard output. Give one.")
@@ -152,13 +154,11 @@ def table(
     files.write_table(result)
     if as_json:
         show_json(table_json(result))
-    elif csv or latex:
-        show(as_csv(result) if csv else as_latex(result))
-    elif markdown:
-        show(as_markdown([table_block(result, for_paper=True)]))
+    elif csv or latex or markdown:
+        show(table_text(result, latex=latex, csv=csv))
     else:
-        series = steps_in(result)
-        show(as_terminal(step_blocks(series) if series else terminal_blocks(result)))
+        steps = steps_in(result) if result.has_steps else None
+        show(as_terminal([step_block(steps)] if steps else terminal_blocks(result)))
 
 
 @click.command("show")

@@ -47,7 +47,12 @@ if TYPE_CHECKING:
 @click.option("--watch", is_flag=True, help="Keep the engine; run again on each save or new checkpoint.")
 @unseal_option
 @trust_scorer_option
-@click.option("--checkpoints", type=PATH, metavar="DIR", help="Evaluate each checkpoint in this folder.")
+@click.option(
+    "--checkpoints",
+    type=PATH,
+    metavar="DIR",
+    help="Evaluate each checkpoint in this folder. In a sweep, it takes {AXIS}.",
+)
 @chart_option
 @json_option
 @with_engines
@@ -112,17 +117,13 @@ def _show_tables(
 ) -> Sequence[object]:
     """Prints the table of the steps or of the sweeps, and returns the summaries that --json prints."""
     from evaluator.report.document import as_terminal
-    from evaluator.report.series import step_blocks
     from evaluator.report.table import terminal_blocks
 
     if options.checkpoints:
-        from evaluator.api.files import Files
-
-        series = outcome.steps()
+        shown = outcome.show_steps(chart)
         if not as_json:
-            show(f"\n{as_terminal(step_blocks(series))}\n")
-        Files(options.out / f"{next(iter(series))}-checkpoints.html", chart).write_steps(series)
-        return [step for steps in series.values() for step in steps]
+            show(f"\n{as_terminal(shown.blocks)}\n")
+        return shown.steps
     if outcome.sweeps and not as_json:
         show(f"\n{as_terminal(terminal_blocks(outcome.table()))}\n")
     return outcome.summaries() if as_json else []

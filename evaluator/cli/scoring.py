@@ -79,15 +79,14 @@ def score(
     as_json: bool,
 ) -> None:
     """Score outputs that were made elsewhere, as a run for each file. A step in a file's name is its run's."""
-    from evaluator.analysis.comparing.steps import are_steps, series_of
     from evaluator.analysis.stored_run import StoredRun
     from evaluator.analysis.summary import summarise
     from evaluator.api.files import Files
+    from evaluator.api.steps import are_steps, show_jobs
     from evaluator.contract.overrides import parse_overrides
     from evaluator.data.formats.reading import RowFile
     from evaluator.importers.importing import import_outputs
     from evaluator.report.document import as_terminal
-    from evaluator.report.series import step_blocks
     from evaluator.report.summary import summary_text
 
     Files(chart=chart)
@@ -98,12 +97,8 @@ def score(
     )
     results: Sequence[object]
     if are_steps(runs):
-        series = series_of(runs)
-        Files(out / f"{next(iter(series))}-checkpoints.html", chart).write_steps(series)
-        results, text = (
-            [step for steps in series.values() for step in steps],
-            as_terminal(step_blocks(series)),
-        )
+        results, blocks = show_jobs(runs, out, chart)
+        text = as_terminal(blocks)
     else:
         results = summaries = list(map(summarise, runs))
         text = "\n\n".join(map(summary_text, summaries))

@@ -15,17 +15,47 @@ from evaluator.errors import InputError
 MOST_CELLS = 500
 _SEED = "seed"
 _SOURCE_KEYS = {f"data.{source}" for source in SOURCES}
+# The runs of one cell may differ in their weights, in any seed, and in how a machine ran them.
+VARIES_WITH_SEED = re.compile(
+    r"model\.(?:id|revision|adapter|weights)|.*seed|prompt\.examples|generation\.(?:batch|engine)|environment|may_differ"
+)
 _TABLES = ("model", "data", "prompt", "generation", "strategy", "scoring")
 
 
 class Place(NamedTuple):
-    """Where a cell stands in its sweep. A run's record keeps it, for `evaluator table`."""
+    """Where a run stands in its sweep. A run's record keeps it, for `evaluator table`."""
 
     name: str
     position: int
     row: list[str]
     column: list[str]  # These variants choose the problems or the scoring.
-    seed: str | None = None  # Its variant of the axis `seed`. Cells that differ only in this are a group.
+    seed: str | None = None  # Its variant of the axis `seed`. Runs that differ only in this are one cell.
+    step: int | None = None
+    axes: dict[str, str] = {}  # noqa: RUF012 - The variant of every axis, which 0.3.0 did not store.
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> "Place":
+        return cls(**{key: stored[key] for key in cls._fields if key in stored})
+
+    def as_stored(self) -> dict[str, Any]:
+        """Each axis is also a key of its own, so that a query can ask for `sweep.AXIS`."""
+        return self.axes | self._asdict()
+
+    @property
+    def cell(self) -> tuple[object, ...]:
+        """What the runs of one cell have in common."""
+        return self.name, tuple(self.row), tuple(self.column), self.step
+
+    @property
+    def names(self) -> set[str]:
+        """The names that stand for it: the sweep's, followed by any of its variants."""
+        printed = [*self.row, *filter(None, [self.seed]), *self.column]
+        return {
+            ".".join([self.name, *chosen])
+            for variants in (printed, list(self.axes.values()))
+            for count in range(len(variants) + 1)
+            for chosen in combinations(variants, count)
+        }
 
 
 class Cell(NamedTuple):
@@ -83,7 +113,7 @@ def cells_of(values: Mapping[str, Any], where: str) -> list[Cell]:
             [chosen[axis] for axis in axes if (axis in across) == side and axis != _SEED]
             for side in (False, True)
         )
-        place = Place(str(base.get("name")), position, row, column, chosen.get(_SEED))
+        place = Place(str(base.get("name")), position, row, column, chosen.get(_SEED), axes=chosen)
         cells.append(Cell(with_variants(merged, chosen), variants, place, axes))
     [(name, count)] = Counter(".".join(cell.variants) for cell in cells).most_common(1)
     if count > 1:

@@ -8,7 +8,7 @@ from evaluator.analysis.cost_curves import BUDGET_SLACK
 from evaluator.analysis.summary import Summary
 from evaluator.errors import listed, shorten
 from evaluator.report.document import Block
-from evaluator.report.layout import MARKS, amount, number, points, share
+from evaluator.report.layout import amount, number, p_value, points, share, verdict_words
 from evaluator.report.next_steps import plan_blocks, race_block
 from evaluator.report.summary import copy_notes, seal_notes
 from evaluator.report.verdict import FAILURES, Names, verdict_sentences
@@ -31,7 +31,10 @@ def run_names(result: Comparisons) -> list[str]:
     names = [summary.name for summary in summaries]
     if len(names) == 2 and names[0] == names[1]:
         return ["the baseline", "the run"]
-    return [summary.name if names.count(summary.name) == 1 else summary.run.name for summary in summaries]
+    return [
+        name if names.count(name) == 1 else summary.run.name if summary.run else f"{name} ({number})"
+        for number, (name, summary) in enumerate(zip(names, summaries, strict=True), 1)
+    ]
 
 
 def verdicts(result: Comparisons) -> list[str]:
@@ -44,14 +47,21 @@ def verdicts(result: Comparisons) -> list[str]:
     )
 
 
-def comparison_blocks(result: Comparisons, *, full: bool = False, list_rows: bool = False) -> list[Block]:
-    """The verdicts come first. Without `full`, the rest is only what explains or limits them."""
+def comparison_blocks(
+    result: Comparisons, *, full: bool = False, list_rows: bool = False, plans: bool = False
+) -> list[Block]:
+    """The verdicts come first. Without `full`, the rest is only what explains or limits them.
+
+    With `plans`, a comparison that has no verdict is followed by the size that would give one.
+    """
     baseline, *runs = run_names(result)
     blocks = [Block("", notes=verdicts(result)), *([_ranking(result)] if len(runs) > 1 else [])]
     cautions: list[str] = []
     for run, comparison in zip(runs, result.comparisons, strict=True):
         names = Names(baseline, run)
-        details = [_parts(comparison, names)] if full or len(runs) == 1 else []
+        details = [_by_column(comparison, names)]
+        if full or len(runs) == 1:
+            details.append(_parts(comparison, names))
         if full:
             details += [
                 _over_k(comparison, names),
@@ -67,7 +77,7 @@ def comparison_blocks(result: Comparisons, *, full: bool = False, list_rows: boo
             details += (
                 Block(f"{title} problems", notes=[", ".join(ids) or "none"]) for title, ids in changed.items()
             )
-        if full or (len(runs) == 1 and not comparison.planned_problems):
+        if full or plans:
             details += plan_blocks(comparison, full=full)
         blocks += (
             replace(each, title=f"{each.title} ({run})") if len(runs) > 1 else each for each in details
@@ -78,19 +88,41 @@ def comparison_blocks(result: Comparisons, *, full: bool = False, list_rows: boo
     return [block for block in blocks if (block.rows or block.notes) and not block.is_empty]
 
 
-def _parts(comparison: Comparison, names: Names) -> Block:
-    sides = comparison.sides.values()
+def _by_column(comparison: Comparison, names: Names) -> Block:
     rows = [
         (
+            each.column,
+            f"{each.baseline_accuracy:.1%}",
+            f"{each.run_accuracy:.1%}",
+            points(each.test.difference, 1),
+            p_value(each.test.p_value_holm),
+            verdict_words(each.test.verdict),
+        )
+        for each in comparison.by_column or ()
+    ]
+    links = {(y, 0): {"run": names.run, "benchmark": row[0]} for y, row in enumerate(rows)}
+    return Block("By benchmark", ("", *names, "points", "p", ""), rows, links=links)
+
+
+def _parts(comparison: Comparison, names: Names) -> Block:
+    parts = [part for part in comparison.why if part.gained or part.lost]
+    rows, links = [], {}
+    for y, part in enumerate(parts):
+        label, ends = (
             FAILURES[part.failure].label,
-            *(f"{side.summary.failures[part.failure] / side.summary.score.scored:.1%}" for side in sides),
-            points(part.difference, 1),
             " to ".join(points(end, 1) for end in part.difference_ci95),
         )
-        for part in comparison.why or ()
-        if any(side.summary.failures[part.failure] for side in sides)
-    ]
-    return Block("Where the difference comes from", ("failure", *names, "points", "95%"), rows)
+        rows.append((label, amount(part.gained), amount(part.lost), points(part.difference, 1), ends))
+        for x, (way, count) in enumerate({"gained": part.gained, "lost": part.lost}.items(), 1):
+            if count:
+                links[y, x] = {"run": names.run, "part": f"{way}: {label}"}
+    notes = (
+        [f"Gained: {names.run} is right where {names.baseline} has the failure. Lost: the reverse."]
+        if rows
+        else []
+    )
+    headings = ("failure", "gained", "lost", "points", "95%")
+    return Block("Where the difference comes from", headings, rows, notes, links=links)
 
 
 def _over_k(comparison: Comparison, names: Names) -> Block:
@@ -100,7 +132,7 @@ def _over_k(comparison: Comparison, names: Names) -> Block:
             f"{each.baseline:.1%}",
             f"{each.run:.1%}",
             points(each.difference, 1),
-            each.verdict.replace("_", " "),
+            verdict_words(each.verdict),
         )
         for each in comparison.pass_at_k or ()
     ]
@@ -151,7 +183,7 @@ def _ranking(result: Comparisons) -> Block:
         (
             each.sides["run"].summary,
             points(each.test.difference, 1),
-            MARKS[each.test.verdict].replace("~", "no verdict"),
+            verdict_words(each.test.verdict),
         )
         for each in comparisons
     )
@@ -192,8 +224,8 @@ def _paired(result: Comparisons, comparison: Comparison, names: Names) -> Block:
     interval_name = "95% over all looks" if is_race else interval_name
     how = "more often right" if has_samples else "right only"
     rows = [
-        ("baseline", str(result.baseline)),
-        ("run", str(comparison.run)),
+        ("baseline", str(result.baseline or names.baseline)),
+        ("run", str(comparison.run or names.run)),
         ("both right", number(comparison.both_correct)),
         ("both wrong", number(comparison.both_wrong)),
         *(
@@ -210,8 +242,8 @@ def _paired(result: Comparisons, comparison: Comparison, names: Names) -> Block:
         (test_name, f"p = {test.p_value:.3g}"),
         *([("corrected", f"p = {test.p_value_holm:.3g}, for the race's looks and runs")] if is_race else []),
         *(
-            [("after Holm", f"p = {test.p_value_holm:.3g}, over {runs} runs")]
-            if runs > 1 and not is_race
+            [("after Holm", f"p = {test.p_value_holm:.3g}")]
+            if (runs > 1 or comparison.steps_tested) and not is_race
             else []
         ),
         (
@@ -292,7 +324,7 @@ def _side_by_side(comparison: Comparison, names: Names) -> Block:
         ),
         counts("boxes found", [each.last_boxed_extractions for each in summaries]),
         counts("strict format", [each.strict_format_valid for each in summaries]),
-        counts("cut off", [each.truncated for each in summaries]),
+        counts("reached the token limit", [each.truncated for each in summaries]),
         *(
             counts(name, [each.error_categories[name] for each in summaries])
             for name in summaries[0].error_categories

@@ -3,8 +3,8 @@
 import html
 import re
 import textwrap
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from io import StringIO
 
 from rich.console import Console
@@ -23,6 +23,9 @@ class Block:
     notes: Sequence[str] = ()
     text_columns: int = 1  # The columns after these hold figures, and are aligned right.
     bold: Collection[tuple[int, int]] = ()  # by row and column, in the forms that have bold
+    links: Mapping[tuple[int, int], Mapping[str, str]] = field(
+        default_factory=dict
+    )  # to views of a page's problems
     commands: Sequence[str] = ()  # They are never folded, so that they can be pasted.
     is_empty: bool = False  # It only says that it has nothing, and is left out.
 

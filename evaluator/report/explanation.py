@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from evaluator.errors import listed, shorten
+from evaluator.errors import shorten
 from evaluator.report.layout import counted
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import OVERRIDE
@@ -15,6 +15,8 @@ from evaluator.verifier.lenient.generous import GENEROUS_METHODS
 
 Call = Mapping[str, Any]
 
+_VOTES_SHOWN = 5  # and the right answer, wherever it comes
+_LONGEST_ANSWER = 400  # characters
 _BOXES = {"last": "the last box", "first": "the first box", "final_group": "its final box"}
 _BY_THE_PROBLEM = {
     "restates_problem": "That only copies what the problem asks to work out.",
@@ -72,16 +74,20 @@ def vote_sentence(calls: Sequence[Call], method: Method, form: str = "{}") -> st
     for index, first in enumerate(vote_groups(each.extracted_answer for each in candidates)):
         if first is not None:
             groups[first].append(weights[index])
-    tallies = [
-        f"{form.format(shorten(samples[first]['extracted_answer'], 30))} "
-        f"({f'weight {sum(votes):.3g} from ' * is_weighted}{counted(len(votes), 'vote')}"
-        f"{', right' * samples[first]['correct']})"
-        for first, votes in sorted(
-            groups.items(), key=lambda each: (-sum(each[1]), not samples[each[0]]["selected"])
+    ranked = sorted(groups, key=lambda first: (-sum(groups[first]), not samples[first]["selected"]))
+    shown = [first for place, first in enumerate(ranked) if place < _VOTES_SHOWN or samples[first]["correct"]]
+    tallies = []
+    for first in shown:
+        answer, votes = samples[first]["extracted_answer"], groups[first]
+        weight = f"weight {sum(votes):.3g} from " if is_weighted else ""
+        said = form.format(answer) if len(answer) <= _LONGEST_ANSWER else shorten(answer)
+        tallies.append(
+            f"{said} ({weight}{counted(len(votes), 'vote')}{', right' if samples[first]['correct'] else ''})"
         )
-    ]
+    if len(shown) < len(ranked):
+        tallies.append(f"and {len(ranked) - len(shown):,} more")
     right, kind = sum(call["correct"] for call in samples), "weighted vote" if is_weighted else "vote"
-    return f"{right} of {len(samples)} samples are right. The {kind}: {listed(tallies, '; ') or 'none has an answer'}."
+    return f"{right} of {len(samples)} samples are right. The {kind}: {'; '.join(tallies) or 'none has an answer'}."
 
 
 def thought_label(call: Call, thought: str) -> str:

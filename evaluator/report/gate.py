@@ -1,22 +1,45 @@
 """The result of `evaluator gate`, as blocks and as JUnit XML."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 from xml.etree import ElementTree
 
 from evaluator.analysis.comparing.gate import Changes, GateResult
 from evaluator.errors import listed, shorten
 from evaluator.report.document import Block, one_line
-from evaluator.report.layout import counted
+from evaluator.report.layout import counted, points
 from evaluator.report.summary import seal_notes
+from evaluator.report.verdict import Names, reason
 
 _RESULTS = {True: "pass", False: "FAIL", None: "n/a"}
+
+
+def with_cause(gate: GateResult) -> GateResult:
+    """Gives a failed gate its `cause`: the parts of the difference, as `compare` says them, and what was changed."""
+    if gate.passed or not (gate.why and gate.changes):
+        return gate
+    difference = sum(part.difference for part in gate.why)
+    said = []
+    if parts := reason(gate.why, Names("the baseline", "the run")):
+        said.append(f"The score moved by {points(difference, 1)} points. {parts}")
+    if rejudged := gate.changes.verdicts_on_same_outputs:
+        said.append(f"The same outputs got other verdicts on {counted(len(rejudged), 'problem')}.")
+    if keys := _keys(gate.changes.contract | gate.changes.scoring | gate.changes.environment):
+        said.append(f"Changed: {listed(keys, '; ', most=3)}.")
+    return replace(gate, cause=" ".join(said) or None)
+
+
+def _keys(changed: Mapping[str, list[Any]]) -> list[str]:
+    return [
+        f"{key}: {shorten(str(old), 40)} -> {shorten(str(new), 40)}" for key, (old, new) in changed.items()
+    ]
 
 
 def gate_blocks(gate: GateResult) -> list[Block]:
     title = f"{gate.contract}: the gate {'passes' if gate.passed else 'FAILS'}"
     rows = [(check.name, _RESULTS[check.passed], check.detail) for check in gate.checks]
-    notes = [f"Likeliest cause: {gate.cause}."] if gate.cause else []
+    notes = [gate.cause] if gate.cause else []
     notes += [f"Run: {gate.run}", f"Baseline: {gate.baseline}", *seal_notes(gate.sealed_sets)]
     blocks = [Block(title, ("check", "result", "why"), rows, notes, text_columns=3)]
     if gate.changes:
@@ -25,21 +48,15 @@ def gate_blocks(gate: GateResult) -> list[Block]:
 
 
 def _change_rows(changes: Changes) -> list[tuple[str, str]]:
-    def keys(changed: Mapping[str, list[Any]]) -> list[str]:
-        return [
-            f"{key}: {shorten(str(old), 40)} -> {shorten(str(new), 40)}"
-            for key, (old, new) in changed.items()
-        ]
-
     def problems(rows: list[str], what: str) -> list[str]:
         return [f"{what} on {counted(len(rows), 'problem')}: {listed(rows)}"] if rows else []
 
     found = {
         "model's outputs": problems(changes.outputs, "differ"),
-        "contract": keys(changes.contract),
-        "scoring": keys(changes.scoring)
+        "contract": _keys(changes.contract),
+        "scoring": _keys(changes.scoring)
         + problems(changes.verdicts_on_same_outputs, "the same output has another verdict"),
-        "environment": keys(changes.environment),
+        "environment": _keys(changes.environment),
     }
     return [(label, text) for label, texts in found.items() for text in texts or ["no change"]]
 

@@ -53,6 +53,18 @@ def points(difference: float, decimals: int = 2) -> str:
     return f"{100 * difference:+.{decimals}f}"
 
 
+def p_value(value: float) -> str:
+    """Keeps enough digits to show on which side of 0.05 a value lies."""
+    digits = next(
+        (count for count in range(2, 17) if (float(f"{value:.{count}g}") < 0.05) == (value < 0.05)), 17
+    )
+    return f"{value:.{digits}g}"
+
+
+def verdict_words(verdict: str) -> str:
+    return verdict.replace("_", " ")
+
+
 def counted(count: float, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from evaluator.analysis.comparing.comparison import Comparison, Comparisons
 from evaluator.analysis.comparing.power import Size
 from evaluator.report.document import Block
-from evaluator.report.layout import number, points
+from evaluator.report.layout import number, points, verdict_words
 from evaluator.store.folder import RunFolder
 
 
@@ -45,7 +45,7 @@ def race_block(result: Comparisons, names: Sequence[str], *, full: bool) -> Bloc
     comparisons = raced.values()
     planned = max(each.planned_problems or 0 for each in comparisons)
     rows = [
-        (name, each.test.verdict.replace("_", " "), number(each.problems), points(each.test.difference, 1))
+        (name, verdict_words(each.test.verdict), number(each.problems), points(each.test.difference, 1))
         for name, each in raced.items()
     ]
     notes, commands = [], []
@@ -57,9 +57,11 @@ def race_block(result: Comparisons, names: Sequence[str], *, full: bool) -> Bloc
     if full and any(
         each.stopped_early and each.test.verdict == "not_enough_evidence" for each in comparisons
     ):
-        notes.append("A run without a verdict was stopped once the problems left were unlikely to give one.")
+        notes.append(
+            "A run with not enough evidence was stopped once the problems left were unlikely to give it."
+        )
     summaries = (side.summary for each in comparisons for side in each.sides.values())
-    if stopped := dict.fromkeys(summary.run for summary in summaries if summary.stopped_at):
+    if stopped := dict.fromkeys(summary.run for summary in summaries if summary.stopped_at and summary.run):
         notes.append("To finish the runs:")
         commands = [RunFolder(run).extend_command() for run in stopped]
     headings = ("", "verdict", "after problems", "points")

@@ -19,7 +19,7 @@ _BAR = 24
 def report_blocks(report: Report, *, full: bool) -> list[Block]:
     """The score and its reason come first. Without `full`, the summary ends it."""
     score = report.summary.score
-    blocks = [Block("", notes=score_sentences(report)), _failures(report)]
+    blocks = [Block("", notes=[score_sentences(report.summary)]), _failures(report)]
     blocks += [accuracy_block(report.by, score.measure)] if report.by else []
     blocks += [_summary_block(report, full), *(detail_blocks(report) if full else ())]
     return [block for block in blocks if (block.rows or block.notes) and not block.is_empty]

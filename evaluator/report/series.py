@@ -43,11 +43,8 @@ class Point:
         )
 
 
-def step_blocks(series: Mapping[str, Sequence[Step]]) -> list[Block]:
-    return [_step_block(name, steps) for name, steps in series.items()]
-
-
-def _step_block(name: str, steps: Sequence[Step]) -> Block:
+def step_block(steps: Sequence[Step]) -> Block:
+    """Each step links to its run's problems."""
     rows = [
         (
             number(step.summary.checkpoint_step),
@@ -71,14 +68,6 @@ def _step_block(name: str, steps: Sequence[Step]) -> Block:
             "A step with the same outputs has other files than step 0, yet wrote the same text for every problem. "
             "Check that its folder has the trained weights."
         )
-    if (
-        len({(step.summary.data_hash, step.summary.partial) for step in steps}) > 1
-        or steps[0].summary.partial
-    ):
-        counts = ", ".join(f"{step.summary.score.problems:,}" for step in steps)
-        notes.append(
-            f"The steps are partial or have different problems ({counts}), so their scores may not be compared."
-        )
     if len(steps) > 2:
         notes.append(
             "The best of many steps is an optimistic figure, as it was chosen on these problems. "
@@ -92,7 +81,9 @@ def _step_block(name: str, steps: Sequence[Step]) -> Block:
         "length",
         f"against step {steps[0].summary.checkpoint_step}",
     )
-    return Block(f"{name} by step, on {score.problems:,} problems", headings, rows, notes, 0)
+    title = f"{steps[0].summary.contract} by step, on {score.problems:,} problems"
+    links = {(y, 1): {"of": step.summary.run.name} for y, step in enumerate(steps) if step.summary.run}
+    return Block(title, headings, rows, notes, 0, links=links)
 
 
 def _against_start(test: PairedTest | None) -> str:

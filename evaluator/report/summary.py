@@ -1,12 +1,14 @@
 """A run's summary as text."""
 
+import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from evaluator.analysis.statistics.scores import Estimate
 from evaluator.analysis.summary import Summary
 from evaluator.errors import listed
-from evaluator.report.layout import GUARANTEES, counted, interval, labelled, model_name, number, share
+from evaluator.report.layout import GUARANTEES, WIDTH, counted, interval, labelled, model_name, number, share
+from evaluator.report.verdict import score_sentences
 from evaluator.store.ledger import SealedSet
 
 Rows = list[tuple[str, str]]
@@ -17,6 +19,7 @@ def summary_text(summary: Summary) -> str:
         [title(summary), *labelled(heading_rows(summary), 9)],
         *map(labelled, figure_rows(summary)),
         labelled((("Note:", note) for note in notes(summary)), 6),
+        textwrap.wrap(score_sentences(summary), WIDTH, break_on_hyphens=False),
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
@@ -75,7 +78,7 @@ def figure_rows(
         shares(*summary.error_categories.items()) if with_categories else [],
         [
             *_lengths(summary),
-            *shares(("cut off by token limit", summary.truncated)),
+            *shares(("reached the token limit", summary.truncated)),
             *((label, number(count)) for label, count in tokens.items() if count),
             *(
                 [("output tokens a second", f"{speed:,.1f} ({summary.generate_seconds:,.1f} s)")]

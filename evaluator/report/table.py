@@ -1,22 +1,16 @@
 """The forms of `evaluator table`. Every name in one is untrusted."""
 
 import csv
-import textwrap
-from collections import Counter
 from collections.abc import Sequence
 from io import StringIO
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from evaluator.analysis.comparing.table import Average, Table, TableCell
 from evaluator.analysis.json_form import as_json
 from evaluator.report.document import Block, one_line
-from evaluator.report.latex import latex_text, tabular
 from evaluator.report.layout import MARKS, WIDTH, number
 from evaluator.report.table_legend import SETTINGS, legend
 
-_LATEX_MARKS = {"better": r"$^{\uparrow}$", "worse": r"$^{\downarrow}$", "~": r"$^{\sim}$", "": ""}
-_ARTICLE_POINTS, _POINTS_A_LETTER, _LONGEST_LATEX_LINE = 345, 4.8, 20  # in \footnotesize
 _TITLE = "Accuracy, its 95% interval and mean output tokens"
 
 
@@ -35,35 +29,49 @@ def table_json(table: Table) -> dict[str, Any]:
     return {**as_json(table), "legend": legend(table, best="`best`")}
 
 
-def paper_names(table: Table) -> dict[str, str]:
-    """Names each row after its model, if that has a name and no other row has it. A folder's name says little."""
-    models: dict[str, set[str | None]] = {row: set() for row in table.rows}
-    for (row, _), run in table.counted.items():
-        model, name = run.contract.get("model", {}), run.record.model_id
-        is_own = (
-            len(run.members) > 1 or "adapter" in model or "weights" in model or run.record.checkpoint_step
-        )
-        models[row].add(None if is_own or not name or Path(name).is_absolute() else name.rpartition("/")[2])
-    counts = Counter(name for names in models.values() for name in names)
-    return {
-        row: name if len(names) == 1 and (name := next(iter(names))) and counts[name] == 1 else row
-        for row, names in models.items()
-    }
-
-
-def table_block(table: Table, *, for_paper: bool = False) -> Block:
-    """Returns the whole table with one line for each row, for Markdown and the page."""
-    texts, names = [_texts(table, row) for row in table.rows], paper_names(table) if for_paper else {}
+def table_block(table: Table) -> Block:
+    """Returns the whole table with one line for each row. Each figure links to the problems that it counts."""
+    texts = [_texts(table, row) for row in table.rows]
     rows = [
-        (names.get(row, row), *(", ".join(filter(None, each[:-1])) for each in line))
+        (row, *(", ".join(filter(None, each[:-1])) for each in line))
         for row, line in zip(table.rows, texts, strict=True)
     ]
     bold = {(y, x) for y, line in enumerate(texts) for x, each in enumerate(line, 1) if each.is_best}
-    notes = legend(table, baseline=names.get(table.baseline))
-    return Block(_TITLE, ("", *_headings(table)), rows, [" ".join(notes)] if for_paper else notes, bold=bold)
+    links = {
+        (table.rows.index(row), table.columns.index(column) + 1): {"of": cell_address(table, row, column)}
+        for row, column in table.counted
+    }
+    return Block(_TITLE, ("", *headings_of(table)), rows, legend(table), bold=bold, links=links)
 
 
-def _fitting(widths: Sequence[float], room: float) -> list[list[int]]:
+def cell_address(table: Table, row: str, column: str) -> str:
+    """Names a cell in the address of a page: by its run's folder, if it is one model."""
+    run = table.counted[row, column].run
+    return run.folder.path.name if run else f"{row} on {column}"
+
+
+def seeds_block(table: Table) -> Block:
+    """Returns a line for each seed of each row. Each figure links to that seed's outputs."""
+    rows: list[list[str]] = []
+    links = {}
+    for row in table.rows:
+        cells, average = table.cells_of(row), table.average_of(row)
+        for seed in dict.fromkeys(seed for cell in cells for seed in cell.seeds or ()):
+            line = [row, seed]
+            for cell in cells:
+                scores = dict(zip(cell.seeds or (), cell.accuracies or (), strict=True))
+                if seed in scores:
+                    links[len(rows), len(line)] = {"of": cell_address(table, row, cell.column), "seed": seed}
+                line.append(f"{scores[seed]:.1%}" if seed in scores else "-")
+            if len(cells) > 1:
+                means = dict(zip(cells[0].seeds or (), average.accuracies or (), strict=False))
+                line.append(f"{means[seed]:.1%}" if seed in means else "-")
+            rows.append(line)
+    headings = ["", "seed", *table.columns, *(["average"] if len(table.columns) > 1 else [])]
+    return Block("Each seed's score", headings, rows, text_columns=2, links=links, is_empty=not rows)
+
+
+def fitting_groups(widths: Sequence[float], room: float) -> list[list[int]]:
     """Parts the columns after the first into groups, each of which fits beside the first."""
     groups: list[list[int]] = [[]]
     for index in range(1, len(widths)):
@@ -75,7 +83,7 @@ def _fitting(widths: Sequence[float], room: float) -> list[list[int]]:
 
 def terminal_blocks(table: Table) -> list[Block]:
     """Each row takes two lines, and the columns that do not fit go on in another block."""
-    headings = ["", *_headings(table)]
+    headings = ["", *headings_of(table)]
     lines: list[list[str]] = []
     for row in table.rows:
         texts = _texts(table, row)
@@ -90,7 +98,7 @@ def terminal_blocks(table: Table) -> list[Block]:
             ["", *(", ".join(filter(None, (t.interval, t.tokens))) for t in texts)],
         )
     widths = [2 + max(map(len, column)) for column in zip(headings, *lines, strict=True)]
-    groups = _fitting(widths, WIDTH)
+    groups = fitting_groups(widths, WIDTH)
     return [
         Block(
             _TITLE if group is groups[0] else "",
@@ -102,66 +110,12 @@ def terminal_blocks(table: Table) -> list[Block]:
     ]
 
 
-def as_latex(table: Table) -> str:
-    """A cell takes up to four lines, and the columns that do not fit an article's width go on in another tabular."""
-    names, headings = paper_names(table), ["", *_headings(table)]
-    head = [
-        [line for part in heading.rstrip(")").split(" (") for line in _folded(part)] for heading in headings
-    ]
-    body = [
-        [
-            _folded(names[row]),
-            *([t.accuracy, t.interval, t.tokens, *_folded(t.measure)] for t in _texts(table, row)),
-        ]
-        for row in table.rows
-    ]
-    columns = zip(head, *body, strict=True)
-    widths = [
-        6 + _POINTS_A_LETTER * max(len(line) for cell in column for line in ["", *cell]) for column in columns
-    ]
-
-    def stacked(lines: Sequence[str], side: str, texts: _Texts | None = None) -> str:
-        first, *rest = (latex_text(line) for line in [*filter(None, lines)] or [""])
-        if texts:
-            first = (rf"\textbf{{{first}}}" if texts.is_best else first) + _LATEX_MARKS[texts.verdict]
-            rest = [rf"\scriptsize {line.replace('-', '--')}" for line in rest]
-        joined = r"\\".join(f"{{{line}}}" for line in (first, *rest))
-        return rf"\begin{{tabular}}[t]{{@{{}}{side}@{{}}}}{joined}\end{{tabular}}" if rest else first
-
-    cells = [
-        [
-            stacked(name, "l"),
-            *(stacked(cell, "r", each) for cell, each in zip(rest, _texts(table, row), strict=True)),
-        ]
-        for row, (name, *rest) in zip(table.rows, body, strict=True)
-    ]
-    marks = "An arrow for better or worse, or a tilde for not enough evidence,"
-    notes, groups = (
-        [f"{_TITLE}.", *legend(table, marks, baseline=names[table.baseline])],
-        _fitting(widths, _ARTICLE_POINTS),
-    )
-    parts = (
-        tabular(
-            "l" + "r" * len(group),
-            [stacked(head[index], "r") for index in (0, *group)],
-            [[line[index] for index in (0, *group)] for line in cells],
-            notes if group is groups[-1] else [],
-        )
-        for group in groups
-    )
-    return "\n".join([r"{\footnotesize\setlength{\tabcolsep}{3pt}\setlength{\parindent}{0pt}", *parts, "}"])
-
-
-def _folded(text: str) -> list[str]:
-    return textwrap.wrap(one_line(text), _LONGEST_LATEX_LINE)
-
-
 def as_csv(table: Table) -> str:
     """The legend is the last column of the first row."""
     records: list[list[tuple[str, object]]] = []
     for row, average in zip(table.rows, table.averages, strict=True):
         values: list[tuple[str, object]] = [("variant", row)]
-        for cell in _cells(table, row):
+        for cell in table.cells_of(row):
             values += ((f"{cell.column} {part}".rstrip(), value) for part, value in _csv_parts(cell).items())
         low, high = average.accuracy_ci95 or (None, None)
         parts = {"": average.accuracy, "of": average.columns, "low": low, "high": high}
@@ -205,15 +159,11 @@ def _as_text(value: object) -> object:
     return ("'" if value.lstrip().startswith(("=", "+", "-", "@")) else "") + one_line(value)
 
 
-def _cells(table: Table, row: str) -> list[TableCell]:
-    return [cell for cell in table.cells if cell.row == row]
-
-
 def _measures(table: Table, column: str) -> set[str]:
     return {cell.score.measure for cell in table.cells if cell.column == column and cell.score}
 
 
-def _headings(table: Table) -> list[str]:
+def headings_of(table: Table) -> list[str]:
     """A measure other than pass@1 stands in the heading if all cells share it, and else in its cell."""
     headings = []
     for column in table.columns:
@@ -234,9 +184,9 @@ def _texts(table: Table, row: str) -> list[_Texts]:
         )
         if cell.score
         else _Texts(cell.status)
-        for cell in _cells(table, row)
+        for cell in table.cells_of(row)
     ]
-    average = table.averages[table.rows.index(row)]
+    average = table.average_of(row)
     if average.accuracy is None or average.accuracy_ci95 is None:
         last = _Texts("-")
     else:

@@ -45,6 +45,12 @@ def legend(
         notes += (f"{label}: {_by_scope(known, text)}." for label, text in SETTINGS.items())
     if any(cell.status != "complete" for cell in cells) and len(table.columns) > 1:
         notes.append("A row that lacks a column has no average.")
+    if unlike := [
+        each.row for each in table.averages if each.columns == len(table.columns) and each.accuracy is None
+    ]:
+        notes.append(
+            f"There is no average of {', '.join(unlike)}: the seeds have other names in each column."
+        )
     if lacking := [cell.column for cell in cells if cell.row == table.baseline and cell.status != "complete"]:
         notes.append(
             f"The baseline, {table.baseline}, has no figure for {', '.join(lacking)}, so nothing is tested there."

@@ -276,7 +276,7 @@ def _new_record(job: Job, facts: dict[str, Any]) -> RunRecord:
         prefill=contract.prompt.prefill,
         examples=vars(plan.examples),
         paths=absolute_paths(contract.model_dump()),
-        sweep=plan.place._asdict() if plan.place else None,
+        sweep=plan.place.as_stored() if plan.place else None,
         **provenance(),
         **{**plan.hashes, **job.sampler.conditions._asdict(), **job.facts, **facts},
     )

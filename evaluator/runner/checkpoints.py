@@ -6,18 +6,22 @@ import json
 import logging
 import re
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from evaluator.contract.document import load_contract, only_cell
+from evaluator.contract.document import read_cells, resolve
 from evaluator.contract.model_pin import adapter_in, has_model, read_config
 from evaluator.contract.overrides import with_overrides
+from evaluator.contract.sweeps import Cell, reject_overrides_of_swept_keys
+from evaluator.contract.templates import fill
 from evaluator.contract.weight_files import has_whole_weights
+from evaluator.data.problems.loading import ProblemSet
 from evaluator.errors import EvaluatorError, InputError
-from evaluator.runner.plan import Plan, make_plan
+from evaluator.runner.plan import Plan, plan_of, require_sound_cells
 
 _STEP = re.compile(r"(?!tmp|\.).*?([0-9]{1,18})")  # Trainers write into tmp-checkpoint-N first.
 # A name may end in a decimal, a dtype, a version or a seed.
@@ -37,32 +41,59 @@ log = logging.getLogger(__name__)
 def checkpoint_plans(
     path: Path, overrides: Mapping[str, object], folder: Path, *, may_be_early: bool
 ) -> list[Plan]:
-    """Returns a plan for each step.
+    """Returns a plan for each step of a contract, or of each run of a sweep. `folder` may hold `{AXIS}`.
 
     With `may_be_early`, a job that has saved nothing yet has only its starting model.
     """
-    generation = with_overrides(only_cell(path).values, overrides).get("generation")
-    if isinstance(generation, dict) and generation.get("engine") == "openai":
-        raise InputError("--checkpoints: a server does not have the checkpoints. Use a local engine.")
-    checkpoints = _checkpoints(folder) if folder.is_dir() else {}
-    if may_be_early and not folder.is_dir():
-        log.info("--checkpoints: there is no folder %s yet.", folder)
-    if not checkpoints and not may_be_early:
-        if not folder.is_dir():
-            raise InputError(
-                f"--checkpoints: there is no folder {folder}. Give the training job's output folder."
-            )
-        raise InputError(
-            f"--checkpoints: {folder} has no checkpoint, such as checkpoint-100. For one model, set model.id."
-        )
-    settings = {step: with_checkpoint(overrides, found) for step, found in sorted(checkpoints.items())}
-    if 0 not in settings and _is_start(path, overrides, next(iter(checkpoints.values()), None)):
-        settings = {0: dict(overrides), **settings}
+    saved_in = cache(partial(_saved_steps, may_be_early=may_be_early))
+    loaded: dict[str, ProblemSet] = {}
     plans: list[Plan] = []
-    for step, keys in settings.items():
-        plan = replace(plans[0], contract=load_contract(path, keys)) if plans else make_plan(path, keys)
-        plans.append(replace(plan, checkpoint_step=step))
+    for cell in read_cells(path):
+        generation = with_overrides(cell.values, overrides).get("generation")
+        if isinstance(generation, dict) and generation.get("engine") == "openai":
+            raise InputError("--checkpoints: a server does not have the checkpoints. Use a local engine.")
+        reject_overrides_of_swept_keys(cell, overrides, str(path))
+        checkpoints = saved_in(_job_folder(folder, cell))
+        settings = {step: with_checkpoint(overrides, found) for step, found in sorted(checkpoints.items())}
+        if 0 not in settings and _is_start(cell, path, overrides, list(checkpoints.values())):
+            settings = {0: dict(overrides), **settings}
+        for step, keys in settings.items():
+            plan = plan_of(
+                cell._replace(axes={}), path, keys, loaded
+            )  # A checkpoint replaces any variant's model.
+            place = plan.place and plan.place._replace(position=len(plans), step=step)
+            plans.append(replace(plan, checkpoint_step=step, place=place))
+    for model in dict.fromkeys(plan.contract.model.id for plan in plans if plan.checkpoint_step == 0):
+        log.info("Step 0 is %s.", model)
+    require_sound_cells(plans)
     return plans
+
+
+def _job_folder(template: Path, cell: Cell) -> Path:
+    seeds = cell.axes.get("seed", {})
+    if len(seeds) > 1 and not any(seeds.values()) and "{seed}" not in str(template):
+        raise InputError(
+            f"--checkpoints: {template} is the same for every seed. "
+            "Put in the axis, as in 'outputs/{recipe}-{seed}'."
+        )
+    return Path(fill(str(template), **(cell.place.axes if cell.place else {})))
+
+
+def _saved_steps(folder: Path, *, may_be_early: bool) -> dict[int, Path]:
+    if folder.is_dir():
+        checkpoints = _checkpoints(folder)
+        if not checkpoints and not may_be_early:
+            raise InputError(
+                f"--checkpoints: {folder} has no checkpoint, such as checkpoint-100. For one model, set model.id."
+            )
+        return checkpoints
+    if not may_be_early:
+        raise InputError(
+            f"--checkpoints: there is no folder {folder}. Give the training job's output folder. In a sweep, {{AXIS}} "
+            "stands for a variant, and the base model needs none: it is step 0."
+        )
+    log.info("--checkpoints: there is no folder %s yet.", folder)
+    return {}
 
 
 def with_checkpoint(overrides: Mapping[str, object], checkpoint: Path) -> dict[str, object]:
@@ -82,20 +113,28 @@ def with_checkpoint(overrides: Mapping[str, object], checkpoint: Path) -> dict[s
     }
 
 
-def _is_start(path: Path, overrides: Mapping[str, object], checkpoint: Path | None) -> bool:
-    """Returns whether the contract's own model can be the one that the job began with, and says so."""
+def _is_start(cell: Cell, path: Path, overrides: Mapping[str, object], checkpoints: Sequence[Path]) -> bool:
+    """Returns whether the contract's own model can be the one that the job began with."""
+    first = next(iter(checkpoints), None)
     try:
-        model = load_contract(path, overrides).model
-        if checkpoint and checkpoint.is_dir() and (trained := _json(checkpoint / "config.json")):
+        model = resolve(cell, path, overrides).model
+        if first and first.is_dir() and (trained := _json(first / "config.json")):
             config = read_config(model)
             if any(config.get(key) != trained.get(key) for key in _SHAPE):
-                raise InputError(f"{model.id} has another shape than {checkpoint}.")
+                raise InputError(f"{model.id} has another shape than {first}.")
     except EvaluatorError as error:
-        if checkpoint is None:
+        if first is None:
             raise
         log.warning("There is no step 0: %s Give the job's starting model with --set model.id=.", error)
         return False
-    log.info("Step 0 is the contract's model, %s.", model.id)
+    own = Path(model.adapter or model.weights or model.id).resolve()
+    if own in map(Path.resolve, checkpoints) or (
+        _FINAL.fullmatch(own.name) and first and own.parent in first.resolve().parents
+    ):
+        raise InputError(
+            f"--checkpoints: the contract's model would be step 0, but {own} is the job's own result. "
+            "Have the contract, and each variant, name the model that the job began with."
+        )
     return True
 
 

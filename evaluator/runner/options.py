@@ -24,6 +24,8 @@ class RunOptions:
             raise InputError("--fresh always generates, and --reuse avoids it. Give one.")
         if self.unseal is not None and not self.unseal.strip():
             raise InputError('--unseal needs a reason, as in --unseal "final figure for the paper".')
+        if self.checkpoints and self.checkpoint_step is not None:
+            raise InputError("checkpoints gives each run its own step. Leave checkpoint_step out.")
         if self.checkpoint_step is not None and (
             type(self.checkpoint_step) is not int or self.checkpoint_step < 0
         ):

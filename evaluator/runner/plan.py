@@ -1,7 +1,7 @@
 """Everything that can be known about a run before any weights load."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,7 +13,7 @@ from evaluator.contract.hashes import generation_hash, output_keys, scoring_hash
 from evaluator.contract.keys import with_defaults
 from evaluator.contract.paths import anchored
 from evaluator.contract.schema import Contract
-from evaluator.contract.sweeps import Cell, Place
+from evaluator.contract.sweeps import VARIES_WITH_SEED, Cell, Place
 from evaluator.data.leakage.held_out import Overlap
 from evaluator.data.problems.examples import Examples, draw_examples
 from evaluator.data.problems.loading import ProblemSet, load_problems
@@ -22,9 +22,11 @@ from evaluator.data.review_file import stored_corrections
 from evaluator.data.rows.bad_rows import BadRow
 from evaluator.data.splits.benchmarks import benchmark_notes
 from evaluator.engines.interface import Prompt, Workload, as_prompt
+from evaluator.errors import InputError
 from evaluator.runner.strategies.calls import Question
 from evaluator.scoring.judging.corrections import Corrections
 from evaluator.scoring.version import SCORING_VERSION
+from evaluator.util.differences import differences
 from evaluator.util.hashing import value_sha256
 
 if TYPE_CHECKING:  # `check` does without polars.
@@ -133,7 +135,7 @@ class Plan:
 
 
 def make_plan(path: Path, overrides: Mapping[str, object]) -> Plan:
-    return _plan(only_cell(path), path, overrides, {})
+    return plan_of(only_cell(path), path, overrides, {})
 
 
 def stored_cell(folder: "RunFolder") -> Cell:
@@ -144,22 +146,49 @@ def stored_cell(folder: "RunFolder") -> Cell:
 
 
 def plan_from_run(folder: "RunFolder", overrides: Mapping[str, object]) -> Plan:
-    plan = _plan(stored_cell(folder), folder.contract_file, overrides, {})
+    plan = plan_of(stored_cell(folder), folder.contract_file, overrides, {})
     return replace(plan, corrections=stored_corrections(folder.path, folder.read_record().verdicts))
 
 
 def make_plans(path: Path, overrides: Mapping[str, object]) -> list[Plan]:
-    """Returns a plan for each cell of a sweep, or the one plan of any other contract."""
+    """Returns a plan for each run of a sweep, or the one plan of any other contract."""
     loaded: dict[str, ProblemSet] = {}
-    plans = [_plan(cell, path, overrides, loaded) for cell in read_cells(path)]
+    plans = [plan_of(cell, path, overrides, loaded) for cell in read_cells(path)]
+    require_sound_cells(plans)
     first: dict[str, Plan] = {}
     for plan in plans:
-        if (twin := first.setdefault(value_sha256(plan.hashes), plan)) is not plan:
+        twin = first.setdefault(value_sha256(plan.hashes), plan)
+        is_first_seed = plan.place and plan.place.seed == (plans[0].place and plans[0].place.seed)
+        if is_first_seed and twin is not plan:
             log.warning("%s has the same rules as %s. Check its variants, and --set.", plan.title, twin.title)
     return plans
 
 
-def _plan(cell: Cell, path: Path, overrides: Mapping[str, object], loaded: dict[str, ProblemSet]) -> Plan:
+def require_sound_cells(plans: Sequence[Plan]) -> None:
+    """Refuses seeds that could not be put into one cell of the table, before any of them runs."""
+    cells = defaultdict(list)
+    for plan in plans:
+        if plan.place and plan.place.seed:
+            cells[plan.place.cell].append(plan)
+    for first, *others in cells.values():
+        for plan in others:
+            changed = differences(first.contract.model_dump(), plan.contract.model_dump())
+            if keys := [key for key in changed if key != "name" and not VARIES_WITH_SEED.match(key)]:
+                raise InputError(
+                    f"{plan.path}: {plan.title} has another {keys[0]} than {first.title}. Seeds may differ only in "
+                    "their weights and their seed, so vary it on another axis."
+                )
+        twins = defaultdict(list)
+        for plan in (first, *others):
+            twins[plan.hashes["generation_hash"]].append(plan.title)
+        if len(twins) > 1 and len(same := max(twins.values(), key=len)) > 1:
+            raise InputError(
+                f"{first.path}: {same[0]} and {same[1]} are the same model, and other seeds are not. "
+                "Give each seed its own weights."
+            )
+
+
+def plan_of(cell: Cell, path: Path, overrides: Mapping[str, object], loaded: dict[str, ProblemSet]) -> Plan:
     contract = resolve(cell, path, overrides)
     data = contract.data
     if (key := data.model_dump_json()) not in loaded:

@@ -121,7 +121,7 @@ def _of_stopped_command(wanted: Wanted, index: RunIndex) -> list[Entry]:
             and not wanted.differences(record, environment=wanted.environment)
         )
 
-    cells = [slot.entry for slot in index.cells(wanted.plan.place.name)] if wanted.plan.place else []
+    cells = [slot.entry for slot in index.sweep_slots(wanted.plan.place.name)] if wanted.plan.place else []
     is_sweep_stopped = any(entry is None or entry.is_unfinished for entry in cells)
     found = [entry for entry in cells if is_sweep_stopped and entry and is_plans(entry)]
     last = next(filter(is_plans, reversed(index.uses)), None)

@@ -2,8 +2,7 @@
 
 import logging
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -57,10 +56,15 @@ class Entry:
 
 
 class Slot(NamedTuple):
-    """A run for a table, and its place if it is of a sweep. A cell of a sweep may have no run."""
+    """A run for a table, and its place if it is of a sweep. A run that should be there may be missing."""
 
     entry: Entry | None
     place: Place | None
+
+    @classmethod
+    def of(cls, entry: Entry) -> "Slot":
+        stored = entry.record and entry.record.sweep
+        return cls(entry, Place.of(stored)._replace(step=entry.step) if stored else None)
 
 
 class RunIndex:
@@ -90,53 +94,56 @@ class RunIndex:
 
         With `latest`, a name means the run with the newest outputs, complete or not. A rescore makes none newer.
         """
-        entry = self._at(given) or self._last(given, allow_partial, latest)
+        entry = self.at(given) or self._last(given, allow_partial, latest)
         entry.folder.read_record()
         if entry.is_unfinished and not (allow_partial or latest):
             raise InputError(f"{entry.folder.path} is not complete. Run its contract again to finish it.")
         return entry
 
-    def slots(self, names: Sequence[str]) -> list[Slot]:
-        """As `find` with partial runs, where a sweep's name also stands for its cells."""
-        found = []
-        for given in names:
-            found += self.cells(given) or [_slot(self.find(given, allow_partial=True))]
-        return found
+    def sweep_slots(self, given: str) -> list[Slot]:
+        """Returns the runs of a sweep's last command, or of one of its rows or cells. It is empty for any other name.
 
-    def groups(self, names: Sequence[str]) -> list[list[Slot]]:
-        """As `slots`, in groups: the names of a list with commas, and the cells that differ only in their seed."""
-        found: dict[object, list[Slot]] = defaultdict(list)
-        for position, given in enumerate(names):
-            parts = [given] if self._at(given) else given.split(",")
-            for index, slot in enumerate(self.slots(parts)):
-                place = slot.place
-                cell = (
-                    (place.name, *place.row, "", *place.column) if place and place.seed else (position, index)
-                )
-                found[position if len(parts) > 1 else cell].append(slot)
-        return list(found.values())
-
-    def with_steps(self, given: str) -> list[str]:
-        """Returns `NAME@STEP` for each step, if the name's last run is one of several steps."""
-        named = [] if self._at(given) else self.named(given)
-        steps = sorted({entry.step for entry in named if entry.step is not None})
-        return (
-            [f"{given}@{step}" for step in steps]
-            if len(steps) > 1 and named[-1].step is not None
-            else [given]
-        )
-
-    def cells(self, sweep: str) -> list[Slot]:
-        """Returns the cells of a sweep's last command, or none if the name is not a sweep's."""
-        if self._at(sweep):
+        A row may go without its sweep's name, as a table prints it, if no run and no other sweep has that name.
+        """
+        name, has_step, step = given.partition("@")
+        if self.at(given):
             return []
+        slots = self._of_sweep(name)
+        if not self.named(name) and not any(slot.place for slot in slots):
+            parts = {sweep: self._part_of_sweep(sweep, name) for sweep in self._sweep_names}
+            found = [each for each in parts.values() if each]
+            slots = found[0] if len(found) == 1 else slots
+        if has_step:
+            return [
+                slot
+                for slot in slots
+                if str(slot.place.step if slot.place else slot.entry and slot.entry.step) == step
+            ]
+        return slots
+
+    def steps_of(self, name: str) -> dict[int, Entry]:
+        """Returns a name's last run at each step, in order of step. A finished run is preferred to a later one."""
+        entries = sorted(self.named(name), key=lambda entry: not entry.is_unfinished)
+        return dict(sorted({entry.step: entry for entry in entries if entry.step is not None}.items()))
+
+    @cached_property
+    def _sweep_names(self) -> set[str]:
+        return {record.sweep["name"] for record in self.records if record.sweep}
+
+    def _part_of_sweep(self, sweep: str, name: str) -> list[Slot]:
+        wanted = {name, f"{sweep}.{name}"}
+        return [slot for slot in self._of_sweep(sweep) if slot.place and wanted & slot.place.names]
+
+    def _of_sweep(self, sweep: str) -> list[Slot]:
         plain = self.named(sweep)
         if recorded := SweepRecord.read(self.out, sweep):
-            is_replaced = plain and plain[-1].used_at > recorded.started_at
-            return [] if is_replaced else [Slot(self._rescored(run), place) for place, run in recorded.cells]
+            if plain and plain[-1].used_at > recorded.started_at:
+                return []
+            entries = [(self._rescored(run), place) for place, run in recorded.cells]
+            return [Slot(entry and replace(entry, step=place.step), place) for entry, place in entries]
         # Otherwise the runs' own records and names tell, also of runs that were named by hand, as maths.base.aime24.
-        last = {entry.name: entry for entry in self.uses if _is_cell(entry, sweep)}
-        slots = sorted(map(_slot, last.values()), key=lambda slot: slot.place.position if slot.place else 0)
+        last = {(entry.name, entry.step): entry for entry in self.uses if _is_cell(entry, sweep)}
+        slots = sorted(map(Slot.of, last.values()), key=lambda slot: slot.place.position if slot.place else 0)
         return slots if not plain or any(slot.place for slot in slots) else []
 
     def warn_duplicate_run_name(self, record: RunRecord) -> None:
@@ -187,7 +194,8 @@ class RunIndex:
         found = [entry for entry in self.runs if entry.run_id == run_id]
         return min(found, key=lambda entry: entry.is_unfinished, default=None)
 
-    def _at(self, given: str) -> Entry | None:
+    def at(self, given: str) -> Entry | None:
+        """Returns the run that a folder or a suffix names."""
         folders = (RunFolder(path) for path in (Path(given), self.out / given))
         found = [Entry.of(each) for each in folders if each.record_file.is_file() or each.is_complete][:1]
         if not found and _SUFFIX.fullmatch(given) and not self.named(given):
@@ -254,9 +262,14 @@ class RunIndex:
     def _matching(self, given: str) -> list[Entry]:
         name, has_step, step = given.partition("@")
         if not (named := self.named(name)):
-            if self.cells(name):
+            if self.sweep_slots(name):
                 raise InputError(
-                    f"{name} is a sweep. Give one of its runs, or see them all with `evaluator table {name}`."
+                    f"{name} is a sweep, or a part of one, and this takes one run. Give one that `evaluator runs` "
+                    f"lists, or see them all with `evaluator table {name}`."
+                )
+            if "," in name:
+                raise InputError(
+                    f"{given} is a group of seeds, which only `compare` and `table` take. Give one run."
                 )
             guess = nearest(name, {entry.name for entry in self.runs})
             remedy = f"Did you mean {guess}?" if guess else "Check the name, and that this is the folder."
@@ -313,10 +326,6 @@ def _have_same_rules(*entries: Entry) -> bool:
     return False
 
 
-def _slot(entry: Entry) -> Slot:
-    return Slot(entry, Place(**entry.record.sweep) if entry.record and entry.record.sweep else None)
-
-
 def _is_cell(entry: Entry, sweep: str) -> bool:
-    place = _slot(entry).place
+    place = Slot.of(entry).place
     return place.name == sweep if place else entry.name.startswith(f"{sweep}.")

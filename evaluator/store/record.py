@@ -154,6 +154,13 @@ class RunRecord(OutputFacts):
         return self.verdicts["sha256"] if self.verdicts else None
 
     @property
+    def axis_columns(self) -> dict[str, str]:
+        """The variant of each axis of its sweep, as `sweep.AXIS`. Of the axes, 0.3.0 stored only the seed."""
+        sweep = self.sweep or {}
+        axes = sweep.get("axes") or {"seed": sweep.get("seed")}
+        return {f"sweep.{axis}": variant for axis, variant in axes.items() if variant}
+
+    @property
     def planned_hashes(self) -> dict[str, str | None]:
         return self.hashes | ({"data_hash": self.raced.data_hashes[0]} if self.raced else {})
 

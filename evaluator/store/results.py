@@ -1,6 +1,8 @@
 """All the complete runs of a results folder, as one table."""
 
 import os
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import polars as pl
@@ -8,6 +10,7 @@ import pyarrow.parquet as pq
 
 from evaluator.errors import InputError
 from evaluator.store.folder import RunFolder, no_rows, scan_answers
+from evaluator.store.record import RunRecord
 
 
 def load_results(results: str | os.PathLike[str] = "results", *, partial: bool = False) -> pl.LazyFrame:
@@ -39,6 +42,20 @@ def load_results(results: str | os.PathLike[str] = "results", *, partial: bool =
     frames[1:1] = ((scan_answers(files), False) for files in alike.values())
     records = [folder.read_record() for folder in runs.values() if folder.record_file.exists()]
     selecting = [record.run_id for record in records if record.method.selects]
-    return pl.concat(
+    axes = _axes(records)
+    table = pl.concat(
         (rows.with_columns(partial=flag) if partial else rows for rows, flag in frames), how="diagonal"
     ).with_columns(scored=pl.col("selected") | ~pl.col("run_id").is_in(selecting))
+    return table.with_columns(
+        pl.col("run_id").replace_strict(variants, default=None, return_dtype=pl.String).alias(column)
+        for column, variants in axes.items()
+    )
+
+
+def _axes(records: Iterable[RunRecord]) -> dict[str, dict[str, str]]:
+    """Returns, for each column `sweep.AXIS`, the variant of each run that has that axis."""
+    columns: dict[str, dict[str, str]] = defaultdict(dict)
+    for record in records:
+        for column, variant in record.axis_columns.items():
+            columns[column][record.run_id] = variant
+    return columns

@@ -74,7 +74,7 @@ def test_greedy_runs_can_only_take_more_problems(contracts):
     assert (plan["detect"], plan["samples"], plan["by_samples"]) == (0.02, 1, None)
     assert plan["problems"] > 5000
     assert plan["commands"][0].endswith("--set data.subset=200")
-    assert "No size within it is enough" in cli("compare", "a", "b").stdout
+    assert "No size within it is enough" in cli("compare", "a", "b", "--detect=2").stdout
     assert (planned("--detect=40")["tokens"], planned("--detect=40")["commands"]) == (0, [])
     assert cli_json("compare", "a", "c")["comparisons"][0]["plan"] is None
     assert_refused(cli("compare", "a", "b", "--detect=0"), "--detect is 0")

@@ -65,8 +65,12 @@ def test_the_verdict_names_the_largest_parts():
     assert parts("base", "mine") == pytest.approx({"looped": 0.5, "mistake": 0.1, "no_answer": -0.05})
     text = said("compare", "base", "mine")
     assert text.startswith("mine is better than base (+55.0 points")
-    assert "Most of that (50.0) is where base looped, and 10.0 is fewer mistakes." in text
-    assert "Most of that (50.0) is where base looped, and 10.0 is more" in said("compare", "mine", "base")
+    assert (
+        "Most of that (50.0) is where base looped. Where both worked through to an answer, mine gained 10"
+        in text
+    )
+    assert "Against that, 5.0 is where mine ended without answering." in text
+    assert "base gained 0 and lost 10 (-10.0 points)" in said("compare", "mine", "base")
 
 
 @pytest.mark.parametrize("samples", [(1, 1), (1, 4), (3, 8)])
@@ -105,7 +109,7 @@ def test_seeds_that_overlap_get_no_verdict_though_their_pooled_samples_would():
     assert groups["sides"]["baseline"]["accuracies"] == [0.25, 0.4, 0.325]
     assert groups["difference"] == pytest.approx(0.075)
     assert compare_runs("a1", ["b1", "b2"])["comparisons"][0]["test"] == "seeds"
-    assert_refused(cli("compare", "a1,a1", "b1,b2"), "twice")
+    assert_refused(cli("compare", "a1,a1,a2", "b1,b2"), "twice")
 
 
 def test_groups_are_named_drawn_and_taken_as_lists():
@@ -119,9 +123,10 @@ def test_groups_are_named_drawn_and_taken_as_lists():
 
 
 def test_copies_and_steps_are_no_seeds():
-    for name, right in (("a", 1), ("copy", 1), ("job-step1", 2), ("job-step2", 3)):
+    for name, right in (("a", 1), ("copy", 1), ("b", 4), ("job-step1", 2), ("job-step2", 3)):
         imported(name, [RIGHT] * right + [MISTAKE] * (9 - right))
-    assert_refused(cli("compare", "a,copy", "job"), "same outputs twice")
+    assert compare_runs("a,copy", "job")["comparisons"][0]["test"] != "seeds"
+    assert_refused(cli("compare", "a,copy,b", "job"), "same outputs twice")
     assert_refused(cli("compare", "a", "job@1,job@2"), "several steps of one job")
 
 

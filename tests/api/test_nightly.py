@@ -93,7 +93,7 @@ def test_a_failed_night_leads_with_its_cause_and_its_link_and_commands_work(proj
     result = cli(*job, "--set=generation.seed=1")
     assert result.exit_code == 1
     assert result.stdout.startswith(
-        "### trial FAILED\n\nLikeliest cause: outputs cut off by the token limit went from 0 to 40 of 40, after gen"
+        "### trial FAILED\n\nThe score moved by -100.0 points. All of that (100.0) is where the run looped. Chan"
     )
     for summary in Path("my_nights [1]/summary.md"), max(Path("my_nights [1]").glob("nights/*/summary.md")):
         [link] = re.findall(r"\]\((.*)\)", summary.read_text())

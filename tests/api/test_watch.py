@@ -45,7 +45,7 @@ def test_a_save_shows_the_difference_and_a_mistake_does_not_end_it(project, scri
     )
     for error in ("not valid TOML", "Did you mean generation.max_new_tokens", "cannot read"):
         assert result.stderr.count(error) == 1
-    assert result.stdout.count("pass@1") == 2
+    assert result.stdout.count("\npass@1") == 2
     assert "the run is worse than the baseline (-90.0 points" in result.stdout
     assert len(script.starts) == 1
 

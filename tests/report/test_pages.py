@@ -475,7 +475,7 @@ def test_a_regressed_problem_opens_on_a_right_sample_beside_a_wrong_one(open_pag
 def test_filters_must_all_fit_one_sample(open_page):
     imported("mixed", sums([["I cannot tell.", r"\boxed{2}"]]))
     page = open_page("report", "mixed")
-    expect(choose(page, failure="no answer")).to_have_text("1–1 of 1")
+    expect(choose(page, failure="ended unanswered")).to_have_text("1–1 of 1")
     expect(choose(page, extraction="last_boxed")).to_have_text("No problem matches.")
 
 
@@ -531,3 +531,66 @@ def test_outputs_that_are_cut_for_size_keep_their_answers(open_page, monkeypatch
     page.click("summary")
     expect(page.locator(".output:visible")).to_contain_text("characters are left out here")
     expect(page.locator("mark")).to_contain_text("1")
+
+
+WORKED, MISTAKE, LOOP = r"So 2 - 1 = \boxed{1}", r"So 3 - 1 = \boxed{2}", "We go on and on. " * 60
+
+
+def test_a_parts_gained_and_lost_lead_to_lists_of_that_size(open_page):
+    imported("old", sums([LOOP] * 9 + [MISTAKE] * 3 + [WORKED] * 5))
+    imported("new", sums([WORKED] * 7 + [MISTAKE] * 2 + [WORKED] * 3 + [LOOP] * 2 + [WORKED] * 3))
+    page = open_page("compare", "old", "new")
+    for size in (7, 2):
+        page.locator("tr", has_text="looped").get_by_role("link", name=str(size), exact=True).click()
+        expect(page.locator("#count")).to_have_text(f"1–{size} of {size}")
+
+
+def test_a_filtered_problem_opens_on_a_sample_with_that_failure_and_its_loop_is_in_view(open_page):
+    working = "".join(f"Step {n} gives {n * n % 17}, {'as hoped' if n % 3 else 'alas'}.\n" for n in range(80))
+    imported("sampled", sums([[MISTAKE, WORKED, working + LOOP, "I cannot tell."]]))
+    page = open_page("report", "sampled")
+    choose(page, failure="looped")
+    page.click("summary")
+    expect(page.locator(".call[open] .failure")).to_have_text("looped")
+    expect(page.locator(".call .failure")).to_have_text(["looped", "mistake", "ended unanswered"])
+    expect(page.locator("mark")).to_contain_text("on and on")
+    expect(page.locator("mark")).to_be_in_viewport()
+
+
+def test_a_votes_line_is_typeset_whole_and_has_the_right_answer(open_page):
+    matrix = r"\begin{pmatrix} 1 & 200 \\ 300 & 400 \end{pmatrix}"
+    outputs = [rf"\boxed{{{each}}}" for each in (*"223344556677", matrix)]
+    imported("votes", [{"problem": "Which?", "answer": matrix, "output": outputs}])
+    page = open_page("report", "votes")
+    page.click("summary")
+    expect(page.locator(".vote mtable")).to_have_count(1)
+    expect(page.locator(".vote")).to_contain_text("(1 vote, right); and 1 more")
+
+
+def test_a_link_with_a_value_that_no_filter_has_says_so_and_lists_nothing(open_page):
+    imported("few", sums([MISTAKE] * 3))
+    page = open_page("report", "few")
+    follow(page, "failure=looped")
+    expect(page.locator("#missing")).to_have_text("This page has no failure looped.")
+    expect(page.locator("#missing")).to_be_in_viewport()
+    expect(page.locator(".problem")).to_have_count(0)
+
+
+def test_a_studys_page_leads_from_a_cell_a_seed_or_a_step_to_its_outputs(open_page):
+    for recipe, pace in (("sft", 1), ("rl", 5)):
+        for seed in (1, 2):
+            for step in (1, 2):
+                right = pace * step + seed
+                imported(f"{recipe}{seed}-step{step}", sums([WORKED] * right + [MISTAKE] * (20 - right)))
+    page = open_page("table", "sft1,sft2", "rl1,rl2")
+    expect(page.locator(".lead").last).to_contain_text("rl@2")
+    cells, seeds = (page.locator("#tables section").nth(n).locator("tr", has_text="rl@2") for n in (0, 1))
+    cells.get_by_role("link").first.click()
+    expect(choose(page, outcome="right")).to_have_text("1–11 of 11")
+    expect(choose(page, outcome="partly right")).to_have_text("1–1 of 1")
+    seeds.get_by_role("link", name="60.0").click()
+    expect(choose(page, outcome="right")).to_have_text("1–12 of 12")
+
+    page = open_page("table", "rl1")
+    page.get_by_role("link", name="55.0%").click()
+    expect(choose(page, outcome="right")).to_have_text("1–11 of 11")

@@ -179,7 +179,10 @@ def test_each_documented_query_gives_the_same_in_polars_and_duckdb(varied, proje
     script.reply = lambda prompt: "\\boxed{5}"
     project.summary("--set", "name=boxed_direct")
     cli_json("rescore", "trial", "--set", "name=implicit_direct")
-    rows = [{"answer": "50\\%", "output": ["0.5", "1", "50"]}, {"answer": 1, "output": ["2", "1", "3"]}]
+    rows = [
+        {"answer": "50\\%", "output": ["0.5", "1", "50"]},
+        {"answer": 1, "output": ["2", "1", "So on. " * 30]},
+    ]
     cli_json("score", write_jsonl(Path("made.jsonl"), rows))
 
     page = (ROOT / "docs/queries.md").read_text()
@@ -194,7 +197,7 @@ def test_each_documented_query_gives_the_same_in_polars_and_duckdb(varied, proje
         results.append(names["result"].collect())
         assert results[-1].rows() == database.execute(sql).fetchall() != []
     made = results[0].filter(pl.col("contract") == "made")
-    assert (len(results), made.select("problems", "accuracy").row(0)) == (6, (2, 0.5))
+    assert (len(results), made.select("problems", "accuracy").row(0)) == (7, (2, 0.5))
 
 
 def test_an_answer_from_an_open_thought_is_called_so():

@@ -128,14 +128,17 @@ def races(gap, tries, samples=1, contestants=1, batch=16):
 
 
 def seed_verdicts(problems, seeds, spread, samples, gap, tries):
-    """Returns how often two recipes get a verdict. Each seed moves a recipe's accuracy, and so does each problem."""
+    """Returns how often two recipes get a verdict. Each seed moves a recipe's accuracy, and so does each problem.
+
+    `spread` is that of both recipes' seeds, or one for each. A side with one seed is one model, and has none.
+    """
     random, verdicts = np.random.default_rng(0), 0
     for _ in range(tries):
         rates, sides = RATES["skewed"](random, 0.3, problems), []
         slope = (rates * (1 - rates)).mean()
-        for count, lead in zip(seeds, (0, gap), strict=True):
+        for count, lead, own_spread in zip(seeds, (0, gap), np.broadcast_to(spread, 2), strict=True):
             own = rates + random.choice([-0.3, 0.3], problems) * rates * (1 - rates)
-            shifts = lead + random.normal(0, spread, count)
+            shifts = lead + random.normal(0, own_spread if count > 1 else 0, count)
             chances = (own + shifts[:, None] * rates * (1 - rates) / slope).clip(0, 1)
             runs = [scores(random.binomial(samples, each), samples) for each in chances]
             sides.append(Scores.of_seeds(runs) if count > 1 else runs[0])
@@ -156,12 +159,13 @@ def false_parts(problems, samples, accuracy, share, tries):
 
 
 def false_pass_at_k(problems, samples, accuracy, shape, tries):
-    """Returns how often equal models get a verdict at any k."""
+    """Returns how often equal models get a verdict at any k from 2. At k = 1 it is the headline's."""
     random, false = np.random.default_rng(0), 0
     for _ in range(tries):
         rates = RATES[shape](random, accuracy, problems)
         tests = pass_at_k_tests(*(scores(random.binomial(k, rates), k) for k in samples))
         false += any(
-            each.verdict != "not_enough_evidence" for each in with_holm([t for _, t in tests.values()])
+            each.verdict != "not_enough_evidence"
+            for each in with_holm([test for k, (_, test) in tests.items() if k > 1])
         )
     return false / tries

@@ -7,21 +7,20 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from evaluator.analysis.comparing.pairing import RunPair, tests_of
+from evaluator.analysis.cells import Contender
+from evaluator.analysis.comparing.pairing import Pair, family_of, tests_of
 from evaluator.analysis.comparing.power import PowerPlan, power_plan
 from evaluator.analysis.comparing.rule_changes import rule_changes, things_changed
-from evaluator.analysis.comparing.why import AtK, Part, over_k, parts_of
+from evaluator.analysis.comparing.why import AtK, Part, as_count, over_k, parts_of
 from evaluator.analysis.cost_curves import CostPoint, as_made, cost_curve, within_budget
 from evaluator.analysis.json_form import inline, optional
 from evaluator.analysis.outputs.budget import BudgetPoint, WithinBudgets
-from evaluator.analysis.outputs.failures import failures_of
 from evaluator.analysis.outputs.scan import scan
 from evaluator.analysis.report import MOST_READ_UNASKED
 from evaluator.analysis.statistics.paired_test import PairedTest, paired_test, with_holm
-from evaluator.analysis.statistics.scores import Scores
-from evaluator.analysis.stored_run import StoredRun
-from evaluator.analysis.summary import Summary, summarise
+from evaluator.analysis.summary import Summary, summarise_contender
 from evaluator.errors import InputError
 from evaluator.scoring.categories import ERROR_CATEGORIES
 
@@ -31,10 +30,20 @@ DETECT = 2.0
 @dataclass(frozen=True, kw_only=True)
 class Side:
     summary: Summary = inline(Summary)
-    runs: list[Path] | None = optional()  # where a side is a group
-    accuracies: list[float] | None = optional()
+    runs: list[Path] | None = optional()  # where either side has several
+    seeds: list[str] | None = optional()
+    accuracies: list[float] | None = optional()  # of each seed, or of the one model
     budget_curve: list[BudgetPoint] | None
     cost_curve: list[CostPoint] | None
+
+
+@dataclass(frozen=True)
+class OnColumn:
+    column: str
+    problems: int
+    baseline_accuracy: float
+    run_accuracy: float
+    test: PairedTest = inline(PairedTest)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +68,7 @@ class Move:
 class Comparison:
     """docs/analysis.md has each key. A problem is rescued if its score rose, and regressed if it fell."""
 
-    run: Path
+    run: Path | None
     problems: int
     distinct_problems: int
     left_out: dict[str, int]
@@ -69,6 +78,8 @@ class Comparison:
     rescued: int
     regressed: int
     test: PairedTest = inline(PairedTest)
+    by_column: list[OnColumn] | None = optional()  # Beside it, the other keys are those of the average.
+    steps_tested: int | None = optional()  # of a job, for all of which the test allows
     planned_problems: int | None = optional()  # of a race
     stopped_early: bool | None = optional()
     why: list[Part]
@@ -85,70 +96,87 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Comparisons:
-    baseline: Path
+    baseline: Path | None
     comparisons: list[Comparison]
     total_tokens: int | None = optional()  # of a race's runs
     tokens_saved: int | None = optional()
 
 
-def compare(
-    pairs: Sequence[RunPair], detect: float = DETECT, *, full: bool = False, brief: bool = False
-) -> Comparisons:
-    """The runs are one family for Holm's correction, and their tests at an equal budget another.
+def compare(pairs: Sequence[Pair], detect: float | None = DETECT, *, brief: bool = False) -> Comparisons:
+    """The pairs are one family for Holm's correction, as are their benchmarks, and their tests at an equal budget.
 
-    A plan is for a difference of `detect` points. `full` and `brief` are as for a report.
+    A plan is for a difference of `detect` points, and there is none without. `brief` leaves out the slow curves.
     """
-    if not 0 < detect <= 100:
+    if detect is not None and not 0 < detect <= 100:
         raise InputError(f"--detect is {detect}. Give a difference in points, such as 2.")
-    tests, budgets = tests_of(pairs), list(map(_equal_budget, pairs))
-    corrected = iter(with_holm([each.test for each in budgets if each and each.test]))
-    for index, (pair, budget) in enumerate(zip(pairs, budgets, strict=True)):
-        if budget and budget.test:
-            test = next(corrected)
-            if pair.race:  # It is made at a look that the scores chose.
-                test = test.corrected_to(test.p_value * pair.race.rules.correction(pair.run.record.problems))
-            budgets[index] = replace(budget, test=test)
-    runs = {
-        id(run): run for pair in pairs for run in (pair.baseline, pair.run)
-    }  # Pairs may share their baseline.
-    failures = {key: [failures_of(member) for member in run.members] for key, run in runs.items()}
-    pooled = {
-        key: found[0]
-        if len(found) == 1
-        else {name: Scores.of_seeds([each[name] for each in found]) for name in found[0]}
-        for key, found in failures.items()
-    }
+    family = len(family_of(pairs))
     comparisons = []
-    for pair, test, budget in zip(pairs, tests, budgets, strict=True):
-        before, after = pooled[id(pair.baseline)], pooled[id(pair.run)]
+    for pair, test, by_column, budget in zip(
+        pairs, tests_of(pairs), _by_column(pairs), _equal_budgets(pairs), strict=True
+    ):
         sides = {
             "baseline": _side(pair.baseline, pair.run, brief=brief),
             "run": _side(pair.run, pair.baseline, brief=brief),
         }
-        can_plan = test.verdict == "not_enough_evidence" and test.test != "seeds"
+        plan = None
+        if detect and test.verdict == "not_enough_evidence" and pair.baseline.run and pair.run.run:
+            plan = power_plan(pair.baseline.run, pair.run.run, detect / 100, family)
         comparisons.append(
             Comparison(
                 **_counts(pair),
                 distinct_problems=min(side.summary.score.distinct_problems for side in sides.values()),
                 test=test,
-                why=parts_of(pair, before, after),
-                pass_at_k=over_k(pair, len(pairs)),
-                plan=power_plan(pair, detect / 100, len(pairs)) if can_plan else None,
+                by_column=by_column,
+                steps_tested=len(pair.other_steps) or None,
+                why=parts_of(pair),
+                pass_at_k=over_k(pair, test, family),
+                plan=plan,
                 sides=sides,
                 equal_budget=budget,
             )
         )
-    return Comparisons(pairs[0].baseline.folder.path, comparisons)
+    return Comparisons(comparisons[0].sides["baseline"].summary.run, comparisons)
 
 
-def _counts(pair: RunPair) -> dict[str, Any]:
-    rows = pair.baseline.scores.by_row().join(pair.run.scores.by_row(), on="row_id", maintain_order="left")
+def _by_column(pairs: Sequence[Pair]) -> list[list[OnColumn] | None]:
+    columns = list(pairs[0].baseline.by_column)
+    if len(columns) == 1:
+        return [None] * len(pairs)
+    cells = [pair.on(column) for pair in pairs for column in columns]
+    found = [
+        OnColumn(
+            column,
+            cell.run.scores.problems.height,
+            cell.baseline.scores.accuracy,
+            cell.run.scores.accuracy,
+            test,
+        )
+        for column, cell, test in zip(columns * len(pairs), cells, tests_of(cells), strict=True)
+    ]
+    return [found[start : start + len(columns)] for start in range(0, len(found), len(columns))]
+
+
+def problem_ids(contender: Contender) -> pl.Series:
+    """Returns the id of each problem of its scores. On several benchmarks, that is `COLUMN/ID`."""
+    if len(contender.cells) == 1:
+        return contender.scores.problems["row_id"]
+    return pl.concat(
+        f"{column}/" + cell.scores.problems["row_id"] for column, cell in contender.by_column.items()
+    )
+
+
+def _counts(pair: Pair) -> dict[str, Any]:
+    before, after = (
+        side.scores.by_row().with_columns(row_id=problem_ids(side)) for side in (pair.baseline, pair.run)
+    )
+    rows = before.join(after, on="row_id", maintain_order="left")
     was, now = pl.col("score"), pl.col("score_right")
     rescued, regressed = (rows.filter(change)["row_id"].to_list() for change in (now > was, now < was))
     tied = rows.filter(was == now)["score"]
-    changes, planned = rule_changes(pair.baseline, pair.run), pair.race and pair.race.rules.looks[-1]
+    changes = _changes(pair)
+    planned = pair.race and pair.race.rules.looks[-1]
     return {
-        "run": pair.run.folder.path,
+        "run": pair.run.run and pair.run.run.folder.path,
         "problems": rows.height,
         "left_out": dict(zip(("baseline", "run"), pair.left_out, strict=True)),
         "both_correct": int((tied == 1).sum()),
@@ -166,30 +194,52 @@ def _counts(pair: RunPair) -> dict[str, Any]:
     }
 
 
-def _side(run: StoredRun, other: StoredRun, *, brief: bool) -> Side:
+def _changes(pair: Pair) -> dict[str, list[Any]] | None:
+    """Returns what differs in rules and environment. The seeds of a cell differ only in their weights."""
+    changes: dict[str, list[Any]] = {}
+    for before, after in zip(pair.baseline.cells, pair.run.cells, strict=True):
+        if (found := rule_changes(before.runs[0], after.runs[0])) is None:
+            return None
+        changes = found | changes
+    return changes
+
+
+def _side(contender: Contender, other: Contender, *, brief: bool) -> Side:
     """The budget curve ends at the smaller of the two token limits: the largest budget that both had."""
-    summary, curve, has_group = summarise(run), None, len(run.members) + len(other.members) > 2
-    limit = min(run.token_limit or 0, other.token_limit or 0)
+    summary, run = summarise_contender(contender), contender.run
+    if run is None or other.run is None:
+        return Side(
+            summary=summary,
+            runs=[each.folder.path for each in contender.runs],
+            seeds=contender.cells[0].seeds or None,
+            accuracies=[each.accuracy for each in contender.scores.seeds or [contender.scores]],
+            budget_curve=None,
+            cost_curve=None,
+        )
+    limit, curve = min(run.token_limit or 0, other.run.token_limit or 0), None
     with run.folder.reading():
         if run.can_be_cut and limit and summary.score.scored <= MOST_READ_UNASKED and not brief:
             scan(run, [budgets := WithinBudgets.up_to(run, limit)])
             curve = budgets.curve()
-        return Side(
-            summary=summary,
-            runs=[each.folder.path for each in run.members] if has_group else None,
-            accuracies=[each.scores.accuracy for each in run.members] if has_group else None,
-            budget_curve=curve,
-            cost_curve=None if brief or has_group else cost_curve(run, curve),
-        )
+        return Side(summary=summary, budget_curve=curve, cost_curve=None if brief else cost_curve(run, curve))
 
 
-def _category_moves(pair: RunPair) -> list[Move]:
-    """The shares that a problem's categories lost go to those that gained, in proportion."""
+def _category_shares(contender: Contender) -> NDArray[np.float64]:
+    """Returns a row for each problem, with the share of its outputs in each error category."""
     shares = [(pl.col("error_category") == name).mean().alias(name) for name in ERROR_CATEGORIES]
-    before, after = (
-        run.scored.group_by("row_id").agg(shares).sort("row_id").drop("row_id").collect().to_numpy()
-        for run in (pair.baseline, pair.run)
+    columns = (
+        pl.concat(run.scored.select("row_id", "error_category") for run in cell.runs)
+        .group_by("row_id")
+        .agg(shares)
+        .sort("row_id")
+        for cell in contender.cells
     )
+    return pl.concat(columns).drop("row_id").collect().to_numpy()
+
+
+def _category_moves(pair: Pair) -> list[Move]:
+    """The shares that a problem's categories lost go to those that gained, in proportion."""
+    before, after = _category_shares(pair.baseline), _category_shares(pair.run)
     kept = np.minimum(before, after)
     lost, gained = before - kept, after - kept
     flows = np.diag(kept.sum(0)) + lost.T @ (gained / gained.sum(1, keepdims=True).clip(1e-12))
@@ -197,7 +247,7 @@ def _category_moves(pair: RunPair) -> list[Move]:
         Move(
             ERROR_CATEGORIES[source],
             ERROR_CATEGORIES[target],
-            int(flow) if flow.is_integer() else float(flow),
+            as_count(flow),
         )
         for (source, target), flow in np.ndenumerate(flows.round(9))
         if flow
@@ -205,11 +255,25 @@ def _category_moves(pair: RunPair) -> list[Move]:
     return sorted(moves, key=lambda move: (-move.problems, move.from_, move.to))
 
 
-def _equal_budget(pair: RunPair) -> EqualBudget | None:
-    """Returns None if a cost is unknown, or a side is a group."""
-    runs = {"baseline": pair.baseline, "run": pair.run}
+def _equal_budgets(pairs: Sequence[Pair]) -> list[EqualBudget | None]:
+    budgets = list(map(_equal_budget, pairs))
+    corrected = iter(with_holm([each.test for each in budgets if each and each.test]))
+    for index, (pair, budget) in enumerate(zip(pairs, budgets, strict=True)):
+        if budget and budget.test:
+            test = next(corrected)
+            if pair.race:  # It is made at a look that the scores chose.
+                test = test.corrected_to(test.p_value * pair.looks)
+            budgets[index] = replace(budget, test=test)
+    return budgets
+
+
+def _equal_budget(pair: Pair) -> EqualBudget | None:
+    """Returns None if a cost is unknown, or a side has several runs."""
+    if not (pair.baseline.run and pair.run.run):
+        return None
+    runs = {"baseline": pair.baseline.run, "run": pair.run.run}
     lacks_count = (pl.col("input_tokens") + pl.col("output_tokens")).has_nulls()
-    if any(len(run.members) > 1 or run.rows.select(lacks_count).collect().item() for run in runs.values()):
+    if any(run.rows.select(lacks_count).collect().item() for run in runs.values()):
         return None
     settings = {name: as_made(run) for name, run in runs.items()}
     costs = {name: setting.total_tokens or 0 for name, setting in settings.items()}

@@ -1,15 +1,16 @@
 """`evaluator gate`: whether a run may follow its baseline, and what has changed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from evaluator.analysis.comparing.causes import likeliest_cause
-from evaluator.analysis.comparing.pairing import DifferentProblems, RunPair, pair_of
+from evaluator.analysis.cells import Contender
+from evaluator.analysis.comparing.pairing import DifferentProblems, pair_of
 from evaluator.analysis.comparing.rule_changes import rule_changes
+from evaluator.analysis.comparing.why import Part, parts_of
 from evaluator.analysis.statistics.paired_test import paired_test
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import Summary, summarise
@@ -55,13 +56,15 @@ class GateResult:
     baseline: Path
     contract: str
     passed: bool
-    cause: str | None  # the likeliest, if a check failed
+    cause: str | None  # `why` in words, if a check failed
+    why: list[Part] | None  # the parts of the difference in accuracy, as `compare` has them
     checks: list[Check]
     changes: Changes | None
     sealed_sets: list[SealedSet]
 
 
 def gate(run: StoredRun, baseline: StoredRun, limits: Limits) -> GateResult:
+    """Leaves `cause` empty, for `with_cause` to put into words."""
     unfinished = [
         f"{each.folder.path} is unfinished"
         + (": a race stopped it, and `extend` finishes it" * each.record.is_stopped)
@@ -72,24 +75,23 @@ def gate(run: StoredRun, baseline: StoredRun, limits: Limits) -> GateResult:
         run, baseline = _with_corrections_of(baseline, run), _with_corrections_of(run, baseline)
     now, before = summarise(run), summarise(baseline)
     checks = [Check("complete", not unfinished, unfinished[0] if unfinished else "both runs are complete")]
-    changes = cause = None
+    changes = why = None
     if not unfinished:
         try:
-            pair_of(baseline, run, common=False)
+            why = parts_of(pair_of(Contender.of(baseline), Contender.of(run), common=False))
         except DifferentProblems as error:
             checks.append(Check("same_problems", False, error.finding))
         else:
-            stored = RunPair(baseline, run, (0, 0))
-            alike = RunPair(baseline.rescored_like(baseline), run.rescored_like(baseline), (0, 0))
+            stored = baseline, run
+            alike = baseline.rescored_like(baseline), run.rescored_like(baseline)
             changes = _changes(baseline, run)
             checks.append(Check("same_problems", True, f"{now.score.problems:,} problems"))
             checks += (_paired_check(name, stored, alike) for name in _TESTED)
             checks += [_determinism(baseline, run, changes), *_limits(before, now, limits)]
     passed = all(check.passed is not False for check in checks)
-    if changes and not passed:
-        keys = changes.contract | changes.scoring | changes.environment
-        cause = likeliest_cause(before, now, len(changes.verdicts_on_same_outputs), keys)
-    return GateResult(now.run, before.run, now.name, passed, cause, checks, changes, now.sealed_sets)
+    return GateResult(
+        run.folder.path, baseline.folder.path, now.name, passed, None, why, checks, changes, now.sealed_sets
+    )
 
 
 def _with_corrections_of(other: StoredRun, run: StoredRun) -> StoredRun:
@@ -100,7 +102,7 @@ def _with_corrections_of(other: StoredRun, run: StoredRun) -> StoredRun:
     return run.rescored_like(replace(run, corrections=Corrections(verdicts)))
 
 
-def _paired_check(name: str, stored: RunPair, alike: RunPair) -> Check:
+def _paired_check(name: str, stored: Sequence[StoredRun], alike: Sequence[StoredRun]) -> Check:
     """As stored, and under one scoring: a kinder verifier must not hide a worse model."""
     first, second = (_is_no_worse(name, pair) for pair in (stored, alike))
     if first == second:
@@ -110,14 +112,16 @@ def _paired_check(name: str, stored: RunPair, alike: RunPair) -> Check:
     )
 
 
-def _is_no_worse(name: str, pair: RunPair) -> Check:
-    old, new = (run.tally(_TESTED[name]) for run in (pair.baseline, pair.run))
+def _is_no_worse(name: str, runs: Sequence[StoredRun]) -> Check:
+    old, new = (run.tally(_TESTED[name]) for run in runs)
     rows = old.by_row().join(new.by_row(), on="row_id")
-    gained, lost = (rows["score_right"] > rows["score"]).sum(), (rows["score_right"] < rows["score"]).sum()
-    test = paired_test(old, new)
-    detail = (
-        f"{old.accuracy:.1%} to {new.accuracy:.1%} ({gained:,} gained, {lost:,} lost, p = {test.p_value:.3g})"
+    rescued, regressed = (
+        (rows["score_right"] > rows["score"]).sum(),
+        (rows["score_right"] < rows["score"]).sum(),
     )
+    test = paired_test(old, new)
+    flips = f"{rescued:,} rescued, {regressed:,} regressed"
+    detail = f"{old.accuracy:.1%} to {new.accuracy:.1%} ({flips}, p = {test.p_value:.3g})"
     return Check(name, test.verdict != "worse", detail)
 
 

@@ -6,7 +6,6 @@ from statistics import NormalDist
 
 import polars as pl
 
-from evaluator.analysis.comparing.pairing import RunPair
 from evaluator.analysis.statistics.paired_test import ALPHA, POWER, paired_rows
 from evaluator.analysis.statistics.scores import Scores
 from evaluator.analysis.stored_run import TOTAL_TOKENS, StoredRun
@@ -74,9 +73,9 @@ class Variance:
         return ceil(needed * self.rows_a_problem)
 
 
-def power_plan(pair: RunPair, detect: float, comparisons: int) -> PowerPlan:
-    runs, variance = (pair.baseline, pair.run), Variance.of(pair.baseline.scores, pair.run.scores)
-    now, counts = pair.run.scores.problems.height, [count for _, count in variance.noises] or [1]
+def power_plan(baseline: StoredRun, other: StoredRun, detect: float, comparisons: int) -> PowerPlan:
+    runs, variance = (baseline, other), Variance.of(baseline.scores, other.scores)
+    now, counts = other.scores.problems.height, [count for _, count in variance.noises] or [1]
     known = [count for run in runs if (count := _available(run))]
     available = min(known, default=None)
     choices = range(min(counts), max(*counts, _MOST_SAMPLES if variance.noises else 1) + 1)

@@ -2,17 +2,27 @@
 
 from dataclasses import dataclass
 
-from evaluator.analysis.comparing.pairing import RunPair
-from evaluator.analysis.statistics.paired_test import Verdict, with_holm
-from evaluator.analysis.statistics.parts import part_test, pass_at_k_tests
-from evaluator.analysis.statistics.scores import Interval, Scores
+from evaluator.analysis.comparing.pairing import Pair
+from evaluator.analysis.statistics.paired_test import PairedTest, Verdict, with_holm
+from evaluator.analysis.statistics.parts import gained_and_lost, part_test, pass_at_k_tests
+from evaluator.analysis.statistics.scores import Interval
+from evaluator.scoring.categories import FAILURES
 
 
 @dataclass(frozen=True)
 class Part:
+    """On one benchmark, `difference` is `gained` less `lost`, as a share of the problems."""
+
     failure: str
     difference: float
     difference_ci95: Interval
+    gained: float
+    lost: float
+
+    @property
+    def is_clear(self) -> bool:
+        low, high = self.difference_ci95
+        return low > 0 or high < 0
 
 
 @dataclass(frozen=True)
@@ -27,34 +37,43 @@ class AtK:
     verdict: Verdict
 
 
-def parts_of(pair: RunPair, before: dict[str, Scores], after: dict[str, Scores]) -> list[Part]:
-    """Takes both runs' tallies of each failure. The parts add up to the difference."""
-    tests = {
-        name: part_test(pair.baseline.scores, pair.run.scores, before[name], after[name], _looks(pair))
-        for name in before
-    }
-    return [Part(name, test.difference, test.difference_ci95) for name, test in tests.items()]
+def parts_of(pair: Pair) -> list[Part]:
+    """Returns a part for each failure. The parts add up to the difference."""
+    return [_part(pair, failure) for failure in FAILURES]
 
 
-def over_k(pair: RunPair, comparisons: int) -> list[AtK] | None:
-    """Returns None unless both runs have samples."""
-    samples = pair.baseline.samples, pair.run.samples
-    if any(each.problems["answers"].min() == 1 for side in samples for each in side.seeds or [side]):
+def _part(pair: Pair, failure: str) -> Part:
+    before, after = (side.pooled(lambda run: run.failures[failure]) for side in (pair.baseline, pair.run))
+    test = part_test(pair.baseline.scores, pair.run.scores, before, after, pair.looks)
+    gained, lost = map(as_count, gained_and_lost(pair.baseline.scores, pair.run.scores, before, after))
+    return Part(failure, test.difference, test.difference_ci95, gained, lost)
+
+
+def as_count(problems: float) -> float:
+    """Returns a whole number as an int. With samples or seeds, a part of a problem can move."""
+    rounded = round(float(problems), 9)
+    return int(rounded) if rounded.is_integer() else rounded
+
+
+def over_k(pair: Pair, headline: PairedTest, comparisons: int) -> list[AtK] | None:
+    """Returns None unless both sides have samples. Where the score is avg@k, k = 1 is the headline's own test."""
+    runs = [*pair.baseline.runs, *pair.run.runs]
+    if any(run.samples.problems["answers"].min() == 1 for run in runs):
         return None
-    found = pass_at_k_tests(*samples, _looks(pair))
-    tests = with_holm([test for _, test in found.values()], len(found) * comparisons)
+    samples = [side.pooled(lambda run: run.samples) for side in (pair.baseline, pair.run)]
+    found = pass_at_k_tests(samples[0], samples[1], pair.looks)
+    tests = {} if any(run.method.selects for run in runs) else {1: headline}
+    others = {k: test for k, (_, test) in found.items() if k not in tests}
+    for k, test in zip(others, with_holm(list(others.values()), len(others) * comparisons), strict=True):
+        tests[k] = test.corrected_to(test.p_value_holm * pair.looks)
     return [
         AtK(
             k,
             start,
-            start + test.difference,
-            test.difference,
-            test.difference_ci95,
-            test.corrected_to(test.p_value_holm * _looks(pair)).verdict,
+            start + tests[k].difference,
+            tests[k].difference,
+            tests[k].difference_ci95,
+            tests[k].verdict,
         )
-        for (k, (start, _)), test in zip(found.items(), tests, strict=True)
+        for k, (start, _) in found.items()
     ]
-
-
-def _looks(pair: RunPair) -> float:
-    return pair.race.rules.correction(pair.run.record.problems) if pair.race else 1

@@ -15,8 +15,8 @@ from evaluator.scoring.judging.judge import judge
 from evaluator.scoring.rules import ScoringRules
 
 DIAGNOSTICS = {
-    "cut_off": "cut off by the token limit",
-    "looping": "stuck in a loop",
+    "cut_off": "reached the token limit",
+    "looping": "ends by repeating itself",
     "kept_going": "boxed an answer and kept going",
     "boxes_disagree": "several boxes that disagree",
     "invented_question": "went on to another question",

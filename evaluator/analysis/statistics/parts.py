@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
-from math import comb
+from math import comb, fsum
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ from evaluator.analysis.statistics.paired_test import (
     paired_rows,
     seeds_test,
 )
-from evaluator.analysis.statistics.scores import Scores
+from evaluator.analysis.statistics.scores import Scores, row_weights
 
 
 def part_test(
@@ -38,6 +38,17 @@ def part_test(
     return mean_test(changes, noise, rows, keys, ALPHA / looks)
 
 
+def gained_and_lost(
+    baseline: Scores, run: Scores, failed_before: Scores, failed_after: Scores
+) -> tuple[float, float]:
+    """Returns the two sums of a part's formula, in problems."""
+    rows, _ = paired_rows(baseline, run)
+    p_before, p_after, w_before, w_after = (
+        by_seed(each, rows).mean(0) for each in (baseline, run, failed_before, failed_after)
+    )
+    return fsum(w_before * p_after), fsum(w_after * p_before)
+
+
 def pass_at_k_tests(baseline: Scores, run: Scores, looks: float = 1) -> dict[int, tuple[float, PairedTest]]:
     """Returns the baseline's pass@k and the test of the difference, for k = 1, 2, 4 and so on."""
     most = min(
@@ -53,7 +64,7 @@ def pass_at_k_tests(baseline: Scores, run: Scores, looks: float = 1) -> dict[int
             counts = rows.select("answers", "answers_right", pl.col("right") + pl.col("right_right")).rows()
             noise = np.array([_noise(*each, k) for each in counts])
             test = mean_test(after[0] - before[0], noise, rows, keys, ALPHA / looks)
-        found[k] = float(before.mean()), test
+        found[k] = fsum(row_weights(rows) * before.mean(0)), test
     return found
 
 

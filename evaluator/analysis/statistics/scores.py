@@ -66,13 +66,18 @@ class Scores:
 
     @classmethod
     def average(cls, parts: Sequence[Self]) -> Self:
-        """Gives each part the same weight, however many problems it has."""
+        """Gives each part the same weight, however many problems it has. The parts have their seeds in one order."""
+        if len(parts) == 1:
+            return parts[0]
+        method = parts[0].method if len({each.method for each in parts}) == 1 else SINGLE
         rows = pl.concat(each.problems.with_columns(part=index) for index, each in enumerate(parts))
-        return cls(rows, seeds=tuple(map(cls.average, zip(*(each.seeds for each in parts), strict=True))))
+        return cls(rows, method, tuple(map(cls.average, zip(*(each.seeds for each in parts), strict=True))))
 
     @classmethod
     def of_seeds(cls, runs: Sequence[Self]) -> Self:
         """Pools runs of one recipe, which have the same problems and the same numbers of samples."""
+        if len(runs) == 1:
+            return runs[0]
         seeds = tuple(run.in_order(runs[0].problems["row_id"]) for run in runs)
         totals = {name: sum(each.problems[name] for each in seeds) for name in ("right", "answers")}
         return cls(seeds[0].with_columns(**totals).problems, seeds=seeds)

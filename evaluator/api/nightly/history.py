@@ -93,7 +93,7 @@ def accept_runs(names: Sequence[str], kept: History) -> dict[str, Path]:
     folders: list[RunFolder] = []
     index = RunIndex(kept.runs)
     for given in names:
-        cells = [slot.entry for slot in index.cells(given)] or [index.find(given, latest=True)]
+        cells = [slot.entry for slot in index.sweep_slots(given)] or [index.find(given, latest=True)]
         if None in cells:
             raise InputError(f"a cell of {given} has no run from its last night. Accept the others by name.")
         folders += (entry.folder for entry in cells if entry)

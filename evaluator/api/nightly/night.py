@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
+from evaluator.analysis.cells import Contender
 from evaluator.analysis.comparing.comparison import compare
 from evaluator.analysis.comparing.gate import Limits, gate
 from evaluator.analysis.comparing.pairing import pair_up
@@ -30,7 +31,7 @@ from evaluator.engines.local.open_host import open_host
 from evaluator.engines.local.sizing.hardware import DeviceRequest
 from evaluator.engines.local.worker.host import LocalHost
 from evaluator.errors import EvaluatorError, InputError
-from evaluator.report.gate import junit_xml
+from evaluator.report.gate import junit_xml, with_cause
 from evaluator.report.progress import TerminalProgress
 from evaluator.report.web.page import comparison_page, report_page
 from evaluator.runner.execute import Done
@@ -185,7 +186,7 @@ def _judge(folder: RunFolder, outcome: Outcome, kept: History, tonight: Path, op
     with step("gate", minutes):
         # With no baseline, the run is held against itself, which leaves the accuracy floor to check.
         baseline = StoredRun.open(RunFolder(accepted)) if accepted else run
-        result = gate(run, baseline, options.limits)
+        result = with_cause(gate(run, baseline, options.limits))
         write_atomically(tonight / f"{name}.xml", junit_xml(result))
     outcome.failures += (
         f"gate, {check.name}: {check.detail}" for check in result.checks if check.passed is False
@@ -199,7 +200,7 @@ def _judge(folder: RunFolder, outcome: Outcome, kept: History, tonight: Path, op
     if result.changes:
         with step("compare", minutes):
             pairs, page = (
-                pair_up(baseline, [run], common=False, rescore=True),
+                pair_up(Contender.of(baseline), [Contender.of(run)], common=False, rescore=True),
                 tonight / f"{name}-against-baseline.html",
             )
             write_atomically(page, comparison_page(pairs, compare(pairs)))

@@ -48,7 +48,7 @@ def _write_summary(failed: Sequence[Outcome], blocks: Sequence[Block], kept: His
 
 
 def _failure(outcome: Outcome, kept: History, folder: Path) -> str:
-    cause = [f"Likeliest cause: {outcome.gate.cause}."] if outcome.gate and outcome.gate.cause else []
+    cause = [outcome.gate.cause] if outcome.gate and outcome.gate.cause else []
     parts = [as_markdown([Block(f"{outcome.contract} FAILED", notes=[*cause, *outcome.failures])])]
     if page := outcome.comparison_page:
         parts.append(

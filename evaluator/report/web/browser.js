@@ -2,8 +2,10 @@
 "use strict";
 const PAGE = 25;
 const EITHER = "any run";
+const CALL_FILTERS = ["failure", "category", "extraction", "format", "diagnostic"];
 const filters = new Map();
 let view = new URLSearchParams();
+let unmet = []; // what the address asks for, and this page lacks
 let isTyping = false; // All the keys of one search make one entry in the history.
 
 // Returns the places of the runs that the filters look at. It is the newest, unless the reader chooses.
@@ -41,6 +43,38 @@ function outcomes({ answers }, side) {
   return others.map((answer) => (answer.score > was ? "rescued" : answer.score < was ? "regressed" : `both ${level(answer)}`));
 }
 
+// The share of a problem that a run gained or lost under each failure, as the table of the parts adds them up.
+function partsOf(problem, side) {
+  const shares = new Map();
+  if (!side || !problem.answers[0]) return shares;
+  for (const [way, failing, other] of [["gained", 0, side], ["lost", side, 0]]) {
+    const calls = scoredCalls(problem, failing);
+    for (const { failure } of calls.filter((call) => call.failure && problem.answers[other]?.score)) {
+      const part = `${way}: ${failure}`;
+      shares.set(part, (shares.get(part) ?? 0) + problem.answers[other].score / calls.length);
+    }
+  }
+  return shares;
+}
+
+// With samples or seeds, a problem counts towards a part only by its share.
+function partNote(matches) {
+  if (!view.get("part")) return "";
+  const [side] = chosenSides().slice(-1);
+  const total = matches.reduce((sum, problem) => sum + (partsOf(problem, side).get(view.get("part")) ?? 0), 0);
+  return Math.abs(total - matches.length) < 1e-6 ? "" : `, whose shares add up to ${total.toFixed(1)}`;
+}
+
+// Returns an output of a side that has what the filters ask of one.
+function soughtCall(answer, side) {
+  const active = CALL_FILTERS.filter((name) => view.get(name) && filters.has(name) && chosenSides().includes(side));
+  const [way, failure] = (view.get("part") ?? "").split(": ");
+  const isFailing = failure && (way === "gained") === !side;
+  if (!active.length && !isFailing) return null;
+  return answer.calls.find((call) => call.scored && (!isFailing || call.failure === failure)
+    && active.every((name) => filters.get(name)(null, side, call).includes(view.get(name))));
+}
+
 function spread({ answers }, side) {
   const { right, samples } = answers[side];
   return samples < 2 ? [] : [right === samples ? "all right" : right ? "some right" : "none right"];
@@ -52,6 +86,7 @@ function searchable(problem) {
 }
 
 function matching() {
+  if (unmet.length) return [];
   const query = (view.get("search") ?? "").trim().toLowerCase();
   const words = (query.match(/"[^"]+"|[^\s"]+/g) ?? []).map((word) => word.replaceAll('"', ""));
   const active = [...filters].filter(([name]) => view.get(name));
@@ -80,7 +115,7 @@ function draw() {
     });
     return row;
   }));
-  byId("count").textContent = shown.length ? `${page * PAGE + 1}–${page * PAGE + shown.length} of ${matches.length}` : "No problem matches.";
+  byId("count").textContent = shown.length ? `${page * PAGE + 1}–${page * PAGE + shown.length} of ${matches.length}${partNote(matches)}` : "No problem matches.";
   for (const [id, to] of [["previous", page - 1], ["next", page + 1]]) {
     byId(id).disabled = to < 0 || to * PAGE >= matches.length;
     byId(id).onclick = () => change("page", to ? String(to) : "");
@@ -98,11 +133,13 @@ function remember(rowId, isOpen, page) {
 
 function change(name, value) {
   byId("missing").textContent = "";
-  for (const key of [name, "page", "open"]) view.delete(key);
+  for (const key of [name, "page", "open", ...unmet]) view.delete(key);
+  unmet = [];
   if (value) view.set(name, value);
   history[isTyping && name === "search" ? "replaceState" : "pushState"](null, "", `#${view}`);
   isTyping = name === "search";
-  draw();
+  if (name === "seed") restore();
+  else draw();
 }
 
 function restore() {
@@ -110,15 +147,25 @@ function restore() {
   isTyping = false;
   const named = sets.find((each) => each.runs[0] === view.get("of"));
   data = named ?? sets[0];
+  const seeds = isComparison ? [] : [...new Set(data.problems[0]?.bySeed[0].map((answer) => answer.seed))].filter(Boolean);
+  const seed = seeds.includes(view.get("seed")) ? view.get("seed") : null;
+  for (const problem of data.problems) {
+    problem.answers = problem.bySeed.map((answers) => pooled(answers, seed));
+    problem.searchable = null;
+  }
+  setUp(seeds);
+  const controls = new Map([...byId("filters").children].map((control) => [control.name, control]));
+  const isOffered = (name) => [...controls.get(name)?.options ?? []].some((option) => option.value === view.get(name));
+  unmet = [...view.keys()].filter((name) => view.get(name) && !["of", "run", "open", "page", "search"].includes(name) && !isOffered(name));
   const runs = [view.has("of") && !named && view.get("of"), ![null, EITHER, ...data.runs].includes(view.get("run")) && view.get("run")];
   const absent = [
     ...runs.filter(Boolean).map((run) => `run ${run}`),
     ...view.getAll("open").filter((id) => !data.problems.some((each) => each.row_id === id)).map((id) => `problem ${id}`),
+    ...unmet.map((name) => `${name} ${view.get(name)}`),
   ];
   byId("missing").textContent = absent.length ? `This page has no ${absent.join(", and no ")}.` : "";
   if (runs.some(Boolean)) view.delete("open"); // It was meant of another run.
-  setUp();
-  for (const control of byId("filters").children) {
+  for (const control of controls.values()) {
     control.value = view.get(control.name) ?? "";
     if (control.selectedIndex < 0) {
       view.delete(control.name);
@@ -128,13 +175,16 @@ function restore() {
   draw();
 }
 
-function setUp() {
+function setUp(seeds) {
   document.querySelector("#problems h2").textContent = data.title;
   byId("notes").replaceChildren(...data.notes.map((note) => element("p", "facts", note)));
   byId("filters").querySelectorAll("select").forEach((select) => select.remove());
   filters.clear();
   if (isComparison) addSelect("run", [...data.runs, EITHER].map((name) => [`Filter on ${name}`, name]));
+  if (seeds.length) addSelect("seed", [["All seeds", ""], ...seeds.map((seed) => [`Seed ${seed}`, seed])]);
+  addFilter("benchmark", (problem) => [problem.benchmark]);
   addFilter("outcome", outcomes);
+  addFilter("part", (problem, side) => [...partsOf(problem, side).keys()]);
   addFilter("samples", spread);
   for (const key of ["failure", "category", "extraction", "format"]) addFilter(key, (problem, side, call) => [call[key]]);
   addFilter("diagnostic", (problem, side, call) => call.signs.map((sign) => data.diagnostics[sign]));
@@ -147,7 +197,7 @@ function showView() {
     row.firstChild.focus({ preventScroll: true });
     row.scrollIntoView();
     showAnswer(row);
-  } else if (view.size) goTo(document.querySelector("#problems h2"));
+  } else if (view.size || byId("missing").textContent) goTo(document.querySelector("#problems h2"));
 }
 
 byId("search").oninput = () => change("search", byId("search").value);

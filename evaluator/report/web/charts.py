@@ -5,6 +5,7 @@ from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -17,12 +18,13 @@ from evaluator.analysis.comparing.comparison import Side
 from evaluator.analysis.comparing.table import Table
 from evaluator.analysis.report import Report
 from evaluator.analysis.statistics.scores import Interval
-from evaluator.analysis.summary import Summary
+from evaluator.analysis.summary import Summary, summarise_contender
 from evaluator.errors import shorten
 from evaluator.report.document import one_line
-from evaluator.report.figures import Drawing
+from evaluator.report.figures import Curve, Drawing, draw_curves, labels_of
 from evaluator.report.layout import amount
 from evaluator.report.series import Point
+from evaluator.report.verdict import FAILURES
 
 _RIGHT, _WRONG = "#0072b2", "#e69f00"
 _MOST_SUBJECTS = 20
@@ -61,8 +63,9 @@ def draw_charts(
     grids: Mapping[str, Sequence[Group]],
 ) -> list[Chart]:
     """`lengths` and `grids` hold, by title, a length distribution and a table by subject and level."""
+    labels = labels_of(runs)
     drawn = [
-        Drawn(name if len(runs) > 1 else None, f"C{index}", figures.summary, figures)
+        Drawn(labels[name] if len(runs) > 1 else None, f"C{index}", figures.summary, figures)
         for index, (name, figures) in enumerate(runs.items())
     ]
     votes = next((each for each in runs.values() if isinstance(each, Report) and each.vote_at_k), None)
@@ -77,7 +80,56 @@ def draw_charts(
 
 
 def series_charts(across: str, lines: Lines, measures: Mapping[str, Measure]) -> list[Chart]:
-    return [_chart(title, _series, (across, lines, measure)) for title, measure in measures.items()]
+    return [
+        _chart(title, _series, (across, lines, measure))
+        for title, measure in measures.items()
+        if any(measure.of(point) is not None for points in lines.values() for _, point in points)
+    ]
+
+
+def step_charts(table: Table) -> list[Chart]:
+    """Draws over the steps each recipe's failures, and the format and length of its outputs, in all its columns."""
+    summaries = {
+        recipe: {
+            table.positions[row].step: summarise_contender(table.contender(row))
+            for row in rows
+            if table.average_of(row).accuracy is not None
+        }
+        for recipe, rows in table.recipes.items()
+    }
+    formats, lengths, charts = {}, {}, []
+    for recipe, by_step in summaries.items():
+        steps, found = list(by_step), by_step.values()
+        if not steps:
+            continue
+        formats[recipe] = Curve(steps, [each.strict_format_valid / each.score.scored for each in found])
+        if all(each.output_tokens_mean is not None for each in found):
+            lengths[recipe] = Curve(steps, [each.output_tokens_mean or 0 for each in found])
+        failures = {
+            failure.label: Curve(steps, [each.failures[name] / each.score.scored for each in found])
+            for name, failure in FAILURES.items()
+            if any(each.failures[name] for each in found)
+        }
+        if failures and len(steps) > 1:
+            title = f"Failures of {recipe}" if len(summaries) > 1 else "Failures"
+            up = (
+                "share of the outputs"
+                if len(failures) > 1
+                else f"share of the outputs: {next(iter(failures))}"
+            )
+            charts.append(
+                Drawing(title, [partial(draw_curves, curves=failures, order=list(failures), up=up)])
+            )
+    over_steps = partial(draw_curves, order=list(summaries))
+    if formats:
+        charts.append(
+            Drawing("Strict format", [partial(over_steps, curves=formats, up="share of the outputs")])
+        )
+    if lengths:
+        charts.append(
+            Drawing("Mean output length", [partial(over_steps, curves=lengths, up="tokens", is_share=False)])
+        )
+    return list(map(as_chart, charts))
 
 
 def cost_charts(table: Table) -> list[Chart]:
@@ -108,7 +160,7 @@ def _points(axes: Any, figure: tuple[Sequence[str], Sequence[tuple[str, float, f
         points += axes.plot(tokens, accuracy, marker, color=colour, clip_on=False)
         axes.vlines(tokens, *ends, color=colour, alpha=0.5)
     # Names beside the points would cover each other wherever two rows are close.
-    names = [shorten(one_line(row), 40) for row, *_ in cells]
+    names = labels_of(row for row, *_ in cells).values()
     axes.figure.set_figheight(3 + 0.16 * len(cells) / 2)
     axes.figure.legend(points, names, loc="outside lower center", ncols=2, fontsize=7.5)
     axes.set(xlabel="mean output tokens", ylabel="accuracy", ylim=(0, None))
@@ -121,7 +173,7 @@ def as_chart(drawing: Drawing) -> Chart:
 
 
 def _chart(title: str, draw: Callable[[Any, Any], None], figures: Any) -> Chart:
-    return as_chart(Drawing(title, draw, figures))
+    return as_chart(Drawing(title, [lambda axes: draw(axes, figures)]))
 
 
 def _budget(axes: Any, runs: Sequence[Drawn]) -> None:
@@ -148,7 +200,11 @@ def _cost(axes: Any, runs: Sequence[Drawn]) -> None:
 
 
 def _samples(axes: Any, report: Report) -> None:
-    curves = (report.vote_at_k, "vote of k", "o-"), (report.summary.pass_at_k, "pass@k (oracle)", ".:")
+    chosen, label = report.vote_at_k, "vote of k"
+    if report.summary.method.selects:  # The curve is that of the run's own method, and ends at its score.
+        chosen = {point.value or 0: point.score.accuracy for point in report.cost_curve or ()}
+        label = f"{report.summary.strategy} of k"
+    curves = (chosen, label, "o-"), (report.summary.pass_at_k, "pass@k (oracle)", ".:")
     for curve, label, style in curves:
         axes.plot(*zip(*(curve or {}).items(), strict=True), style, label=label)
     axes.set(xlabel="k", ylabel="accuracy", ylim=(0, None))

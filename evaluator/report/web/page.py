@@ -12,28 +12,27 @@ from markupsafe import Markup
 
 from evaluator.analysis import breakdowns
 from evaluator.analysis.breakdowns import Group
+from evaluator.analysis.cells import Cell, Contender
 from evaluator.analysis.comparing.comparison import Comparisons
-from evaluator.analysis.comparing.pairing import RunPair
-from evaluator.analysis.comparing.steps import Step
+from evaluator.analysis.comparing.pairing import Pair
+from evaluator.analysis.comparing.steps import steps_in
 from evaluator.analysis.comparing.table import Table
-from evaluator.analysis.json_form import as_json
 from evaluator.analysis.report import Report
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.report.comparison_blocks import comparison_blocks, run_names
 from evaluator.report.document import Block, as_markdown, one_line
 from evaluator.report.figures import (
-    comparison_figure,
-    failure_figures,
+    parts_figure,
     pass_at_k_figures,
     report_figure,
-    steps_figure,
     table_figure,
 )
 from evaluator.report.latex import block_as_latex
 from evaluator.report.run_blocks import accuracy_block, report_blocks
-from evaluator.report.series import Point, step_blocks
+from evaluator.report.series import step_block
 from evaluator.report.summary import title
-from evaluator.report.table import table_block
+from evaluator.report.table import cell_address, seeds_block, table_block
+from evaluator.report.table_verdicts import table_verdicts
 from evaluator.report.web.charts import (
     Chart,
     Lines,
@@ -42,6 +41,7 @@ from evaluator.report.web.charts import (
     cost_charts,
     draw_charts,
     series_charts,
+    step_charts,
 )
 from evaluator.report.web.problems import browser_data
 
@@ -66,7 +66,12 @@ def report_page(run: StoredRun, report: Report) -> str:
     ]  # They are charts.
     heading = title(report.summary).replace("\n", ". ")
     return _render(
-        heading, lead.notes, [*blocks, *_totals(run)], charts, [browser_data([(name, run)])], subject=name
+        heading,
+        lead.notes,
+        [*blocks, *_totals(run)],
+        charts,
+        [browser_data([Contender(name, {"": Cell.of([run])})])],
+        subject=name,
     )
 
 
@@ -82,53 +87,44 @@ def _totals(run: StoredRun, suffix: str = "") -> list[Block]:
     return blocks
 
 
-def comparison_page(pairs: Sequence[RunPair], result: Comparisons) -> str:
+def comparison_page(pairs: Sequence[Pair], result: Comparisons) -> str:
     names = run_names(result)
-    runs = list(zip(names, [pairs[0].baseline, *(pair.run for pair in pairs)], strict=True))
+    contenders = [pairs[0].baseline, *(pair.run for pair in pairs)]
+    contenders = [replace(each, name=name) for each, name in zip(contenders, names, strict=True)]
+    runs = {each.name: each.run for each in contenders if each.run}
     sides = [result.comparisons[0].sides["baseline"], *(each.sides["run"] for each in result.comparisons)]
-    charts = list(map(as_chart, [comparison_figure(result), *pass_at_k_figures(result)]))
+    charts = list(map(as_chart, [parts_figure(result), *pass_at_k_figures(result)]))
     charts += draw_charts(
         dict(zip(names, sides, strict=True)),
-        {f"Output length of {name}": breakdowns.lengths(run, "output_tokens") for name, run in runs},
-        {f"Right answers of {name}": _grid(run) for name, run in runs if len(run.members) == 1},
+        {
+            f"Output length of {each.name}": breakdowns.lengths(each.runs, "output_tokens")
+            for each in contenders
+        },
+        {f"Right answers of {name}": _grid(run) for name, run in runs.items()},
     )
     lead, *blocks = comparison_blocks(result, full=True)
-    blocks += (block for name, run in runs if len(run.members) == 1 for block in _totals(run, f" ({name})"))
-    return _render(
-        f"{', '.join(names[1:])} against {names[0]}", lead.notes, blocks, charts, [browser_data(runs)]
-    )
+    blocks += (block for name, run in runs.items() for block in _totals(run, f" ({name})"))
+    # A run that was compared on other problems than the first has a baseline that was cut down otherwise.
+    widest = max((pair.baseline for pair in pairs), key=lambda baseline: baseline.scores.problems.height)
+    problems = browser_data([replace(widest, name=names[0]), *contenders[1:]])
+    return _render(f"{', '.join(names[1:])} against {names[0]}", lead.notes, blocks, charts, [problems])
 
 
 def table_page(table: Table) -> str:
     """Each figure links to the problems that it counts, for which the runs share a part of a page's room."""
-    cells = {key: (run.folder.path.name, run) for key, run in table.counted.items()}
-    links = {
-        (table.rows.index(row), table.columns.index(column) + 1): name
-        for (row, column), (name, _) in cells.items()
-    }
-    sets = [
-        browser_data([cell], one_line(f"Problems of {row} on {column}: {cell[0]}"), _TABLE_SHARE / len(cells))
-        for (row, column), cell in cells.items()
-    ]
-    subject = " ".join(dict.fromkeys(name.rsplit("-", 2)[0].partition(".")[0] for name, _ in cells.values()))
-    charts = [as_chart(table_figure(table)), *cost_charts(table)]
-    return _render("Table", [], [table_block(table)], charts, sets, links=links, subject=subject)
-
-
-def steps_page(series: Mapping[str, Sequence[Step]]) -> str:
-    lines = {
-        name: [(step.summary.checkpoint_step, Point.of(as_json(step.summary))) for step in steps]
-        for name, steps in series.items()
-    }
-    measures = {
-        "Strict format": _SHARES["Strict format"],
-        "Mean output length": Measure(lambda point: point.output_tokens_mean),
-    }
-    charts = [
-        *map(as_chart, [steps_figure(series), *failure_figures(series)]),
-        *series_charts("step", lines, measures),
-    ]
-    return _render(f"{', '.join(lines)} by step", [], step_blocks(series), charts, [])
+    runs = [run for cell in table.counted.values() for run in cell.runs]
+    sets = []
+    for (row, column), cell in table.counted.items():
+        title = f"Problems of {row} on {column}" + (f": {cell.run.folder.path.name}" if cell.run else "")
+        contender = Contender(cell_address(table, row, column), {column: cell})
+        sets.append(browser_data([contender], one_line(title), _TABLE_SHARE * len(cell.runs) / len(runs)))
+    subject = " ".join(dict.fromkeys(run.record.contract.partition(".")[0] for run in runs))
+    figure, steps = table_figure(table), steps_in(table)
+    charts = [as_chart(figure)] if figure else []
+    charts += step_charts(table) if table.has_steps else cost_charts(table)
+    blocks = [step_block(steps)] if steps and table.has_steps else [table_block(table), seeds_block(table)]
+    title = f"{subject} by step" if table.has_steps else "Table"
+    return _render(title, table_verdicts(table), blocks, charts, sets, is_table=True, subject=subject)
 
 
 def trend_page(lines: Lines, blocks: Sequence[Block]) -> str:
@@ -152,7 +148,7 @@ def _render(
     charts: Sequence[Chart],
     sets: Sequence[Mapping[str, Any]],
     *,
-    links: Mapping[tuple[int, int], str] | None = None,
+    is_table: bool = False,
     subject: str = "",
 ) -> str:
     template, style, script = (_read(name) for name in ("page.html", "page.css", "page.js"))
@@ -177,9 +173,9 @@ def _render(
         lead=lead,
         blocks=[block for block in blocks if not block.is_empty],
         subject=subject or title,
-        links=links or {},
+        is_table=is_table,
         charts=charts,
-        leading=0 if not charts else 1 if links is not None else len(charts),
+        leading=min(1, len(charts)) if is_table else len(charts),
         data=sets,
         as_markdown=as_markdown,
         as_latex=block_as_latex,

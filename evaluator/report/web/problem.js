@@ -1,9 +1,21 @@
 // One problem of the list. Text from a run enters the page only as text nodes and through the typesetter.
 "use strict";
-const sets = JSON.parse(byId("data").textContent); // A table's page has one for each run.
+const sets = JSON.parse(byId("data").textContent); // A table's page has one for each cell.
 let [data] = sets;
 const isComparison = data.runs.length > 1;
 const chosenOf = (answer) => answer.calls.find((call) => call.selected);
+
+// Joins the answers that a side's seeds gave to one problem, or takes that of one seed.
+function pooled(bySeed, seed) {
+  const answers = bySeed.filter((answer) => !seed || answer.seed === seed);
+  if (answers.length < 2) return answers[0] ?? null;
+  const calls = answers.flatMap((answer) => answer.calls.map((call) => ({
+    ...call, name: answer.calls.length > 1 ? `Seed ${answer.seed}, ${call.name.toLowerCase()}` : `Seed ${answer.seed}`,
+  })));
+  const scored = calls.filter((call) => call.scored);
+  const right = scored.filter((call) => call.correct).length;
+  return { calls, samples: scored.length, right, score: right / scored.length, method: null, vote: "" };
+}
 
 function badge(answer, name) {
   const label = isComparison ? `${name}: ` : "";
@@ -67,8 +79,8 @@ function fold(className, summary, contents, isOpen) {
 
 function callBody(call) {
   const facts = [
-    call.failure,
-    call.category,
+    call.failure && `failure: ${call.failure}`,
+    call.category && `category: ${call.category}`,
     call.format && `format: ${call.format}`,
     call.tokens !== null && `${call.tokens.toLocaleString("en")} tokens`,
     call.score !== null && `score ${call.score.toPrecision(4)}`,
@@ -77,14 +89,15 @@ function callBody(call) {
   const [thoughtLabel, thought] = call.thought ?? [];
   return [
     element("p", "facts", facts.filter(Boolean).join(" · ")),
-    ...(thought ? [fold("thought", [thoughtLabel], () => twoForms(thought, "output"))] : []),
+    ...(thought ? [fold("thought", [thoughtLabel], () => twoForms(thought, "output"), call.loops && thought[1])] : []),
     ...twoForms(call.reply, "output"),
   ];
 }
 
 function callFold(call, isOpen) {
   const verdict = call.category ? [element("span", call.correct ? "badge right" : "badge", call.correct ? "right" : "wrong")] : [];
-  return fold("call", [element("span", "id", call.name), ...verdict, element("span", "why", call.why)], () => callBody(call), isOpen);
+  const failure = call.failure ? [element("span", "failure", call.failure)] : [];
+  return fold("call", [element("span", "id", call.name), ...verdict, ...failure, element("span", "why", call.why)], () => callBody(call), isOpen);
 }
 
 function openAllButton(folds) {
@@ -97,9 +110,11 @@ function openAllButton(folds) {
   return element("p", "tools", button);
 }
 
-// Returns the output to show first: the one that was chosen, or else one that shows how the score moved.
+// Returns the output to show first: one that the filters ask for, one that shows how the score moved, or the chosen one.
 function leadingCall(answers, side) {
   const answer = answers[side];
+  const sought = soughtCall(answer, side);
+  if (sought) return sought;
   const other = answers[side ? 0 : answers.length - 1];
   const moved = answer.calls.every((call) => call.scored) && other && other.score !== answer.score;
   return (moved && answer.calls.find((call) => call.correct === answer.score > other.score)) || chosenOf(answer);

@@ -4,16 +4,18 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
+from evaluator.analysis.cells import Contender
 from evaluator.analysis.outputs.diagnostics import COLUMNS, DIAGNOSTICS, diagnose
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.report.explanation import call_name, thought_label, verdict_sentence, vote_sentence
 from evaluator.report.verdict import FAILURES
 from evaluator.scoring.extraction.extract import extract
 from evaluator.scoring.extraction.last_number import DASHES
+from evaluator.scoring.extraction.loops import loop_span
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.selection import BEST_OF_N, MAJORITY_VOTE, WEIGHTED_VOTE, Method
 
@@ -49,35 +51,42 @@ _READ = [
 Row = Mapping[str, Any]
 
 
-def browser_data(
-    runs: Sequence[tuple[str, StoredRun]], title: str = "Problems", share: float = 1
-) -> dict[str, Any]:
-    """Returns the first run's problems, each with all the calls that each run made, in a `share` of a page's room."""
-    groups = [name for name, run in runs if len(run.members) > 1]
-    runs = [(name, run.members[0]) for name, run in runs]
-    first = runs[0][1]
+class _Reading(NamedTuple):
+    """One run, and where its outputs belong."""
+
+    side: int
+    column: str
+    seed: str
+    run: StoredRun
+    is_shown: pl.Expr
+
+
+def browser_data(sides: Sequence[Contender], title: str = "Problems", share: float = 1) -> dict[str, Any]:
+    """Returns the first side's problems, each with all the calls that each run made, in a `share` of a page's room."""
+    first = sides[0]
     total = first.scores.problems.height
-    calls = sum(run.rows.select(pl.len()).collect().item() for _, run in runs)
-    count = max(1, min(_MOST_PROBLEMS, int(share * _MOST_CALLS) * total // max(1, calls)))
-    ids = first.scores.problems["row_id"].head(count)
-    is_shown = pl.col("row_id").is_in(ids.implode())
+    calls = sum(run.rows.select(pl.len()).collect().item() for side in sides for run in side.runs)
+    count = min(total, _MOST_PROBLEMS, int(share * _MOST_CALLS) * total // max(1, calls))
+    shown = {
+        column: cell.scores.problems["row_id"].head(max(1, cell.scores.problems.height * count // total))
+        for column, cell in first.by_column.items()
+    }
+    count = sum(map(len, shown.values()))
+    readings = [
+        _Reading(index, column, seed, run, pl.col("row_id").is_in(shown[column].implode()))
+        for index, side in enumerate(sides)
+        for column, cell in side.by_column.items()
+        for seed, run in cell.by_seed.items()
+    ]
     lengths = pl.concat(
-        batch["output"].str.len_chars() for _, run in runs for batch in run.batches(["output"], is_shown)
+        batch["output"].str.len_chars()
+        for each in readings
+        for batch in each.run.batches(["output"], each.is_shown)
     )
     longest = _longest_kept(lengths.to_list(), int(share * _MOST_CHARACTERS))
+    problems = _problems(readings, len(sides), longest, has_columns=len(shown) > 1)
 
-    problems: dict[str, dict[str, Any]] = {}
-    for side, (_, run) in enumerate(runs):
-        scores = dict(run.scores.only(ids).by_row().rows())
-        rows = (row for batch in run.batches(_READ, is_shown) for row in batch.iter_rows(named=True))
-        for made in (list(calls) for _, calls in groupby(rows, itemgetter("row_id"))):
-            about = {key: made[0][key] for key in ("row_id", "subject", "level", "reference")}
-            problem = problems.setdefault(
-                about["row_id"], about | {"problem": "", "answers": [None] * len(runs)}
-            )
-            problem["problem"] = problem["problem"] or made[0]["problem"] or ""
-            problem["answers"][side] = _answer(made, run, longest) | {"score": scores[about["row_id"]]}
-    notes = [f"Of the group {name}, these are the outputs of its first run." for name in groups]
+    notes = []
     if count < total:
         notes.append(f"This page has only the first {count:,} of the {total:,} problems.")
         notes += ["`evaluator report RUN --html FILE` has room for more."] if share < 1 else []
@@ -86,17 +95,43 @@ def browser_data(
             f"{shortened:,} of {len(lengths):,} outputs are cut to {longest:,} characters, to keep the page small. "
             "Their middles are left out, also from the search. `evaluator show RUN ID --thoughts` has them whole."
         )
-    if calls > total * len(runs):
+    if calls > total * len(sides):
         notes.append(
             "A problem is listed if one answer that counts towards its score matches all the filters."
         )
     return {
         "title": title,
-        "runs": [name for name, _ in runs],
+        "runs": [side.name for side in sides],
         "diagnostics": DIAGNOSTICS,
-        "problems": list(problems.values()),
+        "problems": problems,
         "notes": notes,
     }
+
+
+def _problems(
+    readings: Sequence[_Reading], sides: int, longest: int, *, has_columns: bool
+) -> list[dict[str, Any]]:
+    """Returns each problem with, for each side, the answer of each of its seeds."""
+    problems: dict[tuple[str, str], dict[str, Any]] = {}
+    for side, column, seed, run, is_shown in readings:
+        scores = dict(run.scores.by_row().filter(is_shown).rows())
+        rows = (row for batch in run.batches(_READ, is_shown) for row in batch.iter_rows(named=True))
+        for row_id, group in groupby(rows, itemgetter("row_id")):
+            calls = list(group)
+            if (column, row_id) not in problems:
+                problems[column, row_id] = {
+                    "row_id": f"{column}/{row_id}" if has_columns else row_id,
+                    "benchmark": column if has_columns else None,
+                    **{key: calls[0][key] for key in ("subject", "level", "reference")},
+                    "problem": "",
+                    "bySeed": [[] for _ in range(sides)],
+                }
+            problem = problems[column, row_id]
+            problem["problem"] = problem["problem"] or calls[0]["problem"] or ""
+            problem["bySeed"][side].append(
+                _answer(calls, run, longest) | {"seed": seed, "score": scores[row_id]}
+            )
+    return list(problems.values())
 
 
 def _longest_kept(lengths: list[int], room: int) -> int:
@@ -123,6 +158,10 @@ def _answer(calls: Sequence[Row], run: StoredRun, longest: int) -> dict[str, Any
 def _call(row: Row, rules: ScoringRules, method: Method, longest: int) -> dict[str, Any]:
     _, thought, reply = rules.thought.split(row["output"])
     start, end = (0, 0) if row["role"] == "critique" else _answer_span(row, rules)
+    loop = loop_span(thought + reply) if row["failure"] == "looped" else None
+    start, end = loop or (start, end)
+    if loop and start < len(thought):
+        end = min(end, len(thought))
     is_scored = row["selected"] or not method.selects
     for_reply = max(longest // 2, longest - len(thought))
     return {
@@ -133,6 +172,7 @@ def _call(row: Row, rules: ScoringRules, method: Method, longest: int) -> dict[s
         "correct": row["correct"],
         "category": row["error_category"],
         "failure": row["failure"] and FAILURES[row["failure"]].label,
+        "loops": loop is not None,
         "extraction": row["extraction_method"],
         "format": row["format_status"],
         "tokens": row["output_tokens"],

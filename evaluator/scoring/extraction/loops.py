@@ -9,6 +9,7 @@ _REPEATS = 3
 _PERIODS_TRIED = 64
 _DIGITS = re.compile("[0-9]{1,18}")
 _COUNTED_REPEATS = 5
+_LONGEST_MARKED = 400  # characters
 _LONGEST_COUNTED = 3000  # characters
 
 
@@ -58,6 +59,14 @@ def without_loop(output: str) -> str:
     end = low + period
     stops = (text.find(stop, end - 1, end + period) for stop in ("\n", ". ", "。"))
     return text[: next((at + 1 for at in stops if at >= 0), low)]
+
+
+def loop_span(output: str) -> tuple[int, int]:
+    """Returns where a loop's first repeats stand. Of a loop that is not exact, that is the end of the text."""
+    if not (period := loop_period(output)):
+        return max(0, len(output) - _LONGEST_MARKED), len(output)
+    start = len(without_loop(output))
+    return start, min(len(output), start + min(max(2 * period, _SHORTEST_LOOP), _LONGEST_MARKED))
 
 
 def looping_share(output: str) -> float:
