@@ -22,7 +22,8 @@ PROBLEMS = (30, 100, 1000)
 ACCURACIES = (0.02, 0.06, 0.3, 0.8)
 EQUAL = (2, 8, 64)
 PAIRS = ((1, 1), (2, 2), (32, 32), (1, 4), (64, 1), (4, 32))
-SEEDS = ((2, 2), (3, 3), (10, 10), (2, 10), (1, 2), (1, 5))
+SEEDS = ((2, 2), (3, 3), (5, 5), (5, 2), (1, 2), (1, 3))
+SPREADS = (0, 0.01, 0.04, 0.08, (0.005, 0.06), (0.06, 0.005))
 
 
 def worst(
@@ -36,15 +37,18 @@ def worst(
 @click.command()
 @click.option("--tries", default=1000, show_default=True, help="The worst cases get 20 times as many.")
 @click.option("--race", "of_races", is_flag=True, help="Simulate races instead.")
-@click.option(
-    "--why", is_flag=True, help="Simulate groups of seeds, the parts of a difference and pass@k instead."
-)
-def main(tries: int, of_races: bool, why: bool) -> None:
-    if why:
-        groups = product(PROBLEMS, SEEDS, (0, 0.01, 0.03), (1, 8), [0])
+@click.option("--seeds", "of_seeds", is_flag=True, help="Simulate groups of seeds instead.")
+@click.option("--why", is_flag=True, help="Simulate the parts of a difference and pass@k instead.")
+def main(tries: int, of_races: bool, of_seeds: bool, why: bool) -> None:
+    if of_seeds:
+        groups = product((30, 500), SEEDS, SPREADS, (1, 8), [0])
         click.echo(f"false verdicts over seeds: {worst(seed_verdicts, groups, tries)}")
-        for seeds, gap in product([(2, 2), (3, 3), (5, 5), (10, 10), (1, 3)], (0.03, 0.05, 0.1)):
-            click.echo(f"power, {seeds} seeds, gap {gap}: {seed_verdicts(1000, seeds, 0.01, 1, gap, tries)}")
+        for seeds, gap in product([(1, 2), (1, 3), (2, 2), (3, 3), (5, 5)], (0.03, 0.05, 0.1)):
+            click.echo(
+                f"power, {seeds} seeds, gap {gap}: {seed_verdicts(500, seeds, 0.01, 1, gap, 5 * tries)}"
+            )
+        return
+    if why:
         parts = product(PROBLEMS, PAIRS, ACCURACIES, (0.03, 0.5))
         click.echo(f"false intervals of parts: {worst(false_parts, parts, tries)}")
         curves = product(PROBLEMS, ((2, 2), (16, 16), (4, 32)), ACCURACIES, ("skewed", "few"))
