@@ -9,11 +9,7 @@ from io import BytesIO
 from math import ceil
 from typing import Any, NamedTuple
 
-import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from evaluator.analysis.comparing.comparison import Comparisons
 from evaluator.analysis.comparing.table import Table
@@ -22,6 +18,7 @@ from evaluator.analysis.statistics.scores import Interval
 from evaluator.report.comparison_blocks import run_names
 from evaluator.report.document import one_line
 from evaluator.report.paper_table import paper_names
+from evaluator.report.plotting import Figure, Line2D, MaxNLocator, PercentFormatter, rc_context
 from evaluator.report.verdict import FAILURES
 
 _STYLE: Any = {
@@ -55,7 +52,7 @@ class Drawing:
         down = ceil(len(self.panels) / across)
         size = (5, 3) if len(self.panels) == 1 else (min(4.2 * across, 9.5), 0.4 + 2.7 * down)
         image = BytesIO()
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        with rc_context(_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # In SVG, the viewer draws the text.
             figure = Figure(figsize=size, layout="constrained")
             for number, draw in enumerate(self.panels, 1):

@@ -10,8 +10,6 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from evaluator.analysis.breakdowns import Group, Lengths
 from evaluator.analysis.comparing.comparison import Side
@@ -23,6 +21,7 @@ from evaluator.errors import shorten
 from evaluator.report.document import one_line
 from evaluator.report.figures import Curve, Drawing, draw_curves, labels_of
 from evaluator.report.layout import amount
+from evaluator.report.plotting import LinearSegmentedColormap, MaxNLocator, PercentFormatter
 from evaluator.report.series import Point
 from evaluator.report.verdict import FAILURES
 
