@@ -49,7 +49,7 @@ class _Reward:
 
     def __call__(
         self,
-        completions: Sequence[TextOrChat],
+        completions: Sequence[TextOrChat | None],
         answer: Sequence[Reference | None] | None = None,
         **columns: Any,
     ) -> list[float | None]:
@@ -133,7 +133,7 @@ def make_reward(
 
 
 def reward(
-    completions: Sequence[TextOrChat], answer: Sequence[Reference | None] | None = None, **columns: Any
+    completions: Sequence[TextOrChat | None], answer: Sequence[Reference | None] | None = None, **columns: Any
 ) -> list[float | None]:
     """Returns 1.0 for each completion whose boxed or marked answer is right, None if it has no reference, or 0.0."""
     return make_reward()(completions, answer, **columns)
@@ -141,7 +141,7 @@ def reward(
 
 def compute_score(
     data_source: object,
-    solution_str: str,
+    solution_str: str | None,
     ground_truth: Reference,
     extra_info: object = None,
     **keywords: Any,
@@ -194,11 +194,13 @@ def _answer(reference: Reference | None, *, is_solution: bool) -> Answer | None:
     return answer
 
 
-def _text_of(completion: TextOrChat, prompt: TextOrChat | None, rules: ScoringRules) -> str:
+def _text_of(completion: TextOrChat | None, prompt: TextOrChat | None, rules: ScoringRules) -> str:
     """Returns a completion's text.
 
     Of a chat, only the model's last message counts: a tool's reply is not its answer.
     """
+    if completion is None:
+        return ""
     if isinstance(completion, str):
         return without_echo(completion, prompt if isinstance(prompt, str) else "")
     reply = last_reply([completion] if isinstance(completion, Mapping) else completion)

@@ -8,6 +8,8 @@ from functools import cache
 import pytest
 
 from evaluator import score_output
+from evaluator.scoring.extraction.extract import extract
+from evaluator.scoring.rules import ScoringRules
 from evaluator.util.hashing import value_sha256
 from tests.support.known import added_since_first_commit, known
 from tests.support.paths import ROOT, real_file
@@ -53,6 +55,14 @@ def test_every_right_verdict_is_held(shard):
         warnings.warn(f"{advice}\n{shown(unread)}", stacklevel=1)
     assert not errors - listed, f"These verdicts were right:\n{shown(errors - listed)}"
     assert not listed - errors, f"Take what is mended out of {KNOWN_ERRORS.name}: {sorted(listed - errors)}"
+
+
+def test_the_rewards_rule_against_unfinished_work_costs_few_right_boxes():
+    rows = [row for row in corpus().values() if row["right"] and "boxed" in row["output"]]
+    rules = ScoringRules(fallback="none")
+    boxed = [row["output"] for row in rows if extract(row["output"], rules).answer is not None]
+    unpaid = [output for output in boxed if extract(output, rules.changed(is_reward=True)).answer is None]
+    assert 0 < len(unpaid) < 0.01 * len(boxed)
 
 
 def test_the_known_errors_are_of_the_corpus_and_have_not_grown():

@@ -4,7 +4,7 @@ import pickle
 import numpy as np
 import pytest
 
-from evaluator import make_reward, reward, score_output, verify
+from evaluator import compute_score, make_reward, reward, score_output, verify
 from evaluator.data.problems.problem_file import read_problems
 from evaluator.scoring import rewards
 from evaluator.scoring.prose.values import formulas_of
@@ -122,7 +122,7 @@ def test_one_marked_answer_is_paid_as_a_box():
         "<answer> 42 </answer>",
         "#### 41\n#### 42",
         "<answer>41 or 42</answer>",
-        "Answer: 42",
+        "The answer is 42",
     ]
     assert reward(outputs, [42] * 5) == [1, 1, 0, 0, 0]
 
@@ -156,3 +156,22 @@ def test_every_math500_reference_earns_and_few_copies_do():
     assert reward([rf"\boxed{{{each}}}" for each in references], references) == [1] * 500
     longest = [max(formulas_of(each.text).values(), key=len, default="") for each in problems]
     assert sum(reward([rf"\boxed{{{each}}}" for each in longest], references)) <= 12
+
+
+@pytest.mark.parametrize(
+    ("output", "paid"),
+    [
+        ("So 17 * 2 = 34.\n\nAnswer: 34", 1),
+        ("So 17 * 2 = 34.\n**Answer:** $34$\n", 1),
+        ("Answer: 33\nAnswer: 34", 0),
+        ("So the answer is 34.", 0),
+        (r"maybe \boxed{34}. Wait, let me check that again by", 0),
+        (r"So far we have \boxed{34}. Then we multiply by", 0),
+        (r"\boxed{34}. Let me check that: 34 / 2 = 17. It holds.", 1),
+        ("\\boxed{34}\n\nQuestion: What is 5 * 3?\nWait, we need to", 1),
+        (None, 0),
+    ],
+)
+def test_verl_pays_one_marked_answer_and_no_unfinished_work(output, paid):
+    assert compute_score("dapo", output, "34") == paid
+    assert reward([output], ["34"]) == [paid]

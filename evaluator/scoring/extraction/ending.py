@@ -21,6 +21,9 @@ _DELIBERATES = re.compile(
     re.IGNORECASE,
 )
 _WONDERS = re.compile(r"\b(?:maybe|perhaps)\b[^.?!\n]*+\Z", re.IGNORECASE)
+_NEXT_STEP = re.compile(
+    r"[^.\n]{0,40}+[.,\s*#$\\\])]*+(?:then|now|next|step \d|we (?:then|now|also|still))\b", re.IGNORECASE
+)
 _RECONSIDERS = re.compile(
     r"\b(?:but|however|actually|instead|mistake|wrong|incorrect|re(?:check|consider|do|calculate|compute))\b|\d ?=",
     re.IGNORECASE,
@@ -89,3 +92,11 @@ def goes_on_working(rest: str) -> bool:
     """Returns whether what follows an answer doubts it or works on, and is not only a remark, a loop or noise."""
     following = without_loop(rest)[:_NEXT_CHARACTERS]
     return deliberates(following) or _RECONSIDERS.search(following) is not None
+
+
+def breaks_off_at_work(text: str, rest: str) -> bool:
+    """Returns whether a text breaks off while the `rest` that follows its answer still works on the problem."""
+    rest = without_loop(rest)
+    return breaks_off(text) and (
+        goes_on_working(rest) or deliberates(rest) or _NEXT_STEP.match(rest) is not None
+    )

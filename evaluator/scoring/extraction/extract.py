@@ -9,6 +9,7 @@ from evaluator.scoring.extraction.box_groups import final_group, hedges_beside, 
 from evaluator.scoring.extraction.boxes import Box, find_boxes
 from evaluator.scoring.extraction.ending import (
     breaks_off,
+    breaks_off_at_work,
     deliberates,
     goes_on_working,
     is_tentative,
@@ -78,7 +79,15 @@ def extract(
                 last = _in_closed_thought(thought, found, rules, problem, is_cut)
             if last and last.answer is not None:
                 found = last._replace(is_in_thought=True)
-    return found._replace(thinking_status=status, runs_on=found.runs_on or own != output)
+    found = found._replace(thinking_status=status, runs_on=found.runs_on or own != output)
+    if (
+        rules.is_reward
+        and found.answer is not None
+        and not found.runs_on
+        and breaks_off_at_work(found.text, found.rest)
+    ):
+        return found._replace(answer=None, method="none", box=None, is_declared=False)
+    return found
 
 
 def _in_open_thought(

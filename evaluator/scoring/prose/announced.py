@@ -19,6 +19,7 @@ _TAGS = re.compile(r'<answer>|【答案】|answer": ?"?')
 _HASHES = re.compile(
     r"####(?<!#####)(?:[\s$*]*+####)*+(?!#|\W{0,6}(?:(?:step|case|part)\b|\d{1,2}[.)] +\**[a-z]))"
 )
+_LABEL = re.compile(r"(?:^|(?<=[.!>] )|(?<=>))[*# ]{0,6}+(?:final )?answer[* ]{0,4}+:", re.MULTILINE)
 _PHRASE = re.compile(
     r"answer(?:(?: (?:to|for) (?:the|this|our) (?:\w+ )?(?:problem|question))?\** (?:is|(?:would|will) be)\b|s are\b"
     r"|s?[*_ ]{0,4}+[:：]|(?:(?<=final answer)|(?<=\*\*answer)|(?<=# answer))[*_ ]{0,4}+(?=\r?\n))"
@@ -60,8 +61,10 @@ def announced_answer(
 
 
 def marked_answers(reply: str) -> list[Stated]:
-    """Returns the answers in `<answer>` tags and after `####`, as some prompts ask in place of a box."""
-    return [stated for marker in (_TAGS, _HASHES) for stated in _after(marker, reply, "", is_first=True)]
+    """Returns the answers in `<answer>` tags, after `####` and after `Answer:`, which some prompts ask for."""
+    return [
+        stated for marker in (_TAGS, _HASHES, _LABEL) for stated in _after(marker, reply, "", is_first=True)
+    ]
 
 
 def _after(marker: re.Pattern[str], reply: str, problem: str, is_first: bool) -> Iterator[Stated]:
