@@ -22,16 +22,12 @@ from evaluator.contract.weight_files import has_whole_weights
 from evaluator.data.problems.loading import ProblemSet
 from evaluator.errors import EvaluatorError, InputError
 from evaluator.runner.plan import Plan, plan_of, require_sound_cells
+from evaluator.runner.step_weights import advice_for, policy_in
 
 _STEP = re.compile(r"(?!tmp|\.).*?([0-9]{1,18})")  # Trainers write into tmp-checkpoint-N first.
 # A name may end in a decimal, a dtype, a version or a seed.
 _OTHER_NUMBER = re.compile(r"(?:[0-9]\.|(?<![a-z])(?:b?f|fp|int|b?float|v|seed[-_=]?))[0-9]+$", re.IGNORECASE)
 _SAID_STEP = re.compile(r"step[-_]?([0-9]{1,18})")  # An epoch may follow it.
-# Where a step's folder may have its weights. Those under actor/ are verl's.
-_INNER = ("actor/lora_adapter", "actor/huggingface", "actor/model/huggingface", "actor", ".", "lora_adapter")
-_FOR_VERL = (
-    " Have verl add hf_model to actor.checkpoint.save_contents, or merge the shards into actor/huggingface."
-)
 _FINAL = re.compile(r"final(?:[-_](?:model|checkpoint))?|checkpoint[-_]final", re.IGNORECASE)
 _SHAPE = ("model_type", "hidden_size", "num_hidden_layers")
 
@@ -145,12 +141,10 @@ def _checkpoints(folder: Path) -> dict[int, Path]:
         name = path.name if path.is_dir() else path.stem
         named = path.is_file() and _SAID_STEP.search(name)
         named = named or (None if _OTHER_NUMBER.search(name) else _STEP.fullmatch(name))
-        is_verls = (path / "actor").is_dir()
         # The book's trainers save their last weights under the name that the steps begin with.
         is_final = _FINAL.fullmatch(name) or (
             path.is_file() and any(folder.glob(f"{glob.escape(name)}[-_]step*.pth"))
         )
-        path = next(filter(has_whole_weights, (path / each for each in _INNER)), path)
         if not (named or is_final or (path.is_file() and list(folder.glob("*.pth")) == [path])):
             why = (
                 "it is still being written"
@@ -158,11 +152,11 @@ def _checkpoints(folder: Path) -> dict[int, Path]:
                 else "its name is not final and has no step"
             )
             log.info("%s is passed over: %s.", path, why)
-        elif not (zipfile.is_zipfile(path) if path.is_file() else has_whole_weights(path)):
-            log.warning("%s has no whole weights, so it is left out.%s", path, _FOR_VERL * is_verls)
+        elif (weights := policy_in(path)) is None:
+            log.warning("%s has no whole weights, so it is left out.%s", path, advice_for(path))
         elif not named:
-            finals.append(path)
-        elif found.setdefault(int(named[1]), path) != path:
+            finals.append(weights)
+        elif found.setdefault(int(named[1]), weights) != weights:
             raise InputError(
                 f"--checkpoints: {found[int(named[1])]} and {path} are the same step. Move one away."
             )

@@ -12,6 +12,7 @@ from evaluator.engines.local.sizing.hardware import DeviceRequest
 from evaluator.engines.local.sizing.machine import inspect_machine
 from evaluator.engines.local.worker import service
 from evaluator.runner.checkpoints import checkpoint_plans
+from evaluator.runner.step_weights import policy_in
 from tests.support.models import save_adapter
 from tests.support.own_splits import build
 from tests.support.project import assert_refused, checkpoint, cli, cli_json
@@ -194,3 +195,37 @@ def test_verls_folders(project, script):
     result = project.run("--checkpoints=job", "--json")
     assert [run["checkpoint_step"] for run in json.loads(result.stdout)] == [0, 20]
     assert "save_contents" in result.stderr
+
+
+def save_step(project, *folders):
+    for folder in folders:
+        path = shutil.copytree(project.model, Path("job/global_step_20", folder), dirs_exist_ok=True)
+        if "adapter" in path.name:
+            (path / "model.safetensors").rename(path / "adapter_model.safetensors")
+            (path / "adapter_config.json").write_text("{}")
+    return Path("job/global_step_20")
+
+
+@pytest.mark.parametrize(
+    ("policy", "others"),
+    [
+        ("huggingface", []),
+        ("model/huggingface", []),
+        ("actor/model/huggingface/adapter", []),
+        ("actor/huggingface", ["critic/huggingface", "ref/huggingface"]),
+        ("actor/lora_adapter", ["actor/huggingface"]),
+        ("actor/merged", ["actor/merged/lora_adapter"]),
+        ("policy", ["reward_model", "ref_policy"]),
+    ],
+)
+def test_the_policy_is_found_inside_a_step(project, policy, others):
+    step = save_step(project, policy, *others)
+    assert policy_in(step) == step / policy
+
+
+def test_a_step_with_only_a_critic_is_left_out_and_one_with_two_policies_stops(project, script):
+    assert policy_in(save_step(project, "critic/huggingface")) is None
+    save_step(project, "actor/huggingface", "actor/ema")
+    assert_refused(
+        project.run("--checkpoints=job"), "actor/ema and job/global_step_20/actor/huggingface could both"
+    )
