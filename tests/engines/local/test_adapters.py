@@ -51,7 +51,7 @@ def test_an_adapter_that_would_do_nothing_or_the_wrong_thing_is_refused(fault, c
 
 def test_an_untrained_adapter_is_valid_also_on_a_checkpoint_with_short_names():
     for base in (BASE, {"layers.0.up_proj.weight": Tensor([8, 8], "F32")}):
-        assert adapter_rank(lora("adapter", r=16, rank_pattern={"up_proj": 2}), base, "base") == 2
+        assert adapter_rank(lora("adapter", r=16, rank_pattern={"up_proj": 2}), base, "base") == 16
 
 
 def test_verls_checkpoints_are_found_with_their_adapters(project):

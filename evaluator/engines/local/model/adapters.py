@@ -22,7 +22,7 @@ _BODIES = ("model.", "transformer.")  # Older checkpoints leave this start out o
 
 
 def adapter_rank(folder: Path, base: Mapping[str, Tensor], model_id: str) -> int:
-    """Returns an adapter's rank, and refuses one that does not fit the model.
+    """Returns the rank that an adapter's engine needs, and refuses one that does not fit the model.
 
     An engine passes over a tensor that it cannot place, and would then score the base model.
     """
@@ -70,6 +70,9 @@ def adapter_rank(folder: Path, base: Mapping[str, Tensor], model_id: str) -> int
                     "so its scale would be wrong. Put in the value that it was trained with."
                 )
         rank = max(rank, own_rank)
+    rank = max(
+        rank, config.get("r") or 0
+    )  # vLLM asks for this one, even if rank_pattern lowers every module.
     if rank > ADAPTER_RANKS[-1]:
         raise InputError(f"model.adapter: {folder} has a rank over {ADAPTER_RANKS[-1]}. {merge}")
     return rank
