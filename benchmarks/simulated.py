@@ -1,6 +1,6 @@
 """Steps and host time on the simulated cards of tests/simulation, where a forward pass takes no time.
 
-python -m benchmarks.simulated [baseline|host|aime|race]...
+python -m benchmarks.simulated [baseline|host|aime|race|graphs]...
 """
 
 import json
@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -90,6 +91,40 @@ def simulate(name: str, folder: Path) -> str:
     )
 
 
+def graph_steps(folder: Path) -> str:
+    """Counts the steps of `fast` that admit a prompt, and so have no CUDA graph, with and without groups."""
+    from tests.simulation.cards import CARDS
+    from tests.simulation.commands import environment
+
+    _put_model(folder)
+    lines = []
+    for card in CARDS:
+        variables = environment(card, folder / "hub") | {"SIMULATED_MEAN_LENGTH": "250"}
+        dtype = "float16" if card == "t4" else "bfloat16"
+        counts = []
+        for is_grouped in (False, True):
+            script = f"from benchmarks.simulated import run_fast; run_fast({dtype!r}, {is_grouped})"
+            subprocess.run(
+                [sys.executable, "-c", script], cwd=folder, env=variables, capture_output=True, check=True
+            )
+            seen = json.loads((folder / "card.json").read_text())
+            without = seen["prompt_steps"]
+            counts.append(
+                f"{seen['steps'] - without:,} with a graph and {without:,} without ({without / seen['steps']:.1%})"
+            )
+        lines.append(f"{card}: one by one, {counts[0]}; in groups, {counts[1]}")
+    return "\n".join(lines)
+
+
+def run_fast(dtype: str, is_grouped: bool) -> None:
+    from evaluator.cli import main as command
+    from evaluator.engines.local.sizing import tuning
+
+    if not is_grouped:
+        vars(tuning)["_ADMISSION_SHARE"] = 0.0
+    command(["run", "fast", f"--set=model.dtype={dtype}"], standalone_mode=False)
+
+
 def race_steps(folder: Path) -> str:
     """Counts the steps of races of two prompts on the 1,000 problems, over those of running both whole."""
     from tests.simulation.commands import environment
@@ -148,9 +183,10 @@ def _put_model(folder: Path) -> None:
 
 
 def main() -> None:
-    for name in sys.argv[1:] or [*WORK, "race"]:
+    parts = {name: partial(simulate, name) for name in WORK} | {"race": race_steps, "graphs": graph_steps}
+    for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:
-            print(race_steps(Path(folder)) if name == "race" else simulate(name, Path(folder)), flush=True)
+            print(parts[name](Path(folder)), flush=True)
 
 
 if __name__ == "__main__":

@@ -64,7 +64,7 @@ class SimulatedWorker(WorkerBase):
             parallel_state.initialize_model_parallel(cards, 1, backend="gloo")
         self.sequences, self.weights = {}, self.model_config.model
         self.seen = {"most_rows": 0, "preempted": 0, "met_leftovers": False}
-        self.steps = 0
+        self.steps = self.prompt_steps = 0
 
     def load_model(self, **_):
         config = self.vllm_config
@@ -145,7 +145,7 @@ class SimulatedWorker(WorkerBase):
                 parameters=request.sampling_params,
             )
         if not step.total_num_scheduled_tokens:
-            self._note(steps=self.steps)
+            self._note(steps=self.steps, prompt_steps=self.prompt_steps)
             return EMPTY_MODEL_RUNNER_OUTPUT
         self.steps += 1
         if self.steps == int(os.environ.get("SIMULATED_DEATH", 0)):
@@ -154,6 +154,7 @@ class SimulatedWorker(WorkerBase):
             )
             os.kill(os.getpid(), signal.SIGKILL)
         counts = step.num_scheduled_tokens
+        self.prompt_steps += max(counts.values()) > 1
         preempted = self.seen["preempted"] + len(step.preempted_req_ids or ())
         self._note(most_rows=max(len(counts), self.seen["most_rows"]), preempted=preempted)
         shape = zlib.crc32(repr(list(counts.values())).encode())

@@ -45,6 +45,7 @@ class Tuning:
     max_adapter_rank: int
     compiles: bool  # on a GPU
     schedules_ahead: bool
+    admission_share: float  # Waiting prompts are admitted once this share of the places is free.
     widens_linear_layers: bool
     kv_cache_limit: int  # the most bytes that vLLM's layers may decide on, or 0 for no limit
     # The problems in a window of a continuous run. An engine is started without knowing it.

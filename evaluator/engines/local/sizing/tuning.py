@@ -23,6 +23,8 @@ _WIDENED_MEMORY_SHARE = 2  # a half
 _DRAFT_TOKENS = 8
 # Compiling takes about a minute for each new model or size, and saves a fraction of a millisecond a step.
 _STEPS_THAT_REPAY_COMPILING = 100_000
+# A step that reads a prompt runs with no CUDA graph, so a card takes prompts in groups.
+_ADMISSION_SHARE = 1 / 8
 
 
 def is_batch_invariant(contract: Contract, facts: ModelFacts, machine: Machine) -> bool:
@@ -92,6 +94,7 @@ def tune(
         max_adapter_rank=adapter_rank and min(rank for rank in ADAPTER_RANKS if rank >= adapter_rank),
         compiles=kind == "cuda" and most_steps >= _STEPS_THAT_REPAY_COMPILING,
         schedules_ahead=kind == "cuda",
+        admission_share=_ADMISSION_SHARE if kind == "cuda" and window else 0.0,
         widens_linear_layers=is_widened,
         kv_cache_limit=size.limit,
         window_problems=window,

@@ -2,9 +2,10 @@
 
 import logging
 import sys
+from collections import deque
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
-from itertools import count, islice
+from itertools import count
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -50,15 +51,15 @@ class VllmBackend:
         # A prefix left by an earlier batch was computed beside other prompts, and can change an output.
         if self._tuning.shares_prefixes and not self._engine.reset_prefix_cache():
             raise RuntimeError("the prefix cache could not be emptied")
-        waiting, tokens = enumerate(requests), 0
+        waiting = deque(enumerate(requests))
         running: dict[str, tuple[int, TokenOutput]] = {}
+        tokens = 0
         while True:
             # Nothing runs until the next step, so the scheduler always meets a fixed batch whole and in order.
-            for index, request in islice(waiting, self._tuning.max_num_seqs - len(running)):
-                running[self._submit(request, decoding)] = (
-                    index,
-                    TokenOutput(request.start_of_output, [] if decoding.logprobs else None),
-                )
+            for _ in range(self._count_to_admit(len(running), len(waiting))):
+                index, request = waiting.popleft()
+                output = TokenOutput(request.start_of_output, [] if decoding.logprobs else None)
+                running[self._submit(request, decoding)] = index, output
             if not running:
                 self._drain()
                 return
@@ -78,6 +79,12 @@ class VllmBackend:
     def reload(self, settings: EngineSettings) -> None:
         """These weights have the names and shapes of the first, which were checked, or the settings would differ."""
         self._engine.collective_rpc("reload_weights", kwargs={"weights_path": str(settings.model_folder)})
+
+    def _count_to_admit(self, running: int, waiting: int) -> int:
+        """Returns how many prompts to start now: none, until a whole group or the last of them has room."""
+        places = self._tuning.max_num_seqs
+        group = min(places - running, waiting)
+        return group if group >= min(waiting, places * self._tuning.admission_share) else 0
 
     def _submit(self, request: TokenRequest, decoding: Decoding) -> str:
         adapter = decoding.adapter and self._lora_request(decoding.adapter)

@@ -234,6 +234,13 @@ def test_a_continuous_run_that_is_killed_ends_as_an_undisturbed_one(hub, real_da
     assert outcomes["more_memory"].record["outputs_digest"] != undisturbed["outputs_digest"]
 
 
+def test_few_steps_of_a_continuous_run_admit_a_prompt(hub, real_data, tmp_path):
+    case = Case(command("fast", "t4", data__subset=400), {"SIMULATED_MEAN_LENGTH": "250"})
+    [outcome] = run_many("t4", hub, tmp_path, {"fast": case}).values()
+    assert outcome.record["tuning"]["max_num_seqs"] < 400
+    assert 0 < outcome.card["prompt_steps"] <= 0.08 * outcome.card["steps"]
+
+
 def test_long_outputs_fit_a_24_gib_card_by_the_remedy_that_fixed_batches_name(
     hub, real_models, real_data, tmp_path
 ):
