@@ -7,6 +7,7 @@ BIN := .venv/bin
 
 setup:
 	@$(PYTHON) scripts/install.py $(ENGINE)
+	@$(BIN)/python -m compileall -q evaluator tests
 
 demo:
 	@$(PYTHON) scripts/install.py $(ENGINE) --lean
@@ -18,10 +19,10 @@ lint: setup
 	$(BIN)/mypy
 
 quick: lint
-	$(BIN)/pytest -n 2 --dist worksteal -q -m "not model and not slow"
+	$(BIN)/pytest -n 2 --dist loadgroup -q -m "not model and not slow"
 
 test: lint
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 kept: setup
 	$(BIN)/pytest -q --rewrite tests/test_kept_outputs.py tests/test_released_interface.py

@@ -32,6 +32,14 @@ def pytest_addoption(parser):
     parser.addoption("--rewrite", action="store_true", help="Rewrite tests/kept/, and pin new names.")
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, so that neither worker is left alone with one at the end."""
+    items.sort(key=lambda item: not (item.get_closest_marker("model") or item.get_closest_marker("slow")))
+    if any(item.get_closest_marker("model") for item in items):
+        os.environ[forked.WITH_MODELS] = "1"
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

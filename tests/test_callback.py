@@ -13,7 +13,7 @@ from tests.support.paths import ROOT, require_vllm
 from tests.support.project import write_jsonl
 from tests.support.training import SUMS, trained
 
-pytestmark = pytest.mark.model
+pytestmark = [pytest.mark.model, pytest.mark.usefixtures("forked_workers")]
 
 
 @pytest.fixture

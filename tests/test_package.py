@@ -95,6 +95,7 @@ def test_heavy_libraries_wait_until_they_are_needed(code, unwanted):
     )
 
 
+@pytest.mark.slow
 def test_a_wheel_carries_what_init_writes(tmp_path):
     from hatchling.builders.wheel import WheelBuilder
 

@@ -132,6 +132,7 @@ def test_holms_correction():
         (1000, (1, 8), 0.02, "few", "same"),
     ],
 )
+@pytest.mark.slow
 def test_equal_models_seldom_get_a_verdict(problems, samples, accuracy, shape, models):
     assert false_verdicts(problems, samples, accuracy, shape, models, tries=1000) <= 0.06
 
@@ -140,20 +141,24 @@ def test_equal_models_seldom_get_a_verdict(problems, samples, accuracy, shape, m
     ("problems", "samples", "accuracy", "shape"),
     [(30, 32, 0.06, "few"), (30, 32, 0.03, "skewed"), (100, 2, 0.02, "even"), (1000, 64, 0.8, "skewed")],
 )
+@pytest.mark.slow
 def test_the_interval_covers_the_truth(problems, samples, accuracy, shape):
     assert rate_of_coverage(problems, samples, accuracy, shape, tries=600) >= 0.92
 
 
 @pytest.mark.parametrize(("problems", "samples", "accuracy"), [(30, 2, 0.02), (30, 32, 0.3)])
+@pytest.mark.slow
 def test_a_real_gain_is_found_as_often_as_by_the_t_test(problems, samples, accuracy):
     ours, theirs = power_beside_t_test(problems, samples, accuracy, "skewed", tries=300)
     assert 0.3 < theirs <= ours + 0.03
 
 
+@pytest.mark.slow
 def test_a_job_with_no_real_change_is_seldom_marked():
     assert jobs_marked_as_changed(30, 8, 0.3, steps=20, tries=150) <= 0.06
 
 
+@pytest.mark.slow
 def test_an_average_of_unlike_benchmarks_keeps_both_promises():
     random, covered, verdicts = np.random.default_rng(0), 0, 0
     columns = [(30, 32, 0.04, "few"), (30, 1, 0.1, "skewed"), (500, 1, 0.7, "even")]

@@ -171,6 +171,7 @@ def test_a_seed_axis_makes_one_row_for_each_recipe(project, script):
 
 
 @pytest.mark.parametrize("seeds", [(2, 2), (1, 4), (6, 3)])
+@pytest.mark.slow
 def test_equal_recipes_seldom_get_a_verdict(seeds):
     assert seed_verdicts(200, seeds, 0.03, 8, 0, 100) <= 0.08
 
@@ -179,6 +180,7 @@ def test_a_better_recipe_is_found():
     assert seed_verdicts(500, (5, 5), 0.01, 1, 0.1, 30) > 0.9
 
 
+@pytest.mark.slow
 def test_equal_models_seldom_differ_in_a_part_or_at_some_k():
     assert false_parts(100, (1, 4), 0.3, 0.5, 200) <= 0.08
     assert false_pass_at_k(100, (8, 8), 0.3, "skewed", 100) <= 0.08

@@ -55,6 +55,7 @@ def test_its_report_warns_of_the_bias_and_its_commands_finish_the_runs(contracts
 
 
 @pytest.mark.parametrize("batching", ["fixed", "continuous"])
+@pytest.mark.slow
 def test_a_race_resumes_and_repeats_without_a_token_twice(contracts, script, batching):
     paths = contracts(
         {"generation": {"do_sample": True, "samples": 3, "batching": batching}}, a=40, b=75, c=52

@@ -12,6 +12,8 @@ from evaluator.report.web import problems
 from tests.support.paths import lacking, real_file
 from tests.support.project import assert_refused, cli, cli_json, write_jsonl
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
+
 HOSTILE = (
     "</script><script>document.title='hacked'</script><img src=x onerror=\"document.title='hacked'\"><!-- 😀 "
     "$\\href{javascript:document.title='hacked'}{x}$ $\\text{<b>bold</b>}$ {{ 7*7 }} "

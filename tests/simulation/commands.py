@@ -5,10 +5,13 @@ import os
 import subprocess
 import sys
 import traceback
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from tests.support.paths import ROOT
+
+_DONE = "all cases have run"
 
 
 class Case(NamedTuple):
@@ -56,13 +59,14 @@ def run(card, hub, folder, case):
 
 
 def run_many(card, hub, folder, cases):
-    """Imports vLLM once, and forks for each case. The engine is then in the command's own process.
+    """Imports vLLM once for each card, and forks for each case. The engine is then in the command's own process.
 
     vLLM reads batch-invariant mode as it is imported, so a case in that mode fails here, and needs `run`.
     """
     folder.mkdir(exist_ok=True)
-    command = [sys.executable, "-m", __name__, json.dumps(cases)]
-    subprocess.run(command, cwd=folder, env=environment(card, hub), check=True)
+    server = _server(card, hub)
+    print(json.dumps([str(folder), dict(environment(card, hub)), cases]), file=server.stdin, flush=True)
+    assert f"{_DONE}\n" in server.stdout, "the simulated card's process has ended"
     outcomes = {}
     for name in cases:
         status, stdout, stderr = (
@@ -72,7 +76,14 @@ def run_many(card, hub, folder, cases):
     return outcomes
 
 
-def _fork_each(cases):
+@cache
+def _server(card, hub):
+    """It ends when its standard input is closed, as this process ends."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return subprocess.Popen([sys.executable, "-m", __name__], env=environment(card, hub), text=True, **pipes)
+
+
+def _serve():
     import gc
 
     import pyarrow as pa
@@ -85,14 +96,24 @@ def _fork_each(cases):
     import vllm.model_executor.models.qwen3
     import vllm.v1.engine.llm_engine  # noqa: F401
 
-    import evaluator.runner.execute  # noqa: F401
+    import evaluator.api.running
+    import evaluator.cli  # noqa: F401
     import tests.simulation.worker  # noqa: F401
-    from evaluator.cli import main
     from tests.support.in_process import InProcessWorker
 
     pa.array([0])  # This imports pandas, which would take the recorder's thread seconds beside a busy engine.
     gc.freeze()
     host.WorkerProcess = InProcessWorker
+    for line in sys.stdin:
+        folder, variables, cases = json.loads(line)
+        os.chdir(folder)
+        _fork_each({name: (arguments, variables | own) for name, (arguments, own) in cases.items()})
+        print(_DONE, flush=True)
+
+
+def _fork_each(cases):
+    from evaluator.cli import main
+
     for name, (arguments, variables) in cases.items():
         Path(name).mkdir(exist_ok=True)
         if (child := os.fork()) == 0:
@@ -112,5 +133,5 @@ def _fork_each(cases):
 
 
 if __name__ == "__main__":
-    _fork_each(json.loads(sys.argv[1]))
+    _serve()
     os._exit(0)

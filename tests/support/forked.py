@@ -10,6 +10,8 @@ from types import SimpleNamespace
 
 from evaluator.engines.local.worker import main as worker
 
+WITH_MODELS = "EVALUATOR_TEST_WITH_MODELS"  # Without it, the fork server does not load vLLM.
+
 
 def context():
     """Returns the fork server, of which a process has only one."""

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from evaluator.data.leakage.fingerprints import PATTERN, fingerprint
 from evaluator.data.problems.problem import Problem, data_hash
-from evaluator.data.problems.problem_file import read_problems
+from evaluator.data.problems.problem_file import ProblemFile, read_problems
 from evaluator.data.splits.sources import Source, fetch
 from evaluator.errors import InputError
 
@@ -108,20 +109,26 @@ def load_split(manifest: Manifest, path: Path, *, with_solutions: bool = False) 
 
 def source_rows(manifest: Manifest, path: Path, *, with_solutions: bool = False) -> list[Problem]:
     source = manifest.source
-    listed = set(manifest.row_ids)  # Their hashes show whether a damaged row is as it was.
-    file = read_problems(
-        fetch(source, path.parent),
-        source,
-        with_solutions=with_solutions,
-        with_parts=bool(source.has_parts),
-        listed_ids=listed,
-    )
+    listed = frozenset(manifest.row_ids)  # Their hashes show whether a damaged row is as it was.
+    # `fetch` checks a pinned file against its hash, so a sweep or a training job need parse it only once.
+    read = _read_pinned if source.sha256 else _read
+    file = read(fetch(source, path.parent).resolve(), source.model_dump_json(), listed, with_solutions)
     kept = (
         row
         for row in file.bad_rows
         if manifest.damaged or (row.reason == "damaged" and row.problem.row_id in listed)
     )
     return source.trimmed([*file.problems, *(row.problem for row in kept)])
+
+
+def _read(file: Path, source_json: str, listed: frozenset[str], with_solutions: bool) -> ProblemFile:
+    source = Source.model_validate_json(source_json)
+    return read_problems(
+        file, source, with_solutions=with_solutions, with_parts=bool(source.has_parts), listed_ids=listed
+    )
+
+
+_read_pinned = lru_cache(maxsize=4)(_read)
 
 
 def rows_of(manifest: Manifest, path: Path, source: Sequence[Problem]) -> list[Problem]:

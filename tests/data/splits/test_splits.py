@@ -57,6 +57,7 @@ def test_each_cell_of_validation_is_within_one_row_of_its_share(real_data):
         assert abs(validation[cell] - 1000 * size / usable.total()) < 1
 
 
+@pytest.mark.slow
 def test_no_near_copy_crosses_a_boundary(real_data):
     """By plain sets, not by the sparse products that built the splits."""
     train, validation, test = ([grams(p) for p in split(name)] for name in ("train", "validation", "test"))
@@ -110,6 +111,7 @@ def test_the_shipped_manifests_pass_their_check(real_data):
     assert cli_json("splits", "check", "--splits", SPLITS / "gsm8k")["rows"] == {"validation": 1319}
 
 
+@pytest.mark.slow
 def test_the_exported_train_split_is_clean_and_feeds_the_reward(real_data, tmp_path):
     assert (
         cli("splits", "export", "--contract", ROOT / "contracts/train.toml", "--to", "t.parquet").exit_code

@@ -106,6 +106,7 @@ def started_batches(project):
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("cluster")
 class TestOnTwoNodes:
     def test_every_strategy_gives_the_digest_of_one_process(self, project, remote):
         flags = ["--set=generation.batch_size=1", "--set=generation.stop=['2']"]

@@ -18,7 +18,7 @@ from tests.support.paths import CHAT_MODEL, ROOT, real_file, require_vllm
 from tests.support.project import set_flags, write_jsonl
 from tests.support.tools import put_on_path
 
-pytestmark = [pytest.mark.simulated_gpu, pytest.mark.model]
+pytestmark = [pytest.mark.simulated_gpu, pytest.mark.model, pytest.mark.xdist_group("cards")]
 
 SHIPPED = {path.stem: read_values(path) for path in sorted(ROOT.glob("contracts/*.toml"))}
 FIXED = {name: keys for name, keys in SHIPPED.items() if keys["generation"].get("batching") != "continuous"}
