@@ -5,6 +5,7 @@ python -m benchmarks.release --help
 Each side writes its own runs, so that neither skips work for a run of another scoring version.
 """
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -20,12 +21,13 @@ import click
 
 from benchmarks.peers.install import ROOT
 
-RELEASE = "759faa6"
+RELEASE = "3b54307"
 COMMANDS = {
     "score": "score outputs.jsonl",
     "report": "report wide",
     "report-json": "report wide --json",
     "compare": "compare long other --rescore",
+    "compare-wide": "compare wide wider",
     "rescore": "rescore long --set=name=again",
 }
 _WRITE = """
@@ -34,6 +36,7 @@ from benchmarks import harness, large_runs
 harness.write_inputs(Path(), 100_000)
 for name in ("long", "other", "wide"):
     large_runs.write_run(Path("results"), name, *large_runs.RUNS[name])
+large_runs.write_run(Path("results"), "wider", *large_runs.RUNS["wide"])
 """
 
 
@@ -51,18 +54,23 @@ def measure(code: Path, folder: Path, *arguments: str) -> tuple[float, float]:
     return perf_counter() - started, usage.ru_maxrss / 1024
 
 
+def check_out(commit: str, folder: Path) -> Path:
+    """Puts a commit's code into a folder, and compiles both sides, as an installer would."""
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, check=True, capture_output=True).stdout
+    with tarfile.open(fileobj=BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    for code in (folder, ROOT):
+        compileall.compile_dir(code / "evaluator", quiet=1)
+    return folder
+
+
 @click.command()
 @click.option("--release", default=RELEASE, show_default=True, help="A commit of this repository.")
 @click.option("--only", multiple=True, type=click.Choice(list(COMMANDS)), default=list(COMMANDS))
 @click.option("--rounds", default=2, show_default=True)
 def main(release: str, only: tuple[str, ...], rounds: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        sides = {"now": ROOT, release: Path(scratch, "code")}
-        archive = subprocess.run(
-            ["git", "archive", release], cwd=ROOT, check=True, capture_output=True
-        ).stdout
-        with tarfile.open(fileobj=BytesIO(archive)) as files:
-            files.extractall(sides[release], filter="data")
+        sides = {"now": ROOT, release: check_out(release, Path(scratch, "code"))}
         for side, code in sides.items():
             Path(scratch, side).mkdir()
             measure(code, Path(scratch, side), "-c", _WRITE)

@@ -20,10 +20,10 @@ from evaluator.analysis.summary import summarise
 from evaluator.api.session import Run, Session
 from evaluator.contract.document import only_cell
 from evaluator.contract.files import contract_file
-from evaluator.contract.model_pin import ADAPTER_FILES, has_model
+from evaluator.contract.model_pin import has_model
 from evaluator.contract.overrides import plain_overrides
 from evaluator.contract.trained_commit import trained_commit
-from evaluator.contract.weight_files import has_whole_weights
+from evaluator.contract.weight_files import ADAPTER_FILES, has_whole_weights
 from evaluator.errors import EngineError, InputError, first_line, listed
 from evaluator.runner.checkpoints import with_checkpoint
 from evaluator.runner.plan import make_plan

@@ -85,6 +85,10 @@ def test_imports_point_one_way():
     [
         ("from evaluator import *", ["torch", "vllm", "transformers"]),
         ("import evaluator.cli", ["polars", "pyarrow", "pydantic", "sympy", "rich", "numpy"]),
+        (
+            "import evaluator.engines.local.open_host",
+            ["polars", "pydantic", "flint"],
+        ),  # The worker starts after it.
     ],
 )
 def test_heavy_libraries_wait_until_they_are_needed(code, unwanted):

@@ -14,7 +14,8 @@ from evaluator.analysis.comparing.comparison import Comparisons, compare
 from evaluator.analysis.comparing.pairing import DifferentProblems, pair_of
 from evaluator.api.running import Outcome, carry_out, opened
 from evaluator.contract.files import lineage
-from evaluator.contract.model_pin import ADAPTER_FILES, MODEL_FILES
+from evaluator.contract.model_pin import MODEL_FILES
+from evaluator.contract.weight_files import ADAPTER_FILES
 from evaluator.engines.interface import Engine
 from evaluator.errors import EvaluatorError, InputError
 from evaluator.runner.execute import Done

@@ -1,5 +1,6 @@
 """The `evaluator` command. Each command imports what it needs when it runs, to keep `--help` quick."""
 
+import atexit
 import gc
 import os
 
@@ -38,9 +39,9 @@ add_examples(main)
 
 
 def program() -> None:
-    gc.set_threshold(
-        100_000, 20, 100
-    )  # Large files make many objects, which each collection would walk again.
+    # Large files make many objects, which each collection would walk again.
+    gc.set_threshold(100_000, 20, 100)
+    atexit.register(gc.freeze)  # Python would collect once more as it ends.
     # polars would keep what it has freed for a second and a half, while the next query takes more.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
     main(prog_name="evaluator", obj=OWN_PROCESS)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from evaluator.contract.schema import Model, Strategy
+from evaluator.contract.weight_files import ADAPTER_FILES
 from evaluator.errors import EvaluatorError, InputError, first_line
 from evaluator.util.hashing import file_sha256, value_sha256
 
@@ -26,7 +27,6 @@ DESCRIPTION_FILES = (
     "chat_template.*",
 )
 MODEL_FILES = (*WEIGHT_FILES, *DESCRIPTION_FILES)
-ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 HELD_ADAPTERS = ("adapter_config.json", "lora_adapter/adapter_config.json")  # The second is verl's.
 FOLDER_PIN = "sha256:"
 _REWARD_MODEL_KEYS = {

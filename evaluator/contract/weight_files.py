@@ -12,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 
 from evaluator.errors import InputError
 
+ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 _SHARD = re.compile(r"(?P<stem>.+)-[0-9]{5}-of-(?P<count>[0-9]{5})\.safetensors")
 
 

@@ -287,6 +287,7 @@ def _start(job: Job, writer: RunWriter, *, is_resumed: bool, is_quiet: bool) -> 
     if not is_quiet:
         engine = job.plan.contract.generation.engine
         log.info("%s: %s on %s, logging to %s", job.plan.title, engine, conditions.device, log_file)
+    pa.array([0])  # Its first call imports pandas, which is best done while the worker imports its engine.
     started = perf_counter()
     effective = job.sampler.start(log_file)
     if is_resumed and (changed := writer.record.engine_changes(effective)):

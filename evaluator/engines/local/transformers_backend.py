@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from evaluator.contract.model_pin import ADAPTER_FILES
-from evaluator.contract.weight_files import read_tensors, require_weights
+from evaluator.contract.weight_files import ADAPTER_FILES, read_tensors, require_weights
 from evaluator.engines.local.backend import (
     Adapter,
     Decoding,

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from evaluator.contract.model_pin import ADAPTER_FILES
-from evaluator.contract.weight_files import Tensor, read_tensors
+from evaluator.contract.weight_files import ADAPTER_FILES, Tensor, read_tensors
 from evaluator.errors import InputError
 
 ADAPTER_RANKS = (16, 32, 64, 128, 256, 320, 512)  # from vLLM's list; small adapters share the first

@@ -6,7 +6,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from evaluator.contract.model_pin import (
-    ADAPTER_FILES,
     DESCRIPTION_FILES,
     HELD_ADAPTERS,
     MODEL_FILES,
@@ -15,7 +14,7 @@ from evaluator.contract.model_pin import (
     is_local,
 )
 from evaluator.contract.schema import Model
-from evaluator.contract.weight_files import Tensor
+from evaluator.contract.weight_files import ADAPTER_FILES, Tensor
 from evaluator.engines.local.model.book_weights import converted_weights
 from evaluator.errors import EngineError, InputError, first_line
 from evaluator.util.hashing import value_sha256

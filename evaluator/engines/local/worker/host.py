@@ -43,6 +43,7 @@ _OF_A_TRAINER = re.compile(
     r"(?:LOCAL_|GROUP_|ROLE_)?(?:RANK|WORLD_SIZE)|MASTER_(?:ADDR|PORT)|(?:TORCHELASTIC|ACCELERATE)_.*"
 )
 _FIRST_IMPORTS = ("torch", "transformers.models.auto.configuration_auto")
+_IMPORTS_FOR_A_CONFIG = ("transformers.activations",)
 _RUN_AGAIN = "Finished rows are kept, so fix the cause and run the command again."
 _REINSTALL = "Fix that, or install again: remove .venv and run `make setup`."
 
@@ -74,6 +75,7 @@ class LocalHost:
         self, request: DeviceRequest, *, names_its_log: bool = True, only_inspects: bool = False
     ) -> None:
         self._first_imports = _FIRST_IMPORTS[:1] if only_inspects else _FIRST_IMPORTS
+        self._imports_for_a_config = () if only_inspects else _IMPORTS_FOR_A_CONFIG
         self.request, self._names_its_log = request, names_its_log
         # Each worker gets these, so that one inspection holds for all.
         self._variables = {
@@ -94,6 +96,10 @@ class LocalHost:
         if self._machine is None or self._prepared is None:
             with self._explained("torch failed to inspect this machine", _REINSTALL):
                 self._machine = cast(Machine, worker.call("machine", self.request))
+            if (
+                self._imports_for_a_config
+            ):  # The owner now finds the model's files, and the worker need not wait.
+                worker.send("prepare", {}, self._imports_for_a_config)
         return self._machine
 
     def facts(self, folder: Path) -> ModelFacts:

@@ -54,7 +54,8 @@ class EngineService:
             gc.collect()
         before, self._settings, self._decoding = self._settings, settings, decoding
         if self._engine is None:
-            self._engine = start(settings)
+            with hidden("ray"):
+                self._engine = start(settings)
         else:
             print(
                 "This run shares the engine of an earlier one, whose log has the start-up.", file=sys.stderr
