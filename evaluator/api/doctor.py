@@ -11,6 +11,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+from evaluator.analysis.checks import DoctorReport, MachineCheck
 from evaluator.engines.interface import Completion, Request
 from evaluator.engines.local.model.prompts import Prompts
 from evaluator.engines.local.preparing import make_sampler, prepare_models, require_dtype
@@ -35,33 +36,28 @@ _SPARE_BYTES = 100 << 20
 log = logging.getLogger(__name__)
 
 
-def examine(path: Path | None, overrides: Mapping[str, object], out: Path, host: LocalHost) -> dict[str, Any]:
+def examine(path: Path | None, overrides: Mapping[str, object], out: Path, host: LocalHost) -> DoctorReport:
     """Runs each check whose prerequisites passed, and returns a report with no secret in it."""
     doctor = _Doctor(path, overrides, out, host)
-    checks: list[dict[str, Any]] = []
-    passed: set[str] = set()
+    checks: dict[str, MachineCheck] = {}
     for name, (check, needs) in _CHECKS.items():
-        if passed >= set(needs):
-            try:
-                is_ok, detail = True, check(doctor)
-                passed.add(name)
-            except EvaluatorError as error:
-                is_ok, detail = False, str(error)
-            except Exception as error:  # noqa: BLE001 - A broken machine is what this command is for.
-                is_ok, detail = (
-                    False,
-                    f"{type(error).__name__}: {first_line(error)}. Fix that, and try again.",
-                )
-            checks.append({"name": name, "ok": is_ok, "detail": detail})
-    report = {
-        "ok": len(passed) == len(_CHECKS),
-        "checks": checks,
-        "not_checked": [name for name in _CHECKS if name not in {check["name"] for check in checks}],
-        "evaluator": __version__,
-        "system": platform.platform(),
-        **doctor.figures,
-    }
-    return dict(redacted(report))
+        if not all(need in checks and checks[need].ok for need in needs):
+            continue
+        try:
+            checks[name] = MachineCheck(name, True, redacted(check(doctor)))
+        except EvaluatorError as error:
+            checks[name] = MachineCheck(name, False, redacted(str(error)))
+        except Exception as error:  # noqa: BLE001 - A broken machine is what this command is for.
+            detail = f"{type(error).__name__}: {first_line(error)}. Fix that, and try again."
+            checks[name] = MachineCheck(name, False, redacted(detail))
+    return DoctorReport(
+        ok=len(checks) == len(_CHECKS) and all(check.ok for check in checks.values()),
+        checks=list(checks.values()),
+        not_checked=[name for name in _CHECKS if name not in checks],
+        evaluator=__version__,
+        system=redacted(platform.platform()),
+        **redacted(doctor.figures),
+    )
 
 
 class _Doctor:
@@ -217,7 +213,7 @@ class _Doctor:
             began = perf_counter()
             self.figures["engine_settings"] = sampler.start(log_file)
             started = perf_counter()
-            results = sampler.generate(host.generate, lambda count: None, requests)
+            results = sampler.complete(host.stream_tokens, lambda count: None, requests)
             outputs = dict(each for finished in results for each in finished)
         tokens = sum(output.output_tokens or 0 for output in outputs.values())
         self.figures["start_seconds"] = round(started - began, 1)

@@ -5,7 +5,8 @@ from dataclasses import replace
 from evaluator.engines.interface import Engine
 from evaluator.errors import InputError
 from evaluator.report.progress import TerminalProgress
-from evaluator.runner.execute import Done, execute, require_unsealed
+from evaluator.runner.advance import Done
+from evaluator.runner.execute import execute, require_unsealed
 from evaluator.runner.extension import Extension
 from evaluator.runner.options import RunOptions
 from evaluator.runner.plan import plan_from_run

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from math import lcm
 from pathlib import Path
@@ -22,8 +21,8 @@ from evaluator.engines.local.sizing.cache_size import problems_to_fill
 from evaluator.errors import InputError
 from evaluator.report.layout import points
 from evaluator.report.progress import TerminalProgress
-from evaluator.runner.advance import Run
-from evaluator.runner.execute import planned_runs, plans_of
+from evaluator.runner.advance import ActiveRun
+from evaluator.runner.execute import plans_of, racing_runs
 from evaluator.runner.options import RunOptions
 from evaluator.runner.plan import Plan
 from evaluator.runner.sources import Race
@@ -43,8 +42,8 @@ def race(paths: Sequence[Path], options: RunOptions, engine: Engine, *, brief: b
     )
     rules = Race(look_points(len(order), lcm(*batches), fill), len(plans) - 1)
     test = SequentialTest(*rules)
-    with engine.in_use(), planned_runs(plans, options, engine, race=rules) as runs, ExitStack() as stack:
-        baseline, *contestants = map(stack.enter_context, runs)
+    with engine.in_use(), racing_runs(plans, rules, options, engine) as runs:
+        baseline, *contestants = runs
         if _needs_other_engine(baseline, contestants):  # Taking turns would start both at every look.
             baseline.advance(len(order), progress)
         for contestant in contestants:
@@ -86,14 +85,14 @@ def _plans(paths: Sequence[Path], options: RunOptions) -> list[Plan]:
     return plans
 
 
-def _needs_other_engine(baseline: Run, contestants: Sequence[Run]) -> bool:
+def _needs_other_engine(baseline: ActiveRun, contestants: Sequence[ActiveRun]) -> bool:
     keys = [run.job.sampler.engine_key for run in contestants if not run.plan.contract.is_served]
     return not (
         baseline.plan.contract.is_served or all(map(baseline.job.sampler.engine_key.shares_engine_with, keys))
     )
 
 
-def _until_verdict(baseline: Run, run: Run, test: SequentialTest, order: pl.Series) -> None:
+def _until_verdict(baseline: ActiveRun, run: ActiveRun, test: SequentialTest, order: pl.Series) -> None:
     turns = [baseline, run]
     for count in test.looks:
         for each in turns:
@@ -111,7 +110,7 @@ def _until_verdict(baseline: Run, run: Run, test: SequentialTest, order: pl.Seri
             return
 
 
-def _raced(run: Run, baseline: Run, rules: Race) -> Raced:
+def _raced(run: ActiveRun, baseline: ActiveRun, rules: Race) -> Raced:
     assert baseline.folder
     return Raced(
         looks=list(rules.looks),

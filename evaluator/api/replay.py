@@ -9,6 +9,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from evaluator.analysis.checks import DifferingOutput, Replay
 from evaluator.contract.document import resolve
 from evaluator.data.problems.examples import Examples, draw_examples
 from evaluator.data.problems.problem import Problem
@@ -42,7 +43,7 @@ def replay(
     progress: Progress,
     *,
     trust_scorer: bool = False,
-) -> dict[str, Any]:
+) -> Replay:
     """Generates a run again, and lists the outputs that differ.
 
     The problems come from the run's own rows, so their source is not needed. Nothing is stored.
@@ -53,14 +54,14 @@ def replay(
     count = len(plan.problems) if batches is None else min(len(plan.problems), batches * stored_batch_size)
     strategy = plan.contract.strategy
     scorer = load_scorer(strategy, is_trusted=trust_scorer) if strategy.method.refines else None
-    job = prepare_jobs([plan], engine)[0]._replace(scorer=scorer)
+    job = replace(prepare_jobs([plan], engine)[0], scorer=scorer)
     conditions, is_same = job.sampler.conditions, plan.hashes["generation_hash"] == record.generation_hash
     job = _as_tuned(job, record) if is_same else job
     log.info("%s: %s on %s", plan.contract.name, plan.contract.generation.engine, conditions.device)
     with temporary_log("replay") as log_file:
         if record.stages and not any(f"generation.{key}" in overrides for key in GROWING_KEYS):
             stages = prepare_jobs([_stage_plan(plan, stage, overrides) for stage in record.stages], engine)
-            stages = [stage._replace(scorer=scorer) for stage in stages]
+            stages = [replace(stage, scorer=scorer) for stage in stages]
             stages = list(map(_as_tuned, stages, record.stages)) if is_same else stages
             # Each stage's batches depend on all of the stage before, so --batches cannot shorten them.
             job = reduce(partial(_generate_stage, progress=progress, log_file=log_file), [*stages, job])
@@ -70,17 +71,17 @@ def replay(
     for environment in (*(stage.environment for stage in record.stages), record.environment):
         changed |= differences(environment, conditions.environment)
     changed |= {f"engine_settings.{key}": values for key, values in record.engine_changes(effective).items()}
-    return {
-        "run": str(folder.path),
-        "determinism": record.determinism,
-        "overrides": dict(overrides),
-        "problems": len(plan.problems),
-        "replayed": count,
-        "differing": len(rows),
-        "flipped": sum(row["was_correct"] != row["is_correct"] for row in rows),
-        "environment_differences": changed,
-        "rows": rows,
-    }
+    return Replay(
+        run=folder.path,
+        determinism=str(record.determinism),
+        overrides=dict(overrides),
+        problems=len(plan.problems),
+        replayed=count,
+        differing=len(rows),
+        flipped=sum(row.has_flipped for row in rows),
+        environment_differences=changed,
+        rows=rows,
+    )
 
 
 def _as_tuned(job: Job, made: RunRecord | Stage) -> Job:
@@ -110,7 +111,7 @@ def _generate_stage(stage: Job, job: Job, progress: Progress, log_file: Path) ->
         for new in results:
             attempts |= {problems[position].row_id: attempt for position, attempt in new.items()}
     before, after = (each.plan.contract.generation.max_new_tokens for each in (stage, job))
-    return job._replace(stored=calls_of(attempts, continues=after > before))
+    return replace(job, stored=calls_of(attempts, continues=after > before))
 
 
 def _plan(folder: RunFolder, record: RunRecord, overrides: Mapping[str, object]) -> Plan:
@@ -135,7 +136,7 @@ def _plan(folder: RunFolder, record: RunRecord, overrides: Mapping[str, object])
     return Plan(folder.contract_file, contract, problems, str(record.split), examples)
 
 
-def _differing_rows(folder: RunFolder, job: Job, count: int, progress: Progress) -> Iterator[dict[str, Any]]:
+def _differing_rows(folder: RunFolder, job: Job, count: int, progress: Progress) -> Iterator[DifferingOutput]:
     columns = [
         "sample",
         "call_index",
@@ -175,17 +176,19 @@ def _is_correct(job: Job, position: int, output: str, finish_reason: str | None)
     return score(output, problem.reference, job.rules(), problem.text, finish_reason).correct
 
 
-def _describe(job: Job, position: int, row: Mapping[str, Any], completion: Completion) -> dict[str, Any]:
+def _describe(job: Job, position: int, row: Mapping[str, Any], completion: Completion) -> DifferingOutput:
     pairs = zip_longest(_listed(row["output_token_ids"]), _listed(completion.token_ids))
     index = next((index for index, (old, new) in enumerate(pairs) if old != new), 0)
     is_scored = row["role"] != "critique"
     start = int(row["output_token_ends"][index - 1]) if index else 0
-    return {
-        **{key: row[key] for key in ("row_id", "sample", "call_index")},
-        "first_differing_token": index,
-        "was": row["output"][start : start + _EXCERPT],
-        "is": completion.text[start : start + _EXCERPT],
-        "was_correct": is_scored and _is_correct(job, position, row["output"], row["finish_reason"]),
-        "is_correct": is_scored and _is_correct(job, position, completion.text, completion.finish_reason),
-        "same_prompt": row["prompt_sha256"] == completion.prompt_sha256,
-    }
+    return DifferingOutput(
+        row_id=row["row_id"],
+        sample=row["sample"],
+        call_index=row["call_index"],
+        first_differing_token=index,
+        was=row["output"][start : start + _EXCERPT],
+        is_=completion.text[start : start + _EXCERPT],
+        was_correct=is_scored and _is_correct(job, position, row["output"], row["finish_reason"]),
+        is_correct=is_scored and _is_correct(job, position, completion.text, completion.finish_reason),
+        same_prompt=row["prompt_sha256"] == completion.prompt_sha256,
+    )

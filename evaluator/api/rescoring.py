@@ -27,7 +27,7 @@ from evaluator.runner.corrections import corrections_for
 from evaluator.runner.derive import derive
 from evaluator.runner.plan import stored_cell
 from evaluator.runner.provenance import provenance
-from evaluator.runner.rewarding import COLUMNS, Rewarded, reward
+from evaluator.runner.rewarding import COLUMNS, Rewarded, score_with_reward_model
 from evaluator.runner.strategies.scorers import Scorer, load_scorer, selection_scores
 from evaluator.scoring.judging.corrections import Case, Corrections
 from evaluator.scoring.rules import Scoring, ScoringRules
@@ -173,7 +173,7 @@ def _rewards(
         run.rows.select(pl.len()).collect().item(),
     )
     with open_engine() as engine, engine.in_use(), temporary_log("rescore") as log_file:
-        return reward(
+        return score_with_reward_model(
             engine.reward_model(contract), rows, calls, run.rules.prefill, log_file, TerminalProgress()
         )
 

@@ -14,7 +14,8 @@ from evaluator.api.steps import ShownSteps, show_jobs, steps_files
 from evaluator.engines.interface import Engine
 from evaluator.report.progress import TerminalProgress
 from evaluator.report.table import terminal_blocks
-from evaluator.runner.execute import Done, FailedCells, execute, plans_of
+from evaluator.runner.advance import Done
+from evaluator.runner.execute import FailedCells, execute, plans_of
 from evaluator.runner.options import RunOptions
 from evaluator.store.grouping import cells_named
 from evaluator.store.index import RunIndex

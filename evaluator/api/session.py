@@ -125,9 +125,14 @@ class Session:
         chart: str | os.PathLike[str] | None = None,
     ) -> list[Run]:
         """Runs each cell of a sweep that has no run yet. If any fails, it raises once the others are done."""
-        folder = None if checkpoints is None else Path(checkpoints)
         options = RunOptions(
-            plain_overrides(overrides), self._out, fresh, unseal, trust_scorer, folder, reuse
+            overrides=plain_overrides(overrides),
+            out=self._out,
+            fresh=fresh,
+            reuse=reuse,
+            unseal=unseal,
+            trust_scorer=trust_scorer,
+            checkpoints=None if checkpoints is None else Path(checkpoints),
         )
         return self._carry_out(contract_file(contract), options, chart)
 
@@ -142,7 +147,14 @@ class Session:
         trust_scorer: bool = False,
     ) -> Run:
         """Makes a run with more problems, samples or tokens out of a stored one, and generates only the rest."""
-        options = RunOptions(plain_overrides(overrides), self._out, fresh, unseal, trust_scorer, reuse=reuse)
+        options = RunOptions(
+            overrides=plain_overrides(overrides),
+            out=self._out,
+            fresh=fresh,
+            reuse=reuse,
+            unseal=unseal,
+            trust_scorer=trust_scorer,
+        )
         with self._using() as engine:
             done = extend(os.fspath(run), options, engine)
         return Run(done.folder.path, as_json(summarise(opened(done))))
@@ -160,9 +172,14 @@ class Session:
         chart: str | os.PathLike[str] | None = None,
     ) -> dict[str, Any]:
         """Runs contracts against the first until each verdict is known. Returns what `race --json` prints."""
-        folder = None if checkpoints is None else Path(checkpoints)
         options = RunOptions(
-            plain_overrides(overrides), self._out, fresh, unseal, trust_scorer, folder, reuse
+            overrides=plain_overrides(overrides),
+            out=self._out,
+            fresh=fresh,
+            reuse=reuse,
+            unseal=unseal,
+            trust_scorer=trust_scorer,
+            checkpoints=None if checkpoints is None else Path(checkpoints),
         )
         files = Files(chart=chart)
         with self._using() as engine:

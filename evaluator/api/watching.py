@@ -18,7 +18,7 @@ from evaluator.contract.model_pin import MODEL_FILES
 from evaluator.contract.weight_files import ADAPTER_FILES
 from evaluator.engines.interface import Engine
 from evaluator.errors import EvaluatorError, InputError
-from evaluator.runner.execute import Done
+from evaluator.runner.advance import Done
 from evaluator.runner.options import RunOptions
 
 _POLL_SECONDS = 0.3

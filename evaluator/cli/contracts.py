@@ -3,7 +3,6 @@
 from contextlib import closing, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -32,14 +31,16 @@ def check(
     paths: tuple[Path, ...],
     assignments: tuple[str, ...],
     as_json: bool,
-    **flags: Any,
+    device: str,
+    gpu_memory: float | None,
+    tensor_parallel: int,
 ) -> None:
     """Validate a contract, and show its hashes, prompt, cost and memory."""
     from evaluator.engines.local.worker.host import LocalHost
 
     paths = require_contracts(paths + arguments)
     # The worker imports torch to inspect the machine. transformers reads a config seconds sooner without it.
-    with closing(LocalHost(DeviceRequest(**flags), only_inspects=True)) as host:
+    with closing(LocalHost(DeviceRequest(device, gpu_memory, tensor_parallel), only_inspects=True)) as host:
         if click.get_current_context().obj == OWN_PROCESS:
             with hidden("torch"), suppress(ImportError):
                 import_module("transformers.utils.generic")
@@ -52,7 +53,8 @@ def check(
         checks = [check_plans(cells, host) for cells in plans]
     are_sweeps = [cells[0].place is not None for cells in plans]
     if as_json:
-        show_json([each for cells in checks for each in cells] if are_sweeps != [False] else checks[0][0])
+        in_order = [each for cells in checks for each in cells]
+        show_json(in_order[0] if are_sweeps == [False] else in_order)
     else:
         texts = (
             sweep_text(cells) if is_sweep else check_text(cells[0])

@@ -1,13 +1,13 @@
 """The commands that load a model to check something, and store nothing."""
 
 import sys
+from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from evaluator.cli.completion import complete_run
-from evaluator.cli.hosting import device_options, ray_options, server_options, with_engines, with_host
+from evaluator.cli.hosting import device_options, open_engines, ray_options, server_options
 from evaluator.cli.shell import (
     CONTRACT,
     json_option,
@@ -17,10 +17,8 @@ from evaluator.cli.shell import (
     show_json,
     trust_scorer_option,
 )
-
-if TYPE_CHECKING:
-    from evaluator.engines.engines import Engines
-    from evaluator.engines.local.worker.host import LocalHost
+from evaluator.engines.endpoint.client import ServerRequest
+from evaluator.engines.local.sizing.hardware import DeviceRequest
 
 
 @click.command()
@@ -33,39 +31,46 @@ if TYPE_CHECKING:
 @server_options
 @trust_scorer_option
 @json_option
-@with_engines
 def replay(
-    engine: "Engines",
     run: str,
     batches: int | None,
     assignments: tuple[str, ...],
     out: Path,
+    device: str,
+    gpu_memory: float | None,
+    tensor_parallel: int,
+    replicas: int | None,
+    ray_address: str | None,
+    base_url: str | None,
+    concurrency: int,
     trust_scorer: bool,
     as_json: bool,
 ) -> None:
     """Generate a run again; exit with 1 if any output differs."""
-    from evaluator.api.replay import replay as replay_run
-    from evaluator.contract.overrides import parse_overrides
-    from evaluator.report.progress import TerminalProgress
-    from evaluator.report.replay import replay_text
-    from evaluator.store.index import RunIndex
+    devices = DeviceRequest(device, gpu_memory, tensor_parallel, replicas, ray_address)
+    with open_engines(devices, ServerRequest(base_url, concurrency)) as engine:
+        from evaluator.api.replay import replay as replay_run
+        from evaluator.contract.overrides import parse_overrides
+        from evaluator.report.progress import TerminalProgress
+        from evaluator.report.replay import replay_text
+        from evaluator.store.index import RunIndex
 
-    folder = RunIndex(out).find(run).folder
-    with engine.in_use():
-        result = replay_run(
-            folder,
-            parse_overrides(assignments),
-            batches,
-            engine,
-            TerminalProgress(),
-            trust_scorer=trust_scorer,
-        )
-    engine.close()
-    if as_json:
-        show_json(result)
-    else:
-        show(replay_text(result))
-    sys.exit(1 if result["differing"] else 0)
+        folder = RunIndex(out).find(run).folder
+        with engine.in_use():
+            result = replay_run(
+                folder,
+                parse_overrides(assignments),
+                batches,
+                engine,
+                TerminalProgress(),
+                trust_scorer=trust_scorer,
+            )
+        engine.close()
+        if as_json:
+            show_json(result)
+        else:
+            show(replay_text(result))
+        sys.exit(1 if result.differing else 0)
 
 
 @click.command()
@@ -80,18 +85,26 @@ def replay(
 @out_option
 @device_options
 @json_option
-@with_host
 def doctor(
-    host: "LocalHost", path: Path | None, assignments: tuple[str, ...], out: Path, as_json: bool
+    path: Path | None,
+    assignments: tuple[str, ...],
+    out: Path,
+    device: str,
+    gpu_memory: float | None,
+    tensor_parallel: int,
+    as_json: bool,
 ) -> None:
     """Check this machine with a short run; exit with 1 if a check fails."""
-    from evaluator.api.doctor import examine
-    from evaluator.contract.overrides import parse_overrides
-    from evaluator.report.doctor import doctor_text
+    from evaluator.engines.local.worker.host import LocalHost
 
-    report = examine(path, parse_overrides(assignments), out, host)
-    if as_json:
-        show_json(report)
-    else:
-        show(doctor_text(report))
-    sys.exit(0 if report["ok"] else 1)
+    with closing(LocalHost(DeviceRequest(device, gpu_memory, tensor_parallel))) as host:
+        from evaluator.api.doctor import examine
+        from evaluator.contract.overrides import parse_overrides
+        from evaluator.report.doctor import doctor_text
+
+        report = examine(path, parse_overrides(assignments), out, host)
+        if as_json:
+            show_json(report)
+        else:
+            show(doctor_text(report))
+        sys.exit(0 if report.ok else 1)

@@ -1,19 +1,17 @@
 """The flags that say where a model runs, and the host that they stand for."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, closing
-from functools import wraps
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
 
 import click
 
-from evaluator.cli.shell import Command, take_flags
+from evaluator.cli.shell import Command
 from evaluator.engines.endpoint.client import ServerRequest
 from evaluator.engines.local.sizing.hardware import DeviceRequest
 
 if TYPE_CHECKING:
     from evaluator.engines.engines import Engines
-    from evaluator.engines.local.host import Host
 
 
 def device_options(command: Command) -> Command:
@@ -42,40 +40,12 @@ def server_options(command: Command) -> Command:
     )(command)
 
 
-def with_engines(command: Callable[..., None]) -> Callable[..., None]:
-    """Hands the command its engines, in place of the flags for devices and servers."""
+@contextmanager
+def open_engines(devices: DeviceRequest, server: ServerRequest) -> Iterator["Engines"]:
+    """Starts the worker, and yields the engines. Enter it before other imports, which the worker's then overlap."""
+    from evaluator.engines.local.open_host import open_host
 
-    @with_host
-    @wraps(command)
-    def with_both(host: "Host", base_url: str | None, concurrency: int, **flags: Any) -> None:
+    with closing(open_host(devices)) as host:
         from evaluator.engines.engines import Engines
 
-        command(engine=Engines(host, ServerRequest(base_url, concurrency)), **flags)
-
-    return with_both
-
-
-def engine_opener(flags: dict[str, Any]) -> Callable[[], AbstractContextManager["Engines"]]:
-    """Takes the flags for devices and servers, for a command that seldom needs an engine."""
-    devices, server = take_flags(DeviceRequest, flags), take_flags(ServerRequest, flags)
-
-    def open_engines() -> AbstractContextManager["Engines"]:
-        from evaluator.engines.engines import Engines
-        from evaluator.engines.local.open_host import open_host
-
-        return closing(Engines(open_host(devices), server))
-
-    return open_engines
-
-
-def with_host(command: Callable[..., None]) -> Callable[..., None]:
-    """Hands the command a host in place of the device flags, before the command imports anything."""
-
-    @wraps(command)
-    def hosted(**flags: Any) -> None:
-        from evaluator.engines.local.open_host import open_host
-
-        with closing(open_host(take_flags(DeviceRequest, flags))) as host:
-            command(host=host, **flags)
-
-    return hosted
+        yield Engines(host, server)

@@ -2,14 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import Any
 
 import click
 
 from evaluator.cli.completion import complete_run
 from evaluator.cli.gate import limit_options
 from evaluator.cli.hosting import device_options, ray_options, server_options
-from evaluator.cli.shell import PATH, contract_arguments, set_option, show, take_flags, trust_scorer_option
+from evaluator.cli.shell import PATH, contract_arguments, set_option, show, trust_scorer_option
 from evaluator.engines.endpoint.client import ServerRequest
 from evaluator.engines.local.sizing.hardware import DeviceRequest
 
@@ -56,7 +55,19 @@ def run(
     paths: tuple[Path, ...],
     history: Path,
     assignments: tuple[str, ...],
-    **flags: Any,
+    step_minutes: float,
+    replay_batches: int,
+    device: str,
+    gpu_memory: float | None,
+    tensor_parallel: int,
+    replicas: int | None,
+    ray_address: str | None,
+    base_url: str | None,
+    concurrency: int,
+    trust_scorer: bool,
+    min_accuracy: float | None,
+    max_token_increase: float | None,
+    max_slowdown: float | None,
 ) -> None:
     """Run, replay and gate each contract, by default the baseline and the prompt pair.
 
@@ -67,12 +78,18 @@ def run(
     from evaluator.api.nightly.night import NightOptions, run_night
     from evaluator.contract.overrides import parse_overrides
 
-    groups = take_flags(DeviceRequest, flags), take_flags(ServerRequest, flags), take_flags(Limits, flags)
-    night = run_night(
-        paths + arguments,
-        History(history),
-        NightOptions(parse_overrides(assignments), *groups, **flags),
+    options = NightOptions(
+        overrides=parse_overrides(assignments),
+        devices=DeviceRequest(device, gpu_memory, tensor_parallel, replicas, ray_address),
+        server=ServerRequest(base_url, concurrency),
+        limits=Limits(
+            min_accuracy=min_accuracy, max_token_increase=max_token_increase, max_slowdown=max_slowdown
+        ),
+        trust_scorer=trust_scorer,
+        step_minutes=step_minutes,
+        replay_batches=replay_batches,
     )
+    night = run_night(paths + arguments, History(history), options)
     show(night.summary)
     sys.exit(night.exit_status)
 

@@ -2,14 +2,14 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from evaluator.cli.completion import complete_contract, complete_run
-from evaluator.cli.hosting import device_options, ray_options, server_options, with_engines
+from evaluator.cli.hosting import device_options, open_engines, ray_options, server_options
 from evaluator.cli.shell import (
     CONTRACT,
     PATH,
@@ -27,11 +27,13 @@ from evaluator.cli.shell import (
     trust_scorer_option,
     unseal_option,
 )
+from evaluator.engines.endpoint.client import ServerRequest
+from evaluator.engines.local.sizing.hardware import DeviceRequest
 
 if TYPE_CHECKING:
     from evaluator.api.running import Outcome
     from evaluator.engines.engines import Engines
-    from evaluator.runner.execute import Done
+    from evaluator.runner.advance import Done
     from evaluator.runner.options import RunOptions
 
 
@@ -55,49 +57,83 @@ if TYPE_CHECKING:
 )
 @chart_option
 @json_option
-@with_engines
 def run(
-    engine: "Engines",
     arguments: tuple[Path, ...],
     paths: tuple[Path, ...],
     assignments: tuple[str, ...],
+    out: Path,
+    device: str,
+    gpu_memory: float | None,
+    tensor_parallel: int,
+    replicas: int | None,
+    ray_address: str | None,
+    base_url: str | None,
+    concurrency: int,
+    fresh: bool,
+    reuse: bool,
+    unseal: str | None,
+    trust_scorer: bool,
+    watch: bool,
+    checkpoints: Path | None,
     chart: Path | None,
     as_json: bool,
-    **flags: Any,
 ) -> None:
     """Carry contracts out, and print their summaries."""
-    from evaluator.analysis.json_form import as_json as to_json
-    from evaluator.analysis.summary import summarise
-    from evaluator.api.files import Files
-    from evaluator.api.running import carry_out, opened
-    from evaluator.api.watching import watch
-    from evaluator.contract.overrides import parse_overrides
-    from evaluator.report.comparison_blocks import comparison_blocks
-    from evaluator.report.document import as_terminal
-    from evaluator.report.summary import summary_text
-    from evaluator.runner.options import RunOptions
+    devices = DeviceRequest(device, gpu_memory, tensor_parallel, replicas, ray_address)
+    with open_engines(devices, ServerRequest(base_url, concurrency)) as engine:
+        from evaluator.contract.overrides import parse_overrides
+        from evaluator.runner.options import RunOptions
 
-    paths, stdout = require_contracts(paths + arguments), sys.stdout
-    options = RunOptions(parse_overrides(assignments), **flags)
+        paths = require_contracts(paths + arguments)
+        options = RunOptions(
+            overrides=parse_overrides(assignments),
+            out=out,
+            fresh=fresh,
+            reuse=reuse,
+            watch=watch,
+            unseal=unseal,
+            trust_scorer=trust_scorer,
+            checkpoints=checkpoints,
+        )
+        _require_steps_for(chart, options)
+        if watch:
+            _run_and_watch(paths, options, engine, chart, as_json)
+        else:
+            _run_once(paths, options, engine, chart, as_json)
+
+
+def _require_steps_for(chart: Path | None, options: "RunOptions") -> None:
+    from evaluator.api.files import Files
+
     if Files(chart=chart).chart and not options.checkpoints:
         raise click.UsageError(
             "--chart draws the steps of --checkpoints. For other runs, use `table --chart`."
         )
 
-    def on_done(done: "Done") -> None:
-        if not (as_json or options.checkpoints or done.plan.place):
-            show(f"\n{summary_text(summarise(opened(done)))}\n", stdout)
 
-    if not options.watch:
-        outcome = carry_out(paths, options, engine, on_done)
-        engine.close()
-        summaries = _show_tables(outcome, options, chart, as_json)
-        if as_json:
-            show_json(summaries if len(paths) > 1 or options.checkpoints or outcome.sweeps else summaries[0])
-        if outcome.failure:
-            raise outcome.failure
-        return
-    for event in watch(paths, options, engine, on_done):
+def _run_once(
+    paths: Sequence[Path], options: "RunOptions", engine: "Engines", chart: Path | None, as_json: bool
+) -> None:
+    from evaluator.api.running import carry_out
+
+    outcome = carry_out(paths, options, engine, _summary_printer(options, as_json))
+    engine.close()
+    summaries = _show_tables(outcome, options, chart, as_json)
+    if as_json:
+        show_json(summaries if len(paths) > 1 or options.checkpoints or outcome.sweeps else summaries[0])
+    if outcome.failure:
+        raise outcome.failure
+
+
+def _run_and_watch(
+    paths: Sequence[Path], options: "RunOptions", engine: "Engines", chart: Path | None, as_json: bool
+) -> None:
+    from evaluator.analysis.json_form import as_json as to_json
+    from evaluator.api.watching import watch
+    from evaluator.report.comparison_blocks import comparison_blocks
+    from evaluator.report.document import as_terminal
+
+    for event in watch(paths, options, engine, _summary_printer(options, as_json)):
         if isinstance(event, Exception):
             show_error(event)
             continue
@@ -110,6 +146,21 @@ def run(
             show(f"{as_terminal(comparison_blocks(difference))}\n")
         if outcome.failure:
             show_error(outcome.failure)
+
+
+def _summary_printer(options: "RunOptions", as_json: bool) -> Callable[["Done"], None]:
+    """Returns a function that prints a finished run's summary, unless a table or JSON will follow."""
+    from evaluator.analysis.summary import summarise
+    from evaluator.api.running import opened
+    from evaluator.report.summary import summary_text
+
+    stdout = sys.stdout
+
+    def print_summary(done: "Done") -> None:
+        if not (as_json or options.checkpoints or done.plan.place):
+            show(f"\n{summary_text(summarise(opened(done)))}\n", stdout)
+
+    return print_summary
 
 
 def _show_tables(
@@ -141,23 +192,48 @@ def _show_tables(
 @unseal_option
 @trust_scorer_option
 @json_option
-@with_engines
-def extend(engine: "Engines", run: str, assignments: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+def extend(
+    run: str,
+    assignments: tuple[str, ...],
+    out: Path,
+    device: str,
+    gpu_memory: float | None,
+    tensor_parallel: int,
+    replicas: int | None,
+    ray_address: str | None,
+    base_url: str | None,
+    concurrency: int,
+    fresh: bool,
+    reuse: bool,
+    unseal: str | None,
+    trust_scorer: bool,
+    as_json: bool,
+) -> None:
     """Grow a run to more problems, samples or tokens, or finish one that a race stopped."""
-    from evaluator.analysis.summary import summarise
-    from evaluator.api import extending
-    from evaluator.api.running import opened
-    from evaluator.contract.overrides import parse_overrides
-    from evaluator.report.summary import summary_text
-    from evaluator.runner.options import RunOptions
+    devices = DeviceRequest(device, gpu_memory, tensor_parallel, replicas, ray_address)
+    with open_engines(devices, ServerRequest(base_url, concurrency)) as engine:
+        from evaluator.analysis.summary import summarise
+        from evaluator.api import extending
+        from evaluator.api.running import opened
+        from evaluator.contract.overrides import parse_overrides
+        from evaluator.report.summary import summary_text
+        from evaluator.runner.options import RunOptions
 
-    done = extending.extend(run, RunOptions(parse_overrides(assignments), **flags), engine)
-    engine.close()
-    summary = summarise(opened(done))
-    if as_json:
-        show_json(summary)
-    else:
-        show(f"\n{summary_text(summary)}\n")
+        options = RunOptions(
+            overrides=parse_overrides(assignments),
+            out=out,
+            fresh=fresh,
+            reuse=reuse,
+            unseal=unseal,
+            trust_scorer=trust_scorer,
+        )
+        done = extending.extend(run, options, engine)
+        engine.close()
+        summary = summarise(opened(done))
+        if as_json:
+            show_json(summary)
+        else:
+            show(f"\n{summary_text(summary)}\n")
 
 
 @click.command()
@@ -184,29 +260,50 @@ def extend(engine: "Engines", run: str, assignments: tuple[str, ...], as_json: b
 @full_option
 @chart_option
 @json_option
-@with_engines
 def race(
-    engine: "Engines",
     paths: tuple[Path, ...],
     assignments: tuple[str, ...],
+    out: Path,
+    device: str,
+    gpu_memory: float | None,
+    tensor_parallel: int,
+    replicas: int | None,
+    ray_address: str | None,
+    base_url: str | None,
+    concurrency: int,
+    fresh: bool,
+    reuse: bool,
+    unseal: str | None,
+    trust_scorer: bool,
+    checkpoints: Path | None,
     full: bool,
     chart: Path | None,
     as_json: bool,
-    **flags: Any,
 ) -> None:
     """Run contracts against the first, and stop each once its verdict is known."""
-    from evaluator.api import racing
-    from evaluator.api.files import Files
-    from evaluator.contract.overrides import parse_overrides
-    from evaluator.report.comparison_blocks import comparison_blocks
-    from evaluator.report.document import as_terminal
-    from evaluator.runner.options import RunOptions
+    devices = DeviceRequest(device, gpu_memory, tensor_parallel, replicas, ray_address)
+    with open_engines(devices, ServerRequest(base_url, concurrency)) as engine:
+        from evaluator.api import racing
+        from evaluator.api.files import Files
+        from evaluator.contract.overrides import parse_overrides
+        from evaluator.report.comparison_blocks import comparison_blocks
+        from evaluator.report.document import as_terminal
+        from evaluator.runner.options import RunOptions
 
-    files, options = Files(chart=chart), RunOptions(parse_overrides(assignments), **flags)
-    result = racing.race(paths, options, engine, brief=not (full or as_json))
-    engine.close()
-    files.write_comparison((), result)
-    if as_json:
-        show_json(result)
-    else:
-        show(f"\n{as_terminal(comparison_blocks(result, full=full))}")
+        files = Files(chart=chart)
+        options = RunOptions(
+            overrides=parse_overrides(assignments),
+            out=out,
+            fresh=fresh,
+            reuse=reuse,
+            unseal=unseal,
+            trust_scorer=trust_scorer,
+            checkpoints=checkpoints,
+        )
+        result = racing.race(paths, options, engine, brief=not (full or as_json))
+        engine.close()
+        files.write_comparison((), result)
+        if as_json:
+            show_json(result)
+        else:
+            show(f"\n{as_terminal(comparison_blocks(result, full=full))}")

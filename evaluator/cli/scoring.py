@@ -2,13 +2,13 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import click
 
 from evaluator.cli.completion import complete_run
-from evaluator.cli.hosting import device_options, engine_opener, server_options
+from evaluator.cli.hosting import device_options, open_engines, server_options
 from evaluator.cli.shell import (
     CONTRACT,
     PATH,
@@ -20,6 +20,8 @@ from evaluator.cli.shell import (
     show_json,
     trust_scorer_option,
 )
+from evaluator.engines.endpoint.client import ServerRequest
+from evaluator.engines.local.sizing.hardware import DeviceRequest
 
 
 # An answer such as -5 or -\frac{h}{2} must not be read as an option.
@@ -127,9 +129,11 @@ def rescore(
     verdicts: Path | None,
     assignments: tuple[str, ...],
     out: Path,
+    device: str,
+    gpu_memory: float | None,
+    tensor_parallel: int,
     trust_scorer: bool,
     as_json: bool,
-    **flags: Any,
 ) -> None:
     """Score a run's stored outputs again, or select among them anew, as a new run."""
     from evaluator.api import rescoring
@@ -142,7 +146,7 @@ def rescore(
         RunIndex(out).find(run),
         parse_overrides(assignments),
         out,
-        engine_opener(flags),
+        partial(open_engines, DeviceRequest(device, gpu_memory, tensor_parallel), ServerRequest()),
         verdicts_file=verdicts,
         trust_scorer=trust_scorer,
     )
@@ -165,13 +169,24 @@ def rescore(
 @server_options
 @json_option
 def review(
-    runs: tuple[str, ...], target: Path, judge: Path | None, out: Path, as_json: bool, **flags: Any
+    runs: tuple[str, ...],
+    target: Path,
+    judge: Path | None,
+    out: Path,
+    device: str,
+    gpu_memory: float | None,
+    tensor_parallel: int,
+    base_url: str | None,
+    concurrency: int,
+    as_json: bool,
 ) -> None:
     """List the verdicts that deserve a second look, in a file to fill in."""
     from evaluator.api import reviewing
     from evaluator.report.changes import review_text
 
-    result = reviewing.review(runs, target, judge, out, engine_opener(flags))
+    devices = DeviceRequest(device, gpu_memory, tensor_parallel)
+    server = ServerRequest(base_url, concurrency)
+    result = reviewing.review(runs, target, judge, out, partial(open_engines, devices, server))
     if as_json:
         show_json(result)
     else:

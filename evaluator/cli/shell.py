@@ -22,7 +22,6 @@ from evaluator.report.escape import printable
 from evaluator.util.redaction import without_secrets
 
 Command = TypeVar("Command", bound=Callable[..., None])
-Options = TypeVar("Options")
 
 OWN_PROCESS = "own process"  # The context's object, unless another program has called the command.
 _KEYS_OF_FLAGS = {
@@ -101,11 +100,6 @@ def contract_arguments(command: Command) -> Command:
     return click.argument(
         "arguments", type=CONTRACT, nargs=-1, metavar="[CONTRACT]...", shell_complete=complete_contract
     )(command)
-
-
-def take_flags(kind: type[Options], flags: dict[str, Any]) -> Options:
-    """Builds a dataclass of the flags that are named as its fields, and takes those out."""
-    return kind(**{name: flags.pop(name) for name in kind.__annotations__ if name in flags})
 
 
 def require_contracts(paths: tuple[Path, ...]) -> tuple[Path, ...]:

@@ -132,7 +132,7 @@ class Sampler(Protocol):
     @property
     def scheduler(self) -> Scheduler[Any]: ...
 
-    def generate(
+    def complete(
         self, channel: Any, on_tokens: Callable[[int], None], requests: Sequence[Request]
     ) -> Iterator[list[tuple[int, Completion]]]:
         """Sends requests through a channel that its scheduler gave. `on_tokens` gets counts of new tokens."""

@@ -8,7 +8,7 @@ from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 from evaluator.contract.benchmark_rules import with_benchmark_rules
-from evaluator.contract.document import scoring_contract_from, to_toml
+from evaluator.contract.document import scoring_contract_from
 from evaluator.contract.hashes import scoring_hash
 from evaluator.contract.keys import validate
 from evaluator.contract.schema import FORMAT_VERSION, Data, FileLayout, ScoringContract
@@ -17,22 +17,22 @@ from evaluator.data.formats.reading import RowFile
 from evaluator.data.leakage.held_out import known_manifests, overlaps
 from evaluator.data.problems.loading import load_problems
 from evaluator.data.problems.problem import data_hash, select
+from evaluator.data.rows.output_row import Output
 from evaluator.errors import InputError, listed
 from evaluator.importers.checks import FileVerdicts, rejection
 from evaluator.importers.joining import ProblemIndex
 from evaluator.importers.output_file import OutputFile, Survey
 from evaluator.importers.run_names import as_name, run_names
 from evaluator.runner.corrections import corrections_for
-from evaluator.runner.provenance import provenance
-from evaluator.scoring.calls import thinking_tokens
+from evaluator.runner.provenance import create_run
+from evaluator.scoring.calls import score_call
+from evaluator.scoring.opened_thoughts import shows_opened_thought
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import score_row
 from evaluator.scoring.version import SCORING_VERSION
 from evaluator.store.folder import RunFolder
 from evaluator.store.index import RunIndex
 from evaluator.store.ledger import LEDGER, log_opening
-from evaluator.store.record import RunRecord
-from evaluator.store.writer import RunWriter
 from evaluator.util.files import require_writable
 from evaluator.util.hashing import file_sha256
 
@@ -110,7 +110,7 @@ def _runs_of(
         contract = job.contract.model_copy(
             update={"name": as_name(f"{name}.{model or 'unknown'}") if has_models else name}
         )
-        rules = _with_opened_thought(job.rules, survey)
+        rules = _with_opened_thought(job.rules, read, survey)
         yield survey, job._replace(contract=contract, rules=rules, facts=facts | own)
 
 
@@ -146,70 +146,52 @@ def _prepare(problem_file: Path | None, overrides: Mapping[str, object]) -> tupl
     return _Import(contract, rules, index, facts, layout.bad_rows != "keep"), layout
 
 
-def _with_opened_thought(rules: ScoringRules, survey: Survey) -> ScoringRules:
+def _with_opened_thought(rules: ScoringRules, file: OutputFile, survey: Survey) -> ScoringRules:
     """Returns the rules, with what the file shows of a thought that the prompt opened."""
-    opened, by_prompt = survey.opened, survey.prompts_open
-    if not by_prompt[False] or (opened and not by_prompt[True]):
-        shown_by = "outputs" if by_prompt[False] else "prompts"
-        log.info("The %s show that each output begins inside a thought.", shown_by)
-        return rules.changed(opens_thought=True)
-    return rules
+    if not survey.prompts_open[False]:
+        shown_by = "prompts"
+    elif survey.prompts_open[True] or not survey.has_unopened_thought:
+        return rules
+    else:
+        outputs = (
+            (output.whole(rules.thought), output.finish_reason) for _, _, output in file.outputs(survey)
+        )
+        if not shows_opened_thought(rules.thought, outputs):
+            return rules
+        shown_by = "outputs"
+    log.info("The %s show that each output begins inside a thought.", shown_by)
+    return rules.changed(opens_thought=True)
 
 
 def _write(file: OutputFile, survey: Survey, job: _Import, out: Path) -> RunFolder:
-    contract, problems = job.contract, survey.problems
-    rules = job.rules.changed(corrections=corrections_for(contract.name, RunIndex(out)))
-    planned = job.known.problems if job.known else problems
-    if missing := [row_id for row_id in planned if row_id not in problems]:
-        log.warning(
-            "%d of the %d problems have no output, so the run is partial: %s.",
-            len(missing),
-            len(planned),
-            listed(missing),
-        )
-    sealed = overlaps(problems.values(), known_manifests([file.path.parent]))
-    record = RunRecord.begin(
-        contract.name,
-        sealed_sets=[overlap.describe() for overlap in sealed],
-        unseal_reason=f"evaluator score {file.path.name}" if sealed else None,
-        origin="imported",
-        **job.facts | {"problems": max(len(planned), job.facts.get("problems", 0))},
-        opens_thought=rules.opens_thought or None,
-        dropped_rows=[row.describe() for row in survey.dropped],
-        data_hash=data_hash(select(list(problems.values()))),
-        scoring_hash=scoring_hash(contract.scoring, SCORING_VERSION, rules.corrections.sha256),
-        **provenance(),
-    )
-    stored_contract = to_toml(contract, out / record.run_id)
-    with RunWriter.create(out, list(problems), stored_contract, record, rules.corrections) as writer:
+    """Scores the outputs of one survey, and stores them as a run."""
+    rules = job.rules.changed(corrections=corrections_for(job.contract.name, RunIndex(out)))
+    sealed = overlaps(survey.problems.values(), known_manifests([file.path.parent]))
+    keys = job.facts | {
+        "origin": "imported",
+        "problems": _count_planned(survey, job),
+        "sealed_sets": [overlap.describe() for overlap in sealed],
+        "unseal_reason": f"evaluator score {file.path.name}" if sealed else None,
+        "opens_thought": rules.opens_thought or None,
+        "dropped_rows": [row.describe() for row in survey.dropped],
+        "data_hash": data_hash(select(list(survey.problems.values()))),
+        "scoring_hash": scoring_hash(job.contract.scoring, SCORING_VERSION, rules.corrections.sha256),
+    }
+    with create_run(out, job.contract, list(survey.problems), rules.corrections, keys) as writer:
+        verdicts = FileVerdicts(file.path, file.verdict_field)
         rows: list[dict[str, Any]] = []
-        characters, verdicts = 0, FileVerdicts(file.path, file.verdict_field)
-        usual = ScoringRules(opens_thought=rules.opens_thought, prefill=rules.prefill)
+        characters = 0
         for (place, row_id, output), sample in zip(file.outputs(survey), survey.samples, strict=True):
             if len(rows) >= _ROWS_A_PART or characters >= _CHARACTERS_A_PART:
                 writer.add_scattered(rows)
-                rows, characters = [], 0
-            text = output.whole(rules.thought)
-            if not rules.opens_thought and rules.thought.is_opened_by(output.prompt):
-                # Only some rows' prompts open it, so the row must show that.
-                text = rules.thought.after(output.prompt).pairs[0].opening + text
-            characters += len(text)
-            row = problems[row_id].columns() | output._asdict()
-            row |= {"output": text, "call_index": 0, "role": "answer", "sample": sample}
-            row |= vars(score_row(row, rules))
-            row |= {
-                "selected": sample == survey.first_samples[row_id],
-                "thinking_tokens": thinking_tokens(row, rules),
-            }
-            row["problem_sha256"] = survey.prompt_hashes.get(row_id, row["problem_sha256"])
+                rows = []
+                characters = 0
+            row = _row(survey, row_id, sample, output, rules)
+            score_call(row, rules)
             rows.append(row)
-            disputed = score_row(row, usual) if output.verdict and not row["correct"] else None
-            why = (
-                rejection(disputed.extracted_answer, row["reference"])
-                if disputed and not disputed.correct
-                else None
-            )
-            verdicts.add(place, output, row["correct"], why)
+            characters += len(row["output"])
+            is_disputed = output.verdict and not row["correct"]
+            verdicts.add(place, output, row["correct"], _rejection(row, rules) if is_disputed else None)
         if job.checks_verdicts:
             verdicts.require_agreement()
         verdicts.report()
@@ -222,3 +204,39 @@ def _write(file: OutputFile, survey: Survey, job: _Import, out: Path) -> RunFold
         log_opening(out, writer.record)
         writer.finish()
     return writer.folder
+
+
+def _count_planned(survey: Survey, job: _Import) -> int:
+    """Returns how many problems a whole run would have, and warns of those that have no output."""
+    planned = job.known.problems if job.known else survey.problems
+    if missing := [row_id for row_id in planned if row_id not in survey.problems]:
+        log.warning(
+            "%d of the %d problems have no output, so the run is partial: %s.",
+            len(missing),
+            len(planned),
+            listed(missing),
+        )
+    return max(len(planned), int(job.facts.get("problems", 0)))
+
+
+def _row(survey: Survey, row_id: str, sample: int, output: Output, rules: ScoringRules) -> dict[str, Any]:
+    """Returns an output's row, without its scoring columns."""
+    text = output.whole(rules.thought)
+    if not rules.opens_thought and rules.thought.is_opened_by(output.prompt):
+        # Only some rows' prompts open the thought, so the row must show that.
+        text = rules.thought.after(output.prompt).pairs[0].opening + text
+    row = survey.problems[row_id].columns() | output._asdict()
+    return row | {
+        "output": text,
+        "call_index": 0,
+        "role": "answer",
+        "sample": sample,
+        "selected": sample == survey.first_samples[row_id],
+        "problem_sha256": survey.prompt_hashes.get(row_id, row["problem_sha256"]),
+    }
+
+
+def _rejection(row: Mapping[str, Any], rules: ScoringRules) -> str | None:
+    """Returns why the default rules reject a row, or None if they accept it."""
+    scored = score_row(row, ScoringRules(opens_thought=rules.opens_thought, prefill=rules.prefill))
+    return None if scored.correct else rejection(scored.extracted_answer, row["reference"])

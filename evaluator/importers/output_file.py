@@ -24,7 +24,6 @@ from evaluator.errors import InputError, shorten
 from evaluator.importers.checks import ReferenceEvidence, other_whole_field
 from evaluator.importers.joining import ProblemIndex
 from evaluator.scoring.judging.judge import verify
-from evaluator.scoring.opened_thoughts import OpenedThoughts
 from evaluator.scoring.thinking import Thinking
 from evaluator.util.hashing import text_sha256
 
@@ -59,7 +58,7 @@ class Survey:
 
     group: Group
     offsets: "array[int]"
-    opened: OpenedThoughts
+    has_unopened_thought: bool = False  # whether any output closes a thought that it never opened
     prompts_open: Counter[bool] = field(default_factory=Counter)  # whether each prompt ends in an opening tag
     problems: dict[str, Problem] = field(default_factory=dict)
     samples: "array[int]" = field(default_factory=lambda: array("q"))  # of each output, in the file's order
@@ -95,7 +94,7 @@ class OutputFile:
             )
 
     def surveys(self, thinking: Thinking) -> list[Survey]:
-        return [self._survey(Survey(*each, OpenedThoughts(thinking))) for each in self._groups.items()]
+        return [self._survey(Survey(group, offsets), thinking) for group, offsets in self._groups.items()]
 
     def outputs(self, survey: Survey) -> Iterator[tuple[str, str, Output]]:
         """Yields each output after its place and the id of its problem."""
@@ -254,11 +253,11 @@ class OutputFile:
             entry = _Entry.unpacked(self._scratch)
             yield ids.of(entry.problem.row_id, entry.problem.text, entry.same), entry
 
-    def _survey(self, found: Survey) -> Survey:
-        """Numbers the samples."""
+    def _survey(self, found: Survey, thinking: Thinking) -> Survey:
+        """Fills in a survey: the problems, the number of each sample, and the rows that are dropped."""
         places: dict[tuple[str, int], str] = {}
         repeats: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
-        prompts, thinking = dict[str, str](), found.opened.thinking
+        prompts: dict[str, str] = {}
         for row_id, entry in self._entries(found.offsets):
             problem, where = Problem(row_id, *_PARTS(entry.problem)[1:]), f"{self.path}, {entry.place}"
             if entry.fault:
@@ -275,7 +274,7 @@ class OutputFile:
             if entry.prompt_hash:
                 prompts.setdefault(row_id, entry.prompt_hash)
             for index, output in enumerate(entry.outputs):
-                found.opened.add(output.whole(thinking), output.finish_reason)
+                found.has_unopened_thought |= thinking.closes_unopened(output.whole(thinking))
                 found.prompts_open[thinking.is_opened_by(output.prompt)] += 1
                 number = entry.sample if entry.sample is not None and len(entry.outputs) == 1 else index
                 if entry.is_repeatable:

@@ -13,7 +13,7 @@ from evaluator.contract.hashes import generation_hash, output_keys
 from evaluator.contract.keys import with_defaults
 from evaluator.contract.schema import Contract
 from evaluator.errors import InputError, listed
-from evaluator.runner.job import Job
+from evaluator.runner.job import Job, Lineage
 from evaluator.runner.plan import Plan
 from evaluator.runner.stored_calls import calls_in
 from evaluator.store.folder import RunFolder
@@ -93,11 +93,14 @@ class Extension:
         tokens = sum(
             stored.tokens[each.row_id] for each in self.plan.problems if each.row_id in stored.finished
         )
-        facts = record.pick("served_model", "keys_not_applied") if self.plan.contract.is_served else {}
-        facts |= {"source_run_id": record.run_id, "extended_from": record.run_id, "kept_tokens": tokens}
-        if repeatable is None:
-            facts |= {"may_differ_from_cold_run": True, "stages": [*record.stages, self._stage]}
-        return job._replace(stored=stored, facts=facts)
+        lineage = Lineage(
+            source=record,
+            copied_keys=("served_model", "keys_not_applied") if self.plan.contract.is_served else (),
+            kept_tokens=tokens,
+            stages=[*record.stages, self._stage] if repeatable is None else (),
+            may_differ_from_cold_run=repeatable is None,
+        )
+        return replace(job, stored=stored, lineage=lineage)
 
     @cached_property
     def record(self) -> RunRecord:

@@ -44,7 +44,7 @@ def tasks_for(job: Job, wanted: Sequence[int]) -> list[list[int]]:
     tasks: list[list[int]] = []
     room = 0
     for position in range(len(job.plan.problems)):
-        if calls := job.missing(position):
+        if calls := job.calls_to_make(position):
             if calls > room:
                 tasks.append([])
                 room = size * contract.generation.samples
@@ -53,16 +53,21 @@ def tasks_for(job: Job, wanted: Sequence[int]) -> list[list[int]]:
     return [task for task in tasks if not chosen.isdisjoint(task)]
 
 
-def kept(job: Job, wanted: Sequence[int]) -> Iterator[Generated]:
+def kept_attempts(job: Job, wanted: Sequence[int]) -> Iterator[Generated]:
     """Yields the wanted positions that are stored whole, and need no engine."""
-    contract, positions = job.plan.contract, [position for position in wanted if not job.missing(position)]
+    contract, positions = (
+        job.plan.contract,
+        [position for position in wanted if not job.calls_to_make(position)],
+    )
     size = max(1, _KEPT_TOKENS_AT_ONCE // (contract.calls_per_problem * contract.generation.max_new_tokens))
     for start in range(0, len(positions), size):
         attempts = _stored(job, positions[start : start + size])
         yield Generated(attempts, job.stored.seconds * len(attempts))
 
 
-def generate(job: Job, wanted: Sequence[int], progress: Progress) -> Generator[Generated, None, None]:
+def generate_attempts(
+    job: Job, wanted: Sequence[int], progress: Progress
+) -> Generator[Generated, None, None]:
     """Yields once each wanted position that needs the engine. Its batch or window is generated whole."""
     plan, sampler = job.plan, job.sampler
     generation = plan.contract.generation
@@ -70,10 +75,11 @@ def generate(job: Job, wanted: Sequence[int], progress: Progress) -> Generator[G
     thinking = job.rules().thought
 
     def reply_of(output: str) -> str:
-        return thinking.split(output)[2]
+        _, _, reply = thinking.split(output)
+        return reply
 
     def solve(positions: Sequence[int], channel: object) -> Iterator[Attempts]:
-        ask = partial(sampler.generate, channel, progress.add_tokens)
+        ask = partial(sampler.complete, channel, progress.add_tokens)
         problems = {position: questions[position] for position in positions}
         done = draw_samples(
             problems, plan.prompt_for, generation, ask, _stored(job, positions), job.stored.continues
@@ -94,7 +100,9 @@ def every_attempt(job: Job, count: int, progress: Progress) -> Generator[Attempt
     """Yields the calls of the first problems, for a command that stores nothing."""
     progress.begin(job.plan.contract.name, count, 0, 0)
     try:
-        for generated in chain(kept(job, range(count)), generate(job, range(count), progress)):
+        for generated in chain(
+            kept_attempts(job, range(count)), generate_attempts(job, range(count), progress)
+        ):
             calls = (call for attempt in generated.attempts.values() for call in attempt.calls)
             progress.advance(
                 len(generated.attempts), None, sum(each.completion.output_tokens or 0 for each in calls)

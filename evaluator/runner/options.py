@@ -7,7 +7,7 @@ from pathlib import Path
 from evaluator.errors import InputError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RunOptions:
     overrides: Mapping[str, object]
     out: Path

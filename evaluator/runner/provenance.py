@@ -1,13 +1,31 @@
-"""Facts that a run records although they cannot change an output."""
+"""Creating a run, with the facts that it records although they cannot change an output."""
 
 import platform
 import subprocess
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from evaluator.contract.document import to_toml
+from evaluator.contract.schema import ScoringContract
+from evaluator.scoring.judging.corrections import Corrections
 from evaluator.scoring.version import SCORING_VERSION
+from evaluator.store.record import RunRecord
+from evaluator.store.writer import RunWriter
 from evaluator.util.installed import installed_versions
+
+
+def create_run(
+    out: Path,
+    contract: ScoringContract,
+    row_ids: Sequence[str],
+    corrections: Corrections,
+    keys: Mapping[str, Any],
+) -> RunWriter:
+    """Creates the folder of a new run, generated or imported. `keys` are those of its run.json."""
+    record = RunRecord.begin(contract.name, **provenance(), **keys)
+    return RunWriter.create(out, row_ids, to_toml(contract, out / record.run_id), record, corrections)
 
 
 def provenance() -> dict[str, Any]:

@@ -16,7 +16,7 @@ class Rewarded(NamedTuple):
     engine: dict[str, Any]
 
 
-def reward(
+def score_with_reward_model(
     model: RewardModel,
     rows: Iterable[Mapping[str, Any]],
     calls: int,
@@ -24,7 +24,7 @@ def reward(
     log: Path,
     progress: Progress,
 ) -> Rewarded:
-    """The rows come in the run's order, which fixes the batches."""
+    """Scores each row's output. The rows come in the run's order, which fixes the batches."""
     keys: list[tuple[str, int]] = []
 
     def exchanges() -> Iterator[Exchange]:

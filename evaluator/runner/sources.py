@@ -1,8 +1,10 @@
 """The first step of a run: finding the stored calls that a plan may keep."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -12,11 +14,12 @@ from evaluator.errors import InputError
 from evaluator.runner.extension import GROWING_KEYS, Extension
 from evaluator.runner.options import RunOptions
 from evaluator.runner.plan import Plan
-from evaluator.runner.resume import Wanted, runs_to_resume
+from evaluator.runner.provenance import provenance
 from evaluator.store.folder import RunFolder
 from evaluator.store.index import Entry, RunIndex
 from evaluator.store.parts import list_parts
 from evaluator.store.record import RunRecord
+from evaluator.util.differences import differences
 
 log = logging.getLogger(__name__)
 
@@ -26,102 +29,236 @@ class Race(NamedTuple):
     contestants: int
 
 
-class Source(NamedTuple):
-    stored: RunFolder | None = None  # a complete run that is the plan's, as far as it goes
-    unfinished: RunFolder | None = None  # the plan's run, to resume
-    base: Extension | None = None  # a complete run whose calls a new one keeps
+@dataclass(frozen=True)
+class Complete:
+    """The plan's run, which needs no more calls."""
+
+    folder: RunFolder
 
 
-def find_sources(
-    plans: Sequence[Plan], options: RunOptions, engine: Engine, base: Extension | None, race: Race | None
-) -> list[Source]:
-    """`base` is the run that `extend` was given."""
+@dataclass(frozen=True)
+class Base:
+    """A complete run whose calls a new run keeps."""
+
+    extension: Extension
+    stands_in: bool = False  # A race takes the run itself, unless it needs more problems than that has.
+
+
+@dataclass(frozen=True)
+class Unfinished:
+    """The plan's run, to resume, and the base that it began on."""
+
+    folder: RunFolder
+    base: Base | None = None
+
+
+Source = Complete | Base | Unfinished | None
+MayTake = Callable[[Plan, Entry], bool]
+
+
+def base_of(source: Source) -> Base | None:
+    if isinstance(source, Unfinished):
+        return source.base
+    return source if isinstance(source, Base) else None
+
+
+@dataclass(frozen=True)
+class RunQuery:
+    """Matches stored runs to a plan and its environment."""
+
+    plan: Plan
+    engine: Engine
+    required_record_keys: Mapping[str, Any] = field(default_factory=dict)  # of a run that is to be resumed
+
+    @cached_property
+    def environment(self) -> dict[str, Any]:
+        return self.engine.environment(self.plan.contract)
+
+    def is_named(self, record: RunRecord) -> bool:
+        return (
+            record.contract == self.plan.contract.name and record.checkpoint_step == self.plan.checkpoint_step
+        )
+
+    def differences(self, record: RunRecord, **keys: Any) -> list[str]:
+        """Names the hashes, and those of the given keys of run.json, in which a run differs."""
+        hashes = self.plan.hashes_with(record.verdicts_sha256)  # Other corrections need no other outputs.
+        return list(differences(record.planned_hashes | record.pick(*keys), hashes | keys))
+
+    def obstacles_to_resuming(self, record: RunRecord) -> list[str]:
+        """Names the keys of run.json that keep a run from being resumed for the plan."""
+        return self.differences(
+            record,
+            versions=provenance()["versions"],
+            environment=self.environment,
+            **self.required_record_keys,
+        )
+
+
+def sources_for_run(plans: Sequence[Plan], options: RunOptions, engine: Engine) -> list[Source]:
+    """Returns for each plan a complete run that may be reused, or else one to resume, or else nothing."""
     if options.fresh:
-        return [Source(base=None if plan.contract.is_served else base) for plan in plans]
-    return _stored_sources(
-        [Wanted(plan, engine) for plan in plans], RunIndex(options.out), options, base, race
-    )
+        return [None] * len(plans)
+    index = RunIndex(options.out)
+    # Only a run that grows in stages may go on from one that may differ from a cold run.
+    required = {"extended_from": None, "may_differ_from_cold_run": False}
+    queries = [RunQuery(plan, engine, required) for plan in plans]
+    may_take = _server_rule(queries, index, reuse=options.reuse)
 
-
-def _stored_sources(
-    wanted: Sequence[Wanted], index: RunIndex, options: RunOptions, base: Extension | None, race: Race | None
-) -> list[Source]:
-    may_take = _server_rule(wanted, index, base, reuse=options.reuse)
-    sources = []
-    for each in wanted:
-        runs = [entry for entry in reversed(index.uses) if may_take(each.plan, entry)]
-        if race:
-            sources.append(_for_race(each, runs, race))
-        elif not base and (options.reuse or options.checkpoints or each.plan.place):
+    sources: dict[int, Source] = {}
+    for position, query in enumerate(queries):
+        if options.reuse or options.checkpoints or query.plan.place:
             # A job's checkpoints are not evaluated again for a change of machine.
-            found = _complete_run(each, runs, anywhere=bool(options.checkpoints and not options.reuse))
-            sources.append(Source(found.folder if found else None))
-        else:
-            sources.append(Source(base=base))
-    open_plans = {
-        at: (wanted[at], _history(wanted[at].plan, source, race))
-        for at, source in enumerate(sources)
-        if race or not source.stored
+            anywhere = bool(options.checkpoints and not options.reuse)
+            if entry := _complete_run(query, _newest_first(query.plan, index, may_take), anywhere=anywhere):
+                sources[position] = Complete(entry.folder)
+
+    others = {position: query for position, query in enumerate(queries) if position not in sources}
+    left = _runs_left_behind(others, index.runs, may_take)
+    for position, query in others.items():
+        sources[position] = _taken_up(left.get(position), None)
+        if sources[position] is None:
+            _suggest_extension(query, index)
+    return [sources[position] for position in range(len(plans))]
+
+
+def source_for_extension(plan: Plan, extension: Extension, options: RunOptions, engine: Engine) -> Source:
+    """Returns the run that `extend` was given as a base, or what a stopped `extend` has made of it."""
+    base = Base(extension)
+    if options.fresh:
+        return None if plan.contract.is_served else base
+    if plan.contract.is_served and not options.reuse:
+        raise _needs_reuse(extension.folder)
+    index = RunIndex(options.out)
+    query = RunQuery(plan, engine, {"extended_from": extension.record.run_id})
+    left = _runs_left_behind({0: query}, index.runs, _server_rule([query], index, reuse=options.reuse))
+    return _taken_up(left.get(0), base)
+
+
+def sources_for_race(plans: Sequence[Plan], race: Race, options: RunOptions, engine: Engine) -> list[Source]:
+    """Returns for each plan the stored run that has the most of its first problems, and any run to resume."""
+    if options.fresh:
+        return [None] * len(plans)
+    index = RunIndex(options.out)
+    queries = [RunQuery(plan, engine) for plan in plans]
+    may_take = _server_rule(queries, index, reuse=options.reuse)
+    bases = [_base_for_race(query, _newest_first(query.plan, index, may_take), race) for query in queries]
+
+    resuming = {}
+    for position, (query, base) in enumerate(zip(queries, bases, strict=True)):
+        required = {
+            "extended_from": base.extension.record.run_id if base else None,
+            "scoring_hash": query.plan.hashes["scoring_hash"],
+        }
+        resuming[position] = replace(query, required_record_keys=required)
+    left = _runs_left_behind(resuming, index.runs, may_take)
+    unfinished = {position: folder for position, folder in left.items() if not folder.is_complete}
+    return [
+        Unfinished(unfinished[position], base) if position in unfinished else base
+        for position, base in enumerate(bases)
+    ]
+
+
+def _newest_first(plan: Plan, index: RunIndex, may_take: MayTake) -> list[Entry]:
+    return [entry for entry in reversed(index.uses) if may_take(plan, entry)]
+
+
+def _taken_up(left: RunFolder | None, base: Base | None) -> Source:
+    """Returns the source of a plan for which a stopped command may have left a run."""
+    if left is None:
+        return base
+    if not left.is_complete:
+        return Unfinished(left, base)
+    return base if left.read_record().is_stopped else Complete(left)
+
+
+def _runs_left_behind(
+    queries: Mapping[int, RunQuery], runs: Sequence[Entry], may_take: MayTake
+) -> dict[int, RunFolder]:
+    """Returns each plan's unfinished run, or the one that the same command completed before it was stopped."""
+    generated = {
+        entry.folder: (entry, entry.record)
+        for entry in reversed(runs)
+        if entry.record and entry.record.origin == "generated"
     }
-    for at, folder in runs_to_resume(open_plans, index.runs, may_take).items():
-        if not folder.is_complete:
-            sources[at] = sources[at]._replace(unfinished=folder)
-        elif not race and not folder.read_record().is_stopped:
-            sources[at] = Source(folder)
-    for each, source in zip(wanted, sources, strict=True):
-        if not (race or any(source)):
-            _suggest_extension(each, index)
-    return sources
+    chosen: dict[int, RunFolder] = {}
+
+    def candidates(query: RunQuery, folders: Sequence[RunFolder]) -> Iterator[tuple[RunFolder, RunRecord]]:
+        for folder in folders:
+            entry, record = generated[folder]
+            if query.is_named(record) and folder not in chosen.values() and may_take(query.plan, entry):
+                yield folder, record
+
+    def choose_among(folders: Sequence[RunFolder]) -> None:
+        for position in sorted(queries.keys() - chosen.keys(), reverse=True):
+            for folder, record in candidates(queries[position], folders):
+                if not queries[position].obstacles_to_resuming(record) and not folder.damage():
+                    chosen[position] = folder
+                    break
+
+    # A run that still has parts/ was stopped at the latest while it cleaned up.
+    unfinished = [
+        folder for folder, (entry, _) in generated.items() if entry.is_unfinished or folder.parts.exists()
+    ]
+    choose_among(unfinished)
+    earlier = {
+        run_id
+        for folder, (_, record) in generated.items()
+        if folder in chosen.values()
+        for run_id in record.after_runs
+    }
+    choose_among([folder for folder, (_, record) in generated.items() if record.run_id in earlier])
+
+    for position in sorted(queries.keys() - chosen.keys()):
+        for folder, record in candidates(queries[position], unfinished):
+            keys = queries[position].obstacles_to_resuming(record)
+            why = f"it has another {', '.join(keys)}" if keys else "it is damaged"
+            log.warning("%s is not resumed, as %s. Starting a new run.", folder.path, why)
+            break
+    return chosen
 
 
-def _history(plan: Plan, source: Source, race: Race | None) -> dict[str, Any]:
-    """Only a run that grows in stages may go on from one that may differ from a cold run."""
-    keys = {"extended_from": source.base and source.base.record.run_id}
-    if race:
-        return keys | {"scoring_hash": plan.hashes["scoring_hash"]}
-    return keys if source.base else keys | {"may_differ_from_cold_run": False}
-
-
-def _server_rule(
-    wanted: Sequence[Wanted], index: RunIndex, base: Extension | None, *, reuse: bool
-) -> Callable[[Plan, Entry], bool]:
-    """Returns whether a plan may take a run. Nothing pins a server's weights, so its outputs need --reuse.
+def _server_rule(queries: Sequence[RunQuery], index: RunIndex, *, reuse: bool) -> MayTake:
+    """Returns a test of whether a plan may take a run. Nothing pins a server's weights, so its outputs need --reuse.
 
     A command that was stopped then goes on with its own runs, and takes no older ones.
     """
-    served = [each for each in wanted if each.plan.contract.is_served]
-    own = {entry.folder for each in served for entry in _of_stopped_command(each, index)}
-    at_stake = [base.folder] if base and served else sorted(filter(_has_outputs, own), key=str)
+    served = [query for query in queries if query.plan.contract.is_served]
+    own = {entry.folder for query in served for entry in _of_stopped_command(query, index)}
+    at_stake = sorted(filter(_has_outputs, own), key=str)
     if at_stake and not reuse:
-        raise InputError(
-            f"{at_stake[0].path} has outputs of a server, whose weights may have changed since. "
-            "If they are the same, pass --reuse to keep those outputs. Else pass --fresh."
-        )
+        raise _needs_reuse(at_stake[0])
 
     def may_take(plan: Plan, entry: Entry) -> bool:
         if not plan.contract.is_served:
             return True
-        return (not own or entry.folder in own) if reuse else not _has_outputs(entry.folder)
+        if reuse:
+            return not own or entry.folder in own
+        return not _has_outputs(entry.folder)
 
     return may_take
+
+
+def _needs_reuse(folder: RunFolder) -> InputError:
+    return InputError(
+        f"{folder.path} has outputs of a server, whose weights may have changed since. "
+        "If they are the same, pass --reuse to keep those outputs. Else pass --fresh."
+    )
 
 
 def _has_outputs(folder: RunFolder) -> bool:
     return folder.is_complete or bool(list_parts(folder.parts))
 
 
-def _of_stopped_command(wanted: Wanted, index: RunIndex) -> list[Entry]:
+def _of_stopped_command(query: RunQuery, index: RunIndex) -> list[Entry]:
     """Returns the runs that the plan's last command had begun, made or taken, if that command was stopped."""
 
     def is_plans(entry: Entry) -> bool:
         record = entry.record
         return bool(
-            record
-            and wanted.is_named(record)
-            and not wanted.differences(record, environment=wanted.environment)
+            record and query.is_named(record) and not query.differences(record, environment=query.environment)
         )
 
-    cells = [slot.entry for slot in index.sweep_slots(wanted.plan.place.name)] if wanted.plan.place else []
+    cells = [slot.entry for slot in index.sweep_slots(query.plan.place.name)] if query.plan.place else []
     is_sweep_stopped = any(entry is None or entry.is_unfinished for entry in cells)
     found = [entry for entry in cells if is_sweep_stopped and entry and is_plans(entry)]
     last = next(filter(is_plans, reversed(index.uses)), None)
@@ -131,9 +268,9 @@ def _of_stopped_command(wanted: Wanted, index: RunIndex) -> list[Entry]:
     return found
 
 
-def _complete_run(wanted: Wanted, runs: Sequence[Entry], *, anywhere: bool) -> Entry | None:
+def _complete_run(query: RunQuery, runs: Sequence[Entry], *, anywhere: bool) -> Entry | None:
     """Returns the plan's newest sound run: from this environment, unless one from `anywhere` will do."""
-    plan = wanted.plan
+    plan = query.plan
     found = {
         entry.folder: (entry, record)
         for entry in runs
@@ -142,49 +279,12 @@ def _complete_run(wanted: Wanted, runs: Sequence[Entry], *, anywhere: bool) -> E
         # A run of the same files under no step serves too, as when Python evaluated the checkpoint.
         if entry.step == plan.checkpoint_step or None in (entry.step, plan.checkpoint_step)
     }
-    for entry, record in sorted(found.values(), key=lambda run: not wanted.is_named(run[1])):
-        if anywhere or record.environment == wanted.environment:
+    for entry, record in sorted(found.values(), key=lambda run: not query.is_named(run[1])):
+        if anywhere or record.environment == query.environment:
             if entry.folder.damage() is None:
                 return entry
             log.warning("%s is damaged, so it is not reused.", entry.folder.path)
     return None
-
-
-def _for_race(wanted: Wanted, runs: Sequence[Entry], race: Race) -> Source:
-    """Takes the stored run of this environment that has the most of the plan's first problems."""
-    plan = wanted.plan
-    planned = [(problem.row_id, problem.sha256, problem.reference) for problem in plan.problems]
-
-    def needs_no_copy(record: RunRecord) -> bool:
-        """It has the plan's name and rules, and is whole or says that such a race stopped it."""
-        rules = all(record.hashes[key] == plan.hashes[key] for key in ("generation_hash", "scoring_hash"))
-        raced = record.raced and Race(tuple(record.raced.looks), record.raced.contestants)
-        return (
-            rules
-            and record.contract == plan.contract.name
-            and (record.problems >= len(planned) or raced == race)
-        )
-
-    found = [
-        each
-        for each in _possible_bases(plan, runs)
-        if each.record.environment == wanted.environment
-        and not any(f"generation.{key}" in each.grown for key in GROWING_KEYS)
-        and not each.lacks_logprobs()
-        and each.problems.issuperset(planned[: each.record.problems])
-        # A copy of a part of a larger run could not be replayed in that run's batches.
-        and (
-            each.record.problems <= len(planned)
-            or needs_no_copy(each.record)
-            or plan.contract.is_independent_of_batches(each.record.device)
-        )
-    ]
-    best = max(
-        found,
-        key=lambda each: (min(each.record.problems, len(planned)), needs_no_copy(each.record)),
-        default=None,
-    )
-    return Source(best.folder if best and needs_no_copy(best.record) else None, base=best)
 
 
 def _possible_bases(plan: Plan, runs: Sequence[Entry]) -> Iterator[Extension]:
@@ -198,13 +298,13 @@ def _possible_bases(plan: Plan, runs: Sequence[Entry]) -> Iterator[Extension]:
                     yield extension
 
 
-def _suggest_extension(wanted: Wanted, index: RunIndex) -> None:
+def _suggest_extension(query: RunQuery, index: RunIndex) -> None:
     """Says which stored run has the most of the plan's outputs, if one has only a part."""
     found = [
         each
-        for each in _possible_bases(wanted.plan, index.runs[::-1])
+        for each in _possible_bases(query.plan, index.runs[::-1])
         if each.grown and not each.refusal() and each.assignments()
-        if not wanted.plan.contract.is_served or each.record.environment == wanted.environment
+        if not query.plan.contract.is_served or each.record.environment == query.environment
     ]
     if best := max(found, key=lambda each: each.output_tokens, default=None):
         log.info(
@@ -212,3 +312,41 @@ def _suggest_extension(wanted: Wanted, index: RunIndex) -> None:
             *(best.folder.path.name, f"{best.output_tokens:,}"),
             best.folder.extend_command(best.assignments() or ()),
         )
+
+
+def _base_for_race(query: RunQuery, runs: Sequence[Entry], race: Race) -> Base | None:
+    """Returns the stored run of this environment that has the most of the plan's first problems."""
+    plan = query.plan
+    planned = [(problem.row_id, problem.sha256, problem.reference) for problem in plan.problems]
+
+    def stands_in(record: RunRecord) -> bool:
+        """Returns whether a run has the plan's name and rules, and is whole or was stopped by such a race."""
+        has_rules = all(record.hashes[key] == plan.hashes[key] for key in ("generation_hash", "scoring_hash"))
+        raced = record.raced and Race(tuple(record.raced.looks), record.raced.contestants)
+        return (
+            has_rules
+            and record.contract == plan.contract.name
+            and (record.problems >= len(planned) or raced == race)
+        )
+
+    def is_usable(extension: Extension) -> bool:
+        record = extension.record
+        if record.environment != query.environment or extension.lacks_logprobs():
+            return False
+        if any(f"generation.{key}" in extension.grown for key in GROWING_KEYS):
+            return False
+        if not extension.problems.issuperset(planned[: record.problems]):
+            return False
+        # A copy of a part of a larger run could not be replayed in that run's batches.
+        return (
+            record.problems <= len(planned)
+            or stands_in(record)
+            or plan.contract.is_independent_of_batches(record.device)
+        )
+
+    bases = [Base(each, stands_in(each.record)) for each in _possible_bases(plan, runs) if is_usable(each)]
+    return max(
+        bases,
+        key=lambda base: (min(base.extension.record.problems, len(planned)), base.stands_in),
+        default=None,
+    )

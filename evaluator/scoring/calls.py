@@ -1,4 +1,4 @@
-"""Scoring all the calls of one problem, for a run and for a rescore alike."""
+"""Scoring all the calls of one problem, for a run, an import and a rescore alike."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -20,12 +20,17 @@ READ_COLUMNS = (
 )
 
 
+def score_call(row: dict[str, Any], rules: ScoringRules) -> None:
+    """Fills in the scoring columns of one row."""
+    row.update(vars(score_row(row, rules)))
+    row["thinking_tokens"] = _thinking_tokens(row, rules)
+
+
 def score_calls(rows: Sequence[dict[str, Any]], rules: ScoringRules, method: Method) -> None:
     """Fills in the scoring columns of one problem's rows, and marks the row that the method selects."""
     for row in rows:
         if row["role"] != "critique":
-            row.update(vars(score_row(row, rules)))
-            row["thinking_tokens"] = thinking_tokens(row, rules)
+            score_call(row, rules)
     candidates = [Candidate(row.get("extracted_answer"), row["selection_score"], row["kept"]) for row in rows]
     selected = method.select(candidates)
     for index, row in enumerate(rows):
@@ -41,7 +46,7 @@ def problem_scores(rows: Iterable[Mapping[str, Any]], method: Method) -> dict[st
     return {row_id: sum(answers) / len(answers) for row_id, answers in verdicts.items()}
 
 
-def thinking_tokens(row: Mapping[str, Any], rules: ScoringRules) -> int | None:
+def _thinking_tokens(row: Mapping[str, Any], rules: ScoringRules) -> int | None:
     """Counts a scored row's tokens up to the end of its thought. Without offsets, only a server can have done so."""
     tokens: int | None = row["output_tokens"]
     if row["thinking_status"] == "none":

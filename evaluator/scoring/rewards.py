@@ -12,7 +12,7 @@ from evaluator.scoring.extraction.run_on import without_echo
 from evaluator.scoring.judging.copies import has_work_left
 from evaluator.scoring.judging.judge import judge
 from evaluator.scoring.judging.references import Reference, answer_of, unreadable
-from evaluator.scoring.opened_thoughts import OpenedThoughts
+from evaluator.scoring.opened_thoughts import shows_opened_thought
 from evaluator.scoring.rules import KEYWORDS, ScoringRules
 from evaluator.scoring.score import score
 from evaluator.util.chats import content_text, is_parts, last_reply, thought_of
@@ -73,15 +73,16 @@ class _Reward:
             for prompt, prefill in zip(prompts, prefills, strict=True)
         ]
         texts = list(map(_text_of, completions, prompts, all_rules))
-        opened = OpenedThoughts(self.rules.thought)
-        for text, rules in zip(texts, all_rules, strict=True):
-            opened.add(rules.prefill + text)
+        is_opened = shows_opened_thought(
+            self.rules.thought,
+            ((rules.prefill + text, None) for text, rules in zip(texts, all_rules, strict=True)),
+        )
         return [
             self._pay(
                 text,
                 _answer(reference, is_solution=name == "solution"),
                 _asked(problem or prompt),
-                rules.changed(is_reward=True, opens_thought=rules.opens_thought or bool(opened)),
+                rules.changed(is_reward=True, opens_thought=rules.opens_thought or is_opened),
             )
             for text, rules, reference, prompt, problem in zip(
                 texts, all_rules, references, prompts, problems, strict=True

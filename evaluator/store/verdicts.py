@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from evaluator.scoring.calls import READ_COLUMNS, score_calls
-from evaluator.scoring.opened_thoughts import OpenedThoughts
+from evaluator.scoring.opened_thoughts import shows_opened_thought
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import Score
 from evaluator.scoring.selection import Method
@@ -33,11 +33,8 @@ def opens_thought(folder: RunFolder, record: RunRecord, rules: ScoringRules) -> 
     """Returns whether a run's prompts opened the thought. If its record does not say, its outputs tell."""
     if record.opens_thought is not None:
         return record.opens_thought
-    opened = OpenedThoughts(rules.thought)
-    for rows in folder.read_rows(["output", "finish_reason"]):
-        for row in rows:
-            opened.add(row["output"], row["finish_reason"])
-    return bool(opened)
+    rows = (row for batch in folder.read_rows(["output", "finish_reason"]) for row in batch)
+    return shows_opened_thought(rules.thought, ((row["output"], row["finish_reason"]) for row in rows))
 
 
 def new_verdicts(

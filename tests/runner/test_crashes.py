@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 from evaluator import load_results
-from evaluator.runner import recorder, resume
+from evaluator.runner import recorder, sources
 from tests.support import victim
 from tests.support.project import assert_refused, cli, cli_json
 from tests.support.scripted import stop_at
@@ -109,8 +109,8 @@ def test_when_a_new_run_is_started_instead(project, script, monkeypatch, change)
     project.run()
     script.__init__()
     if change == "version":
-        recorded = resume.provenance()
-        monkeypatch.setattr(resume, "provenance", lambda: recorded | {"versions": {"polars": "0"}})
+        recorded = sources.provenance()
+        monkeypatch.setattr(sources, "provenance", lambda: recorded | {"versions": {"polars": "0"}})
     elif change == "threads":
         monkeypatch.setattr("torch.get_num_threads", lambda: 999)
     result = project.run(*["--fresh"] * (change == "fresh"))

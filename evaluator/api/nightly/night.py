@@ -34,7 +34,7 @@ from evaluator.errors import EvaluatorError, InputError
 from evaluator.report.gate import junit_xml, with_cause
 from evaluator.report.progress import TerminalProgress
 from evaluator.report.web.page import comparison_page, report_page
-from evaluator.runner.execute import Done
+from evaluator.runner.advance import Done
 from evaluator.runner.options import RunOptions
 from evaluator.store.folder import RunFolder
 from evaluator.store.index import RunIndex
@@ -105,7 +105,7 @@ def _night(paths: Sequence[Path], kept: History, tonight: Path, options: NightOp
         try:
             if isinstance(made, EvaluatorError):
                 raise made
-            _judge(made, outcome, kept, tonight, options)
+            _replay_and_gate(made, outcome, kept, tonight, options)
         except EvaluatorError as error:
             outcome.failures.append(str(error))
         write_reports(outcomes, kept, tonight)  # A time limit may end the job before the next.
@@ -126,12 +126,12 @@ def _machine_faults(contracts: Contracts, kept: History, options: NightOptions) 
             continue
         try:
             with step("doctor", options.step_minutes), closing(LocalHost(options.devices)) as host:
-                checks = examine(path, options.overrides, kept.runs, host)["checks"]
+                checks = examine(path, options.overrides, kept.runs, host).checks
         except EvaluatorError as error:
             return [str(error)]
-        failed = [check for check in checks if not check["ok"]]
-        if not failed or failed[0]["name"] not in ("data", "model"):
-            return [f"doctor, {check['name']}: {check['detail']}" for check in failed]
+        failed = [check for check in checks if not check.ok]
+        if not failed or failed[0].name not in ("data", "model"):
+            return [f"doctor, {check.name}: {check.detail}" for check in failed]
     return []
 
 
@@ -140,7 +140,9 @@ def _run_all(
 ) -> dict[str, RunFolder | EvaluatorError]:
     """Returns each run, or why there is none."""
     made: dict[str, RunFolder | EvaluatorError] = {}
-    settings = RunOptions(options.overrides, kept.runs, fresh=True, trust_scorer=options.trust_scorer)
+    settings = RunOptions(
+        overrides=options.overrides, out=kept.runs, fresh=True, trust_scorer=options.trust_scorer
+    )
 
     def keep(done: Done) -> None:
         made[done.plan.contract.name] = done.folder
@@ -156,7 +158,9 @@ def _run_all(
     return {cell.name: made[cell.name] for cells in contracts.values() for cell in cells}
 
 
-def _judge(folder: RunFolder, outcome: Outcome, kept: History, tonight: Path, options: NightOptions) -> None:
+def _replay_and_gate(
+    folder: RunFolder, outcome: Outcome, kept: History, tonight: Path, options: NightOptions
+) -> None:
     name, minutes, run = outcome.contract, options.step_minutes, StoredRun.open(folder)
     outcome.summary = summarise(run)
     with step("report", minutes):
@@ -175,10 +179,8 @@ def _judge(folder: RunFolder, outcome: Outcome, kept: History, tonight: Path, op
                 TerminalProgress(),
                 trust_scorer=options.trust_scorer,
             )
-        if again["differing"] and again["determinism"] != "none":
-            outcome.failures.append(
-                f"replay: {again['differing']} outputs of {again['replayed']} problems differ."
-            )
+        if again.differing and again.determinism != "none":
+            outcome.failures.append(f"replay: {again.differing} outputs of {again.replayed} problems differ.")
     except EvaluatorError as error:
         outcome.failures.append(str(error))
 

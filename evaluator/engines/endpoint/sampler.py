@@ -124,7 +124,7 @@ class ServedSampler:
     def scheduler(self) -> RequestThreads:
         return RequestThreads(self._complete, self.concurrency, self.client.close)
 
-    def generate(
+    def complete(
         self, channel: Generate, on_tokens: Callable[[int], None], requests: Sequence[Request]
     ) -> Iterator[list[tuple[int, Completion]]]:
         return channel(requests)

@@ -49,7 +49,7 @@ class RequestThreads:
                     fail(error)
                 replies.put(reply)
 
-        def generate(asked: Sequence[Request]) -> Iterator[list[tuple[int, Completion]]]:
+        def send(asked: Sequence[Request]) -> Iterator[list[tuple[int, Completion]]]:
             replies: SimpleQueue[tuple[int, Completion] | None] = SimpleQueue()
             with in_order:  # A problem's samples stay together, so that few problems are half done.
                 if stopped.is_set():
@@ -64,7 +64,7 @@ class RequestThreads:
         def do_each() -> None:
             try:
                 for task in waiting:
-                    results.put(list(work(task, generate)))
+                    results.put(list(work(task, send)))
             except Exception as error:  # noqa: BLE001 - It is raised again in the caller.
                 fail(error)
             results.put(None)

@@ -144,7 +144,7 @@ class LocalSampler:
     def scheduler(self) -> Host:
         return self.host
 
-    def generate(
+    def complete(
         self, channel: GenerateTokens, on_tokens: OnTokens, requests: Sequence[Request]
     ) -> Iterator[list[tuple[int, Completion]]]:
         def backend(asked: Sequence[TokenRequest]) -> Iterator[Finished]:

@@ -60,8 +60,8 @@ class Replica:
         settings = replace(settings, model_folder=self.weights(model).folder)
         return self._host.use(settings, decoding, self._log, start)
 
-    def generate(self, requests: Sequence[TokenRequest]) -> tuple[list[Finished | int], bool]:
-        self._steps = self._host.generate(requests)
+    def begin_stream(self, requests: Sequence[TokenRequest]) -> tuple[list[Finished | int], bool]:
+        self._steps = self._host.stream_tokens(requests)
         return self.go_on()
 
     def go_on(self) -> tuple[list[Finished | int], bool]:

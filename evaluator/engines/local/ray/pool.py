@@ -154,7 +154,7 @@ class ReplicaPool:
         self, actor: Actor, seconds: float, requests: Sequence[TokenRequest]
     ) -> Iterator[Finished | int]:
         try:
-            steps, has_more = self._answer(actor.call.remote("generate", requests), seconds)
+            steps, has_more = self._answer(actor.call.remote("begin_stream", requests), seconds)
             yield from steps
             while has_more:
                 steps, has_more = self._answer(actor.call.remote("go_on"), seconds)

@@ -144,15 +144,15 @@ class LocalHost:
     ) -> Generator[tuple[Result, float], None, None]:
         for task in tasks:
             started = perf_counter()
-            for result in work(task, self.generate):
+            for result in work(task, self.stream_tokens):
                 yield result, perf_counter() - started
                 started = perf_counter()
 
-    def generate(self, requests: Sequence[TokenRequest]) -> Iterator[Finished | int]:
+    def stream_tokens(self, requests: Sequence[TokenRequest]) -> Iterator[Finished | int]:
         """Yields outputs as they end, and about twice a second a count of new tokens."""
         assert self._settings is not None
         with self._explained(f"{self._settings.engine} failed to generate"):
-            yield from self._worker.stream("generate", requests)
+            yield from self._worker.stream("serve_requests", requests)
 
     def release(self) -> None:
         self._worker.close()  # The next call finds it unusable, and replaces it.

@@ -64,7 +64,7 @@ class EngineService:
                 self._engine.reload(settings)
         return self._engine.effective_settings()
 
-    def generate(self, requests: Sequence[TokenRequest]) -> Iterator[Finished]:
+    def serve_requests(self, requests: Sequence[TokenRequest]) -> Iterator[Finished]:
         """Yields outputs as they end. Between them, the owner gets counts of new tokens."""
         assert self._engine is not None
         reported, due = 0, monotonic() + _SECONDS_BETWEEN_COUNTS
