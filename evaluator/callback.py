@@ -43,7 +43,8 @@ class EvaluatorCallback:
     """
 
     def __new__(cls, *_: Any, **__: Any) -> Self:
-        """An instance is also a `TrainerCallback`. The class is not, since importing that loads torch."""
+        """Creates an instance that is also a `TrainerCallback`."""
+        # An instance is also a `TrainerCallback`. The class is not, since importing that loads torch.
         kind: type = cls
         return cast(Self, super().__new__(_as_trainer_callback(kind)))
 
@@ -57,7 +58,8 @@ class EvaluatorCallback:
         gpu_memory: float | None = None,
         trust_scorer: bool = False,
     ) -> None:
-        self._path, self._overrides = contract_file(contract).absolute(), plain_overrides(overrides)
+        self._path = contract_file(contract).absolute()
+        self._overrides = plain_overrides(overrides)
         self._written = only_cell(self._path)
         plan = make_plan(self._path, self._overrides)
         if plan.sealed:
@@ -67,16 +69,21 @@ class EvaluatorCallback:
             )
         if plan.contract.is_served:
             raise InputError(f"{contract}: a server does not have the checkpoints. Use a local engine.")
-        self._contract, self._out, self._trust_scorer = plan.contract, Path(out).absolute(), trust_scorer
-        self._device, self._gpu_memory = device, gpu_memory
+        self._contract = plan.contract
+        self._out = Path(out).absolute()
+        self._trust_scorer = trust_scorer
+        self._device = device
+        self._gpu_memory = gpu_memory
         self._session: Session | None = None
         self._commit: str | None = None
         self._cards_of_others: set[int] = set()  # those of the job's other processes on this machine
         self.runs: dict[int, Run] = {}
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        trainer, start = _calling_trainer(), Path(args.output_dir, _START)
-        self.runs, self._commit = {}, None
+        trainer = _calling_trainer()
+        start = Path(args.output_dir, _START)
+        self.runs = {}
+        self._commit = None
         metric = f"eval_{(getattr(args, 'metric_for_best_model', None) or '').removeprefix('eval_')}"
         if metric.startswith(f"eval_{self._contract.name}_") and metric.endswith(_FIGURES):
             raise InputError(
@@ -119,7 +126,7 @@ class EvaluatorCallback:
 
     @contextmanager
     def _borrowing_the_card(self, trainer: Any) -> Iterator[None]:
-        """On a card that the trainer may use, the engine takes what is free now, and ends with the evaluation."""
+        """Lets the engine take what is free of a trainer's card, and ends it with the evaluation."""
         import torch
 
         index = self._device.partition(":")[2]
@@ -134,7 +141,10 @@ class EvaluatorCallback:
                 self._close()
 
     def _evaluate(self, trainer: Any, folder: Path, step: int, *, is_logged: bool | None) -> None:
-        """With `is_logged` as None, the figures are logged only if their run was not complete before."""
+        """Evaluates one step, and logs its figures.
+
+        With `is_logged` as None, the figures are logged only if their run was not complete before.
+        """
         with self._harmless(step), self._borrowing_the_card(trainer):
             if only_cell(self._path) != self._written:
                 raise InputError(
@@ -163,7 +173,8 @@ class EvaluatorCallback:
                 )
 
     def _with_base_of(self, model: Any) -> dict[str, object]:
-        """An adapter belongs on the model that it is trained on, whichever the contract names."""
+        """Returns the overrides that name an adapter's base model."""
+        # An adapter belongs on the model that it is trained on, whichever the contract names.
         config = getattr(model, "config", None)
         name = getattr(config, "name_or_path", "")
         if not _has_adapter(model) or not name:
@@ -175,7 +186,10 @@ class EvaluatorCallback:
         return keys | {"model.id": name, "model.revision": self._commit}
 
     def _figures(self, step: int, planned: int) -> dict[str, float]:
-        """The test against step 0 is corrected for all the checkpoints that the job will save."""
+        """Returns the figures to log for a step.
+
+        The test against step 0 is corrected for all the checkpoints that the job will save.
+        """
         run = StoredRun.open(RunFolder(self.runs[step].path))
         summary = summarise(run)
         score = summary.score
@@ -197,7 +211,9 @@ class EvaluatorCallback:
         """Keeps a failure, and any draw of a random number, from reaching the training."""
         import torch
 
-        states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+        python_state = random.getstate()
+        numpy_state = np.random.get_state()
+        torch_state = torch.get_rng_state()
         try:
             yield
         except Exception as error:  # noqa: BLE001 - No evaluation is worth the training.
@@ -210,9 +226,9 @@ class EvaluatorCallback:
                 "%s at step %d was not evaluated, and training goes on: %s", self._contract.name, step, cause
             )
         finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])
-            torch.set_rng_state(states[2])
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
+            torch.set_rng_state(torch_state)
 
 
 @cache
@@ -240,7 +256,7 @@ def _cards_in_use(trainer: Any) -> set[int]:
 
 
 def _cards_of_all_processes(trainer: Any) -> set[int]:
-    """Every process of the job must call this. It returns the cards on this one's machine."""
+    """Returns the cards that the job uses on this machine. Every process of the job must call this."""
     from accelerate.utils import gather_object
 
     used = gather_object([(platform.node(), card) for card in _cards_in_use(trainer)])
@@ -261,8 +277,10 @@ def _checkpoint(args: Any, state: Any) -> Path:
 
 
 def _planned_checkpoints(trainer: Any) -> int:
-    """Under the strategy `best`, any evaluation may save one."""
-    args, state = trainer.args, trainer.state
+    """Returns how many checkpoints the job can save."""
+    # Under the strategy `best`, any evaluation may save one.
+    args = trainer.args
+    state = trainer.state
     is_best = args.save_strategy == "best"
     if (args.eval_strategy if is_best else args.save_strategy) == "epoch":
         return int(state.num_train_epochs)
@@ -270,7 +288,8 @@ def _planned_checkpoints(trainer: Any) -> int:
 
 
 def _calling_trainer() -> Any:
-    """A callback is not given its trainer, which alone can save the model and reach the loggers."""
+    """Finds the trainer on the call stack."""
+    # A callback is not given its trainer, which alone can save the model and reach the loggers.
     from transformers import Trainer
 
     frame = inspect.currentframe()
@@ -282,7 +301,8 @@ def _calling_trainer() -> Any:
 
 
 def _log(trainer: Any, figures: dict[str, float]) -> None:
-    """TRL's own `log` would also flush its running means, and so change the training's curves."""
+    """Sends figures to the trainer's loggers."""
+    # TRL's own `log` would also flush its running means, and so change the training's curves.
     from transformers import Trainer
 
     should_log = trainer.control.should_log

@@ -30,7 +30,7 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 
 
 def first_line(error: BaseException) -> str:
-    """Another library's error, short enough to quote."""
+    """Returns another library's error, short enough to quote."""
     lines = str(error).strip().splitlines()
     return shorten(lines[0].rstrip(". "), 240) if lines else type(error).__name__
 
