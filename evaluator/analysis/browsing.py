@@ -69,7 +69,10 @@ _ORDERS: dict[str, Callable[[ListedRun], Any]] = {
 def list_runs(
     out: Path, name: str = "", model: str = "", data: str = "", sort: str = "time"
 ) -> list[ListedRun | UnreadableRun]:
-    """Those that cannot be read come last. A filter is a part of the text, in any letter case."""
+    """Lists the stored runs that match the filters.
+
+    Those that cannot be read come last. A filter is a part of the text, in any letter case.
+    """
     if sort not in _ORDERS:
         raise InputError(f"sort is {sort!r}. Give {', '.join(_ORDERS)}.")
     if not out.is_dir():

@@ -50,7 +50,7 @@ class Cell:
 
     @property
     def seeds(self) -> list[str]:
-        """The names of its seeds. One model has none."""
+        """The names of the cell's seeds. One model has none."""
         return list(self.by_seed) if len(self.by_seed) > 1 else []
 
     @property

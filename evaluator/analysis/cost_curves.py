@@ -61,7 +61,8 @@ def method_settings(run: StoredRun, method: Method) -> list[Setting]:
         for _, verdicts, tokens, *known in grouped.collect().iter_rows()
     ]
     counts = np.array([len(each.verdicts) for each in problems])
-    is_counted, blank = all(each.tokens for each in problems), Scores(run.scores.problems, method)
+    is_counted = all(each.tokens for each in problems)
+    blank = Scores(run.scores.problems, method)
 
     def setting(key: str, value: int, tokens: float, right: Any, answers: Any) -> Setting:
         scores = blank.with_columns(right=pl.Series(right, dtype=pl.Float64), answers=answers)
@@ -104,7 +105,8 @@ def as_made(run: StoredRun) -> Setting:
 def within_budget(run: StoredRun, total_tokens: int) -> Setting | None:
     """Returns the most that the run could have done for that many tokens, or None if even its least costs more."""
     if run.can_be_cut:
-        rows, limits = _token_counts(run), range(1, (run.token_limit or 0) + 1)
+        rows = _token_counts(run)
+        limits = range(1, (run.token_limit or 0) + 1)
         limit = bisect_right(limits, total_tokens, key=lambda each: _tokens_for_answers(run, rows, each))
         if not limit:
             return None
@@ -136,6 +138,7 @@ def _token_counts(run: StoredRun) -> pl.DataFrame:
 
 
 def _tokens_for_answers(run: StoredRun, rows: pl.DataFrame, limit: int | None = None) -> int:
-    """Where every sample is an answer, an answer costs the mean of its problem's samples."""
+    """Returns the tokens that a run's answers cost."""
+    # Where every sample is an answer, an answer costs the mean of its problem's samples.
     tokens = rows["read"] + rows["output_tokens"].clip(upper_bound=limit)
     return round((tokens if run.method.selects else tokens / rows["calls"]).sum())

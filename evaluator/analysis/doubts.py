@@ -56,7 +56,8 @@ class Review:
 
 def doubtful(runs: Sequence[StoredRun]) -> tuple[list[ReviewRow], list[Range]]:
     """Lists each distinct answer once. Verdicts that the runs already have come along, filled in."""
-    agreed, listed = _agreed_answers(runs), dict[Case, ReviewRow]()
+    agreed = _agreed_answers(runs)
+    listed = dict[Case, ReviewRow]()
     answers = [
         run.scored.drop_nulls("extracted_answer").select(_COLUMNS).unique(maintain_order=True).collect()
         for run in runs
@@ -144,7 +145,10 @@ def _agreed_answers(runs: Sequence[StoredRun]) -> dict[tuple[Problem, str], str]
         answers = [answer for each in by_run.values() for answer in each]
         if len(answers) - answers.count(None) < 2:
             continue
-        groups, start, said, leaders = vote_groups(answers), 0, dict[int, str](), Counter[int]()
+        groups = vote_groups(answers)
+        start = 0
+        said = dict[int, str]()
+        leaders = Counter[int]()
         for own in by_run.values():
             votes = Counter(group for group in groups[start : start + len(own)] if group is not None)
             start += len(own)

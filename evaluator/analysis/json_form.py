@@ -23,7 +23,10 @@ def unlisted() -> Any:
 
 
 def as_json(value: object) -> Any:
-    """A NaN, or an interval of them, becomes null. A field named `from_` becomes the key `from`."""
+    """Returns a typed result as plain JSON values.
+
+    A NaN, or an interval of them, becomes null. A field named `from_` becomes the key `from`.
+    """
     if is_dataclass(value):
         document: dict[str, Any] = {}
         for each in (each for each in fields(value) if not each.metadata.get("unlisted")):

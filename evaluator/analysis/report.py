@@ -44,7 +44,10 @@ class Report:
 def build_report(
     run: StoredRun, by: Sequence[str] = (), *, full: bool = False, brief: bool = False
 ) -> Report:
-    """`brief` leaves out the slow figures that only a long report shows. `full` gives them for a run of any size."""
+    """Gathers the figures that explain a run's score.
+
+    `brief` leaves out the slow figures that only a long report shows. `full` gives them for a run of any size.
+    """
     keys = list(
         dict.fromkeys(key.strip() for each in by for key in each.replace("both", "subject,level").split(","))
     )
@@ -85,7 +88,8 @@ def _with_sample_curves(report: Report, run: StoredRun) -> Report:
 
 
 def _with_outputs_read(report: Report, run: StoredRun) -> Report:
-    signs, rules = Diagnostics(run), OtherRules(run)
+    signs = Diagnostics(run)
+    rules = OtherRules(run)
     # A stop would have changed the later prompts of a refinement.
     stops = EarlyStops(run) if run.token_limit and not run.method.refines else None
     budgets = WithinBudgets.up_to(run, run.token_limit or 0) if run.can_be_cut else None

@@ -36,7 +36,7 @@ class StoredRun:
 
     @classmethod
     def open(cls, folder: RunFolder, step: int | None = None) -> Self:
-        """`step` is that at which a command took the run, which may have been made under no step."""
+        """Opens a run at the `step` at which a command took it. It may have been made under no step."""
         record = folder.read_record()
         if step is not None:
             record = record.model_copy(update={"checkpoint_step": step})
@@ -67,12 +67,12 @@ class StoredRun:
 
     @property
     def samples(self) -> Scores:
-        """Its scores if every sample were an answer, also where a method selects among them."""
+        """The scores if every sample were an answer, also where a method selects among them."""
         return Scores.of(self.rows.filter(role="answer"), SINGLE) if self.method.selects else self.scores
 
     @cached_property
     def failures(self) -> dict[str, Scores]:
-        """For each failure, its scores with the outputs that have that failure counted as `right`."""
+        """For each failure, the scores with the outputs that have that failure counted as `right`."""
         counts = [(pl.col("failure") == name).sum().alias(name) for name in FAILURES]
         with self.folder.reading():
             tallies = self.scored.group_by("row_id").agg(counts).collect()
@@ -85,7 +85,7 @@ class StoredRun:
 
     @property
     def is_partial(self) -> bool:
-        """It is unfinished, or was imported from a file that lacks outputs for some of its problems."""
+        """Whether the run is unfinished, or was imported from a file that lacks outputs for some problems."""
         is_short = self.record.source_is_unfinished or self.scores.estimate.problems < self.record.problems
         return is_short or not self.folder.is_complete
 
@@ -94,7 +94,7 @@ class StoredRun:
             return Scores.of(self.scored, self.method, column)
 
     def score_with(self, verdicts: pl.DataFrame) -> Scores:
-        """Returns its score if these answers were `correct` as given, by row_id and extracted_answer."""
+        """Returns the score if these answers were `correct` as given, by row_id and extracted_answer."""
         rows = self.scored.update(verdicts.lazy(), on=["row_id", "extracted_answer"], maintain_order="left")
         return Scores.of(rows, self.method)
 
@@ -147,7 +147,7 @@ class StoredRun:
 
     @property
     def token_limit(self) -> int | None:
-        """It is None for imported and served outputs, which have no token offsets to cut them at."""
+        """The run's token limit, or None for imported and served outputs, which have no offsets to cut at."""
         generation = self.contract.get("generation", {})
         return None if generation.get("engine") == "openai" else generation.get("max_new_tokens")
 
@@ -165,7 +165,7 @@ class StoredRun:
         return self.record.scoring_version == SCORING_VERSION
 
     def rescored_like(self, other: Self) -> Self:
-        """Returns it scored again in memory, by this release under the other run's keys and corrections."""
+        """Returns the run scored again in memory, by this release under the other run's keys and corrections."""
         alike = replace(
             self,
             contract=self.contract | {"scoring": other.contract["scoring"]},

@@ -116,7 +116,10 @@ class Summary:
         return with_step(self.contract, self.checkpoint_step)
 
     def per_answer(self, count: int | None) -> float | None:
-        """Under a method that selects, an answer costs the tokens of all of its problem's calls."""
+        """Returns a count of tokens for one answer.
+
+        Under a method that selects, an answer costs the tokens of all of its problem's calls.
+        """
         return None if count is None else count / self.score.scored
 
 
@@ -177,7 +180,8 @@ def _of_runs(runs: Sequence[StoredRun], score: Estimate) -> Summary:
     facts["strategy"] = facts["strategy"] or SINGLE.name
     weights = _shared(run.contract.get("model", {}).get("weights") for run in runs)
     strategy = _shared(run.contract.get("strategy") for run in runs) or {}
-    is_partial, total = any(run.is_partial for run in runs), counts["total_tokens"]
+    is_partial = any(run.is_partial for run in runs)
+    total = counts["total_tokens"]
     return Summary(
         run=_shared(run.folder.path for run in runs),
         **facts,
@@ -217,16 +221,17 @@ def pass_at_k(samples: Scores) -> dict[int, float]:
 
 
 def pass_all_k(samples: Scores) -> dict[int, float]:
-    """The chance that all of k samples are right: pass^k of Yao et al. (2024)."""
+    """Returns the chance that all of k samples are right: pass^k of Yao et al. (2024)."""
     return _over_k(samples, lambda n, right, k: comb(right, k) / comb(n, k))
 
 
 def _over_k(samples: Scores, chance: Callable[[int, int, int], float]) -> dict[int, float]:
     """Returns the problems' mean for each k, up to the fewest samples that any has."""
     tallies = sorted(samples.problems.group_by("answers", "right").len().rows())
+    fewest = min(answers for answers, _, _ in tallies)
     return {1: samples.accuracy} | {
         k: sum(count * chance(n, right, k) for n, right, count in tallies) / samples.problems.height
-        for k in range(2, tallies[0][0] + 1)
+        for k in range(2, fewest + 1)
     }
 
 
@@ -257,7 +262,8 @@ def known_sum(values: pl.Expr) -> pl.Expr:
 
 def _corrections(run: StoredRun) -> dict[str, Any]:
     columns = "row_id", "reference", "extracted_answer", "problem"
-    rows, rules = run.scored.filter(verify_method=OVERRIDE).select(columns).collect(), run.rules
+    rows = run.scored.filter(verify_method=OVERRIDE).select(columns).collect()
+    rules = run.rules
     own = [
         bool(judge(reference, answer, problem, rules.tolerance, rules.generous))
         for _, reference, answer, problem in rows.unique(maintain_order=True).rows()
@@ -278,7 +284,8 @@ def _served_counts() -> dict[str, Any]:
 
 
 def _call_counts() -> dict[str, Any]:
-    inputs, outputs = pl.col("input_tokens"), pl.col("output_tokens")
+    inputs = pl.col("input_tokens")
+    outputs = pl.col("output_tokens")
     return {
         "samples": (pl.col("role") == "answer").sum(),
         "calls": pl.len(),
@@ -290,11 +297,9 @@ def _call_counts() -> dict[str, Any]:
 
 
 def _answer_counts() -> dict[str, Any]:
-    method, lengths, thinking = (
-        pl.col("extraction_method"),
-        pl.col("output_tokens"),
-        pl.col("thinking_tokens"),
-    )
+    method = pl.col("extraction_method")
+    lengths = pl.col("output_tokens")
+    thinking = pl.col("thinking_tokens")
     return {
         "unreadable_references": UNREADABLE_REFERENCES,
         "context_full": (pl.col("refinement_end") == "context_full").sum(),
@@ -323,5 +328,6 @@ def _counts(column: str, values: tuple[str, ...]) -> pl.Expr:
 
 
 def _if_known(values: pl.Expr, figure: pl.Expr) -> pl.Expr:
-    """polars skips nulls, which would pass off a part as the whole."""
+    """Returns the figure, or null if any value is null."""
+    # polars skips nulls, which would pass off a part as the whole.
     return pl.when(values.null_count() == 0).then(figure)

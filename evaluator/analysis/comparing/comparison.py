@@ -103,8 +103,9 @@ class Comparisons:
 
 
 def compare(pairs: Sequence[Pair], detect: float | None = DETECT, *, brief: bool = False) -> Comparisons:
-    """The pairs are one family for Holm's correction, as are their benchmarks, and their tests at an equal budget.
+    """Tests each pair, and says why its sides differ.
 
+    The pairs are one family for Holm's correction, as are their benchmarks, and their tests at an equal budget.
     A plan is for a difference of `detect` points, and there is none without. `brief` leaves out the slow curves.
     """
     if detect is not None and not 0 < detect <= 100:
@@ -205,8 +206,10 @@ def _changes(pair: Pair) -> dict[str, list[Any]] | None:
 
 
 def _side(contender: Contender, other: Contender, *, brief: bool) -> Side:
-    """The budget curve ends at the smaller of the two token limits: the largest budget that both had."""
-    summary, run = summarise_contender(contender), contender.run
+    """Returns one side's summary and curves."""
+    # The budget curve ends at the smaller of the two token limits: the largest budget that both had.
+    summary = summarise_contender(contender)
+    run = contender.run
     if run is None or other.run is None:
         return Side(
             summary=summary,
@@ -216,7 +219,8 @@ def _side(contender: Contender, other: Contender, *, brief: bool) -> Side:
             budget_curve=None,
             cost_curve=None,
         )
-    limit, curve = min(run.token_limit or 0, other.run.token_limit or 0), None
+    limit = min(run.token_limit or 0, other.run.token_limit or 0)
+    curve = None
     with run.folder.reading():
         if run.can_be_cut and limit and summary.score.scored <= MOST_READ_UNASKED and not brief:
             scan(run, [budgets := WithinBudgets.up_to(run, limit)])
@@ -238,7 +242,8 @@ def _category_shares(contender: Contender) -> NDArray[np.float64]:
 
 
 def _category_moves(pair: Pair) -> list[Move]:
-    """The shares that a problem's categories lost go to those that gained, in proportion."""
+    """Returns how many problems moved from each error category to each other."""
+    # The shares that a problem's categories lost go to those that gained, in proportion.
     before, after = _category_shares(pair.baseline), _category_shares(pair.run)
     kept = np.minimum(before, after)
     lost, gained = before - kept, after - kept
@@ -277,7 +282,8 @@ def _equal_budget(pair: Pair) -> EqualBudget | None:
         return None
     settings = {name: as_made(run) for name, run in runs.items()}
     costs = {name: setting.total_tokens or 0 for name, setting in settings.items()}
-    budget, costlier = min(costs.values()), max(costs, key=costs.__getitem__)
+    budget = min(costs.values())
+    costlier = max(costs, key=costs.__getitem__)
     ratio = costs[costlier] / budget if budget else None
     if costs[costlier] > budget:
         if (cut := within_budget(runs[costlier], budget)) is None:

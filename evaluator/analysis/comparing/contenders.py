@@ -15,7 +15,10 @@ from evaluator.store.index import RunIndex
 
 
 def pairs_named(index: RunIndex, names: Sequence[str], *, common: bool, rescore: bool) -> list[Pair]:
-    """The first row is the baseline. A sweep or a group with steps stands for the last step of each recipe."""
+    """Returns the pairs that the arguments of `compare` stand for.
+
+    The first row is the baseline. A sweep or a group with steps stands for the last step of each recipe.
+    """
     arguments = [cells_named(index, name, every_step=False) for name in names]
     chosen = list(map(_at_last_steps, arguments))
     if len(arguments) == 1 and len(set(map(_recipe, arguments[0]))) == 1:  # Its start is its baseline.
@@ -65,7 +68,7 @@ def _require_complete(source: CellSlots) -> None:
 
 
 def _contenders(arguments: Sequence[Sequence[CellSlots]], *, common: bool) -> list[Contender]:
-    """Cells that fill several columns of a table are compared by its rows. Any others are compared one by one."""
+    """Returns a contender for each row if the cells fill several columns, and else one for each cell."""
     sources = [source for each in arguments for source in each]
     spans_columns = any(
         len({tuple(source.place.column) for source in each if source.place}) > 1 for each in arguments

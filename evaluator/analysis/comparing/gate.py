@@ -67,13 +67,14 @@ def gate(run: StoredRun, baseline: StoredRun, limits: Limits) -> GateResult:
     """Leaves `cause` empty, for `with_cause` to put into words."""
     unfinished = [
         f"{each.folder.path} is unfinished"
-        + (": a race stopped it, and `extend` finishes it" * each.record.is_stopped)
+        + (": a race stopped it, and `extend` finishes it" if each.record.is_stopped else "")
         for each in (run, baseline)
         if each.is_partial or each.record.is_stopped
     ]
     if not unfinished:
         run, baseline = _with_corrections_of(baseline, run), _with_corrections_of(run, baseline)
-    now, before = summarise(run), summarise(baseline)
+    now = summarise(run)
+    before = summarise(baseline)
     checks = [Check("complete", not unfinished, unfinished[0] if unfinished else "both runs are complete")]
     changes = why = None
     if not unfinished:
@@ -95,7 +96,8 @@ def gate(run: StoredRun, baseline: StoredRun, limits: Limits) -> GateResult:
 
 
 def _with_corrections_of(other: StoredRun, run: StoredRun) -> StoredRun:
-    """A verdict on an answer holds in both runs, or a review alone would make equal outputs differ."""
+    """Returns a run with the other run's corrected verdicts too."""
+    # A verdict on an answer holds in both runs, or a review alone would make equal outputs differ.
     verdicts = {**other.corrections.verdicts, **run.corrections.verdicts}
     if len(verdicts) == len(run.corrections.verdicts):
         return run
@@ -103,7 +105,8 @@ def _with_corrections_of(other: StoredRun, run: StoredRun) -> StoredRun:
 
 
 def _paired_check(name: str, stored: Sequence[StoredRun], alike: Sequence[StoredRun]) -> Check:
-    """As stored, and under one scoring: a kinder verifier must not hide a worse model."""
+    """Checks that a figure is not really worse."""
+    # As stored, and under one scoring: a kinder verifier must not hide a worse model.
     first, second = (_is_no_worse(name, pair) for pair in (stored, alike))
     if first == second:
         return first
@@ -115,10 +118,8 @@ def _paired_check(name: str, stored: Sequence[StoredRun], alike: Sequence[Stored
 def _is_no_worse(name: str, runs: Sequence[StoredRun]) -> Check:
     old, new = (run.tally(_TESTED[name]) for run in runs)
     rows = old.by_row().join(new.by_row(), on="row_id")
-    rescued, regressed = (
-        (rows["score_right"] > rows["score"]).sum(),
-        (rows["score_right"] < rows["score"]).sum(),
-    )
+    rescued = (rows["score_right"] > rows["score"]).sum()
+    regressed = (rows["score_right"] < rows["score"]).sum()
     test = paired_test(old, new)
     flips = f"{rescued:,} rescued, {regressed:,} regressed"
     detail = f"{old.accuracy:.1%} to {new.accuracy:.1%} ({flips}, p = {test.p_value:.3g})"

@@ -93,7 +93,8 @@ def _is_alike(first: Scores, second: Scores, common: bool) -> bool:
 
 
 def _kept_apart(places: Sequence[Place | None], columns: Sequence[Hashable]) -> list[Hashable]:
-    """Two columns of a sweep may have the same problems and scoring, as a greedy and a sampled AIME do."""
+    """Returns the keys of the columns, with a sweep's own columns told apart."""
+    # Two columns of a sweep may have the same problems and scoring, as a greedy and a sampled AIME do.
     firsts: dict[Hashable, list[str]] = {}
     return [
         (column, *place.column)

@@ -61,7 +61,7 @@ class Variance:
         return cls(max(0.0, float(total) - sum(noise / count for noise, count in noises)), noises, copies)
 
     def problems_needed(self, samples: int, detect: float, alpha: float) -> int:
-        """The normal approximation, with Guenther's (1981) term for a t-test or a continuity term for McNemar's."""
+        """Returns the normal approximation's size, with Guenther's (1981) term for a t-test or one for continuity."""
         z_alpha, z_power = map(NormalDist().inv_cdf, (1 - alpha / 2, POWER))
         variance = self.between + sum(noise / max(count, samples) for noise, count in self.noises)
         variance = max(variance, detect / samples)  # Runs that differ by so much must disagree so often.
@@ -74,8 +74,10 @@ class Variance:
 
 
 def power_plan(baseline: StoredRun, other: StoredRun, detect: float, comparisons: int) -> PowerPlan:
-    runs, variance = (baseline, other), Variance.of(baseline.scores, other.scores)
-    now, counts = other.scores.problems.height, [count for _, count in variance.noises] or [1]
+    runs = (baseline, other)
+    variance = Variance.of(baseline.scores, other.scores)
+    now = other.scores.problems.height
+    counts = [count for _, count in variance.noises] or [1]
     known = [count for run in runs if (count := _available(run))]
     available = min(known, default=None)
     choices = range(min(counts), max(*counts, _MOST_SAMPLES if variance.noises else 1) + 1)
@@ -118,21 +120,21 @@ class _Cost:
         totals = run.rows.select(known_sum(read), rest=known_sum(TOTAL_TOKENS - read)).collect().row(0)
         if None in totals:
             return None
-        problems, samples = run.scores.problems.height, _samples(run.scores)
+        problems = run.scores.problems.height
+        samples = _samples(run.scores)
         once, a_sample = (total / problems / samples for total in totals)
         return cls(run.folder.read_record().problems, samples, once, a_sample)
 
     def added(self, problems: int, samples: int) -> float:
-        problems, samples = (
-            max(problems, self.problems),
-            max(samples, self.samples) if self.samples > 1 else 1,
-        )
+        problems = max(problems, self.problems)
+        samples = max(samples, self.samples) if self.samples > 1 else 1
         stored = self.problems * (self.samples * self.a_sample + self.once * (samples == self.samples))
         return problems * (self.once + samples * self.a_sample) - stored
 
 
 def _samples(scores: Scores) -> int:
-    """A method that selects gives one answer, and would be another method with more samples."""
+    """Returns the number of answers to each problem."""
+    # A method that selects gives one answer, and would be another method with more samples.
     return int(scores.problems["answers"].to_numpy().min())
 
 

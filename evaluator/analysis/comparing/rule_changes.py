@@ -28,7 +28,7 @@ _THINGS = {
 
 
 def rule_changes(baseline: StoredRun, run: StoredRun) -> dict[str, list[Any]] | None:
-    """None if a run was imported, since nothing is known of how it was made."""
+    """Returns the rules and environment that differ, or None if a run was imported and they are unknown."""
 
     def rules(each: StoredRun) -> dict[str, Any]:
         contract = without_paths(

@@ -47,7 +47,7 @@ class Study:
 
     @classmethod
     def of(cls, sources: Sequence[CellSlots], *, common: bool = False) -> Self:
-        """A cell that is given twice, or was copied, counts once."""
+        """Opens and places the cells. One that is given twice, or was copied, counts once."""
         distinct = {frozenset(map(_identity, source.slots)): source for source in sources}
         opened = list(map(Opened.of, distinct.values()))
         opened = [each for each in opened if each.cell or each.source.place]
@@ -79,7 +79,7 @@ class Study:
 
 
 def _open(slot: Slot) -> StoredRun | None:
-    """A damaged run of a sweep keeps its place. Any other damaged run is refused."""
+    """Opens a slot's run. Returns None if it is missing, or is a damaged run of a sweep."""
     if slot.entry is None or (slot.place and slot.entry.folder.damage()):
         return None
     return StoredRun.of(slot.entry)
@@ -90,7 +90,7 @@ def _identity(slot: Slot) -> Hashable:
 
 
 def _with_name_of_group(opened: Opened, others: Sequence[Opened]) -> Cell | None:
-    """A group that lacks a seed at one step is named as it is at the steps that have all."""
+    """Returns the cell, under its group's name even if it lacks a seed at this step."""
     cell = opened.cell
     if cell is None or opened.status == "complete" or len(opened.source.slots) == 1:
         return cell

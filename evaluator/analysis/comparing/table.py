@@ -156,7 +156,10 @@ def build_table(sources: Sequence[CellSlots], baseline: str | None = None, *, co
 
 
 def _counts(opened: Opened, common: bool) -> bool:
-    """With `common`, a finished run counts even if its file lacked outputs for some problems."""
+    """Returns whether a cell gets a figure.
+
+    With `common`, a finished run counts even if its file lacked outputs for some problems.
+    """
     is_finished = len(opened.source.slots) == 1 and opened.folder is not None and opened.folder.is_complete
     return opened.status == "complete" or (common and is_finished)
 
@@ -257,11 +260,9 @@ def _with_figures(
 
 
 def _settings(run: StoredRun, counted: int) -> Settings:
-    data, generation, source = (
-        run.contract.get("data", {}),
-        run.contract.get("generation"),
-        run.record.source_problems,
-    )
+    data = run.contract.get("data", {})
+    generation = run.contract.get("generation")
+    source = run.record.source_problems
     is_chosen = data.get("subset") == run.record.problems or "subjects" in data or "levels" in data
     off = {key: Generation.model_fields[key].default for key in _SAMPLING} | _OFF | {"samples": 1}
     return Settings(
@@ -320,7 +321,7 @@ def _mean(values: Sequence[float | None]) -> float | None:
 
 
 def _baseline_row(given: str, study: Study) -> str:
-    """A row is given by its own name, with or without its sweep's, or by that of one of its runs."""
+    """Finds a row by its own name, with or without its sweep's, or by that of one of its runs."""
     if given in study.rows:
         return given
     for (row, _), opened in study.cells.items():

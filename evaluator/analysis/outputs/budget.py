@@ -30,7 +30,10 @@ class WithinBudgets:
     columns: Sequence[str] = ("output_token_ends", "output_tokens")
 
     def __init__(self, run: StoredRun, budgets: Sequence[int]) -> None:
-        self.where, self._run, self._rules, self._budgets = run.is_scored, run, run.rules, budgets
+        self.where = run.is_scored
+        self._run = run
+        self._rules = run.rules
+        self._budgets = budgets
         self._right: dict[str, NDArray[np.int_]] = defaultdict(lambda: np.zeros(len(budgets), int))
 
     @classmethod

@@ -42,7 +42,9 @@ _QUESTION = re.compile(
 
 
 def diagnose(row: Mapping[str, Any], rules: ScoringRules) -> list[str]:
-    output, reference, is_wrong = rules.scored_text(row["output"]), row["reference"], not row["correct"]
+    output = rules.scored_text(row["output"])
+    reference = row["reference"]
+    is_wrong = not row["correct"]
     thought = rules.thought.split(row["output"])[1] if is_wrong else ""
     contents = [box.content(output) for box in find_boxes(output) if box.is_usable(output)]
     earlier = [content for content in dict.fromkeys(contents) if content != contents[-1]][:_BOXES_COMPARED]
@@ -65,7 +67,7 @@ def diagnose(row: Mapping[str, Any], rules: ScoringRules) -> list[str]:
 
 
 def _answers_in(thought: str) -> list[str]:
-    """Returns its last boxes, or with none its last number."""
+    """Returns a thought's last boxes, or with none its last number."""
     boxes = dict.fromkeys(box.content(thought) for box in find_boxes(thought) if box.is_usable(thought))
     return list(boxes)[-_BOXES_COMPARED:] or list(filter(None, [last_number(thought)]))
 
@@ -84,7 +86,9 @@ class Diagnostics:
     columns: Sequence[str] = (*COLUMNS, "has_box", "output_token_ends")
 
     def __init__(self, run: StoredRun) -> None:
-        self.where, self._rules, self._signs = run.is_scored, run.rules, Counter[tuple[str, bool]]()
+        self.where = run.is_scored
+        self._rules = run.rules
+        self._signs = Counter[tuple[str, bool]]()
         self._knows_endings = True
         self.tokens_after_last_box: int | None = 0  # None if token offsets were not stored
 

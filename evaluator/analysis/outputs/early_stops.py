@@ -25,7 +25,9 @@ class EarlyStops:
     columns: Sequence[str] = ("output_token_ids", "output_token_ends")
 
     def __init__(self, run: StoredRun) -> None:
-        self._run, self._rules, self.where = run, run.rules, pl.col("role") == "answer"
+        self._run = run
+        self._rules = run.rules
+        self.where = pl.col("role") == "answer"
         self.effects: dict[str, StopEffect] = {
             rule: StopEffect()
             for rule in RULES
@@ -33,12 +35,10 @@ class EarlyStops:
         }
 
     def add(self, row: Row) -> None:
-        output, ids, thinking, was_right = (
-            row["output"],
-            row["output_token_ids"],
-            self._rules.thought,
-            row["correct"],
-        )
+        output = row["output"]
+        ids = row["output_token_ids"]
+        thinking = self._rules.thought
+        was_right = row["correct"]
         if self._run.record.opens_thought is None:  # The record does not say, so the output must.
             thinking = thinking._replace(is_opened=thinking.closes_unopened(output))
         written = ids[: -1 if row["finish_reason"] == "eos" else None].tolist()

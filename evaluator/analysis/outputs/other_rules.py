@@ -32,7 +32,9 @@ class OtherRules:
     columns: Sequence[str] = ("has_box",)
 
     def __init__(self, run: StoredRun) -> None:
-        rules, self.where, self._changes = run.rules, run.is_scored, Counter[tuple[str, Any, bool]]()
+        rules = run.rules
+        self.where = run.is_scored
+        self._changes = Counter[tuple[str, Any, bool]]()
         self._others = {
             (key, value): rules.changed(**{key: value})
             for key, value in _SETTINGS
@@ -40,7 +42,8 @@ class OtherRules:
         }
 
     def add(self, row: Row) -> None:
-        answer, was_right = row["extracted_answer"], row["correct"]
+        answer = row["extracted_answer"]
+        was_right = row["correct"]
         has_two_boxes = row["output"].count("\\boxed") + row["output"].count("\\fbox") > 1
         for (key, value), rules in self._others.items():
             if key in ("fallback", "box"):

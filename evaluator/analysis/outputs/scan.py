@@ -35,7 +35,8 @@ def scan(run: StoredRun, readers: Sequence[Reader]) -> None:
 
 def is_right(row: Row, rules: ScoringRules, *, cut_at: int | None = None, ending: str | None = None) -> bool:
     """Scores an output under other rules of extraction, or as if it had ended sooner."""
-    output, ending = row["output"][:cut_at], ending or row["finish_reason"]
+    output = row["output"][:cut_at]
+    ending = ending or row["finish_reason"]
     answer = extract(output, rules, row["problem"] or "", ending).answer
     if answer == row["extracted_answer"] and answer is not None:
         return bool(row["correct"])

@@ -48,7 +48,10 @@ class PairedTest:
 
 
 def paired_test(baseline: Scores, run: Scores, *, looks: float = 1) -> PairedTest:
-    """Both must be of the same problems. For one of `looks` planned tests, it applies Bonferroni's correction."""
+    """Tests whether two scores differ, problem by problem.
+
+    Both must be of the same problems. For one of `looks` planned tests, it applies Bonferroni's correction.
+    """
     rows, keys = paired_rows(baseline, run)
     if baseline.seeds or run.seeds:
         test = seeds_test(by_seed(baseline, rows), by_seed(run, rows), rows, keys, ALPHA / looks)
@@ -87,7 +90,8 @@ def has_one_answer_a_side(rows: pl.DataFrame) -> bool:
 
 def with_holm(tests: Sequence[PairedTest], family: int = 0) -> list[PairedTest]:
     """Applies Holm's (1979) step-down correction to tests, which may be a part of a larger `family`."""
-    corrected, highest = list(tests), 0.0
+    corrected = list(tests)
+    highest = 0.0
     for rank, index in enumerate(sorted(range(len(tests)), key=lambda index: tests[index].p_value)):
         highest = max(highest, ((family or len(tests)) - rank) * tests[index].p_value)
         corrected[index] = tests[index].corrected_to(highest)
@@ -95,7 +99,7 @@ def with_holm(tests: Sequence[PairedTest], family: int = 0) -> list[PairedTest]:
 
 
 def _exact_test(rows: pl.DataFrame, keys: pl.Series, alpha: float) -> PairedTest:
-    """For one answer a side. A problem's copies count as one, by their net change."""
+    """Tests single answers exactly. A problem's copies count as one, by their net change."""
     changes = rows["right_right"].to_numpy().astype(float) - rows["right"].to_numpy()
     shares, nets = sums_by_problem(keys, row_weights(rows), changes)
     size = 1 / fsum(shares**2) if len(nets) < rows.height else rows.height
@@ -114,7 +118,8 @@ def _t_test(rows: pl.DataFrame, keys: pl.Series, alpha: float) -> PairedTest:
         rows[name].to_numpy().astype(float) for name in ("right", "answers", "right_right", "answers_right")
     )
     # The run with fewer samples often has no right answer at all, and then shows none of its own noise.
-    asked, right = asked_before + asked_after, before + after
+    asked = asked_before + asked_after
+    right = before + after
     noise = (
         right
         * (asked - right)
@@ -129,7 +134,7 @@ def _t_test(rows: pl.DataFrame, keys: pl.Series, alpha: float) -> PairedTest:
 def mean_test(
     changes: Floats, noise: Floats, rows: pl.DataFrame, keys: pl.Series, alpha: float
 ) -> PairedTest:
-    """Student's test on each problem's change. Unequal weights take Bell and McCaffrey's (2002) variance.
+    """Applies Student's test to each problem's change, with Bell and McCaffrey's (2002) variance for weights.
 
     The variance is at least `noise`, which is what sampling would give each problem if the models were equal.
     """
@@ -146,7 +151,7 @@ def mean_test(
 def seeds_test(
     before: Floats, after: Floats, rows: pl.DataFrame, keys: pl.Series, alpha: float
 ) -> PairedTest:
-    """Each side has a row of the problems' scores for each of its runs."""
+    """Tests two sides that each have a row of the problems' scores for each of their runs."""
     weights = row_weights(rows)
     mean = fsum(weights * (after.mean(0) - before.mean(0)))
     test = _student(mean, *error_over_seeds(before, after, weights, keys), keys.n_unique() - 1, alpha)
@@ -175,10 +180,11 @@ def _student(mean: float, error: float, freedom: float, problem_freedom: float, 
 
 
 def sign_flip_p_value(nets: Sequence[int]) -> float:
-    """Fisher's (1935) two-sided randomisation test. Where all changes are of one size, it is McNemar's (1947)."""
+    """Returns Fisher's (1935) two-sided randomisation p-value. For changes of one size it is McNemar's (1947)."""
     from scipy.stats import binom, binomtest
 
-    sizes, gained = Counter(map(abs, nets)), sum(net for net in nets if net > 0)
+    sizes = Counter(map(abs, nets))
+    gained = sum(net for net in nets if net > 0)
     if len(sizes) < 2:
         return float(binomtest(sum(net > 0 for net in nets), len(nets)).pvalue) if nets else 1.0
     [(size, count), *others] = sizes.most_common()
@@ -192,7 +198,7 @@ def sign_flip_p_value(nets: Sequence[int]) -> float:
 
 
 def tango_interval(rescued: float, regressed: float, problems: float, z: float = Z95) -> Interval:
-    """Tango's (1998) score interval for the difference in accuracy."""
+    """Returns Tango's (1998) score interval for the difference in accuracy."""
 
     def excess(difference: float) -> float:
         # The likeliest share of regressed problems, given this difference, solves a quadratic.
@@ -207,7 +213,7 @@ def tango_interval(rescued: float, regressed: float, problems: float, z: float =
 
 
 def _detectable_difference(discordant: float, problems: float) -> float | None:
-    """Connor's (1987) normal approximation, at the observed share of disagreements or else at the difference."""
+    """Returns Connor's (1987) approximation, at the observed share of disagreements or else at the difference."""
 
     def margin(difference: float) -> float:
         share = max(min(1.0, discordant / problems), difference)

@@ -32,7 +32,8 @@ def part_test(
         after = w_before.mean(0) * p_after - w_after * p_before.mean(0)
         return seeds_test(before, after, rows, keys, ALPHA / looks)
     first, second = (rows[name].to_numpy().astype(float) for name in ("answers", "answers_right"))
-    right, failed = p_before[0] * first + p_after[0] * second, w_before[0] * first + w_after[0] * second
+    right = p_before[0] * first + p_after[0] * second
+    failed = w_before[0] * first + w_after[0] * second
     # The variance if a problem's outputs were dealt to the two runs at random.
     noise = failed * right * (failed + right) / (first * second * (first + second) * (first + second - 1))
     return mean_test(changes, noise, rows, keys, ALPHA / looks)
@@ -70,7 +71,7 @@ def pass_at_k_tests(baseline: Scores, run: Scores, looks: float = 1) -> dict[int
 
 @cache
 def chance_of_one(samples: int, right: int, k: int) -> float:
-    """The chance that one of k samples is right, by the unbiased estimator of Chen et al. (2021)."""
+    """Returns the chance that one of k samples is right, by the unbiased estimator of Chen et al. (2021)."""
     return 1 - comb(samples - right, k) / comb(samples, k)
 
 

@@ -155,8 +155,10 @@ class Scores:
         )
 
     def _interval(self, keys: pl.Series) -> Interval:
-        """Copies of a problem, in one part or in several, are taken to be perfectly correlated."""
-        weights, parts = row_weights(self.problems), self.problems["part"].to_numpy()
+        """Returns the 95% interval of the accuracy."""
+        # Copies of a problem, in one part or in several, are taken to be perfectly correlated.
+        weights = row_weights(self.problems)
+        parts = self.problems["part"].to_numpy()
         scores = self.by_row()["score"].to_numpy()
         spreads = np.array([scores[parts == part].std() for part in range(parts.max() + 1)])
         shares, errors = sums_by_problem(keys, weights, weights * spreads[parts])
@@ -166,10 +168,8 @@ class Scores:
             return low, high
         from scipy.special import stdtrit
 
-        by_seed, mean = (
-            stdtrit(len(self.seeds) - 1, 0.975) * self.spread / sqrt(len(self.seeds)),
-            self.accuracy,
-        )
+        by_seed = stdtrit(len(self.seeds) - 1, 0.975) * self.spread / sqrt(len(self.seeds))
+        mean = self.accuracy
         return max(0.0, mean - hypot(mean - low, by_seed)), min(1.0, mean + hypot(high - mean, by_seed))
 
 
@@ -191,7 +191,7 @@ def sums_by_problem(keys: pl.Series, *values: Floats) -> list[Floats]:
 
 
 def score_interval(mean: float, variance: float, size: float, z: float = Z95) -> Interval:
-    """Wilson's (1927) interval, extended to scores between 0 and 1. For scores of only 0 and 1 it is his own.
+    """Returns Wilson's (1927) interval, extended to scores between 0 and 1.
 
     Each end is tested at the variance that the scores would have if unseen problems at 0, or at 1, had moved
     their mean there. So it allows for the few solved problems that a small set may lack.

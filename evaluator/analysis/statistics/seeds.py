@@ -43,7 +43,8 @@ def error_over_seeds(before: Floats, after: Floats, weights: Floats, keys: pl.Se
 
 def _of_means(variances: Floats, counts: NDArray[np.int_]) -> tuple[float, float]:
     """Returns the larger of Student's pooled variance of the means and Welch's, with Welch's degrees of freedom."""
-    own, freedoms = variances / counts, counts - 1
+    own = variances / counts
+    freedoms = counts - 1
     if not own.sum():
         return 0.0, float(freedoms.sum())
     pooled = (variances * freedoms).sum() / freedoms.sum() * (1 / counts).sum()

@@ -88,7 +88,7 @@ class SequentialTest:
         return ALPHA / self._levels(ALPHA)[max(0, bisect_right(self.looks, problems) - 1)]
 
     def _chance_of_verdict(self, z: float, look: int) -> float:
-        """The predictive power of Spiegelhalter et al. (1986), with a flat prior."""
+        """Returns the predictive power of Spiegelhalter et al. (1986), with a flat prior."""
         from scipy.special import ndtr, ndtri
 
         if (share := self.looks[look] / self.looks[-1]) == 1:
@@ -111,14 +111,16 @@ class SequentialTest:
     def _bounds(self, steps: Sequence[Floats], alpha: float) -> list[int]:
         """Returns how far from zero a random walk must be at each look. `steps` are its moves' distributions."""
         going: NDArray[np.floating] = np.ones(1)  # the chance of each position, on paths that have not ended
-        spent, bounds = 0.0, []
+        spent = 0.0
+        bounds = []
         for problems, step in zip(self.looks, steps, strict=False):
             going = np.convolve(going, step)
             allowed = alpha / self.contestants * (problems / self.looks[-1]) ** 2 - spent
             tails = 2 * np.cumsum(going[: len(going) // 2])
             cut = int(np.searchsorted(tails, allowed))
             bounds.append(len(going) // 2 - cut + 1)
-            going, spent = going[cut : len(going) - cut], spent + (tails[cut - 1] if cut else 0)
+            going = going[cut : len(going) - cut]
+            spent = spent + (tails[cut - 1] if cut else 0)
         return bounds
 
 

@@ -25,7 +25,8 @@ Group = tuple[int, float]  # its number of samples, and the share of them that a
 
 def best_of_k(candidates: Sequence[Candidate], verdicts: Sequence[bool]) -> Floats:
     scores = scores_of(candidates)
-    wins, no_higher = np.zeros(len(verdicts) + 1), 0
+    wins = np.zeros(len(verdicts) + 1)
+    no_higher = 0
     for size, share in _groups(scores, verdicts):
         wins[: no_higher + 1] -= share * _binomials(no_higher)
         no_higher += size
@@ -46,13 +47,16 @@ def weighted_vote_of_k(candidates: Sequence[Candidate], verdicts: Sequence[bool]
 
 
 def _by_weight(candidates: Sequence[Candidate], verdicts: Sequence[bool], weights: Floats) -> Floats:
-    """Unequal weights have no closed form, so the subsets are the first k samples of fixed orders."""
-    count, found = len(verdicts), vote_groups(candidate.extracted_answer for candidate in candidates)
+    """Returns the accuracy of a weighted vote for each number of samples."""
+    # Unequal weights have no closed form, so the subsets are the first k samples of fixed orders.
+    count = len(verdicts)
+    found = vote_groups(candidate.extracted_answer for candidate in candidates)
     firsts, groups = np.unique([-1 if group is None else group for group in found], return_inverse=True)
     is_right = np.array([first >= 0 and verdicts[first] for first in firsts])
     weights = np.where(firsts[groups] < 0, 0, weights.clip(1e-300))
     orders = _orders(count)
-    totals, wins = np.zeros((len(orders), len(firsts))), np.zeros(count)
+    totals = np.zeros((len(orders), len(firsts)))
+    wins = np.zeros(count)
     for k, samples in enumerate(orders.T):
         totals[np.arange(len(orders)), groups[samples]] += weights[samples]
         leaders = (totals == totals.max(1, keepdims=True)) & (totals > 0)
@@ -62,7 +66,8 @@ def _by_weight(candidates: Sequence[Candidate], verdicts: Sequence[bool], weight
 
 @cache
 def _orders(count: int) -> NDArray[np.int_]:
-    """Of many samples, each random order comes in all its rotations, so that every sample is in as many subsets."""
+    """Returns the orders in which samples are taken."""
+    # Of many samples, each random order comes in all its rotations, so that every sample is in as many subsets.
     if factorial(count) <= _ORDERS:
         return np.array(list(permutations(range(count))))
     random = np.random.default_rng(0)
@@ -83,11 +88,14 @@ def _groups(keys: Iterable[float | None], verdicts: Sequence[bool]) -> list[Grou
 def _vote_of_k(groups: tuple[Group, ...], samples: int) -> Floats:
     wins = np.zeros(samples + 1)
     for index, (size, share) in enumerate(groups):
-        for votes in range(1, size + 1) if share else ():
-            rivals = [other for place, (other, _) in enumerate(groups) if place != index and other >= votes]
-            # The other samples cannot reach that many votes, so any of them may be taken.
-            ways = np.convolve(_ways_to_lose(rivals, votes), _binomials(samples - size - sum(rivals)))
-            wins[votes : votes + len(ways)] += share * _binomials(size)[votes] * ways
+        if share:
+            for votes in range(1, size + 1):
+                rivals = [
+                    other for place, (other, _) in enumerate(groups) if place != index and other >= votes
+                ]
+                # The other samples cannot reach that many votes, so any of them may be taken.
+                ways = np.convolve(_ways_to_lose(rivals, votes), _binomials(samples - size - sum(rivals)))
+                wins[votes : votes + len(ways)] += share * _binomials(size)[votes] * ways
     return (wins / _binomials(samples))[1:].clip(0, 1)
 
 
