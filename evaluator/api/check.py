@@ -116,12 +116,14 @@ def _memory(contract: Contract, prompts: Prompts, weights: Weights, host: LocalH
     """
     host.require_installed("transformers", has_adapter=False)
     machine = host.machine()
-    settings, refusal = engine_settings(contract, prompts, weights, machine, host.request.gpu_memory), None
+    settings = engine_settings(contract, prompts, weights, machine, host.request.gpu_memory)
+    refusal = None
     try:
         require_fit(contract, prompts, weights, machine, settings)
     except EngineError as error:
         refusal = str(error)
-    memory, tuning = settings.memory, settings.tuning
+    memory = settings.memory
+    tuning = settings.tuning
     return MemoryNeeded(
         device=machine.device,
         claimed_bytes=claimed_bytes(settings),
@@ -141,7 +143,8 @@ def _token_figures(plan: Plan, prompts: Prompts) -> TokenBounds:
 
     A refinement's later prompts hold its outputs, so they count at the most that there is room for.
     """
-    generation, lengths = plan.contract.generation, prompts.lengths
+    generation = plan.contract.generation
+    lengths = prompts.lengths
     first_calls = generation.samples * (sum(lengths) + len(lengths) * generation.max_new_tokens)
     return TokenBounds(
         input_tokens=generation.samples * sum(lengths),

@@ -71,7 +71,10 @@ class _Doctor:
     def __init__(
         self, path: Path | None, overrides: Mapping[str, object], out: Path, host: LocalHost
     ) -> None:
-        self._path, self._overrides, self._out, self._host = path, overrides, out, host
+        self._path = path
+        self._overrides = overrides
+        self._out = out
+        self._host = host
         self._has_driver = host.request.device != "cpu" and shutil.which("nvidia-smi") is not None
         self.figures: dict[str, Any] = dict.fromkeys(
             ("environment", "tuning", "engine_settings", "start_seconds", "output_tokens_per_second")
@@ -112,7 +115,8 @@ class _Doctor:
         return f"{self.plan.contract.name}: {len(self.plan.problems):,} problems of {self.plan.split}"
 
     def vllm(self) -> str:
-        contract, old_glibc = self.plan.contract, glibc_fault()
+        contract = self.plan.contract
+        old_glibc = glibc_fault()
         if old_glibc and contract.generation.engine == "vllm" and find_spec("vllm") is None:
             raise EngineError(old_glibc)
         self._host.require_installed(
@@ -120,7 +124,8 @@ class _Doctor:
         )
         if contract.generation.engine != "vllm":
             return f"not needed: the engine is {contract.generation.engine}"
-        versions, kind = self.machine.environment["versions"], self.machine.kind
+        versions = self.machine.environment["versions"]
+        kind = self.machine.kind
         self._host.require_vllm_build(self.machine)
         return f"{versions.get('vllm')}, built for {kind}" + (f", though {old_glibc}" if old_glibc else "")
 
@@ -160,7 +165,8 @@ class _Doctor:
 
     def memory(self) -> str:
         self.sampler = make_sampler(self.plan.workload, self.prompts, self.weights, self.machine, self._host)
-        memory, tuning = self.sampler.settings.memory, self.sampler.settings.tuning
+        memory = self.sampler.settings.memory
+        tuning = self.sampler.settings.tuning
         self.figures["tuning"] = vars(tuning)
         needed = claimed_bytes(self.sampler.settings)
         return f"the run needs about {needed / GIB:.1f} GiB, and {memory.free / GIB:.1f} GiB are free"
@@ -197,7 +203,8 @@ class _Doctor:
 
     def _short_run(self, host: LocalHost) -> list[Completion]:
         """Starts the engine as the whole contract would, and notes the figures of its latest start."""
-        generation, sealed = self.plan.contract.generation, self.plan.sealed_row_ids
+        generation = self.plan.contract.generation
+        sealed = self.plan.sealed_row_ids
         problems = self.plan.problems[: min(_PROBLEMS, generation.batch_size)]
         texts = ["1+1" if problem.row_id in sealed else problem.text for problem in problems]
         requests = [

@@ -56,7 +56,8 @@ def export_problems(
     chosen = _by_pass_rate(run, pass_rate) if run else []
     if path is None:
         assert run is not None
-        origin, problems = _origin_of(run), chosen
+        origin = _origin_of(run)
+        problems = chosen
     else:
         plan = make_plan(path, overrides)
         data = plan.contract.data
@@ -96,7 +97,8 @@ def export_outputs(
 ) -> None:
     """Writes each distinct right output of a problem once, under the prompt of its first call."""
     require_training_file(target)
-    origin, prefill = _origin_of(folder), folder.read_record().prefill or ""
+    origin = _origin_of(folder)
+    prefill = folder.read_record().prefill or ""
     wanted = ["correct_compliant", "correct_noncompliant"] if allow_noncompliant else ["correct_compliant"]
     right = {
         (call["problem"], call["output"]): call["finish_reason"] in ("length", "loop")

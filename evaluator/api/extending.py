@@ -17,7 +17,8 @@ from evaluator.util.files import require_writable
 def extend(run: str, options: RunOptions, engine: Engine) -> Done:
     require_writable(options.out)
     entry = RunIndex(options.out).find(run)
-    folder, record = entry.folder, entry.folder.read_record()
+    folder = entry.folder
+    record = entry.folder.read_record()
     if record.generation_hash is None:
         raise InputError(
             f"{folder.path} was generated elsewhere, so it cannot be extended. Give a run made by `run`."

@@ -36,7 +36,11 @@ class Files:
         for key, endings in _ENDINGS.items():
             if (name := getattr(self, key)) is not None:
                 if Path(name).suffix.lower() not in endings or Path(name).is_dir():
-                    other = " For a picture, use --chart." * (Path(name).suffix.lower() in _ENDINGS["chart"])
+                    other = (
+                        " For a picture, use --chart."
+                        if Path(name).suffix.lower() in _ENDINGS["chart"]
+                        else ""
+                    )
                     raise InputError(
                         f"--{key} {name}: give a file's name that ends in {' or '.join(endings)}.{other}"
                     )

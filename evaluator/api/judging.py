@@ -78,15 +78,17 @@ def fill_in(rows: list[ReviewRow], path: Path, contract: Contract, template: str
         thinking = job.rules().thought
         for attempts in every_attempt(job, len(questions), TerminalProgress()):
             for position, attempt in attempts.items():
-                completion, at = attempt.calls[0].completion, places[position]
-                reply = thinking.split(completion.text)[2]
+                completion = attempt.calls[0].completion
+                at = places[position]
+                _, _, reply = thinking.split(completion.text)
                 if verdict := _verdict(reply, completion):
                     reason = shorten(" ".join(reply.split()), 300)
                     rows[at] = replace(rows[at], verdict=verdict, reason=reason, by=contract.model.id)
 
 
 def _shown(row: ReviewRow) -> dict[str, str]:
-    """The answer is put on one line, so that it cannot pass for a part of the question."""
+    """Returns the parts of a row that the judge sees."""
+    # The answer is put on one line, so that it cannot pass for a part of the question.
     return {
         "problem": row.problem or "(not given)",
         "reference": row.reference,
@@ -95,7 +97,10 @@ def _shown(row: ReviewRow) -> dict[str, str]:
 
 
 def _verdict(reply: str, completion: Completion) -> str | None:
-    """A verdict is marked as one, or is the whole reply. A reply that was cut off, or gives two, has none."""
+    """Reads the judge's verdict from its reply.
+
+    A verdict is marked as one, or is the whole reply. A reply that was cut off, or gives two, has none.
+    """
     text = _MARKUP.sub("", reply).strip().lower()
     verdicts = {_WORDS.get(marked or alone) for marked, alone in _VERDICT.findall(text)}
     if first := _VERDICT.search(text):

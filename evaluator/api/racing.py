@@ -32,8 +32,9 @@ log = logging.getLogger(__name__)
 
 
 def race(paths: Sequence[Path], options: RunOptions, engine: Engine, *, brief: bool = False) -> Comparisons:
-    """The first contract, variant or checkpoint is the baseline."""
-    plans, progress = _plans(paths, options), TerminalProgress()
+    """Runs contestants against the first contract, variant or checkpoint, until each verdict is known."""
+    plans = _plans(paths, options)
+    progress = TerminalProgress()
     order = pl.Series("row_id", [problem.row_id for problem in plans[0].problems])
     batches = (plan.contract.generation.batch_size for plan in plans)
     fill = max(

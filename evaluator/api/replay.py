@@ -55,7 +55,8 @@ def replay(
     strategy = plan.contract.strategy
     scorer = load_scorer(strategy, is_trusted=trust_scorer) if strategy.method.refines else None
     job = replace(prepare_jobs([plan], engine)[0], scorer=scorer)
-    conditions, is_same = job.sampler.conditions, plan.hashes["generation_hash"] == record.generation_hash
+    conditions = job.sampler.conditions
+    is_same = plan.hashes["generation_hash"] == record.generation_hash
     job = _as_tuned(job, record) if is_same else job
     log.info("%s: %s on %s", plan.contract.name, plan.contract.generation.engine, conditions.device)
     with temporary_log("replay") as log_file:
@@ -85,7 +86,8 @@ def replay(
 
 
 def _as_tuned(job: Job, made: RunRecord | Stage) -> Job:
-    """Another version of evaluator may tune in other ways, so only its own tuning is applied."""
+    """Returns the job with a stored run's tuning, if that fits this version and device."""
+    # Another version of evaluator may tune in other ways, so only its own tuning is applied.
     now = job.sampler.conditions.environment
     is_own = made.environment.get("versions", {}).get("evaluator") == __version__
     is_alike = all(now.get(key) == made.environment.get(key) for key in ("device", "tensor_parallel_size"))
@@ -105,7 +107,8 @@ def _stage_plan(plan: Plan, stage: Stage, overrides: Mapping[str, object]) -> Pl
 
 def _generate_stage(stage: Job, job: Job, progress: Progress, log_file: Path) -> Job:
     """Generates a stage of an extended run, and returns the next one with its calls."""
-    problems, attempts = stage.plan.problems, dict[str, Attempt]()
+    problems = stage.plan.problems
+    attempts = dict[str, Attempt]()
     stage.sampler.start(log_file)
     with closing(every_attempt(stage, len(problems), progress)) as results:
         for new in results:

@@ -59,7 +59,8 @@ def report_run(
     chart: PathLike | None = None,
 ) -> Result:
     """Explains a run's score. `run` is a run's folder, `NAME` or `NAME@STEP`."""
-    files, opened = Files(html, chart), open_run(run, out)
+    files = Files(html, chart)
+    opened = open_run(run, out)
     report = build_report(opened, [by] if isinstance(by, str) else by, full=full)
     files.write_report(opened, report)
     return shown(as_json(report), report_blocks(report, full=full))
@@ -104,7 +105,8 @@ def table_runs(
     One list is the runs. Several lists, or lists in a list, are groups of seeds.
     With `latex`, `markdown` or `csv`, it returns the text that the command prints with that flag.
     """
-    files, sides = Files(html, chart), list[Any]([run, *more])
+    files = Files(html, chart)
+    sides = list[Any]([run, *more])
     if not _is_one(run) and all(map(_is_one, more)):
         sides[:1] = sides[0]
     if not sides:
@@ -137,7 +139,8 @@ def runs(out: PathLike = "results", *, sort: str = "time") -> pl.DataFrame:
 
 
 def _cell(value: object) -> object:
-    """A key may be text in one run and a list in another, and a column has one type."""
+    """Returns a list as JSON text, and any other value as it is."""
+    # A key may be text in one run and a list in another, and a column has one type.
     return json.dumps(value) if isinstance(value, list) else value
 
 

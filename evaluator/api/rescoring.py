@@ -59,26 +59,30 @@ def rescore(
     verdicts_file: Path | None = None,
     trust_scorer: bool = False,
 ) -> Rescored:
-    """An engine is opened only for a reward model that has not scored these outputs yet."""
+    """Scores a run's outputs again, as a new run.
+
+    An engine is opened only for a reward model that has not scored these outputs yet.
+    """
     require_writable(out)
-    source, before = entry.folder, StoredRun.of(entry)
+    source = entry.folder
+    before = StoredRun.of(entry)
     record = before.record
     stored = stored_cell(source).values
-    scoring, old = (
-        Scoring.model_validate(stored["scoring"]),
-        Strategy.model_validate(stored.get("strategy", {})),
-    )
+    scoring = Scoring.model_validate(stored["scoring"])
+    old = Strategy.model_validate(stored.get("strategy", {}))
     contract = scoring_contract_from(stored, _with_default_scorer(before, old, overrides))
     corrections = corrections_for(contract.name, RunIndex(out), before.corrections)
     if verdicts_file:
         corrections = _read_corrections(verdicts_file, before, can_end=bool(corrections))
     rules = ScoringRules.from_table(contract.scoring.model_dump(), record.opens_thought, record.prefill)
-    rules, strategy = rules.changed(corrections=corrections), contract.strategy
+    rules = rules.changed(corrections=corrections)
+    strategy = contract.strategy
     facts: dict[str, Any] = {"paths": absolute_paths(contract.model_dump()), "strategy": strategy.kind}
     if verdicts_file and not corrections:
         facts["ends_verdicts"] = True
     if record.opens_thought is None and opens_thought(source, record, rules):
-        facts["opens_thought"], rules = True, rules.changed(opens_thought=True)
+        facts["opens_thought"] = True
+        rules = rules.changed(opens_thought=True)
     prepare: Callable[[Rows], None] | None = None
     if strategy != old:
         _require_choice(before, strategy)
@@ -90,7 +94,8 @@ def rescore(
         if strategy.reward_model:
             prepare, facts["scorer_engine"] = _rewards(before, contract, open_engine)
         else:
-            scorer, facts["scorer_engine"] = load_scorer(strategy, is_trusted=trust_scorer), None
+            scorer = load_scorer(strategy, is_trusted=trust_scorer)
+            facts["scorer_engine"] = None
             prepare = partial(_give_scores, strategy=strategy, scorer=scorer)
     new = record.rescored(
         contract.name,
@@ -106,7 +111,10 @@ def rescore(
 def _with_default_scorer(
     run: StoredRun, old: Strategy, overrides: Mapping[str, object]
 ) -> Mapping[str, object]:
-    """A method that needs a scorer takes the scores that came with the outputs, unless one is named."""
+    """Returns the overrides, with a scorer where the method needs one.
+
+    A method that needs a scorer takes the scores that came with the outputs, unless one is named.
+    """
     needs_one = METHODS.get(str(overrides.get("strategy.kind")), SINGLE).needs_scorer and not old.scorer
     if (
         needs_one
@@ -124,7 +132,8 @@ def _has_all(run: StoredRun, column: str) -> bool:
 
 def _read_corrections(path: Path, run: StoredRun, *, can_end: bool) -> Corrections:
     """Refuses a row that no longer fits the run that it was listed for, as it would be passed over in silence."""
-    rows, cases = read_review(path), cache(_cases)
+    rows = read_review(path)
+    cases = cache(_cases)
     if not rows and not can_end:
         raise InputError(f"{path} has no verdict yet. Write right or wrong in its column verdict.")
     if not rows:
@@ -168,10 +177,8 @@ def _cases(folder: RunFolder) -> set[Case]:
 def _rewards(
     run: StoredRun, contract: ScoringContract, open_engine: Callable[[], AbstractContextManager[Engine]]
 ) -> Rewarded:
-    rows, calls = (
-        chain.from_iterable(run.folder.read_rows(COLUMNS)),
-        run.rows.select(pl.len()).collect().item(),
-    )
+    rows = chain.from_iterable(run.folder.read_rows(COLUMNS))
+    calls = run.rows.select(pl.len()).collect().item()
     with open_engine() as engine, engine.in_use(), temporary_log("rescore") as log_file:
         return score_with_reward_model(
             engine.reward_model(contract), rows, calls, run.rules.prefill, log_file, TerminalProgress()

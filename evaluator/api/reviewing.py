@@ -26,7 +26,7 @@ def review(
     out: Path,
     open_engine: Callable[[], AbstractContextManager[Engine]],
 ) -> Review:
-    """A sweep's name stands for its runs."""
+    """Writes the doubtful verdicts of some runs to a file. A sweep's name stands for its runs."""
     if target.suffix.lower() != ".csv":
         raise InputError(f"--to {target}: a review is a CSV file. Give a name that ends in .csv.")
     require_new(target)

@@ -60,7 +60,8 @@ def carry_out(
     on_done: Callable[[Done], None] = lambda done: None,
 ) -> Outcome:
     """Runs contracts. A failed cell of a sweep stops no other, and is returned as the outcome's failure."""
-    finished, failure = [], None
+    finished = []
+    failure = None
     with (
         engine.in_use(),
         closing(execute(plans_of(paths, options), options, engine, TerminalProgress())) as runs,

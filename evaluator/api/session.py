@@ -72,7 +72,8 @@ class Session:
         base_url: str | None = None,
         concurrency: int = ServerRequest.concurrency,
     ) -> None:
-        self._out, self._lock = Path(out), threading.Lock()
+        self._out = Path(out)
+        self._lock = threading.Lock()
         server = ServerRequest(base_url, concurrency)
         self._engine = Engines(
             open_host(DeviceRequest(device, gpu_memory, tensor_parallel, replicas, ray_address)), server

@@ -37,10 +37,12 @@ def watch(
         # --fresh would make every checkpoint again whenever one appears.
         now = replace(options, fresh=False) if options.checkpoints and path in last else options
         try:
-            outcome, difference = carry_out([path], now, engine, on_done), None
+            outcome = carry_out([path], now, engine, on_done)
+            difference = None
             if not outcome.sweeps:  # A sweep's table says how its cells differ.
                 *earlier, latest = outcome.done
-                before, last[path] = earlier[-1] if earlier else last.get(path), latest
+                before = earlier[-1] if earlier else last.get(path)
+                last[path] = latest
                 difference = _difference(before, latest) if before else None
         except BrokenPipeError:
             raise
@@ -70,7 +72,8 @@ def saved_contracts(paths: Sequence[Path], checkpoints: Path | None) -> Iterator
     def look() -> dict[Path, Stamps]:
         models: list[Path] = []
         if checkpoints:
-            root, jobs = Path(checkpoints.anchor), re.sub(r"\{[\w-]+\}", "*", glob.escape(str(checkpoints)))
+            root = Path(checkpoints.anchor)
+            jobs = re.sub(r"\{[\w-]+\}", "*", glob.escape(str(checkpoints)))
             with suppress(OSError):  # A trainer may remove a folder meanwhile.
                 for pattern in (*MODEL_FILES, *ADAPTER_FILES, "*.pth"):
                     models += root.glob(f"{jobs.removeprefix(checkpoints.anchor)}/**/{pattern}")
@@ -86,11 +89,12 @@ def saved_contracts(paths: Sequence[Path], checkpoints: Path | None) -> Iterator
         before = None
         while now == done or now != before:
             sleep(_POLL_SECONDS)
-            before, now = now, look()
+            before = now
+            now = look()
 
 
 def _files_of(contract: Path) -> list[Path]:
-    """Returns it and those that it extends, as far as they can be read."""
+    """Returns a contract's file and those that it extends, as far as they can be read."""
     files = [contract]
     with suppress(InputError):
         for file, values in lineage(contract):

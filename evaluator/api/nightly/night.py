@@ -113,7 +113,7 @@ def _night(paths: Sequence[Path], kept: History, tonight: Path, options: NightOp
 
 
 def _default_contracts() -> list[Path]:
-    """A project's own copies come before the shipped ones."""
+    """Returns the default contracts: a project's own copies, or else the shipped ones."""
     return [
         own if (own := Path("contracts", name)).is_file() else SHIPPED_CONTRACTS / name for name in _DEFAULTS
     ]
@@ -161,7 +161,9 @@ def _run_all(
 def _replay_and_gate(
     folder: RunFolder, outcome: Outcome, kept: History, tonight: Path, options: NightOptions
 ) -> None:
-    name, minutes, run = outcome.contract, options.step_minutes, StoredRun.open(folder)
+    name = outcome.contract
+    minutes = options.step_minutes
+    run = StoredRun.open(folder)
     outcome.summary = summarise(run)
     with step("report", minutes):
         write_atomically(tonight / f"{name}.html", report_page(run, build_report(run, ["subject"])))
@@ -201,9 +203,7 @@ def _replay_and_gate(
     outcome.gate = result
     if result.changes:
         with step("compare", minutes):
-            pairs, page = (
-                pair_up(Contender.of(baseline), [Contender.of(run)], common=False, rescore=True),
-                tonight / f"{name}-against-baseline.html",
-            )
+            pairs = pair_up(Contender.of(baseline), [Contender.of(run)], common=False, rescore=True)
+            page = tonight / f"{name}-against-baseline.html"
             write_atomically(page, comparison_page(pairs, compare(pairs)))
             outcome.comparison_page = page

@@ -55,7 +55,8 @@ def _failure(outcome: Outcome, kept: History, folder: Path) -> str:
             f"[The comparison with the baseline]({quote(Path(os.path.relpath(page, folder)).as_posix())})"
         )
     if gate := outcome.gate:
-        run, baseline = gate.run.absolute(), gate.baseline.absolute()
+        run = gate.run.absolute()
+        baseline = gate.baseline.absolute()
         if gate.changes:
             parts += (
                 "To list the problems that changed:",
