@@ -31,7 +31,7 @@ EXAMPLES = {
 
 
 def add_examples(command: click.Command, *names: str) -> list[str]:
-    """A group shows the first example of each of its commands. Returns the command's own."""
+    """Adds examples to a command's help, and returns them. A group shows the first of each of its commands."""
     if isinstance(command, click.Group):
         firsts = [add_examples(each, *names, name)[0] for name, each in command.commands.items()]
         lines = firsts if names else firsts[:1]

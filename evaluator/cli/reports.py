@@ -49,7 +49,8 @@ def report(
     from evaluator.report.run_blocks import report_blocks
 
     require_one_form(as_json, markdown)
-    files, loaded = Files(html, chart), open_run(run, out)
+    files = Files(html, chart)
+    loaded = open_run(run, out)
     figures = build_report(loaded, by, full=full, brief=not (full or as_json or html))
     files.write_report(loaded, figures)
     if as_json:
@@ -98,7 +99,8 @@ def compare(
     from evaluator.report.document import as_markdown, as_terminal
 
     require_one_form(as_json, markdown)
-    files, pairs = Files(html, chart), open_pairs([baseline, *runs], out, common=common, rescore=rescore)
+    files = Files(html, chart)
+    pairs = open_pairs([baseline, *runs], out, common=common, rescore=rescore)
     is_brief = not (full or as_json or html)
     result = comparison.compare(
         pairs, detect if is_brief or detect is not None else comparison.DETECT, brief=is_brief

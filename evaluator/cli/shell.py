@@ -137,7 +137,8 @@ class Shell(click.Group):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        log, handler = logging.getLogger("evaluator"), _StandardError()
+        log = logging.getLogger("evaluator")
+        handler = _StandardError()
         log.setLevel(logging.INFO)
         log.addHandler(handler)
         os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
@@ -171,8 +172,9 @@ class Shell(click.Group):
 
 def _resuming_command(typed: Sequence[str], error: KeyboardInterrupt) -> str:
     words = [word for word in typed if word != "--fresh"]
-    needs_reuse = NEEDS_REUSE in getattr(error, "__notes__", ()) and "--reuse" not in words
-    return shlex.join(["evaluator", *map(without_secrets, words), *["--reuse"] * needs_reuse])
+    if NEEDS_REUSE in getattr(error, "__notes__", ()) and "--reuse" not in words:
+        words.append("--reuse")
+    return shlex.join(["evaluator", *map(without_secrets, words)])
 
 
 def _with_key(error: click.NoSuchOption) -> click.UsageError:
