@@ -14,6 +14,6 @@ def catalogue_keys() -> dict[str, Any]:
 
 
 def with_benchmark_rules(scoring: Scoring, benchmark: str | None) -> Scoring:
-    """A key that the user has set wins."""
+    """Returns the scoring keys with those that a benchmark needs. A key that the user has set wins."""
     rules = catalogue_keys().get(benchmark or "", {}).get("scoring", {})
     return Scoring.model_validate(rules | scoring.model_dump(exclude_unset=True))

@@ -102,7 +102,8 @@ def scoring_contract_from(values: dict[str, Any], overrides: Mapping[str, object
     file = Path(str(strategy.scorer).rpartition(":")[0])
     if strategy.has_python_scorer and file.is_file() and not strategy.method.refines:
         # Its file may have been edited since. If it is gone, the stored scores stand.
-        scores_anew, strategy = True, strategy.model_copy(update={"scorer_revision": None})
+        scores_anew = True
+        strategy = strategy.model_copy(update={"scorer_revision": None})
     if scores_anew:
         return contract.model_copy(update={"strategy": pin_scorer(strategy, where, overrides)})
     return contract

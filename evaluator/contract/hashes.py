@@ -44,7 +44,8 @@ def _generation_keys(contract: Contract, examples: str) -> dict[str, dict[str, A
     tables = without_paths(
         {name: getattr(contract, name).model_dump(exclude_defaults=True) for name in names}
     )
-    generation, tags = contract.generation, contract.scoring.thinking_tags
+    generation = contract.generation
+    tags = contract.scoring.thinking_tags
     uses_tags = generation.thinking_budget or "box" in generation.stop_after or contract.strategy.rounds
     if (uses_tags or contract.is_served) and tags not in ("all", [THINK.opening, THINK.closing]):
         tables["generation"]["thinking_tags"] = tags

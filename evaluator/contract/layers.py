@@ -51,10 +51,11 @@ def _outdated(
         old, new = tables.get(name, ({}, {}))
         if key in new and (new[key] != old.get(key) or Path(str(new[key])).is_absolute()):
             yield name, pin
-    for name, switch, keys in _SWITCHES if is_file else ():
-        old, new = tables.get(name, ({}, {}))
-        if switch in new and switch in old and new[switch] != old[switch]:
-            yield from ((name, key) for key in keys)
+    if is_file:
+        for name, switch, keys in _SWITCHES:
+            old, new = tables.get(name, ({}, {}))
+            if switch in new and switch in old and new[switch] != old[switch]:
+                yield from ((name, key) for key in keys)
     for key, others in (
         ("scorer", ("keep",)),
         ("keep", ("scorer", "scorer_revision")),

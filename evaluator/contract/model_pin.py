@@ -108,7 +108,10 @@ def has_model(folder: Path) -> bool:
 
 
 def pin_adapter(model: Model, where: str) -> Model:
-    """A model's folder that holds an adapter is that model with that adapter."""
+    """Returns the model with its adapter's folder and hash.
+
+    A model's folder that holds an adapter is that model with that adapter.
+    """
     if held := adapter_in(Path(model.id)) if is_local(model) else None:
         if model.adapter not in (None, str(held)):
             raise InputError(

@@ -61,7 +61,8 @@ def with_variants(values: dict[str, Any], variants: Mapping[str, str]) -> dict[s
             if isinstance(
                 path, _ModelFolder
             ):  # Only now can it be told from the name of a hub's or a server's model.
-                written, model[key] = fill(path.written, **variants), _ModelFolder(model[key])
+                written = fill(path.written, **variants)
+                model[key] = _ModelFolder(model[key])
                 model[key].written = written
                 model[key] = model[key] if Path(model[key]).is_dir() else written
     return values
@@ -69,7 +70,8 @@ def with_variants(values: dict[str, Any], variants: Mapping[str, str]) -> dict[s
 
 def with_served_name(values: dict[str, Any]) -> dict[str, Any]:
     """Gives a served model its name back, if a folder happens to have it. Only all the layers show the engine."""
-    model, generation = values.get("model"), values.get("generation")
+    model = values.get("model")
+    generation = values.get("generation")
     if isinstance(model, dict) and isinstance(folder := model.get("id"), _ModelFolder):
         is_served = isinstance(generation, dict) and generation.get("engine") == "openai"
         return values | {"model": model | {"id": folder.written if is_served else str(folder)}}
@@ -82,7 +84,8 @@ def absolute_paths(values: Mapping[str, Any]) -> dict[str, str]:
 
 def portable(values: Mapping[str, Any], base: Path) -> dict[str, Any]:
     """Returns the keys as a file in the folder should have them, to work wherever the project is copied to."""
-    result, folder = deepcopy(dict(values)), base.resolve()
+    result = deepcopy(dict(values))
+    folder = base.resolve()
     for key, table, name, suffix in _paths(result):
         path = Path(name)
         if not path.is_absolute() or (key == "model.id" and "revision" not in table):
@@ -96,9 +99,10 @@ def portable(values: Mapping[str, Any], base: Path) -> dict[str, Any]:
 
 
 def _as_shipped(path: Path) -> str | None:
-    for shipped in SHIPPED_SPLITS.rglob(path.name) if path.is_file() else ():
-        if shipped.read_bytes() == path.read_bytes():
-            return _SHIPPED + shipped.relative_to(SHIPPED_SPLITS).as_posix()
+    if path.is_file():
+        for shipped in SHIPPED_SPLITS.rglob(path.name):
+            if shipped.read_bytes() == path.read_bytes():
+                return _SHIPPED + shipped.relative_to(SHIPPED_SPLITS).as_posix()
     return None
 
 

@@ -20,7 +20,9 @@ from evaluator.util.lost_backslashes import swallowed_command
 from evaluator.util.section import Section
 
 FORMAT_VERSION = 1
-MEAN_LOGPROB, REWARD_MODEL, IMPORTED = "mean_logprob", "reward_model", "imported"
+MEAN_LOGPROB = "mean_logprob"
+REWARD_MODEL = "reward_model"
+IMPORTED = "imported"
 SCORER_KEYS = ("scorer", "scorer_revision", "reward_model", "reward_model_revision")
 SOURCES = ("benchmark", "split", "file")  # These keys of [data] replace each other.
 
@@ -373,7 +375,8 @@ class Contract(ScoringContract):
 
     @model_validator(mode="after")
     def _strategy_fits_generation(self) -> Self:
-        method, generation = self.strategy.method, self.generation
+        method = self.strategy.method
+        generation = self.generation
         if self.is_served and self.model.adapter:
             raise ValueError(
                 "model.adapter needs a local engine. Serve the adapter, and give its name as model.id"
@@ -410,7 +413,7 @@ class Contract(ScoringContract):
         return self.generation.samples + 2 * (self.strategy.rounds or 0)
 
     def is_independent_of_batches(self, device: str | None) -> bool:
-        """Whether an output is the same in any batch. In float32, rounding is too fine to change a greedy token.
+        """Returns whether an output is the same in any batch, as a greedy one in float32 is.
 
         That holds only on a CPU: from Ampere on, a card runs float32 attention in TF32.
         """
@@ -422,5 +425,6 @@ class Contract(ScoringContract):
 
     @property
     def needs_logprobs(self) -> bool:
-        """A local engine also gives them for several samples, so that a rescore can select by any method."""
+        """Whether the engine must give log-probabilities."""
+        # A local engine also gives them for several samples, so that a rescore can select by any method.
         return self.asks_for_logprobs or (self.generation.samples > 1 and not self.is_served)

@@ -38,7 +38,8 @@ class Place(NamedTuple):
         return cls(**{key: stored[key] for key in cls._fields if key in stored})
 
     def as_stored(self) -> dict[str, Any]:
-        """Each axis is also a key of its own, so that a query can ask for `sweep.AXIS`."""
+        """Returns the place as run.json has it."""
+        # Each axis is also a key of its own, so that a query can ask for `sweep.AXIS`.
         return self.axes | self._asdict()
 
     @property
@@ -48,7 +49,7 @@ class Place(NamedTuple):
 
     @property
     def names(self) -> set[str]:
-        """The names that stand for it: the sweep's, followed by any of its variants."""
+        """The names that stand for the run: the sweep's, followed by any of its variants."""
         printed = [*self.row, *filter(None, [self.seed]), *self.column]
         return {
             ".".join([self.name, *chosen])

@@ -42,7 +42,8 @@ def _has_weights_of(snapshot: Path, live: dict[str, Any]) -> bool:
     for path in snapshot.glob("*.safetensors"):
         with safe_open(path, framework="pt") as file:
             for name in live.keys() & set(file.keys()):
-                stored, ours = file.get_slice(name), live[name]
+                stored = file.get_slice(name)
+                ours = live[name]
                 if ours.is_floating_point() and ours.dim() and list(ours.shape) == stored.get_shape():
                     start = ours[:_ROWS_COMPARED].detach().cpu()
                     if not torch.equal(start.bfloat16(), stored[:_ROWS_COMPARED].to(start.dtype).bfloat16()):
