@@ -50,7 +50,8 @@ def write_review(path: Path, rows: Iterable[ReviewRow]) -> None:
 
 
 def _as_csv(rows: Iterable[ReviewRow]) -> bytes:
-    """Every cell is quoted, so that a spreadsheet that also splits at semicolons finds no formula inside one."""
+    """Returns the rows as a CSV file."""
+    # Every cell is quoted, so that a spreadsheet that also splits at semicolons finds no formula inside one.
     text = StringIO()
     cells = (
         [cell if _STAYS_TEXT.match(cell) else f"'{cell}" for cell in map(as_cell, astuple(row))]

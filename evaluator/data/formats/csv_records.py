@@ -14,7 +14,10 @@ class Records:
     """Yields each record's first line number and its cells. Set `width` once the header is known."""
 
     def __init__(self, path: Path, lines: Iterator[str], delimiter: str, first_line: int) -> None:
-        self._path, self._lines, self._delimiter, self._line = path, lines, delimiter, first_line
+        self._path = path
+        self._lines = lines
+        self._delimiter = delimiter
+        self._line = first_line
         self._returned: deque[str] = deque()  # lines that were read too early
         self._taken: list[str] = []  # the lines of the record in hand
         self._reader = self._strict(iter(self._take, ""))
@@ -40,7 +43,8 @@ class Records:
                 raise InputError(
                     f"{self._path}, line {self._line}: not valid CSV ({error}). Check its quotes."
                 ) from None
-        line, self._line = self._line, self._line + len(self._taken)
+        line = self._line
+        self._line = self._line + len(self._taken)
         return line, cells
 
     def _unquoted_row(self) -> list[str]:
@@ -54,7 +58,9 @@ class Records:
 
     def _mended(self) -> list[str]:
         """Returns the record's cells if exactly one way to fix its quotes gives a whole row and swallows none."""
-        text, count, mark = "".join(self._taken), len(self._taken), re.escape(self._delimiter)
+        text = "".join(self._taken)
+        count = len(self._taken)
+        mark = re.escape(self._delimiter)
         fixes = {
             "a closing quote seems to be missing before the next cell": re.sub(
                 rf'((?:\A|{mark}) *"(?:[^"]|"")*+)(?<={mark})"(?!{mark}|\r?\n|\Z)',

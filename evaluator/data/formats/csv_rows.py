@@ -33,7 +33,8 @@ def csv_rows(path: Path, file: TextIO, columns: Columns) -> Iterator[Row]:
         return
     skipped, delimiter = _find_header(start, columns)
     if lacks_header := columns.lack_header(_cells(start[skipped], delimiter)):
-        skipped, (delimiter, width) = 0, _usual_shape(start)
+        skipped = 0
+        (delimiter, width) = _usual_shape(start)
     records = Records(path, chain(start[skipped:], lines), delimiter, skipped + 1)
     header = (
         numbered(range(width))

@@ -57,8 +57,10 @@ def _is_too_deep(fields: dict[str, Any]) -> bool:
 
 class _Scanner:
     def __init__(self, path: Path, file: TextIO) -> None:
-        self._path, self._file = path, file
-        self._text, self._position = "", 0
+        self._path = path
+        self._file = file
+        self._text = ""
+        self._position = 0
         self.line = 1
         self._is_fixed = False
 
@@ -79,7 +81,8 @@ class _Scanner:
     def row(self, place: str | None = None) -> Row:
         if self.peek() != "{":
             raise self.error("expected a JSON object, one for each row. Check that the file is whole")
-        line, self._is_fixed = self.line, False
+        line = self.line
+        self._is_fixed = False
         fields, raw = self.value()
         if _is_too_deep(fields):
             self.line = line
@@ -144,7 +147,8 @@ class _Scanner:
         end = end + 1 if end >= 0 else start + 1
         found = self._text[start:end]
         fixed = _ESCAPE.sub(lambda escape: escape[1] or "\\\\", found)
-        self._text, self._is_fixed = self._text[:start] + fixed + self._text[end:], True
+        self._text = self._text[:start] + fixed + self._text[end:]
+        self._is_fixed = True
         return fixed != found
 
     def _move_to(self, position: int) -> None:
@@ -159,12 +163,13 @@ class _Scanner:
             )
         more = self._file.read(max(_CHUNK, pending))
         if more:
-            self._text, self._position = self._text[self._position :] + more, 0
+            self._text = self._text[self._position :] + more
+            self._position = 0
         return bool(more)
 
 
 def json_rows(path: Path, file: TextIO, columns: Columns, header: dict[str, Any]) -> Iterator[Row]:
-    """`header` gets what stands beside the rows."""
+    """Yields the rows of a JSON file, and puts what stands beside them into `header`."""
     holds_rows = not columns.rows_field and _is_object_of_rows(_Scanner(path, file), columns)
     file.seek(0)
     keys = columns.rows_field.split(".") if columns.rows_field else None
@@ -192,13 +197,16 @@ def _is_object_of_rows(scanner: _Scanner, columns: Columns) -> bool:
     """Returns whether a file is one object with numbered rows, as OpenCompass writes, or an Inspect log."""
     seen = set()
     with suppress(InputError):  # Reading it as rows names the fault.
-        for key in scanner.names() if scanner.accept("{") else ():
-            seen.add(key)
-            if seen >= {"eval", "samples"} or (len(seen) == 1 and key.isdecimal() and scanner.peek() == "{"):
-                return True
-            if columns.is_known(key):
-                break
-            scanner.value()
+        if scanner.accept("{"):
+            for key in scanner.names():
+                seen.add(key)
+                if seen >= {"eval", "samples"} or (
+                    len(seen) == 1 and key.isdecimal() and scanner.peek() == "{"
+                ):
+                    return True
+                if columns.is_known(key):
+                    break
+                scanner.value()
     return False
 
 
@@ -208,20 +216,21 @@ def _list_of_rows(scanner: _Scanner, columns: Columns, path: Path) -> list[str] 
     own = 0
 
     def look_into(*keys: str) -> Iterator[bool]:
-        for key in scanner.names() if scanner.accept("{") else ():
-            if scanner.peek() == "{" and len(keys) < _DEEPEST_ROWS:
-                list(look_into(*keys, key))
-            elif not scanner.accept("["):
-                # A count such as correct_answers is no answer.
-                if str(scanner.value()[0]).isdecimal() and key.endswith("s"):
+        if scanner.accept("{"):
+            for key in scanner.names():
+                if scanner.peek() == "{" and len(keys) < _DEEPEST_ROWS:
+                    list(look_into(*keys, key))
+                elif not scanner.accept("["):
+                    # A count such as correct_answers is no answer.
+                    if str(scanner.value()[0]).isdecimal() and key.endswith("s"):
+                        continue
+                else:
+                    for count in scanner.items("]"):
+                        item = scanner.value()[0]
+                        if count == 1 and isinstance(item, dict) and len(item) > 1 and "role" not in item:
+                            found[*keys, key] = sum(map(columns.is_known, item))
                     continue
-            else:
-                for count in scanner.items("]"):
-                    item = scanner.value()[0]
-                    if count == 1 and isinstance(item, dict) and len(item) > 1 and "role" not in item:
-                        found[*keys, key] = sum(map(columns.is_known, item))
-                continue
-            yield columns.is_known(key)
+                yield columns.is_known(key)
 
     with suppress(InputError):  # Reading it names the fault.
         own = sum(look_into())
@@ -239,12 +248,13 @@ def _rows_under(scanner: _Scanner, keys: list[str], header: dict[str, Any]) -> I
         yield from _rows_in_array(scanner)
         return
     seen = []
-    for key in scanner.names() if keys and scanner.accept("{") else ():
-        seen.append(key)
-        if key == keys[0]:
-            yield from _rows_under(scanner, keys[1:], header)
-        else:
-            header[key] = scanner.value()[0]
+    if keys and scanner.accept("{"):
+        for key in scanner.names():
+            seen.append(key)
+            if key == keys[0]:
+                yield from _rows_under(scanner, keys[1:], header)
+            else:
+                header[key] = scanner.value()[0]
     if not keys or keys[0] not in seen:
         raise scanner.error(
             f"data.rows_field names no list. Correct it. Keys found: {listed(seen) or 'none'}"

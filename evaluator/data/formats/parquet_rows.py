@@ -55,11 +55,12 @@ def _unpacked_size(path: Path, source: Path | BytesIO, most_bytes: int) -> int:
         size for size, chunk in zip(declared, chunks, strict=True) if chunk.path_in_schema not in texts
     )
     with pq.ParquetFile(source, read_dictionary=list(texts)) as file:
-        for group in range(metadata.num_row_groups) if texts else ():
-            for name in texts:  # A nested dictionary can be read only alone, and within one row group.
-                for batch in file.iter_batches(row_groups=[group], columns=[name]):
-                    size += _text_bytes(batch.column(0))
-                    require_size(path, size, most_bytes)
+        if texts:
+            for group in range(metadata.num_row_groups):
+                for name in texts:  # A nested dictionary can be read only alone, and within one row group.
+                    for batch in file.iter_batches(row_groups=[group], columns=[name]):
+                        size += _text_bytes(batch.column(0))
+                        require_size(path, size, most_bytes)
     return size
 
 

@@ -66,7 +66,8 @@ class RowFile:
 
     def rows(self, columns: Columns, most_bytes: int) -> Iterator[Row]:
         """Yields the rows. One that had to be fixed has its `damage` set."""
-        path, row = self.path, None
+        path = self.path
+        row = None
         try:
             require_size(path, path.stat().st_size if self.content is None else len(self.content), most_bytes)
             for row in self._rows(columns, most_bytes):
@@ -99,7 +100,8 @@ class RowFile:
         return TextIOWrapper(open_bytes(path), self.encoding, newline="")
 
     def _rows(self, columns: Columns, most_bytes: int) -> Iterator[Row]:
-        path, kind = self.path, kind_of(self.path)
+        path = self.path
+        kind = kind_of(self.path)
         if self.content is not None:
             yield from json_rows(path, StringIO(self.content), columns, self.header)
         elif kind in (*_JSON_KINDS, *_DELIMITED_KINDS):

@@ -28,7 +28,9 @@ class RowFault(InputError):
 
     def __init__(self, where: str, reason: str, finding: str) -> None:
         super().__init__(where, reason, finding)
-        self.where, self.reason, self.finding = where, reason, finding
+        self.where = where
+        self.reason = reason
+        self.finding = finding
 
     def __str__(self) -> str:
         return f"{self.where}: {self.finding}"

@@ -55,18 +55,21 @@ def _find_header(path: Path, book: Any, columns: Columns) -> tuple[Any, int]:
         if ranks := [header_rank(_texts(row), index, columns) for index, row in start]:
             choices.append((max(ranks), sheet))
     choices.sort(key=lambda choice: choice[0], reverse=True)
-    if len(tables := [sheet.title for rank, sheet in choices if rank[0] >= 2]) > 1:
+    if len(tables := [sheet.title for rank, sheet in choices if rank.known_names >= 2]) > 1:
         raise InputError(f"{path}: the sheets {tables[0]!r} and {tables[1]!r} both hold problems. Keep one.")
     if not choices:
         raise InputError(f"{path} has no rows. Check that it is the right file.")
-    return choices[0][1], 1 - choices[0][0][3]
+    rank, sheet = choices[0]
+    return sheet, 1 - rank.earliness
 
 
 def _rows(path: Path, worksheet: Any, header_row: int, columns: Columns) -> Iterator[Row]:
     rows = worksheet.iter_rows(min_row=header_row)
     first = next(rows)
     if columns.lack_header(names := _texts([cell.value for cell in first])):
-        header, rows, header_row = numbered(names), chain([first], rows), header_row - 1
+        header = numbered(names)
+        rows = chain([first], rows)
+        header_row = header_row - 1
     else:
         header = header_names(names, f"{path}, row {header_row}")
     sheet = Sheet(header)
@@ -93,7 +96,8 @@ def _as_typed(cell: Any) -> str | Damaged | None:
         return Damaged(f"the date or time {value}, which a spreadsheet makes of a fraction or a ratio")
     if isinstance(value, bool):
         return str(value)
-    number, shown_as = Decimal(f"{value:.{_DIGITS_KEPT}g}"), cell.number_format
+    number = Decimal(f"{value:.{_DIGITS_KEPT}g}")
+    shown_as = cell.number_format
     if abs(number) >= 10**_DIGITS_KEPT or (number % 1 and len(number.as_tuple().digits) >= _DIGITS_KEPT - 1):
         return Damaged(f"{number}, a number that a spreadsheet has rounded to {_DIGITS_KEPT} digits")
     if "%" in shown_as:  # An escaped or quoted sign is only shown, and scales nothing.

@@ -61,9 +61,11 @@ def audit_file(path: Path, folder: Path, benchmarks: Sequence[str] = ()) -> dict
     """
     auditor = Auditor(folder, benchmarks)
     rows = enumerate(read_rows(path, TRAINING_COLUMNS))
-    matches, count = [], 0
+    matches = []
+    count = 0
     while block := list(islice(rows, ROWS_AT_ONCE)):
-        sheet = block[0][1].sheet
+        _, first_row = block[0]
+        sheet = first_row.sheet
         if sheet and not count and auditor.matches([(0, Row(path, "", {"header": list(sheet.header)}))]):
             raise InputError(f"{path} has no header, and its first row is a held-out problem. Add a header.")
         count += len(block)
@@ -142,7 +144,8 @@ class Auditor:
         for position, column, whole in zip(
             *(v[is_likely].tolist() for v in (shared.row, shared.col, jaccard)), strict=True
         ):
-            (index, row, text, plain), held_out = texts[position], self._held_out[column]
+            (index, row, text, plain) = texts[position]
+            held_out = self._held_out[column]
             if found := self._match(held_out, row, text, plain, whole):
                 kind, similarity = found
                 rank = _KINDS.index(kind), similarity
@@ -167,7 +170,8 @@ class Auditor:
     def _match(
         self, held_out: _HeldOut, row: Row, text: str, plain: str, whole: float
     ) -> tuple[str, float] | None:
-        wanted, rule = held_out.plain, held_out.rule
+        wanted = held_out.plain
+        rule = held_out.rule
         if len(wanted) < _SHORTEST_INSIDE:
             is_inside = wanted in map(normalise, text.splitlines())
         else:

@@ -17,7 +17,8 @@ from evaluator.data.leakage.normalising import normalise
 PATTERN = r"^[0-9]{1,9}:[0-9a-f]{5}:[0-9a-f]{16}$"
 # Anything shorter turns up inside other problems by chance, so it must be the whole text.
 SHORTEST_INSIDE = 20
-_ANCHOR_BYTES, _ANCHOR_BITS = 8, 20
+_ANCHOR_BYTES = 8
+_ANCHOR_BITS = 20
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _TEXTS_AT_ONCE = 2000
 

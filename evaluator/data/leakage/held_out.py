@@ -37,7 +37,7 @@ def known_manifests(near: Iterable[Path] = (), roles: Sequence[str] = ("test",))
 
 
 def manifests_by_file(near: Iterable[Path], roles: Sequence[str]) -> dict[Path, Manifest]:
-    """Of manifests with the same problems, the first stands for all."""
+    """Returns the manifests in reach, by file. Of those with the same problems, the first stands for all."""
     found: dict[str, tuple[Path, Manifest]] = {}
     for path in dict.fromkeys(_manifest_files([Path(), *near], roles)):
         if _starts_as_manifest(path):  # A user's test.json may well hold problems.

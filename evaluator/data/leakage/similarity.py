@@ -78,7 +78,8 @@ class Similarity:
         for start in range(0, len(positions), _QUERIES_AT_ONCE):
             left, right = self._candidates(np.asarray(positions[start : start + _QUERIES_AT_ONCE]))
             for first in range(0, len(left), _PAIRS_AT_ONCE):
-                ours, theirs = left[first : first + _PAIRS_AT_ONCE], right[first : first + _PAIRS_AT_ONCE]
+                ours = left[first : first + _PAIRS_AT_ONCE]
+                theirs = right[first : first + _PAIRS_AT_ONCE]
                 jaccard = self._jaccard(ours, theirs)
                 is_twin = (jaccard >= self._rule.similarity) | (
                     (self._answers[ours] == self._answers[theirs])

@@ -26,7 +26,8 @@ def draw_examples(prompt: Prompt, seed: int, evaluated: Sequence[Problem]) -> Ex
         return Examples()
     from evaluator.data.leakage.similarity import Similarity, TwinRule
 
-    path, template = Path(str(prompt.shots_from)), str(prompt.shot_template)
+    path = Path(str(prompt.shots_from))
+    template = str(prompt.shot_template)
     manifest = read_manifest(path)
     if manifest.role != "train" or manifest.is_sealed:
         raise InputError(f"prompt.shots_from: {path} is a {manifest.role} split. Give a train split.")

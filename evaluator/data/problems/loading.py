@@ -39,11 +39,13 @@ def load_problems(data: Data, contract_folder: Path) -> ProblemSet:
     else:
         given = str(data.split or data.file)
         source = hub_file(given) if data.file and given.startswith(HUB_FILE) else Path(given)
-    manifest, near = None if data.file else read_manifest(source), [contract_folder, source.parent]
+    manifest = None if data.file else read_manifest(source)
+    near = [contract_folder, source.parent]
     file = ProblemFile(source, load_split(manifest, source)) if manifest else _read_file(source, data, near)
     problems = file.problems
     name = data.benchmark or (manifest.name if manifest else source.name)
-    source_problems, eligible = len(problems), _filtered(problems, data, name)
+    source_problems = len(problems)
+    eligible = _filtered(problems, data, name)
     if data.subset and data.subset > len(eligible):
         log.warning(
             "data.subset is %s, and %s has only %s problems.", f"{data.subset:,}", name, f"{len(eligible):,}"
@@ -107,5 +109,6 @@ def _read_file(path: Path, data: Data, near: Sequence[Path]) -> ProblemFile:
 
 
 def _as_known_source(path: Path, near: Sequence[Path]) -> Source | None:
-    sha256, manifests = file_sha256(path), known_manifests(near, ("validation", "test"))
+    sha256 = file_sha256(path)
+    manifests = known_manifests(near, ("validation", "test"))
     return next((each.source for each in manifests if each.source.sha256 == sha256), None)

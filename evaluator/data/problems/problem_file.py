@@ -53,8 +53,12 @@ def read_problems(
 
     Without `needs_text`, a row may have only an id and an answer. The ids that a manifest lists keep their spelling.
     """
-    given, found, file = given or FileLayout(), ProblemFile(path), RowFile(path)
-    resolver, ids, places = FieldResolver(given), RowIds(), dict[str, str]()
+    given = given or FileLayout()
+    found = ProblemFile(path)
+    file = RowFile(path)
+    resolver = FieldResolver(given)
+    ids = RowIds()
+    places = dict[str, str]()
     reader = ProblemReader(resolver, with_solutions=with_solutions, with_parts=with_parts)
     for row in resolver.rows(file, needs=("problem", "reference") if needs_text else ("reference",)):
         problem, question, fault = reader.read(row)
@@ -69,10 +73,8 @@ def read_problems(
         problem = replace(problem, row_id=ids.of(own_id, problem.text))
         is_kept = fault and fault.reason == "damaged" and given.bad_rows == "keep" and problem.reference
         if (fault is None or is_kept) and (earlier := places.get(problem.row_id)):
-            fault, is_kept = (
-                row.fault("repeated_id", f"the id {problem.row_id!r} is also that of {earlier}"),
-                False,
-            )
+            fault = row.fault("repeated_id", f"the id {problem.row_id!r} is also that of {earlier}")
+            is_kept = False
         if fault:
             bad = BadRow(row.place, problem, fault.reason, fault.finding)
             (found.kept_rows if is_kept else found.bad_rows).append(bad)
@@ -86,7 +88,8 @@ def read_problems(
         if found.bad_rows[0].reason == "no_field":  # Every row would say the same.
             del found.bad_rows[1:]
         raise found.refusal("No row is usable")
-    found.has_parts, found.encoding = reader.has_parts, file.encoding
+    found.has_parts = reader.has_parts
+    found.encoding = file.encoding
     return found
 
 

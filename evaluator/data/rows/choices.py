@@ -92,7 +92,8 @@ def _listed(
     answer_is: str | None,
     remedy: str,
 ) -> Choices:
-    labels, index = list(options), _INDEX.fullmatch(reference)
+    labels = list(options)
+    index = _INDEX.fullmatch(reference)
     if answer_is in _FIRST_INDEX:
         position = int(index[1]) - _FIRST_INDEX[answer_is] if index else -1
         if not 0 <= position < len(options):

@@ -85,7 +85,7 @@ class Ambiguous(InputError):
 
 
 def find_field(row: Row, names: Names, setting: str | None = None) -> str | None:
-    """`setting` is the key or flag with which a user can choose."""
+    """Returns the field that has one of the names. `setting` is the key or flag with which a user can choose."""
     found = names_among(tuple(row.fields), names) if names else ()
     if len(found) > 1:
         found = [name for name in found if row.fields[name] not in (None, "")] or found[:1]
@@ -99,7 +99,10 @@ def find_field(row: Row, names: Names, setting: str | None = None) -> str | None
 
 
 def _say_the_same(one: Any, other: Any, is_reference: bool) -> bool:
-    """A list of one is its item, and a worked reference is its answer."""
+    """Returns whether two fields hold the same.
+
+    A list of one is its item, and a worked reference is its answer.
+    """
     one, other = (
         value[0] if isinstance(value, list) and len(value) == 1 else value for value in (one, other)
     )

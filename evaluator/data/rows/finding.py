@@ -14,7 +14,9 @@ from evaluator.util.chats import content_text, last_reply
 
 _IS_A_REPLY = re.compile(r"[A-Za-z]{2,} [A-Za-z]{2,}|\\boxed|####|[一-鿿]{4}")
 _IS_A_VERDICT = re.compile(r"\s*(?:true|false|(?:in)?correct|right|wrong)[.\s]*", re.IGNORECASE)
-_LONGEST_ANSWER, _ENDING = 200, 50  # characters
+# characters
+_LONGEST_ANSWER = 200
+_ENDING = 50
 _DEEPEST = 3
 _VERDICTS = {
     **dict.fromkeys(("1", "1.0", "true", "yes", "correct", "right", "c"), True),
@@ -68,7 +70,8 @@ class Sample:
                 if len(values) >= min(2, len(self.rows))
                 and (fields.is_chat(self._values(name)[0]) or self._most(name, lambda text: " " in text))
             ]
-            groups += [tuple(map(fields.plain_name, asking))] * bool(asking)
+            if asking:
+                groups.append(tuple(map(fields.plain_name, asking)))
         return tuple(groups)
 
     def outputs(self) -> tuple[list[str], list[str]]:
@@ -110,7 +113,8 @@ class Sample:
         for answers, texts, *references in zip(*map(self._texts, (short, text, *others)), strict=True):
             known = {_squeezed(marked_answer(each) or each) for own in references for each in own}
             if answers and texts:
-                answer, ending = _squeezed(answers[0]), marked_answer(texts[0]) or texts[0][-_ENDING:]
+                answer = _squeezed(answers[0])
+                ending = marked_answer(texts[0]) or texts[0][-_ENDING:]
                 found[answer in known].append(answer in _squeezed(ending))
         return len(found[False]) > 1 and all(mean(each) > 2 / 3 for each in found.values() if each)
 
@@ -164,7 +168,8 @@ class Sample:
         is_later = order.index(name) > order.index(other)
         if all(mine == theirs for mine, theirs in pairs):
             return is_later
-        own, others = names.own_words(name), names.own_words(other)
+        own = names.own_words(name)
+        others = names.own_words(other)
         if own - others and others - own:  # as base_output and tuned_output
             return False
         inside = mean(all(any(text in each for each in theirs) for text in mine) for mine, theirs in pairs)
@@ -223,9 +228,11 @@ def _leaf(path: str) -> str:
 def _nested_paths(value: dict[str, Any], prefix: str = "") -> Iterator[str]:
     for name, inner in value.items():
         path = f"{prefix}{name}"
-        yield from [path] * bool(prefix)
+        if prefix:
+            yield path
         if isinstance(inner, list) and inner and isinstance(inner[0], dict) and not fields.is_chat(inner):
-            path, inner = f"{path}.*", inner[0]
+            path = f"{path}.*"
+            inner = inner[0]
         if isinstance(inner, dict) and prefix.count(".") < _DEEPEST:
             yield from _nested_paths(inner, f"{path}.")
 

@@ -52,7 +52,8 @@ class Group(NamedTuple):
 
 class OutputRow:
     def __init__(self, row: Row, resolver: FieldResolver) -> None:
-        self.row, self._fields = row, resolver
+        self.row = row
+        self._fields = resolver
         self.is_plain = tools.is_plain(row)  # It is in no known tool's layout.
 
     def field(self, part: str) -> str | None:
@@ -75,7 +76,7 @@ class OutputRow:
         return None
 
     def outputs(self, given_id: str) -> list[Output]:
-        """A prompt that is saved before an output is taken off it."""
+        """Returns a row's outputs, without any prompt that is saved before them."""
         texts = (self.row.fields.get("prompt"), self._as_text("prompt"), self._as_text("problem"))
         prompt = next((text for text in texts if isinstance(text, str) and text.strip()), "")
         outputs = self._outputs(given_id)
@@ -125,7 +126,9 @@ class OutputRow:
         if self._is_beside_the_output(name, replies):
             return [Output(self._text(name, text, None), thought) for text, thought in replies]
 
-        count, outputs, cached = len(replies), [], self._cached_apart()
+        count = len(replies)
+        outputs = []
+        cached = self._cached_apart()
         for (text, thought), apart, reason, spent, made, verdict in zip(
             replies,
             self._for_each("thought", count),

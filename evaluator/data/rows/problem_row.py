@@ -44,12 +44,18 @@ class ProblemReader:
     def __init__(
         self, resolver: FieldResolver, *, with_solutions: bool = False, with_parts: bool = True
     ) -> None:
-        self._fields, self._given = resolver, resolver.given
-        self._with_solutions, self._with_parts = with_solutions, with_parts
+        self._fields = resolver
+        self._given = resolver.given
+        self._with_solutions = with_solutions
+        self._with_parts = with_parts
         self.has_parts = False  # Some row was read from more than its usual fields.
 
     def read(self, row: Row) -> ProblemRow:
-        given_id, text, question, reference, solution = "", "", "", "", None
+        given_id = ""
+        text = ""
+        question = ""
+        reference = ""
+        solution = None
         try:
             given_id = self._fields.text(row, "id") or ""
             source, is_solution = self.reference_field(row)
@@ -68,7 +74,10 @@ class ProblemReader:
                 "level", lambda: fields.level_of(row, self._fields.find(row, "level"))
             )
         except RowFault as error:
-            reference, fault, subject, level = "", error, None, None
+            reference = ""
+            fault = error
+            subject = None
+            level = None
         if row.damage and (fault is None or fault.reason == "damaged"):
             fault = row.fault("damaged", row.damage)
         if max(len(text), len(reference), len(given_id)) > limits.FIELD_CHARACTERS:
@@ -113,7 +122,8 @@ class ProblemReader:
                 None if "reference" in self._fields.named else self._fields.find(row, "unstripped_reference")
             )
             return (whole if whole and _is_stripped(row.fields[name], row.fields[whole]) else name), False
-        solution, other = self._fields.find(row, "solution"), self._fields.find(row, "other_reference")
+        solution = self._fields.find(row, "solution")
+        other = self._fields.find(row, "other_reference")
         if not (other and self._with_parts) or (solution and "solution" in self._fields.named):
             return solution, True
         # A solution that agrees keeps its own spelling, on which the file's hash depends.
@@ -181,7 +191,10 @@ class ProblemReader:
         return text, bare, choices.reference if choices else reference
 
     def _as_asked(self, row: Row, question: str, reference: str) -> tuple[str, str, str]:
-        """A model has answered already, so nothing is refused. A system message is left out, so that runs pair up."""
+        """Returns the problem's text, question and reference in a row of outputs.
+
+        A model has answered already, so nothing is refused. A system message is left out, so that runs pair up.
+        """
         if answers := fields.matching(tuple(row.fields), _NUMBERED_ANSWER):
             row = Row(row.path, row.place, {k: v for k, v in row.fields.items() if k not in answers})
         choices = find_choices(
@@ -217,7 +230,8 @@ def _is_stripped(short: object, whole: object) -> bool:
 
 
 def plain_id(given: str) -> str:
-    """A table with a gap in its ids writes them all as floats."""
+    """Returns an id without the decimals of a whole number."""
+    # A table with a gap in its ids writes them all as floats.
     return found[1] if (found := _FLOAT_ID.fullmatch(given)) else given
 
 
@@ -230,7 +244,7 @@ class RowIds:
         self._shared: dict[str, str] = {}
 
     def of(self, given: str, text: str, same: str = "") -> str:
-        """Rows with no id of their own share one if they have equal text in `same`."""
+        """Returns a row's id. Rows with none of their own share one if they have equal text in `same`."""
         if same and not given:
             if same not in self._shared:
                 self._shared[same] = self.of("", text)

@@ -23,7 +23,8 @@ _KEYS = {part: f"{part}_field" for part in ("id", "problem", "solution", "subjec
     "reference": "answer_field"
 }
 _FLAGS = {"reference": "--reference-field", "output": "--output-field", "score": "--score-field"}
-_ROWS_SAMPLED, _CHARACTERS_SAMPLED = 100, 4 << 20
+_ROWS_SAMPLED = 100
+_CHARACTERS_SAMPLED = 4 << 20
 _SHAPES_KEPT = 4096
 
 T = TypeVar("T")
@@ -34,7 +35,8 @@ class FieldResolver:
     """`flags` has the fields that `score` was given, and is None for a file of problems."""
 
     def __init__(self, given: FileLayout, flags: Mapping[str, str] | None = None) -> None:
-        self.given, self.has_outputs = given, flags is not None
+        self.given = given
+        self.has_outputs = flags is not None
         named = {part: getattr(given, key) for part, key in _KEYS.items()} | dict(flags or {})
         self.named = {part: [name] if isinstance(name, str) else name for part, name in named.items() if name}
         self._settings = {part: f"{key} under [data]" for part, key in _KEYS.items()}
@@ -122,7 +124,10 @@ class FieldResolver:
             log.warning("%s", message)
 
     def _columns(self, rows_field: str | None) -> Columns:
-        """If the main part is named by its position, a table may have no header."""
+        """Returns what the reader needs to know to find a table's header.
+
+        If the main part is named by its position, a table may have no header.
+        """
         plain = [fields.USUAL[part] for part in ("problem", "prompt", "reference", "solution", "id", "label")]
         is_by_position = ("output" if self.has_outputs else "problem") in self.named and all(
             map(fields.is_position, self._taken)
@@ -149,7 +154,8 @@ class FieldResolver:
 
     def _find_fields(self, whole: Sample, needs: tuple[str, ...]) -> list[str]:
         """Chooses each part's fields, and returns what the user must say."""
-        lacking, output = [], self.named.get("output", [""])[0]
+        lacking = []
+        output = self.named.get("output", [""])[0]
         sample = whole.without(lambda name: fields.plain_name(name) in self._taken)
         if self.has_outputs and (plain := [row for row in whole.rows if "output" not in row.placed]):
             usual, self._passed_over = Sample(plain).outputs()
@@ -185,7 +191,8 @@ class FieldResolver:
         return lacking
 
     def _doubt_of_solution(self, sample: Sample, row: Row, output: str) -> list[str]:
-        """Beside bare predictions, a lone solution may be the text that they were taken from."""
+        """Returns the fields that make a lone solution doubtful as the reference."""
+        # Beside bare predictions, a lone solution may be the text that they were taken from.
         if not output or "solution" in self.named or sample.is_reply(output):
             return []
         with suppress(RowFault):
@@ -198,13 +205,17 @@ class FieldResolver:
         return []
 
     def _lone_text(self, sample: Sample) -> list[str]:
-        """A name such as `text` is the output's only if the problem and the reference are plainly elsewhere."""
+        """Returns the fields with a general name that can be the output.
+
+        A name such as `text` is the output's only if the problem and the reference are plainly elsewhere.
+        """
         asks = sample.questions(lambda name: names.is_problem(name) or names.is_prompt(name))
         has_gold = "reference" in self.named or sample.references(names.is_gold)
         return [name for name in sample.lone_text() if (has_gold if names.is_answer(name) else asks)]
 
     def _name_the_rest(self, sample: Sample, output: str) -> None:
-        gold, answers = sample.references(names.is_gold), sample.references(names.is_answer)
+        gold = sample.references(names.is_gold)
+        answers = sample.references(names.is_answer)
         # Beside outputs, a `final_answer` may be the model's. In a file of problems, `correct_answer` may be an index.
         surely_gold = sample.references(
             lambda name: names.is_gold(name) and "correct" not in names.words(name)
@@ -250,7 +261,7 @@ class FieldResolver:
     def _how_to_name(self, part: str, row: Row) -> str:
         if self.has_outputs:
             return "no reference field. Name it with --reference-field, or give the problems with --problems FILE."
-        by_position = ", or by its position from 0" * (row.sheet is not None)
+        by_position = ", or by its position from 0" if row.sheet is not None else ""
         return f"no {_KEYS[part].removesuffix('_field')} field. Name it with {self._settings[part]}{by_position}."
 
 

@@ -16,12 +16,18 @@ log = logging.getLogger(__name__)
 
 
 def without_summaries(rows: Iterable[Row], columns: Columns) -> Iterator[Row]:
-    """A line of JSON is a summary if it is the last, and lacks the usual fields that the rows before it have."""
-    held, has_usual, left_out = None, False, []
+    """Yields the rows, without a summary at their end.
+
+    A line of JSON is a summary if it is the last, and lacks the usual fields that the rows before it have.
+    """
+    held = None
+    has_usual = False
+    left_out = []
     for row in rows:
         if held is not None:
             yield held
-        held, is_usual = None, any(map(columns.is_known, row.fields))
+        held = None
+        is_usual = any(map(columns.is_known, row.fields))
         if row.sheet is not None and _is_total(row):
             left_out.append(row)
         elif has_usual and not is_usual and not {"error", "custom_id"} & row.fields.keys():

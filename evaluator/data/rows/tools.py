@@ -23,7 +23,7 @@ class Layout(NamedTuple):
 
 
 def _response(at: str) -> dict[str, str]:
-    """The body of a reply in OpenAI's form, which Inspect and evalscope follow but for a few names."""
+    """Returns the paths in a reply of OpenAI's form, which Inspect and evalscope follow but for a few names."""
     parts = {
         "output": "@choices.*.message @choices.*.text @output.-1.content",
         "finish_reason": "@choices.*.finish_reason @choices.*.stop_reason @incomplete_details.reason",

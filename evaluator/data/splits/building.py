@@ -88,7 +88,8 @@ def _divide(
 ) -> tuple[list[Problem], list[Problem], list[dict[str, Any]]]:
     reasons = {len(file.problems) + index: row.reason for index, row in enumerate(file.bad_rows)}
     pool = [*file.problems, *(row.problem for row in file.bad_rows)]
-    problems, sealed_positions = [*pool, *sealed], range(len(pool), len(pool) + len(sealed))
+    problems = [*pool, *sealed]
+    sealed_positions = range(len(pool), len(pool) + len(sealed))
     similarity = Similarity(problems, recipe.twins)
 
     nearest: dict[int, Neighbour] = {}
@@ -99,10 +100,8 @@ def _divide(
 
     for position, index in find([fingerprint(each.text) for each in sealed], [each.text for each in pool]):
         if position not in reasons:
-            reasons[position], nearest[position] = (
-                "contains_sealed",
-                similarity.nearest(position, [len(pool) + index]),
-            )
+            reasons[position] = "contains_sealed"
+            nearest[position] = similarity.nearest(position, [len(pool) + index])
 
     usable = set(range(len(pool))) - reasons.keys()
     held_out, their_twins = _hold_out(problems, usable, similarity, recipe)
