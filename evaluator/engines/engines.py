@@ -24,7 +24,8 @@ class Engines:
     """vLLM, transformers or a server, as each contract says."""
 
     def __init__(self, host: Host, server: ServerRequest) -> None:
-        self.host, self._server = host, server
+        self.host = host
+        self._server = server
         self._tokenizers: list[object] = []  # While they are held, the next workloads share them.
 
     @contextmanager
@@ -45,7 +46,8 @@ class Engines:
 
     def environment(self, contract: Contract) -> dict[str, Any]:
         if not contract.is_served:
-            engine, has_adapter = contract.generation.engine, contract.model.adapter is not None
+            engine = contract.generation.engine
+            has_adapter = contract.model.adapter is not None
             self.host.require_installed(engine, has_adapter=has_adapter)
             return self.host.machine().environment_for(engine, has_adapter=has_adapter)
         with closing(Client(self._server)) as client:
@@ -71,7 +73,8 @@ class Engines:
 
     def _served(self, workload: Workload) -> ServedSampler:
         with closing(Client(self._server)) as client:
-            name, models = workload.contract.model.id, client.models()
+            name = workload.contract.model.id
+            models = client.models()
         # A listed name may lack the owner, and add a tag, a date or a file's ending: Qwen3-0.6B-Q8_0.gguf.
         alias = re.compile(rf"\b{re.escape(name.rpartition('/')[2])}(?![^\W_])", re.IGNORECASE)
         others = [] if name in models or any(map(alias.search, models)) else list(models)
@@ -81,5 +84,6 @@ class Engines:
 
 
 def _described(models: dict[str, dict[str, Any]], name: str) -> dict[str, Any]:
-    """A server with one model, such as llama.cpp, may answer to any name."""
+    """Returns the server's description of a model."""
+    # A server with one model, such as llama.cpp, may answer to any name.
     return models.get(name) or (next(iter(models.values())) if len(models) == 1 else {})

@@ -112,10 +112,10 @@ class Sampler(Protocol):
 
     @property
     def observed(self) -> dict[str, Any]:
-        """The keys of run.json that only its first outputs show."""
+        """The keys of run.json that only the first outputs show."""
 
     def tuned(self, tuning: Mapping[str, Any]) -> "Sampler":
-        """Returns it with a stored run's tuning, in place of that for the memory that is free now."""
+        """Returns the sampler with a stored run's tuning, in place of that for the memory that is free now."""
 
     def has_same_numerics(self, tuning: Mapping[str, Any]) -> bool:
         """Returns whether a batch or a window gives the same outputs under that tuning as under its own."""
@@ -127,7 +127,7 @@ class Sampler(Protocol):
         """Loads the model if need be, and returns the engine's effective settings."""
 
     def fits(self, request: Request) -> bool:
-        """Returns whether its prompt leaves room for a whole output."""
+        """Returns whether a request's prompt leaves room for a whole output."""
 
     @property
     def scheduler(self) -> Scheduler[Any]: ...

@@ -69,10 +69,12 @@ class Client:
             raise InputError("the server's address is not well formed. Write it as http://127.0.0.1:8000/v1.")
         if find_spec("openai") is None:
             raise EngineError("openai is not installed. Install the openai extra.")
-        self.url, self._key = url, os.environ.get("OPENAI_API_KEY", "").strip()
+        self.url = url
+        self._key = os.environ.get("OPENAI_API_KEY", "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError("OPENAI_API_KEY has a character that no key has. Copy it again.")
-        self._local, self._opened = threading.local(), list[Any]()
+        self._local = threading.local()
+        self._opened = list[Any]()
         self._names: list[str] = []
 
     def models(self) -> dict[str, dict[str, Any]]:
@@ -129,7 +131,9 @@ class Client:
         return self.url.removesuffix("/v1") + path
 
     def close(self) -> None:
-        opened, self._opened, self._local = self._opened, [], threading.local()
+        opened = self._opened
+        self._opened = []
+        self._local = threading.local()
         for client in opened:
             client.close()
 
@@ -155,7 +159,8 @@ class Client:
         ).rstrip(".")
 
     def _explained(self, error: Any, model: str) -> EvaluatorError:
-        status, said = getattr(error, "status_code", None), self._quoted(error.body or first_line(error))
+        status = getattr(error, "status_code", None)
+        said = self._quoted(error.body or first_line(error))
         if status in (401, 403):
             fault = "refused the key" if self._key else "wants a key"
             return InputError(

@@ -30,7 +30,7 @@ class RequestKeys:
 
     @property
     def own_extensions(self) -> list[str]:
-        """Those that the contract turns on."""
+        """The keys beyond OpenAI's protocol that the contract turns on."""
         return [key for key in _EXTENSIONS if self._is_on(key) and key not in self.contract.generation.omit]
 
     @property

@@ -43,11 +43,13 @@ _ENDINGS: dict[str, FinishReason] = {
     "repetition": "loop",
 }
 # A server may not count every token, so a count may fall short by the larger of these.
-_SHORTFALL_TOKENS, _SHORTFALL_SHARE = 64, 0.1
+_SHORTFALL_TOKENS = 64
+_SHORTFALL_SHARE = 0.1
 # No usual tokenizer has a token that spans two of these, so they count a prompt's tokens from below.
 _PIECE = re.compile(r"[A-Za-z]+|[0-9]{1,3}|[^\W\d_A-Za-z]{1,8}")
 _OLLAMAS_USUAL_CONTEXT = 4096
-_LEAST_SECONDS, _SECONDS_A_TOKEN = 120, 0.5
+_LEAST_SECONDS = 120
+_SECONDS_A_TOKEN = 0.5
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +119,8 @@ class ServedSampler:
 
         Only vLLM can say beforehand. Another server refuses the request.
         """
-        tokens, context = self._tokens(request.prompt), self.description.get("max_model_len")
+        tokens = self._tokens(request.prompt)
+        context = self.description.get("max_model_len")
         return not (tokens and context) or len(tokens) + self._limit(request) <= context
 
     @property
@@ -130,7 +133,8 @@ class ServedSampler:
         return channel(requests)
 
     def _complete(self, request: Request) -> Completion:
-        is_chat, limit = not isinstance(request.prompt, str), self._limit(request)
+        is_chat = not isinstance(request.prompt, str)
+        limit = self._limit(request)
         asked = self._asked(request.prompt)
         seed = self.workload.contract.generation.seed if request.seed is None else request.seed
         prompt_sha256 = value_sha256(asked) if is_chat else text_sha256(str(request.prompt))
@@ -161,7 +165,9 @@ class ServedSampler:
 
     def _require_whole(self, request: Request, completion: Completion, cached: int) -> None:
         """Stops if the server has cut the prompt or the output."""
-        prompt, limit, spent = request.prompt, self._limit(request), completion.input_tokens or 0
+        prompt = request.prompt
+        limit = self._limit(request)
+        spent = completion.input_tokens or 0
         text = prompt if isinstance(prompt, str) else " ".join(each["content"] for each in prompt.messages)
         # Some servers leave cached tokens out of their count.
         if spent and _falls_short(spent + cached, len(_PIECE.findall(text))):
@@ -194,7 +200,8 @@ class ServedSampler:
             )
 
     def _require_within_ollamas_context(self, completion: Completion) -> None:
-        """Ollama drops the start of a context that is full, and ends the output as if nothing had happened."""
+        """Refuses an output that outgrew Ollama's context."""
+        # Ollama drops the start of a context that is full, and ends the output as if nothing had happened.
         tokens = (completion.input_tokens or 0) + (completion.output_tokens or 0)
         context = self._ollamas_context or _OLLAMAS_USUAL_CONTEXT
         if tokens > context:
@@ -207,7 +214,8 @@ class ServedSampler:
 
     @cached_property
     def _ollamas_context(self) -> int | None:
-        """Ollama lists only the models that are loaded, so this is asked after the first reply."""
+        """The context that Ollama reports for the model."""
+        # Ollama lists only the models that are loaded, so this is asked after the first reply.
         return self.client.loaded_context(self.workload.contract.model.id)
 
     def _require_one_model(self, name: object) -> None:
@@ -223,9 +231,11 @@ class ServedSampler:
             )
 
     def _completion(self, reply: Mapping[str, Any], prompt_sha256: str, limit: int) -> Completion:
-        choice, usage = reply["choices"][0], reply.get("usage") or {}
+        choice = reply["choices"][0]
+        usage = reply.get("usage") or {}
         message = choice["message"] if "message" in choice else {"content": choice["text"]}
-        content, thought = content_text(message.get("content")), thought_of(message)
+        content = content_text(message.get("content"))
+        thought = thought_of(message)
         if not isinstance(content, str | None):
             raise TypeError
         counts = usage.get("prompt_tokens"), usage.get("completion_tokens")
@@ -269,10 +279,8 @@ class ServedSampler:
         if reason != "stop":
             return _ENDINGS[reason]
         # vLLM and SGLang name the stop string, and other servers do not say whether there was one.
-        named, generation = (
-            choice.get("stop_reason", choice.get("matched_stop", "")),
-            self.workload.contract.generation,
-        )
+        named = choice.get("stop_reason", choice.get("matched_stop", ""))
+        generation = self.workload.contract.generation
         has_strings = generation.stop or (generation.request or {}).get("stop")
         return "stop" if isinstance(named, str) and has_strings else "eos"
 
@@ -342,7 +350,8 @@ class ServedSampler:
     @cached_property
     def _sent(self) -> str:
         """A prompt as the model gets it, or "" for a chat on a server that is not vLLM."""
-        prompt, contract = self.workload.prompt_for("x"), self.workload.contract
+        prompt = self.workload.prompt_for("x")
+        contract = self.workload.contract
         sent = prompt if isinstance(prompt, str) else ""
         if not sent and (tokens := self._tokens(prompt)):
             sent = self.client.post(

@@ -31,7 +31,8 @@ class RequestThreads:
 
         The threads are daemons, so that Ctrl-C need not wait for a long request.
         """
-        waiting, stopped = iter(tasks), threading.Event()
+        waiting = iter(tasks)
+        stopped = threading.Event()
         requests: SimpleQueue[tuple[int, Request, SimpleQueue[Any]] | None] = SimpleQueue()
         results: SimpleQueue[list[Result] | None] = SimpleQueue()
         failures: list[Exception] = []
@@ -49,7 +50,7 @@ class RequestThreads:
                     fail(error)
                 replies.put(reply)
 
-        def send(asked: Sequence[Request]) -> Iterator[list[tuple[int, Completion]]]:
+        def ask(asked: Sequence[Request]) -> Iterator[list[tuple[int, Completion]]]:
             replies: SimpleQueue[tuple[int, Completion] | None] = SimpleQueue()
             with in_order:  # A problem's samples stay together, so that few problems are half done.
                 if stopped.is_set():
@@ -64,13 +65,14 @@ class RequestThreads:
         def do_each() -> None:
             try:
                 for task in waiting:
-                    results.put(list(work(task, send)))
+                    results.put(list(work(task, ask)))
             except Exception as error:  # noqa: BLE001 - It is raised again in the caller.
                 fail(error)
             results.put(None)
 
         # With more tasks begun than requests allowed, a sender never waits for its next one.
-        in_order, working = threading.Lock(), min(self.concurrency * 5 // 4, len(tasks))
+        in_order = threading.Lock()
+        working = min(self.concurrency * 5 // 4, len(tasks))
         last = perf_counter()  # The first threads are at work while the others start.
         for target in [do_each] * working + [send_each] * self.concurrency:
             threading.Thread(target=target, name="request", daemon=True).start()
@@ -82,7 +84,8 @@ class RequestThreads:
                     continue
                 working -= done is None
                 for result in done or ():
-                    before, last = last, perf_counter()
+                    before = last
+                    last = perf_counter()
                     yield result, last - before
             if failures:
                 raise failures[0]

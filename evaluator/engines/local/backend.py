@@ -95,7 +95,8 @@ class Sampling(NamedTuple):
 
 
 def require_placed(folder: str, unplaced: Collection[str]) -> None:
-    """An engine passes over a tensor of an adapter that it cannot place, and so would score another model."""
+    """Refuses an adapter with a tensor that the engine has no place for."""
+    # An engine passes over a tensor of an adapter that it cannot place, and so would score another model.
     if unplaced:
         raise EngineError(
             f"the engine has no place for {min(unplaced)} of the adapter in {folder}. Check target_modules in its "

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def open_host(request: DeviceRequest) -> "Host":
-    """Call it first, so that the worker imports torch while the caller imports and reads."""
+    """Opens a host. Call this first, so that the worker imports torch while the caller imports and reads."""
     if not request.uses_ray:
         return LocalHost(request)
     from evaluator.engines.local.ray.pool import ReplicaPool

@@ -91,7 +91,8 @@ def require_dtype(contract: Contract, machine: Machine) -> None:
 def make_sampler(
     workload: Workload, prompts: Prompts, weights: Weights, machine: Machine, host: Host
 ) -> LocalSampler:
-    contract, share = workload.contract, host.request.gpu_memory
+    contract = workload.contract
+    share = host.request.gpu_memory
     settings = engine_settings(contract, prompts, weights, machine, share)
     if settings.uses_gpu_adapter_kernels and contract.model.dtype == "float32":
         raise InputError(
@@ -117,7 +118,9 @@ def make_sampler(
 def engine_settings(
     contract: Contract, prompts: Prompts, weights: Weights, machine: Machine, gpu_memory: float | None
 ) -> EngineSettings:
-    model, facts, share = contract.model, prompts.facts, None if machine.device == "cpu" else gpu_memory
+    model = contract.model
+    facts = prompts.facts
+    share = None if machine.device == "cpu" else gpu_memory
     tuning = tune(contract, prompts.room, facts, machine, weights, share, prompts.padding)
     # Other families derive tensors from their weights as they load, which a reload might leave stale.
     can_reload = facts.has_only_full_attention and model.adapter is None

@@ -25,7 +25,8 @@ from evaluator.engines.local.sizing.machine import Machine
 from evaluator.engines.local.sizing.memory import require_memory
 from evaluator.errors import EngineError, InputError, first_line
 
-_LARGEST_BATCH, _TOKENS_A_BATCH = 16, 1 << 15
+_LARGEST_BATCH = 16
+_TOKENS_A_BATCH = 1 << 15
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,7 @@ class LocalRewardModel:
 
     @classmethod
     def prepare(cls, contract: ScoringContract, host: Host) -> "LocalRewardModel":
-        """It runs on the engine and in the dtype of a local run. Served and imported outputs have neither."""
+        """Checks and sizes a reward model. It takes a local run's engine and dtype, which other runs lack."""
         model = contract.strategy.scoring_model
         assert model is not None
         local = contract if isinstance(contract, Contract) and not contract.is_served else None
@@ -54,8 +55,10 @@ class LocalRewardModel:
         own = "float32" if machine.device == "cpu" or "bfloat16" in machine.lacking_dtypes else "bfloat16"
         model = model.model_copy(update={"dtype": local.model.dtype if local else own})
         with about_the_reward_model():
-            folder, config = fetch_description(model), read_config(model)
-            kinds, labels = config.get("architectures") or [], len(config.get("id2label") or range(2))
+            folder = fetch_description(model)
+            config = read_config(model)
+            kinds = config.get("architectures") or []
+            labels = len(config.get("id2label") or range(2))
             if not any(kind.endswith("ForSequenceClassification") for kind in kinds) or labels != 1:
                 raise InputError(
                     f"model.id: {model.id} is no sequence-classification model with one label. "
@@ -77,7 +80,8 @@ class LocalRewardModel:
     ) -> Rewards:
         requests = [TokenRequest(self._encoded(each)) for each in exchanges]
         lengths = [len(request.token_ids) for request in requests]
-        settings, scores = self._settings(lengths), [0.0] * len(requests)
+        settings = self._settings(lengths)
+        scores = [0.0] * len(requests)
         log.info(
             "%s scores the outputs: %s on %s, in %s",
             self.model.id,

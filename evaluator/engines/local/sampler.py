@@ -115,7 +115,8 @@ class LocalSampler:
         def with_tuning(settings: EngineSettings, **keys: Any) -> EngineSettings:
             return replace(settings, tuning=replace(settings.tuning, **keys))
 
-        own, sizes = self.settings, _SIZES if self.window else self._harmless_sizes
+        own = self.settings
+        sizes = _SIZES if self.window else self._harmless_sizes
         blank = dict.fromkeys(sizes, 0)
         alike = [
             each.settings.tuning
@@ -164,16 +165,17 @@ class LocalSampler:
         asked = [
             TokenRequest(prompts[at].token_ids, requests[at].seed, requests[at].max_tokens) for at in new
         ]
-        for finished in backend(asked) if asked else ():
-            done = []
-            for index, output in ((new[place], output) for place, output in finished):
-                completion = self._completion(prompts[index], output)
-                if closing := self._closing_at_budget(completion, requests[index]):
-                    starts[index] = self._closed_thought(output, closing, requests[index].seed)
-                else:
-                    done.append((index, completion))
-            if done:
-                yield done
+        if asked:
+            for finished in backend(asked):
+                done = []
+                for index, output in ((new[place], output) for place, output in finished):
+                    completion = self._completion(prompts[index], output)
+                    if closing := self._closing_at_budget(completion, requests[index]):
+                        starts[index] = self._closed_thought(output, closing, requests[index].seed)
+                    else:
+                        done.append((index, completion))
+                if done:
+                    yield done
         if starts:
             yield from self._continued(backend, requests, prompts, starts)
 
@@ -184,7 +186,7 @@ class LocalSampler:
         prompts: Sequence[EncodedPrompt],
         starts: Mapping[int, _Start],
     ) -> Iterator[list[tuple[int, Completion]]]:
-        """Has outputs go on from their starts, in a call of their own."""
+        """Continues outputs from their starts, in a call of their own."""
         order = sorted(starts)
         asked = [
             TokenRequest(
@@ -213,7 +215,9 @@ class LocalSampler:
     def _stored_start(self, prompt: EncodedPrompt, stored: Completion, seed: int | None) -> _Start:
         """Puts back the tokens that closed its thought, if any did. They were stored as input."""
         assert stored.token_ids is not None
-        ids, budget, forced = stored.token_ids.tolist(), self._stop_rules.thinking_budget, None
+        ids = stored.token_ids.tolist()
+        budget = self._stop_rules.thinking_budget
+        forced = None
         logprobs = None if stored.mean_logprob is None else [stored.mean_logprob] * len(ids)
         if budget and stored.input_tokens != len(prompt.token_ids):
             tags = self._stop_rules.thinking.open_tags(self.prompts.tokenizer.decode(ids[:budget]))
@@ -238,15 +242,13 @@ class LocalSampler:
     def _completion(
         self, prompt: EncodedPrompt, output: TokenOutput, forced: slice | None = None
     ) -> Completion:
-        """The `forced` tokens stand in the text, and count as input."""
+        """Turns generated tokens into a completion. The `forced` tokens stand in the text, and count as input."""
         text, finish_reason, ids, ends = self._detokenizer.read(output.token_ids)
         spent = len(prompt.token_ids)
         if forced:
-            ids, ends, spent = (
-                np.delete(ids, forced),
-                np.delete(ends, forced),
-                spent + forced.stop - forced.start,
-            )
+            ids = np.delete(ids, forced)
+            ends = np.delete(ends, forced)
+            spent = spent + forced.stop - forced.start
         mean_logprob = None if output.logprobs is None else fmean(output.logprobs[: len(ids)])
         return Completion(text, finish_reason, prompt.sha256, spent, len(ids), mean_logprob, ids, ends)
 
@@ -255,7 +257,8 @@ class LocalSampler:
 
     @cached_property
     def _stop_rules(self) -> StopRules:
-        contract, sent = self.workload.contract, self.prompts.tokenizer.as_sent(self.workload.prompt_for("x"))
+        contract = self.workload.contract
+        sent = self.prompts.tokenizer.as_sent(self.workload.prompt_for("x"))
         generation = contract.generation
         return StopRules(
             generation.stop, generation.stop_after, thinking_after(sent, contract), generation.thinking_budget
@@ -271,7 +274,8 @@ class LocalSampler:
     @property
     def _decoding(self) -> Decoding:
         contract = self.workload.contract
-        model, generation = contract.model, contract.generation
+        model = contract.model
+        generation = contract.generation
         top_k = min(generation.top_k or 0, self.prompts.facts.vocabulary_size)
         return Decoding(
             generation.max_new_tokens,

@@ -109,7 +109,8 @@ class TransformersBackend:
         from peft import PeftModel, get_peft_model_state_dict
 
         if self._adapter is not None:
-            self._model, self._adapter = self._model.unload(), None
+            self._model = self._model.unload()
+            self._adapter = None
         if adapter is not None:
             # Never merged, so the next adapter finds the base as it was; and in the model's dtype, as on vLLM.
             self._model = PeftModel.from_pretrained(self._model, adapter.folder, autocast_adapter_dtype=False)
@@ -140,8 +141,10 @@ class _Chooser:
         from transformers import MinPLogitsWarper, TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
         self.logprobs: list[Any] = []
-        self._prompts, self._penalties = [list(request.token_ids) for request in requests], decoding.penalties
-        self._generators, self._warpers = [], []
+        self._prompts = [list(request.token_ids) for request in requests]
+        self._penalties = decoding.penalties
+        self._generators = []
+        self._warpers = []
         if decoding.sampling:
             temperature, top_p, top_k, min_p = decoding.sampling
             self._generators = [torch.Generator(device).manual_seed(request.seed) for request in requests]

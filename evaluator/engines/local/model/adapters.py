@@ -40,7 +40,8 @@ def adapter_rank(folder: Path, base: Mapping[str, Tensor], model_id: str) -> int
     if features := [key for key, unusual in is_unusual.items() if unusual]:
         raise InputError(f"model.adapter: {folder} is not a plain LoRA ({features[0]}). {merge}")
 
-    tensors, rank = read_tensors(weights_file), 0
+    tensors = read_tensors(weights_file)
+    rank = 0
     if not tensors:
         raise InputError(
             f"model.adapter: {weights_file} has no tensors. Save it again, with its weights gathered."
@@ -51,7 +52,8 @@ def adapter_rank(folder: Path, base: Mapping[str, Tensor], model_id: str) -> int
         found = _LORA_TENSOR.fullmatch(name)
         if found is None or len(shape) != 2:
             raise InputError(f"model.adapter: {folder} is not a plain LoRA ({name}). {merge}")
-        module, (own_rank, width) = found[1], shape if found[2] == "A" else reversed(shape)
+        module = found[1]
+        (own_rank, width) = shape if found[2] == "A" else reversed(shape)
         if (target := modules.get(f"{module}.weight")) is None or width not in target.shape:
             raise InputError(
                 f"model.adapter: {folder} does not fit {model_id} (at {module}). Set model.id to its base model, "

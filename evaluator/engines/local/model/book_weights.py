@@ -15,7 +15,7 @@ _WRAPPERS = ("_orig_mod.", "module.")  # torch.compile and DistributedDataParall
 
 
 def converted_weights(model: Model, description: Path) -> Path:
-    """`description` is the folder with the config of `model.id`."""
+    """Returns the folder of the book's weights as safetensors. `description` has the config of `model.id`."""
     import pooch
 
     config = json.loads((description / "config.json").read_bytes())
@@ -84,9 +84,12 @@ def _renamed(state: dict[str, Any], config: dict[str, Any], model: Model) -> dic
 
 def _expected(config: dict[str, Any]) -> dict[str, tuple[str, tuple[int, ...]]]:
     """Returns, by the book's name for each tensor, transformers' name and its shape."""
-    hidden, inner, vocabulary = config["hidden_size"], config["intermediate_size"], config["vocab_size"]
+    hidden = config["hidden_size"]
+    inner = config["intermediate_size"]
+    vocabulary = config["vocab_size"]
     head = config.get("head_dim") or hidden // config["num_attention_heads"]
-    queries, keys = head * config["num_attention_heads"], head * config["num_key_value_heads"]
+    queries = head * config["num_attention_heads"]
+    keys = head * config["num_key_value_heads"]
     layer = {
         "att.W_query.weight": ("self_attn.q_proj", (queries, hidden)),
         "att.W_key.weight": ("self_attn.k_proj", (keys, hidden)),

@@ -29,8 +29,10 @@ class Detokenizer:
     def __init__(
         self, tokenizer: Tokenizer, vocabulary_size: int, end_token_ids: Collection[int], rules: StopRules
     ) -> None:
-        self._decode, self._joins_plainly = tokenizer.decode, tokenizer.joins_plainly
-        self._end_token_ids, self._rules = end_token_ids, rules
+        self._decode = tokenizer.decode
+        self._joins_plainly = tokenizer.joins_plainly
+        self._end_token_ids = end_token_ids
+        self._rules = rules
         # Each token's text and its length, filled in as tokens are met.
         self._pieces = np.empty(vocabulary_size, object)
         self._lengths = np.full(vocabulary_size, -1, np.int32)
@@ -64,11 +66,14 @@ class Detokenizer:
         if text == joined:
             return text, self._lengths.take(ids).cumsum(dtype=np.int32)
         # Some character is spread over several tokens. It belongs to the one that completes it.
-        ends, start, done = [], 0, 0
+        ends = []
+        start = 0
+        done = 0
         for index, piece in enumerate(pieces):
             pending = piece if start == index else self._decode(ids[start : index + 1].tolist())
             ends.append(min(len(text), done + len(pending.rstrip(INCOMPLETE))))
             if not pending.endswith(INCOMPLETE):
-                start, done = index + 1, done + len(pending)
+                start = index + 1
+                done = done + len(pending)
         ends[-1] = len(text)
         return text, np.fromiter(accumulate(ends, max), np.int32)

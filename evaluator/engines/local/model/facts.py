@@ -38,6 +38,7 @@ def read_facts(folder: Path) -> ModelFacts:
         # The last layers may use the cache of earlier ones.
         own = range(config.num_hidden_layers - (getattr(config, "num_kv_shared_layers", None) or 0))
         layers = [(config.per_layer_config[index], kinds[index]) for index in own]
+        first_layer, _ = layers[0]
         generation_file = folder / "generation_config.json"
         generation = json.loads(generation_file.read_bytes()) if generation_file.exists() else {}
         return ModelFacts(
@@ -47,7 +48,7 @@ def read_facts(folder: Path) -> ModelFacts:
             vocabulary_size=config.vocab_size,
             has_only_full_attention=_has_only_full_attention(config),
             has_recurrent_layers=not all(map(_attends, kinds)),
-            heads=layers[0][0].num_attention_heads,
+            heads=first_layer.num_attention_heads,
             is_mxfp4=(getattr(config, "quantization_config", None) or {}).get("quant_method") == "mxfp4",
         )
     except Exception as error:  # Each model's config class has errors of its own.

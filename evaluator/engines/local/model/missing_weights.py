@@ -45,7 +45,8 @@ def _from_layer(name: str) -> str:
 
 
 def _missing_of_experts(stored: Collection[str]) -> list[str]:
-    """An engine fuses all of a layer's experts, and each of them has the same tensors."""
+    """Returns the tensors that only some of a layer's experts have."""
+    # An engine fuses all of a layer's experts, and each of them has the same tensors.
     parts = defaultdict(set)
     count = 0
     for found in filter(None, map(_EXPERT.fullmatch, stored)):

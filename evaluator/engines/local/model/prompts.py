@@ -69,7 +69,8 @@ def prepare_prompts(workload: Workload, tokenizer: Tokenizer, facts: ModelFacts)
     length_of = {text: len(prompt.token_ids) for text, (_, prompt) in zip(first_rows, encoded, strict=True)}
     lengths = [length_of[text] for text in workload.problems.values()]
     _require_fit(workload, lengths, facts.context_length)
-    room, contract = _room(workload, lengths, tokenizer, facts.context_length), workload.contract
+    room = _room(workload, lengths, tokenizer, facts.context_length)
+    contract = workload.contract
     padding = min(map(sub, room, lengths)) - contract.generation.max_new_tokens
     return Prompts(
         tokenizer,
@@ -88,7 +89,8 @@ def forced_closing(tags: Tags, tokenizer: Tokenizer) -> list[int]:
 
 
 def _check_template(workload: Workload, tokenizer: Tokenizer) -> None:
-    prompt, generation = workload.contract.prompt, workload.contract.generation
+    prompt = workload.contract.prompt
+    generation = workload.contract.generation
     sent = tokenizer.as_sent(workload.prompt_for("x"))
     if tokenizer.as_sent(workload.prompt_for("y")) == sent:
         raise InputError(
@@ -148,7 +150,8 @@ def _room(workload: Workload, lengths: list[int], tokenizer: Tokenizer, context:
 
     The template is rounded up, so that contracts that differ only in a short prompt ask for the same engine.
     """
-    strategy, new_tokens = workload.contract.strategy, workload.contract.generation.max_new_tokens
+    strategy = workload.contract.strategy
+    new_tokens = workload.contract.generation.max_new_tokens
     template = len(_encode(tokenizer, [workload.prompt_for("x")])[0].token_ids)
     allowance = power_of_two(max(template, _TEMPLATE_ALLOWANCE)) - template + new_tokens
     room = [min(length + allowance, context or length + allowance) for length in lengths]
@@ -166,7 +169,8 @@ def _room(workload: Workload, lengths: list[int], tokenizer: Tokenizer, context:
 
 
 def _require_fit(workload: Workload, lengths: list[int], context: int | None) -> None:
-    new_tokens, longest = workload.contract.generation.max_new_tokens, max(lengths)
+    new_tokens = workload.contract.generation.max_new_tokens
+    longest = max(lengths)
     if context is None or longest + new_tokens <= context:
         return
     count = sum(length + new_tokens > context for length in lengths)

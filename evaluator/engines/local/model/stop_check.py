@@ -36,7 +36,8 @@ class StopCheck:
     """
 
     def __init__(self, tokenizer: Tokenizer, rules: StopRules) -> None:
-        self._tokenizer, self._rules = tokenizer, rules
+        self._tokenizer = tokenizer
+        self._rules = rules
         self._stops_at_loop = "loop" in rules.after
         # A token is at least one byte, so this many hold any stop string.
         self._window = (

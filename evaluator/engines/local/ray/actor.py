@@ -35,7 +35,9 @@ class Replica:
         self._log = Path(tempfile.gettempdir()) / f"evaluator-replica-{os.getpid()}.log"
 
     def call(self, method: str, *arguments: Any) -> Reply:
-        value, error, log_output = None, None, b""
+        value = None
+        error = None
+        log_output = b""
         try:
             value = getattr(self, method)(*arguments)
         except EvaluatorError as raised:
@@ -66,7 +68,8 @@ class Replica:
 
     def go_on(self) -> tuple[list[Finished | int], bool]:
         """Returns the engine's latest outputs and counts, and whether more will come."""
-        steps, due = [], monotonic() + _SECONDS_BETWEEN_REPLIES
+        steps = []
+        due = monotonic() + _SECONDS_BETWEEN_REPLIES
         for step in self._steps:
             steps.append(step)
             if monotonic() >= due:

@@ -41,7 +41,8 @@ def dispatch(
     """
     waiting: PriorityQueue[tuple[int, int]] = PriorityQueue()  # a task's index, and its try
     events: SimpleQueue[tuple[Literal["result", "done", "gone", "fault"], Any]] = SimpleQueue()
-    places, ended = Semaphore(len(workers)), Event()
+    places = Semaphore(len(workers))
+    ended = Event()
     for index in range(len(tasks)):
         waiting.put((index, 1))
 
@@ -80,7 +81,8 @@ def dispatch(
     try:
         for worker in workers:
             threads.submit(serve, worker)
-        unfinished, alive = len(tasks), len(workers)
+        unfinished = len(tasks)
+        alive = len(workers)
         while unfinished:
             kind = None
             with suppress(Empty):  # Ctrl-C cannot end a wait that has no limit.

@@ -48,7 +48,9 @@ _logger = logging.getLogger(__name__)
 
 class ReplicaPool:
     def __init__(self, request: DeviceRequest) -> None:
-        self._count, self._address, self.request = request.replicas or 1, request.ray_address, request
+        self._count = request.replicas or 1
+        self._address = request.ray_address
+        self.request = request
         self._engines: dict[tuple[str, bool], None] = {}
         self._models: dict[Path, Model] = {}
         self._actors: list[Actor] = []
@@ -71,7 +73,8 @@ class ReplicaPool:
         else:
             self._refill()
         described = self._ask_all("describe", list(self._engines))
-        first: Machine = described[0][1]
+        machines: list[Machine] = [machine for _, machine in described]
+        first = machines[0]
         self._environment = first.environment
         for each in described:
             self._require_alike(*each)
@@ -85,7 +88,7 @@ class ReplicaPool:
         return read_facts(folder)
 
     def prepare(self, engine: str, *, batch_invariant: bool) -> None:
-        """Each replica imports its engine when it is first used."""
+        """Does nothing: each replica imports its engine when it is first used."""
 
     def weights(self, model: Model) -> Weights:
         weights: Weights = self._ask_all("weights", model, seconds=inf)[0]  # It may download.
@@ -131,12 +134,14 @@ class ReplicaPool:
         last = perf_counter()
         with closing(dispatch(tasks, list(self._actors), on_replica, renew, self._idle.set)) as results:
             for result in results:
-                before, last = last, perf_counter()
+                before = last
+                last = perf_counter()
                 yield result, last - before
 
     def release(self) -> None:
         self.close()
-        self._count, self._machine = self.request.replicas or 1, None
+        self._count = self.request.replicas or 1
+        self._machine = None
         self._engines.clear()
 
     def close(self) -> None:
@@ -175,7 +180,8 @@ class ReplicaPool:
                 self._count = len(self._actors)
 
     def _plan_resources(self) -> None:
-        has, request = self._ray.cluster_resources(), self.request
+        has = self._ray.cluster_resources()
+        request = self.request
         on_gpus = request.device == "cuda" or (request.device == "auto" and has.get("GPU", 0) > 0)
         self._replica_request = replace(request, device="cuda" if on_gpus else "cpu")
         is_own = self._address is None

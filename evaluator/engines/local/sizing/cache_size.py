@@ -89,14 +89,16 @@ class Sizer:
         return next(fitting, None) or self._whole_batch([tokens - padding for tokens in self.room])
 
     def _whole_batch(self, room: Sequence[int]) -> Size:
-        samples, size = self.generation.samples, self.generation.batch_size
+        samples = self.generation.samples
+        size = self.generation.batch_size
         blocks = list(map(self._blocks, room))
         batch = samples * max(sum(blocks[start : start + size]) for start in range(0, len(blocks), size))
         return Size(samples * min(size, len(blocks)), max(batch, self._blocks(self.max_model_len)))
 
     def continuous(self) -> Size:
         """Sizes the cache to what the work can use, within a budget that is halved until it is free."""
-        total, kind = self.machine.total_bytes, self.machine.kind
+        total = self.machine.total_bytes
+        kind = self.machine.kind
         if self.share is None:
             budget = int(_DEFAULT_SHARE[kind] * (total - self._base_bytes))
         else:
@@ -114,7 +116,8 @@ class Sizer:
         )
 
     def _within(self, budget: int) -> Size:
-        generation, kind = self.generation, self.machine.kind
+        generation = self.generation
+        kind = self.machine.kind
         block_bytes = max(1, BLOCK_SIZE[kind] * sum(per_token for per_token, _ in self._layer_bytes))
         problems = min(window_problems(generation, kind), len(self.room))
         sequences = min(_MOST_SEQUENCES[kind], power_of_two(problems * generation.samples))

@@ -42,7 +42,8 @@ def inspect_machine(request: DeviceRequest) -> Machine:
     import torch
 
     devices = hardware.choose_devices(request)
-    device, capabilities = devices[0], set(map(hardware.compute_capability, devices))
+    device = devices[0]
+    capabilities = set(map(hardware.compute_capability, devices))
     names = list(dict.fromkeys(map(hardware.device_name, devices)))
     if len(capabilities) > 1:
         raise EngineError(

@@ -54,17 +54,21 @@ def has_memory(settings: EngineSettings) -> bool:
 
 def require_memory(settings: EngineSettings, cache_bytes: int, remedies: Sequence[str] = ()) -> None:
     """Refuses an engine that would not fit with a cache of this size. `remedies` would make it need less."""
-    memory, cards = settings.memory, settings.tensor_parallel
+    memory = settings.memory
+    cards = settings.tensor_parallel
     needed = memory.weights + cache_bytes + memory.working
     where = settings.device if cards == 1 else f"the fullest of {cards} cards"
     allowed = memory.total * (memory.share or 0)
     share = f"--gpu-memory {memory.share} is {gib(allowed)}"
     if needed > memory.total:
-        has, remedy = f"{where} has {gib(memory.total)} in all", _larger(settings)
+        has = f"{where} has {gib(memory.total)} in all"
+        remedy = _larger(settings)
     elif needed > memory.free:
-        has, remedy = f"{where} has {gib(memory.free)} free", "Free some"
+        has = f"{where} has {gib(memory.free)} free"
+        remedy = "Free some"
     elif memory.share and needed > allowed:
-        has, remedy = share, "Raise it"
+        has = share
+        remedy = "Raise it"
     elif allowed > memory.free:
         raise EngineError(f"too little memory: {share}, and {gib(memory.free)} are free. Lower it.")
     else:

@@ -10,10 +10,9 @@ import sysconfig
 
 from evaluator.errors import EngineError, first_line
 
-CUDA, OLDEST_DRIVER = (
-    13,
-    580,
-)  # The pinned torch and vLLM are built with this CUDA, which came with that driver.
+# The pinned torch and vLLM are built with this CUDA, which came with that driver.
+CUDA = 13
+OLDEST_DRIVER = 580
 OLDEST_GLIBC = "2.31"  # for the wheel of llguidance, which vLLM imports
 _SECONDS = 30
 

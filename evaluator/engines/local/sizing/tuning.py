@@ -39,7 +39,9 @@ def is_batch_invariant(contract: Contract, facts: ModelFacts, machine: Machine) 
 def _lack_of_batch_invariance(facts: ModelFacts, machine: Machine) -> str:
     if (machine.compute_capability or (0, 0)) < AMPERE:
         return "but on a GPU of compute capability 8.0 or more"
-    return "for recurrent layers" if facts.has_recurrent_layers else "for MXFP4 weights" * facts.is_mxfp4
+    if facts.has_recurrent_layers:
+        return "for recurrent layers"
+    return "for MXFP4 weights" if facts.is_mxfp4 else ""
 
 
 def tune(
@@ -55,7 +57,9 @@ def tune(
 
     `room` holds the most tokens that each problem's sequences can reach, and `share` is `--gpu-memory`.
     """
-    generation, dtype, kind = contract.generation, str(contract.model.dtype), machine.kind
+    generation = contract.generation
+    dtype = str(contract.model.dtype)
+    kind = machine.kind
     adapter_rank = weights.adapter_rank
     window = window_problems(generation, kind) if generation.batching == "continuous" else 0
     # A model that would no longer fit still runs, slowly.

@@ -41,7 +41,8 @@ class VllmBackend:
         self._client = self._engine.engine_core
         self._core = self._client.engine_core
         self._names = map(str, count())
-        self._settings, self._tuning = settings, settings.tuning
+        self._settings = settings
+        self._tuning = settings.tuning
         self._adapter_ids: dict[str, int] = {}
 
     def generate(
@@ -77,7 +78,8 @@ class VllmBackend:
                 yield finished
 
     def reload(self, settings: EngineSettings) -> None:
-        """These weights have the names and shapes of the first, which were checked, or the settings would differ."""
+        """Loads other weights in place."""
+        # These weights have the names and shapes of the first, which were checked, or the settings would differ.
         self._engine.collective_rpc("reload_weights", kwargs={"weights_path": str(settings.model_folder)})
 
     def _count_to_admit(self, running: int, waiting: int) -> int:

@@ -17,7 +17,8 @@ def fuse_norms(model: Any) -> None:
 
 
 def _forward(layer: Any, rows: Any, residual: Any = None) -> Any:
-    """As on a GPU, the form with a residual overwrites both of its inputs."""
+    """Applies a fused norm."""
+    # As on a GPU, the form with a residual overwrites both of its inputs.
     if rows.dtype != layer.weight.dtype or (residual is not None and residual.dtype != rows.dtype):
         return layer.forward_native(rows, residual)
     rows = rows.contiguous()

@@ -43,7 +43,8 @@ class WideningWorker(CpuWorker):
 
 
 def _check_drafts(usual: Callable[..., Any], drafts: Any, probs: Any, logits: Any, sampling: Any) -> Any:
-    """Greedy drafts need only each row's best token. vLLM's own check copies all the logits twice."""
+    """Returns the accepted tokens of each draft."""
+    # Greedy drafts need only each row's best token. vLLM's own check copies all the logits twice.
     if not (sampling.all_greedy and sampling.no_penalties and sampling.max_num_logprobs is None):
         return usual(drafts, probs, logits, sampling)
     best, guesses = (iter(each.tolist()) for each in (Sampler.greedy_sample(logits), drafts.draft_token_ids))

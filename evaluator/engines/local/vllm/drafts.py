@@ -27,7 +27,8 @@ def draft(tokens: NDArray[np.int32], most: int, free: int = 0) -> list[int]:
         longer = longer[tokens[longer - matched] == tokens[-1 - matched]] if len(longer) else longer
         if not len(longer):
             break
-        ends, matched = longer, matched + 1
+        ends = longer
+        matched = matched + 1
     following = tokens[ends[-1] + 1 :][:most].tolist() if len(ends) else []
     return list(islice(cycle(following), min(most, max(free, matched // _MATCHED_PER_DRAFTED))))
 
@@ -57,4 +58,4 @@ class RepeatProposer:
         ]
 
     def load_model(self, *_: Any, **__: Any) -> None:
-        """There is no draft model."""
+        """Does nothing, as there is no draft model."""

@@ -76,7 +76,8 @@ class LocalHost:
     ) -> None:
         self._first_imports = _FIRST_IMPORTS[:1] if only_inspects else _FIRST_IMPORTS
         self._imports_for_a_config = () if only_inspects else _IMPORTS_FOR_A_CONFIG
-        self.request, self._names_its_log = request, names_its_log
+        self.request = request
+        self._names_its_log = names_its_log
         # Each worker gets these, so that one inspection holds for all.
         self._variables = {
             name: value for name, value in os.environ.items() if not _OF_A_TRAINER.fullmatch(name)
@@ -134,7 +135,8 @@ class LocalHost:
         if is_spent or not self._worker.is_usable:
             self._replace_worker()
         self.prepare(settings.engine, batch_invariant=settings.tuning.batch_invariant)
-        self._settings, self._log = settings, log
+        self._settings = settings
+        self._log = log
         self._worker.log_to(log)
         with self._explained(f"{settings.engine} failed to start"):
             return dict(self._worker.call("use", start or backend_for(settings), settings, decoding))

@@ -19,7 +19,8 @@ from evaluator.errors import EvaluatorError, shorten
 
 READY = b"evaluator worker ready\n"
 _PR_SET_PDEATHSIG = 1
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 
 
 class Message(NamedTuple):
@@ -32,13 +33,15 @@ class WorkerFailure(Exception):
 
     def __init__(self, cause: str, is_out_of_memory: bool) -> None:
         super().__init__(cause, is_out_of_memory)
-        self.cause, self.is_out_of_memory = cause, is_out_of_memory
+        self.cause = cause
+        self.is_out_of_memory = is_out_of_memory
 
 
 def serve(owner: int) -> None:
     """Answers the owner's calls, which come on standard input, until it closes that or dies."""
     _end_with(owner)
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     replies.write(READY)

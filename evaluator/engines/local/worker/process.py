@@ -49,7 +49,7 @@ class WorkerProcess:
 
     @property
     def is_usable(self) -> bool:
-        """This is false once the worker has ended, or a call was abandoned halfway."""
+        """Whether the worker is alive, and no call was abandoned halfway."""
         return not self._is_busy and self._process.poll() is None
 
     def log_to(self, log: Path) -> None:

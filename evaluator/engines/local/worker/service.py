@@ -52,7 +52,9 @@ class EngineService:
             self._engine = None
             gc.unfreeze()  # A stopped engine's tensors are held in cycles, which vLLM hides from the collector.
             gc.collect()
-        before, self._settings, self._decoding = self._settings, settings, decoding
+        before = self._settings
+        self._settings = settings
+        self._decoding = decoding
         if self._engine is None:
             with hidden("ray"):
                 self._engine = start(settings)
@@ -67,13 +69,15 @@ class EngineService:
     def serve_requests(self, requests: Sequence[TokenRequest]) -> Iterator[Finished]:
         """Yields outputs as they end. Between them, the owner gets counts of new tokens."""
         assert self._engine is not None
-        reported, due = 0, monotonic() + _SECONDS_BETWEEN_COUNTS
+        reported = 0
+        due = monotonic() + _SECONDS_BETWEEN_COUNTS
 
         def count(tokens: int) -> None:
             nonlocal reported, due
             if monotonic() >= due:
                 self._on_tokens(tokens - reported)
-                reported, due = tokens, monotonic() + _SECONDS_BETWEEN_COUNTS
+                reported = tokens
+                due = monotonic() + _SECONDS_BETWEEN_COUNTS
 
         yield from self._engine.generate(requests, self._decoding, count)
 
