@@ -21,8 +21,10 @@ from evaluator.scoring.score import score_output
 _FEWEST_TO_DOUBT = 10
 _FEWEST_TO_TELL = 20
 _MOST_SCORED = 200
-_FEWEST_REJECTED, _MOST_REJECTED_SHARE = 10, 0.25
-_SHORTEST_CLIP, _FEWEST_CLIPPED = 200, 3
+_FEWEST_REJECTED = 10
+_MOST_REJECTED_SHARE = 0.25
+_SHORTEST_CLIP = 200
+_FEWEST_CLIPPED = 3
 _ENDS_IN_ANSWER = re.compile(r"(?:\\boxed\{.*\}|#### ?\S+|</answer>)\W*\Z")
 _GO_ON = "To score it all the same, pass --set data.bad_rows=keep."
 
@@ -33,7 +35,8 @@ class FileVerdicts:
     """Holds our verdicts against the file's own, and looks for texts that were clipped when they were saved."""
 
     def __init__(self, path: Path, name: str | None) -> None:
-        self._path, self._name = path, name
+        self._path = path
+        self._name = name
         self._pairs: Counter[tuple[bool, bool]] = Counter()  # theirs and ours
         self._lengths: Counter[int] = Counter()
         self._endings: defaultdict[int, dict[str, str]] = defaultdict(
@@ -42,8 +45,9 @@ class FileVerdicts:
         self._rejected: list[tuple[int, str]] = []
 
     def add(self, place: str, output: Output, is_right: bool, rejection: str | None) -> None:
-        """`rejection` says why the default rules reject an output that the file accepts."""
-        length, ending = output.saved_length, output.text[-60:]
+        """Counts one output. `rejection` says why the default rules reject an output that the file accepts."""
+        length = output.saved_length
+        ending = output.text[-60:]
         is_open = (
             length >= _SHORTEST_CLIP
             and output.finish_reason != "length"
@@ -69,17 +73,20 @@ class FileVerdicts:
             )
 
     def require_agreement(self) -> None:
-        accepted, rejected = self._pairs[True, True] + self._pairs[True, False], len(self._rejected)
+        accepted = self._pairs[True, True] + self._pairs[True, False]
+        rejected = len(self._rejected)
         is_far = rejected >= _FEWEST_REJECTED and rejected > _MOST_REJECTED_SHARE * accepted
-        said = f"{self._name!r} accepts {accepted:,} outputs, and we reject {rejected:,} of them. " * is_far
+        said = (
+            f"{self._name!r} accepts {accepted:,} outputs, and we reject {rejected:,} of them. "
+            if is_far
+            else ""
+        )
         [(length, count)] = self._lengths.most_common(1)
         is_clipped = 2 * count > self._lengths.total() and len(self._endings[length]) >= _FEWEST_CLIPPED
         if is_far and not is_clipped:
             [(length, among_rejected)] = Counter(length for length, _ in self._rejected).most_common(1)
-            is_clipped, count = (
-                2 * among_rejected > rejected and bool(self._endings[length]),
-                self._lengths[length],
-            )
+            is_clipped = 2 * among_rejected > rejected and bool(self._endings[length])
+            count = self._lengths[length]
         if is_clipped:
             text, place = next(iter(self._endings[length].items()))
             raise InputError(
@@ -88,8 +95,9 @@ class FileVerdicts:
                 f"{text[-40:]!r}. Give the whole texts, with --output-field if the file has them. {_GO_ON}"
             )
         if is_far:
+            _, example = self._rejected[0]
             raise InputError(
-                f"{self._path}: {said}For example, {self._rejected[0][1]}. The likely cause is a wrong field, or texts "
+                f"{self._path}: {said}For example, {example}. The likely cause is a wrong field, or texts "
                 f"that lack their answers: check --output-field and --reference-field. {_GO_ON}"
             )
 
@@ -103,7 +111,9 @@ class ReferenceEvidence:
     """Tells from all of a file's rows whether its references are only the model's own answers, or only verdicts."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._name, self._output_name = path, "", ""
+        self._path = path
+        self._name = ""
+        self._output_name = ""
         self._own: Counter[str] = Counter()
         self._rivals: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._wrong: Counter[str] = Counter()  # by another field that could be the output
@@ -115,12 +125,11 @@ class ReferenceEvidence:
         reference = problem.reference
         if len(self._first_rows) < _MOST_SCORED:
             self._first_rows.append((output.text, reference))
-        self._name, self._output_name, order = (
-            name,
-            "" if "output" in named else output_name,
-            list(row.fields),
-        )
-        is_echo, own = _stands_in(reference, output.text), self._own
+        self._name = name
+        self._output_name = "" if "output" in named else output_name
+        order = list(row.fields)
+        is_echo = _stands_in(reference, output.text)
+        own = self._own
         own["rows"] += 1
         own["echoes"] += is_echo
         own["asked"] += bool(problem.text or output.prompt)
@@ -129,12 +138,13 @@ class ReferenceEvidence:
         own["verdicts"] += (
             len(reference) < 6 and reference.lower() not in "ci" and verdict_of(reference) is not None
         )
-        for other in _outputs_among(tuple(order)) if is_echo and self._output_name else ():
-            if other != output_name and isinstance(
-                value := fields.only_item(row.fields[other]), str | int | float
-            ):
-                is_right = _stands_in(reference, text := str(value)) or verify(reference, text)
-                self._wrong[other] += bool(text.strip()) and not is_right
+        if is_echo and self._output_name:
+            for other in _outputs_among(tuple(order)):
+                if other != output_name and isinstance(
+                    value := fields.only_item(row.fields[other]), str | int | float
+                ):
+                    is_right = _stands_in(reference, text := str(value)) or verify(reference, text)
+                    self._wrong[other] += bool(text.strip()) and not is_right
         for other in _rivals_among(tuple(order)):
             value = fields.only_item(row.fields[other])
             if other != name and isinstance(value, str | int | float) and (text := str(value).strip()):
@@ -152,7 +162,8 @@ class ReferenceEvidence:
                 )
 
     def require_real_references(self) -> None:
-        name, own = self._name, self._own
+        name = self._name
+        own = self._own
         if {"label", "correct"} & set(names.words(name)) and own["verdicts"] == own["rows"] > 3:
             raise InputError(
                 f"{self._path}: {name!r} holds only verdicts, such as 0 and 1, and there is no reference. Give the "

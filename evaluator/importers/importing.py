@@ -91,7 +91,8 @@ def import_outputs(
 def _runs_of(
     file: RowFile, read: OutputFile, job: _Import, name: str, step: int | None
 ) -> Iterator[tuple[Survey, _Import]]:
-    path, surveys = file.path, read.surveys(job.rules.thought)
+    path = file.path
+    surveys = read.surveys(job.rules.thought)
     if len(surveys) > 1:
         log.info("%s holds %d models or steps, and each becomes a run.", path, len(surveys))
     said = ", ".join(f"the {part} from {field!r}" for part, field in read.fields_read.items())
@@ -130,14 +131,16 @@ def _prepare(problem_file: Path | None, overrides: Mapping[str, object]) -> tupl
     layout = validate(FileLayout, keys_given, "--set")
     contract = scoring_contract_from({"format_version": FORMAT_VERSION, "name": "scored"}, rest)
     contract = contract.model_copy(update={"scoring": with_benchmark_rules(contract.scoring, benchmark)})
-    facts, index = facts | {"prefill": prefill}, None
+    facts = facts | {"prefill": prefill}
+    index = None
     if problem_file:  # The keys that name fields are then about this file, as is rows_field if it can be.
         rows_field = None if kind_of(problem_file) == ".json" else layout.rows_field
         index = ProblemIndex.of_file(
             problem_file, layout.model_copy(update={"rows_field": None}) if rows_field else layout
         )
         shared = layout.model_dump(include={"bad_rows", "choice_answer", "answer_list"})
-        layout, facts["split"] = FileLayout(**shared, rows_field=rows_field), problem_file.name
+        layout = FileLayout(**shared, rows_field=rows_field)
+        facts["split"] = problem_file.name
     elif benchmark:
         loaded = load_problems(Data(benchmark=benchmark), Path())
         index = ProblemIndex(benchmark, loaded.problems, {})

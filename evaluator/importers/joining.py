@@ -21,7 +21,8 @@ _GOES_ON = re.compile(r"[0-9](?:[.,]?[0-9]| ?[-+*/^] ?[0-9])")
 class ProblemIndex:
     def __init__(self, name: str | Path, problems: Sequence[Problem], questions: Mapping[str, str]) -> None:
         """`questions` has, by id, a problem's text without its system message and its options."""
-        self.path, self.problems = name, {problem.row_id: problem for problem in problems}
+        self.path = name
+        self.problems = {problem.row_id: problem for problem in problems}
         self._by_ending: defaultdict[str, dict[str, list[Problem]]] = defaultdict(dict)
         self._questions = {each.row_id: _squeezed(questions.get(each.row_id, each.text)) for each in problems}
         whole = [(_squeezed(problem.text), problem) for problem in problems if problem.text]
@@ -48,7 +49,8 @@ class ProblemIndex:
 
     def find(self, row: Row, given_id: str | None, asked: str) -> Problem:
         """Returns a row's problem. An id counts only if the row's text, where it has one, matches."""
-        text, by_id = _squeezed(asked), self.problems.get(given_id or "")
+        text = _squeezed(asked)
+        by_id = self.problems.get(given_id or "")
         if by_id and (not text or self._questions[by_id.row_id] in text):
             return by_id
         if not (given_id or text):

@@ -42,7 +42,8 @@ class _Entry(NamedTuple):
     fault: tuple[str, str] | None = None
 
     def packed(self) -> bytes:
-        """Plain tuples are pickled several times as fast as instances."""
+        """Returns the entry as bytes for the scratch file."""
+        # Plain tuples are pickled several times as fast as instances.
         place, problem, outputs, *rest = self
         return pickle.dumps((place, _PARTS(problem), list(map(tuple, outputs)), *rest))
 
@@ -78,10 +79,14 @@ class OutputFile:
         layout: FileLayout,
         scratch: IO[bytes],
     ) -> None:
-        self.path, self._index, self._bad_rows, self._scratch = file.path, index, layout.bad_rows, scratch
+        self.path = file.path
+        self._index = index
+        self._bad_rows = layout.bad_rows
+        self._scratch = scratch
         self._fields = FieldResolver(layout, flags)
         self._reader = ProblemReader(self._fields)
-        self._evidence, self._joins = ReferenceEvidence(self.path), Counter[bool]()
+        self._evidence = ReferenceEvidence(self.path)
+        self._joins = Counter[bool]()
         self.fields_read: dict[str, str] = {}  # by part, in the first row
         self.verdict_field: str | None = None
         self._groups = self._sort(self._fields.rows(file, needs=() if index else ("reference",)))
@@ -112,11 +117,15 @@ class OutputFile:
         copies: dict[int, bool] = {}
         rejected: dict[int, int] = {}
         accepted_copies: dict[int, int] = {}
-        usable, by_any_step, ids_differ = set[str | None](), False, False
+        usable = set[str | None]()
+        by_any_step = False
+        ids_differ = False
         for raw in rows:
-            row, offset = OutputRow(raw, self._fields), self._scratch.tell()
+            row = OutputRow(raw, self._fields)
+            offset = self._scratch.tell()
             entry, given_id = self._entry(row)
-            group, any_step = row.group(), row.any_step()
+            group = row.group()
+            any_step = row.any_step()
             if not entry.fault:
                 usable.add(group.model)
                 if key := entry.problem.row_id or entry.same:
@@ -148,7 +157,8 @@ class OutputFile:
 
     def _entry(self, row: OutputRow) -> tuple[_Entry, str]:
         """Returns also the row's own id."""
-        raw, (problem, _, fault) = row.row, self._reader.read(row.row)
+        raw = row.row
+        (problem, _, fault) = self._reader.read(row.row)
         if (given_id := plain_id(problem.row_id)) != problem.row_id:
             problem = replace(problem, row_id=given_id)
         try:
@@ -170,7 +180,8 @@ class OutputFile:
             ), given_id
         if not self.fields_read:
             self._note_fields(raw)
-        asked, same = problem.text or prompt, ""
+        asked = problem.text or prompt
+        same = ""
         if asked and not problem.row_id:
             same = text_sha256(repr((asked + self._reader.setting(raw, asked), problem.reference)))
         repeat = row.number("repeat")
@@ -180,7 +191,8 @@ class OutputFile:
         return _Entry(raw.place, problem, outputs, sample, is_repeatable, same, prompt_hash), given_id
 
     def _remedy(self, row: OutputRow, error: RowFault, *, is_of_reference: bool) -> str:
-        """Leaving rows out changes the score, so another field that is whole comes first."""
+        """Returns what to do about a damaged row."""
+        # Leaving rows out changes the score, so another field that is whole comes first.
         if error.reason in ("no_answer", "unreadable", "damaged") and not row.row.damage:
             with suppress(InputError):
                 part = "reference" if is_of_reference else "output"
@@ -259,7 +271,8 @@ class OutputFile:
         repeats: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
         prompts: dict[str, str] = {}
         for row_id, entry in self._entries(found.offsets):
-            problem, where = Problem(row_id, *_PARTS(entry.problem)[1:]), f"{self.path}, {entry.place}"
+            problem = Problem(row_id, *_PARTS(entry.problem)[1:])
+            where = f"{self.path}, {entry.place}"
             if entry.fault:
                 found.dropped.append(BadRow(entry.place, problem, *entry.fault))
                 continue

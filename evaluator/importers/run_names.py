@@ -17,7 +17,10 @@ def as_name(text: str) -> str:
 
 
 def run_names(paths: Sequence[Path], given: str | None) -> list[tuple[str, int | None]]:
-    """Files that differ only in a step share a name. Those that have one name are told apart by their folders."""
+    """Returns each file's run name and step.
+
+    Files that differ only in a step share a name. Those that have one name are told apart by their folders.
+    """
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("a file is given twice. Give each once.")
     stems = [Path(path.name.removesuffix(".gz")).stem for path in paths]
