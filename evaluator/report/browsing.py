@@ -23,7 +23,8 @@ _SHOWN = ("name", "model.id", "data.subset", "data.benchmark")
 
 
 def problem_text(calls: Sequence[Mapping[str, Any]], run: StoredRun, *, shows_thoughts: bool) -> str:
-    first, rules = calls[0], run.rules
+    first = calls[0]
+    rules = run.rules
     about = [first["subject"], None if first["level"] is None else f"level {first['level']}"]
     parts = [
         as_terminal([Block(", ".join(filter(None, [f"Problem {first['row_id']}", *about])))]),
@@ -65,7 +66,8 @@ def _facts(call: Mapping[str, Any]) -> list[tuple[str, str]]:
 
 
 def _quoted(text: str) -> str:
-    """The margin keeps a model's lines from passing for ours."""
+    """Returns a text with a margin before each line."""
+    # The margin keeps a model's lines from passing for ours.
     lines = printable(text).split("\n")
     return "\n".join(
         f"| {part}".rstrip() for line in lines for part in textwrap.wrap(line, WIDTH - 2) or [""]
@@ -73,11 +75,12 @@ def _quoted(text: str) -> str:
 
 
 def runs_text(runs: Sequence[ListedRun | UnreadableRun], out: Path) -> str:
-    """A line is never folded, so that it can be searched and its run pasted."""
+    """Returns a line for each run."""
+    # A line is never folded, so that it can be searched and its run pasted.
     if not runs:
         return one_line(f"There is no such run in {out}.")
     keys = _telling_keys([run for run in runs if isinstance(run, ListedRun)])
-    rows = [("run", "score", "data", "size", "model", "differs in" * any(keys.values()))]
+    rows = [("run", "score", "data", "size", "model", "differs in" if any(keys.values()) else "")]
     rows += (_run_cells(run, keys) for run in runs)
     widths = [max(len(one_line(cell)) for cell in column) for column in zip(*rows, strict=True)]
     return "\n".join(
@@ -112,7 +115,7 @@ def _run_cells(
     return (
         run.run.name,
         score if run.status == "complete" else f"PARTIAL {score}",
-        f"{run.score.problems:,} of {run.split}" + ", stopped by a race" * bool(run.stopped_at),
+        f"{run.score.problems:,} of {run.split}" + (", stopped by a race" if run.stopped_at else ""),
         decimal(run.bytes),
         ", ".join(filter(None, model)),
         " ".join(f"{key.partition('.')[2]}={_brief(run.settings.get(key))}" for key in keys[run.contract]),
@@ -120,6 +123,7 @@ def _run_cells(
 
 
 def _brief(value: object) -> str:
-    """Long values that begin alike differ in their hashes."""
+    """Shortens a setting's value."""
+    # Long values that begin alike differ in their hashes.
     text = "none" if value is None else value if isinstance(value, str) else json.dumps(value)
     return text if len(text) <= 32 else f"{shorten(text, 25)}#{text_sha256(text)[:6]}"

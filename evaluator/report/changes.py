@@ -13,7 +13,8 @@ def changes_text(changed: Sequence[Change], source: str) -> str:
     if not changed:
         return f"No verdict changed from {source}."
     scores = {change.row_id: (change.before.score, change.after.score) for change in changed}.values()
-    rose, fell = sum(now > was for was, now in scores), sum(now < was for was, now in scores)
+    rose = sum(now > was for was, now in scores)
+    fell = sum(now < was for was, now in scores)
     is_whole = all(score in (0, 1) for pair in scores for score in pair)
     effect = (
         f"{rose:,} now right, {fell:,} no longer"

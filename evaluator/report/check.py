@@ -14,7 +14,8 @@ _REFERENCES_SHOWN = 20
 def check_text(check: ContractCheck) -> str:
     row_ids = check.row_ids
     shown = ", ".join(row_ids[:_IDS_SHOWN]) + (", ..." if len(row_ids) > _IDS_SHOWN else "")
-    memory, work = check.memory, counted(check.batches, "batch", "batches")
+    memory = check.memory
+    work = counted(check.batches, "batch", "batches")
     if memory and memory.window_problems:
         work = counted(-(-check.problems // memory.window_problems), "window")
     facts = [

@@ -50,7 +50,7 @@ def verdicts(result: Comparisons) -> list[str]:
 def comparison_blocks(
     result: Comparisons, *, full: bool = False, list_rows: bool = False, plans: bool = False
 ) -> list[Block]:
-    """The verdicts come first. Without `full`, the rest is only what explains or limits them.
+    """Returns the verdicts, and then what explains or limits them. `full` adds every table.
 
     With `plans`, a comparison that has no verdict is followed by the size that would give one.
     """
@@ -106,12 +106,11 @@ def _by_column(comparison: Comparison, names: Names) -> Block:
 
 def _parts(comparison: Comparison, names: Names) -> Block:
     parts = [part for part in comparison.why if part.gained or part.lost]
-    rows, links = [], {}
+    rows = []
+    links = {}
     for y, part in enumerate(parts):
-        label, ends = (
-            FAILURES[part.failure].label,
-            " to ".join(points(end, 1) for end in part.difference_ci95),
-        )
+        label = FAILURES[part.failure].label
+        ends = " to ".join(points(end, 1) for end in part.difference_ci95)
         rows.append((label, amount(part.gained), amount(part.lost), points(part.difference, 1), ends))
         for x, (way, count) in enumerate({"gained": part.gained, "lost": part.lost}.items(), 1):
             if count:
@@ -140,7 +139,8 @@ def _over_k(comparison: Comparison, names: Names) -> Block:
 
 
 def _in_short(comparison: Comparison, names: Names) -> list[str]:
-    things, equal = comparison.things_changed, comparison.equal_budget
+    things = comparison.things_changed
+    equal = comparison.equal_budget
     said = (
         [
             f"What differs: {listed(things)}."
@@ -154,7 +154,8 @@ def _in_short(comparison: Comparison, names: Names) -> list[str]:
 
 
 def _cautions(comparison: Comparison) -> list[str]:
-    sides, left_out = comparison.sides, comparison.left_out
+    sides = comparison.sides
+    left_out = comparison.left_out
     notes = [note for side in sides.values() for note in seal_notes(side.summary.sealed_sets)]
     notes += (f"Note: {note}" for note in copy_notes(comparison.problems, comparison.distinct_problems))
     notes += (
@@ -204,7 +205,7 @@ def _ranking(result: Comparisons) -> Block:
         )
     ]
     is_uneven = len({each.problems for each in comparisons}) > 1
-    notes = ["The runs count different problems, so only the points can be compared."] * is_uneven
+    notes = ["The runs count different problems, so only the points can be compared."] if is_uneven else []
     return Block("Ranking", ("run", measure or "accuracy", "problems", "tokens", "points", ""), rows, notes)
 
 
@@ -214,13 +215,13 @@ def _shared_measure(summaries: Sequence[Summary]) -> str | None:
 
 
 def _paired(result: Comparisons, comparison: Comparison, names: Names) -> Block:
-    test, runs = comparison.test, len(result.comparisons)
-    (low, high), detectable, (test_name, interval_name) = (
-        test.difference_ci95,
-        test.detectable_difference,
-        _TESTS[test.test],
-    )
-    has_samples, is_race = test.test in ("paired_t", "seeds"), comparison.planned_problems is not None
+    test = comparison.test
+    runs = len(result.comparisons)
+    (low, high) = test.difference_ci95
+    detectable = test.detectable_difference
+    (test_name, interval_name) = _TESTS[test.test]
+    has_samples = test.test in ("paired_t", "seeds")
+    is_race = comparison.planned_problems is not None
     interval_name = "95% over all looks" if is_race else interval_name
     how = "more often right" if has_samples else "right only"
     rows = [
@@ -270,10 +271,8 @@ def _equal_budget(comparison: Comparison, names: Names) -> list[Block]:
         )
         for name, side in (equal.sides or {}).items()
     ]
-    title, headings = (
-        f"At an equal budget of {equal.total_tokens:,} tokens",
-        ("", "cut to", "tokens", "accuracy"),
-    )
+    title = f"At an equal budget of {equal.total_tokens:,} tokens"
+    headings = ("", "cut to", "tokens", "accuracy")
     return [Block(title, headings, rows, [_budget_sentence(comparison, names)], text_columns=2)]
 
 
@@ -284,15 +283,14 @@ def _budget_sentence(comparison: Comparison, names: Names) -> str:
     said = f"An answer of {getattr(names, dearer)} costs {equal.cost_ratio or 1:.1f} times the tokens."
     if equal.test is None:
         much, little = (comparison.sides[side].summary for side in (dearer, cheaper))
-        what = "one sample of " * (little.score.scored > little.score.problems or much.method.needs_samples)
+        has_samples = little.score.scored > little.score.problems or much.method.needs_samples
+        what = "one sample of " if has_samples else ""
         return (
             f"{said} For that it gets {much.score.accuracy:.1%}, against {little.score.accuracy:.1%} for "
             f"{what}{getattr(names, cheaper)}, and it cannot be cut down to the same cost."
         )
-    ahead, test = (
-        names.run if equal.test.difference > 0 else names.baseline,
-        f"p = {equal.test.p_value_holm:.3g}",
-    )
+    ahead = names.run if equal.test.difference > 0 else names.baseline
+    test = f"p = {equal.test.p_value_holm:.3g}"
     if equal.test.verdict != "not_enough_evidence":
         return f"{said} At an equal budget, {ahead} wins ({test})."
     if equal.test.difference:
@@ -302,7 +300,8 @@ def _budget_sentence(comparison: Comparison, names: Names) -> str:
 
 def _side_by_side(comparison: Comparison, names: Names) -> Block:
     summaries = [side.summary for side in comparison.sides.values()]
-    measure, totals = _shared_measure(summaries), {summary.score.scored for summary in summaries}
+    measure = _shared_measure(summaries)
+    totals = {summary.score.scored for summary in summaries}
 
     def row(label: str, text: Callable[[Summary], str]) -> tuple[str, ...]:
         return label, *map(text, summaries)
@@ -363,7 +362,8 @@ def _moves(comparison: Comparison) -> Block:
 
 
 def _changes(comparison: Comparison, names: Names) -> Block:
-    changes, things = comparison.changes, comparison.things_changed
+    changes = comparison.changes
+    things = comparison.things_changed
     rows = [(key, *(shorten(str(value), 100) for value in values)) for key, values in (changes or {}).items()]
     if things is None:
         notes = ["Unknown: a run was generated elsewhere."]

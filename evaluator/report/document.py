@@ -78,7 +78,7 @@ def as_markdown(blocks: Sequence[Block]) -> str:
 
 
 def as_html(blocks: Sequence[Block]) -> str:
-    """For a notebook."""
+    """Returns the blocks as HTML for a notebook."""
 
     def text(raw: str) -> str:
         return html.escape(one_line(raw)).replace(

@@ -49,7 +49,8 @@ def verdict_sentence(call: Call, rules: ScoringRules) -> str:
             return f"Gave no answer, as its thought never ended; {reference}."
         return f"Gave no answer{' before the token limit' if call['finish_reason'] == 'length' else ''}; {reference}."
     source = _SOURCES.get(call["extraction_method"], _BOXES[rules.box])
-    source += ", inside a thought that it never closed" * (call["thinking_status"] == "unclosed")
+    if call["thinking_status"] == "unclosed":
+        source += ", inside a thought that it never closed"
     said = f"Answered {shorten(call['extracted_answer'])}, from {source}; {reference}."
     if call["verify_method"] == OVERRIDE:
         return f"{said} Marked {'right' if call['correct'] else 'wrong'} {call['verify_detail']}"
@@ -78,7 +79,8 @@ def vote_sentence(calls: Sequence[Call], method: Method, form: str = "{}") -> st
     shown = [first for place, first in enumerate(ranked) if place < _VOTES_SHOWN or samples[first]["correct"]]
     tallies = []
     for first in shown:
-        answer, votes = samples[first]["extracted_answer"], groups[first]
+        answer = samples[first]["extracted_answer"]
+        votes = groups[first]
         weight = f"weight {sum(votes):.3g} from " if is_weighted else ""
         said = form.format(answer) if len(answer) <= _LONGEST_ANSWER else shorten(answer)
         tallies.append(
@@ -86,7 +88,8 @@ def vote_sentence(calls: Sequence[Call], method: Method, form: str = "{}") -> st
         )
     if len(shown) < len(ranked):
         tallies.append(f"and {len(ranked) - len(shown):,} more")
-    right, kind = sum(call["correct"] for call in samples), "weighted vote" if is_weighted else "vote"
+    right = sum(call["correct"] for call in samples)
+    kind = "weighted vote" if is_weighted else "vote"
     return f"{right} of {len(samples)} samples are right. The {kind}: {'; '.join(tallies) or 'none has an answer'}."
 
 

@@ -84,9 +84,10 @@ def table_figure(table: Table) -> Drawing | None:
     for cell in table.cells:
         if cell.score:
             scores[names[cell.row]][cell.column] = cell.score.accuracy, cell.score.accuracy_ci95
-    for each in table.averages if len(table.columns) > 1 else ():
-        if each.accuracy is not None and each.accuracy_ci95:
-            scores[names[each.row]]["average"] = each.accuracy, each.accuracy_ci95
+    if len(table.columns) > 1:
+        for each in table.averages:
+            if each.accuracy is not None and each.accuracy_ci95:
+                scores[names[each.row]]["average"] = each.accuracy, each.accuracy_ci95
     if len(table.columns) == 1:  # The rows then stand along the axis, and need no legend.
         scores = {"": {name: score for name, found in scores.items() for score in found.values()}}
     return Drawing("Scores", [partial(_scores, scores=scores)])
@@ -169,7 +170,8 @@ def draw_curves(
     is_share: bool = True,
 ) -> None:
     """Draws each mean, with its seeds as faint lines. `order` gives a name the same colour in every panel."""
-    names, handles = labels_of(order), {}
+    names = labels_of(order)
+    handles = {}
     for name, curve in curves.items():
         colour = f"C{order.index(name)}"
         if None in curve.steps:
@@ -218,7 +220,8 @@ def _intervals(axes: Any, series: Estimates) -> None:
     for index, (name, found) in enumerate(series.items()):
         places = [labels.index(label) + 0.7 * ((index + 0.5) / len(series) - 0.5) for label in found]
         # There are ten colours, so each ten series take another marker.
-        colour, marker = f"C{index}", "os^Dv"[index // 10 % 5]
+        colour = f"C{index}"
+        marker = "os^Dv"[index // 10 % 5]
         axes.hlines(places, *([ends[side] for _, ends in found.values()] for side in (0, 1)), color=colour)
         axes.plot([value for value, _ in found.values()], places, marker, color=colour, label=names[name])
     axes.set_yticks(range(len(labels)), labels_of(labels).values())

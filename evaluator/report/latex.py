@@ -18,27 +18,27 @@ _LATEX_SIGNS = {
 
 def block_as_latex(block: Block) -> str:
     columns = "".join("l" if index < block.text_columns else "r" for index in range(len(block.rows[0])))
-    head, rows = (
-        [latex_text(cell.strip()) for cell in block.headings],
-        marked_rows(block, latex_text, r"\textbf{{{}}}"),
-    )
+    head = [latex_text(cell.strip()) for cell in block.headings]
+    rows = marked_rows(block, latex_text, r"\textbf{{{}}}")
     return tabular(columns, head, rows, [f"{block.title}.", *block.notes])
 
 
 def tabular(columns: str, head: Sequence[str], rows: Iterable[Sequence[str]], notes: Iterable[str]) -> str:
-    """The cells are LaTeX already. The notes are printed below them."""
+    """Returns a table of cells that are LaTeX already, with the notes below it."""
     lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", *([_row(head), r"\hline"] if head else [])]
     lines += [*map(_row, rows), r"\hline", r"\end{tabular}"]
     return "\n".join([*lines, r"\par\smallskip{\footnotesize", *map(latex_text, notes), r"\par}"])
 
 
 def _row(cells: Sequence[str]) -> str:
-    """The braces keep a name that starts with [ or * from being read as part of the row break before it."""
+    """Returns one line of a table."""
+    # The braces keep a name that starts with [ or * from being read as part of the row break before it.
     return " & ".join([f"{{{cells[0]}}}", *cells[1:]]) + r" \\"
 
 
 def latex_text(text: str) -> str:
-    """pdfLaTeX has no glyph for most letters past Latin-1, so those become question marks."""
+    """Escapes a text for LaTeX."""
+    # pdfLaTeX has no glyph for most letters past Latin-1, so those become question marks.
     plain = re.sub(r"[^ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]", "?", unicodedata.normalize("NFC", one_line(text)))
     return re.sub(
         r"[\\~^<>|&%$#_{}]",

@@ -13,7 +13,8 @@ def plan_blocks(comparison: Comparison, *, full: bool) -> list[Block]:
     if (plan := comparison.plan) is None:
         return []
     aim = f"a difference of {100 * plan.detect:g} points"
-    best, most = Size(plan.problems, plan.samples, plan.tokens), plan.available_problems
+    best = Size(plan.problems, plan.samples, plan.tokens)
+    most = plan.available_problems
     if best == plan.by_problems == plan.by_samples:
         said = f"These runs are large enough to show {aim} {plan.power:.0%} of the time, so any is likely smaller."
         return [Block("How many more?", notes=[f"{said} `compare --detect` plans for another."])]
@@ -29,7 +30,9 @@ def plan_blocks(comparison: Comparison, *, full: bool) -> list[Block]:
         notes.append("No size within it is enough: plan for a larger difference with `compare --detect`.")
         notes += ["To use all of it:"] if plan.commands else []
     else:
-        size = f"{best.problems:,} problems" + f" with {best.samples:,} samples" * (best.samples > 1)
+        size = f"{best.problems:,} problems"
+        if best.samples > 1:
+            size += f" with {best.samples:,} samples"
         notes.append(f"The cheapest way is {size}" + (":" if plan.commands else "."))
     title = f"How many more? To show {aim} with {plan.power:.0%} power"
     return [
@@ -38,7 +41,7 @@ def plan_blocks(comparison: Comparison, *, full: bool) -> list[Block]:
 
 
 def race_block(result: Comparisons, names: Sequence[str], *, full: bool) -> Block:
-    """`names` are those of the contestants."""
+    """Says where a race stopped, and what it saved. `names` are those of the contestants."""
     raced = {
         name: each for name, each in zip(names, result.comparisons, strict=True) if each.planned_problems
     }
@@ -48,7 +51,8 @@ def race_block(result: Comparisons, names: Sequence[str], *, full: bool) -> Bloc
         (name, verdict_words(each.test.verdict), number(each.problems), points(each.test.difference, 1))
         for name, each in raced.items()
     ]
-    notes, commands = [], []
+    notes = []
+    commands = []
     if result.tokens_saved and result.total_tokens:
         share = result.tokens_saved / (result.tokens_saved + result.total_tokens)
         notes.append(f"Stopping early saved about {result.tokens_saved:,} tokens, {share:.0%} of whole runs.")

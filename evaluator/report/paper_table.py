@@ -31,7 +31,8 @@ def paper_names(table: Table) -> dict[str, str]:
     models: dict[str, set[str | None]] = {row: set() for row in table.rows}
     for (row, _), cell in table.counted.items():
         run = cell.runs[0]
-        model, name = run.contract.get("model", {}), run.record.model_id
+        model = run.contract.get("model", {})
+        name = run.record.model_id
         is_own = cell.seeds or cell.step or "adapter" in model or "weights" in model
         models[row].add(None if is_own or not name or Path(name).is_absolute() else name.rpartition("/")[2])
     counts = Counter(name for names in models.values() for name in names)
@@ -64,7 +65,8 @@ def as_latex(table: Table) -> str:
     names = paper_names(table)
     head = [heading.rstrip(")").replace(" (", ", ", 1).split(", ") for heading in ("", *headings_of(table))]
     letters = [max(map(len, names.values())), *(max(map(len, lines)) for lines in head[1:])]
-    size, groups = "", list[list[int]]()
+    size = ""
+    groups = list[list[int]]()
     for size, (letter, figure) in _SIZES.items():  # noqa: B007 - The last one that was tried is used.
         widths = [letter * letters[0], *(max(letter * count, figure) for count in letters[1:])]
         groups = fitting_groups([width + _COLUMN_GAP for width in widths], _ARTICLE_POINTS)

@@ -19,11 +19,15 @@ class TerminalProgress:
         self._ends_silently = ends_silently
 
     def begin(self, name: str, total: int, done: int, correct: float) -> None:
-        self._name, self._total, self._done, self._correct = name, total, done, correct
+        self._name = name
+        self._total = total
+        self._done = done
+        self._correct = correct
         self._new_rows = self._tokens = self._stored_tokens = 0
         self._is_scored = True
         self._started = self._advanced = monotonic()
-        self._stream, self._bar = sys.stderr, None
+        self._stream = sys.stderr
+        self._bar = None
         if self._stream.isatty():
             self._bar = Progress(
                 TextColumn("{task.description}", markup=False),

@@ -17,7 +17,7 @@ _BAR = 24
 
 
 def report_blocks(report: Report, *, full: bool) -> list[Block]:
-    """The score and its reason come first. Without `full`, the summary ends it."""
+    """Returns the score, its reason and the summary. `full` adds every table."""
     score = report.summary.score
     blocks = [Block("", notes=[score_sentences(report.summary)]), _failures(report)]
     blocks += [accuracy_block(report.by, score.measure)] if report.by else []
@@ -44,7 +44,8 @@ def _summary_block(report: Report, full: bool) -> Block:
 
 
 def detail_blocks(report: Report) -> list[Block]:
-    summary, score = report.summary, report.summary.score
+    summary = report.summary
+    score = report.summary.score
     if not score.problems:
         return []
     blocks = [

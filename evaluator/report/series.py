@@ -28,10 +28,8 @@ class Point:
     def of(cls, summary: Mapping[str, Any]) -> Self:
         """Takes a summary's JSON. One that a night stored without `scored` has its avg@k under another key."""
         is_mean = summary["strategy"] == "single" and "sample_accuracy" in summary
-        key, tokens = (
-            "sample_accuracy" if is_mean else "accuracy",
-            (summary["input_tokens"], summary["output_tokens"]),
-        )
+        key = "sample_accuracy" if is_mean else "accuracy"
+        tokens = (summary["input_tokens"], summary["output_tokens"])
         return cls(
             summary[key],
             summary[f"{key}_ci95"],
@@ -44,7 +42,7 @@ class Point:
 
 
 def step_block(steps: Sequence[Step]) -> Block:
-    """Each step links to its run's problems."""
+    """Returns a job's table, in which each step links to its run's problems."""
     rows = [
         (
             number(step.summary.checkpoint_step),
@@ -58,7 +56,8 @@ def step_block(steps: Sequence[Step]) -> Block:
         )
         for step in steps
     ]
-    notes, score = seal_notes(steps[-1].summary.sealed_sets), steps[0].summary.score
+    notes = seal_notes(steps[-1].summary.sealed_sets)
+    score = steps[0].summary.score
     if any(step.against_step_0 or step.against_first_step for step in steps):
         notes.append(
             "Better or worse is by the paired test with Holm's correction; ~ is not enough evidence."

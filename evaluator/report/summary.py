@@ -25,7 +25,8 @@ def summary_text(summary: Summary) -> str:
 
 
 def headline(score: Estimate) -> str:
-    """Problems with unequal numbers of samples weigh the same, so the count then gives another share."""
+    """Returns a score as text, with its interval."""
+    # Problems with unequal numbers of samples weigh the same, so the count then gives another share.
     kind = "Wilson 95%" if score.scored == score.problems else "95%, by problem"
     return f"{fraction(score, 2)} ({kind}: {interval(score.accuracy_ci95, 2)})"
 
@@ -45,11 +46,9 @@ def figure_rows(
 ) -> list[Rows]:
     if not (scored := summary.score.scored):
         return []
-    extracted, right, speed = (
-        summary.extraction_methods,
-        summary.correct_by_extraction,
-        summary.output_tokens_per_second,
-    )
+    extracted = summary.extraction_methods
+    right = summary.correct_by_extraction
+    speed = summary.output_tokens_per_second
     sources = {"last_boxed": "from a box", "stated_answer": "as stated", "last_number": "by last number"}
 
     def shares(*counts: tuple[str, int | None]) -> Rows:
@@ -177,7 +176,8 @@ def _sample_rows(summary: Summary) -> Rows:
 
 
 def _thinking_rows(summary: Summary, lost: int | None) -> Rows:
-    statuses, scored = summary.thinking_statuses, summary.score.scored
+    statuses = summary.thinking_statuses
+    scored = summary.score.scored
     if not statuses or statuses["none"] == scored:
         return []
     thoughts = scored - statuses["none"]
@@ -190,12 +190,13 @@ def _thinking_rows(summary: Summary, lost: int | None) -> Rows:
 
 
 def _lengths(summary: Summary) -> Rows:
-    mean, median = summary.output_tokens_mean, summary.output_tokens_median
+    mean = summary.output_tokens_mean
+    median = summary.output_tokens_median
     return [] if mean is None else [("output length", f"mean {mean:,.1f}, median {median:,.1f} tokens")]
 
 
 def notes(summary: Summary) -> list[str]:
-    """What a reader of the headline figure alone would get wrong."""
+    """Returns what a reader of the headline figure alone would get wrong."""
     score = summary.score
     said = seal_notes(summary.sealed_sets) + copy_notes(score.problems, score.distinct_problems)
     if summary.stopped_at:

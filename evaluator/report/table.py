@@ -55,7 +55,8 @@ def seeds_block(table: Table) -> Block:
     rows: list[list[str]] = []
     links = {}
     for row in table.rows:
-        cells, average = table.cells_of(row), table.average_of(row)
+        cells = table.cells_of(row)
+        average = table.average_of(row)
         for seed in dict.fromkeys(seed for cell in cells for seed in cell.seeds or ()):
             line = [row, seed]
             for cell in cells:
@@ -72,7 +73,7 @@ def seeds_block(table: Table) -> Block:
 
 
 def fitting_groups(widths: Sequence[float], room: float) -> list[list[int]]:
-    """Parts the columns after the first into groups, each of which fits beside the first."""
+    """Splits the columns after the first into groups, each of which fits beside the first."""
     groups: list[list[int]] = [[]]
     for index in range(1, len(widths)):
         if groups[-1] and sum(widths[place] for place in (0, *groups[-1], index)) > room:
@@ -82,7 +83,7 @@ def fitting_groups(widths: Sequence[float], room: float) -> list[list[int]]:
 
 
 def terminal_blocks(table: Table) -> list[Block]:
-    """Each row takes two lines, and the columns that do not fit go on in another block."""
+    """Returns a table with two lines for each row. Columns that do not fit go on in another block."""
     headings = ["", *headings_of(table)]
     lines: list[list[str]] = []
     for row in table.rows:
@@ -91,7 +92,9 @@ def terminal_blocks(table: Table) -> list[Block]:
             [
                 row,
                 *(
-                    " ".join(filter(None, ("*" * t.is_best + t.accuracy, t.verdict, t.measure)))
+                    " ".join(
+                        filter(None, (f"*{t.accuracy}" if t.is_best else t.accuracy, t.verdict, t.measure))
+                    )
                     for t in texts
                 ),
             ],
@@ -111,7 +114,7 @@ def terminal_blocks(table: Table) -> list[Block]:
 
 
 def as_csv(table: Table) -> str:
-    """The legend is the last column of the first row."""
+    """Returns a table as CSV, with the legend in the last column of the first row."""
     records: list[list[tuple[str, object]]] = []
     for row, average in zip(table.rows, table.averages, strict=True):
         values: list[tuple[str, object]] = [("variant", row)]
@@ -133,7 +136,8 @@ def as_csv(table: Table) -> str:
 
 
 def _csv_parts(cell: TableCell) -> dict[str, object]:
-    score, settings = cell.score, cell.settings
+    score = cell.score
+    settings = cell.settings
     low, high = score.accuracy_ci95 if score else (None, None)
     return {
         "": score and score.accuracy,
@@ -153,7 +157,8 @@ def _csv_parts(cell: TableCell) -> dict[str, object]:
 
 
 def _as_text(value: object) -> object:
-    """A spreadsheet would take these characters for the start of a formula."""
+    """Returns a value that a spreadsheet cannot take for a formula."""
+    # A spreadsheet would take these characters for the start of a formula.
     if not isinstance(value, str):
         return value
     return ("'" if value.lstrip().startswith(("=", "+", "-", "@")) else "") + one_line(value)
@@ -164,20 +169,26 @@ def _measures(table: Table, column: str) -> set[str]:
 
 
 def headings_of(table: Table) -> list[str]:
-    """A measure other than pass@1 stands in the heading if all cells share it, and else in its cell."""
+    """Returns the heading of each column.
+
+    A measure other than pass@1 stands in the heading if all cells share it, and else in its cell.
+    """
     headings = []
     for column in table.columns:
         measures = _measures(table, column)
         facts = list(measures - {"pass@1"}) if len(measures) == 1 else []
         if cells := [cell for cell in table.cells if cell.column == column and cell.settings]:
             is_subset = any(cell.settings and cell.settings.subset for cell in cells)
-            facts.append(f"{'subset, ' * is_subset}n = {cells[0].planned_problems or cells[0].problems:,}")
+            if is_subset:
+                facts.append("subset")
+            facts.append(f"n = {cells[0].planned_problems or cells[0].problems:,}")
         headings.append(f"{column} ({', '.join(facts)})" if facts else column)
     return [*headings, *["average"] * (len(table.columns) > 1)]
 
 
 def _texts(table: Table, row: str) -> list[_Texts]:
-    """The average of one column would only repeat it."""
+    """Returns the texts of a row's cells, and of its average if it has several."""
+    # The average of one column would only repeat it.
     texts = [
         _figures(cell, cell.score.accuracy, cell.score.accuracy_ci95)._replace(
             measure=_remarks(table, cell, cell.score.measure)

@@ -16,8 +16,9 @@ def legend(
     best: str = "Bold",
     baseline: str | None = None,
 ) -> list[str]:
-    """`marks` and `best` name the signs of the format that it is for."""
-    cells, notes = table.cells, []
+    """Returns the sentences below a table. `marks` and `best` name the signs of its format."""
+    cells = table.cells
+    notes = []
     if tests := sum(cell.test is not None for cell in cells):
         notes.append(
             f"{marks} is against {baseline or table.baseline}, by the paired test with Holm's correction over "
@@ -74,13 +75,15 @@ def _sampling(settings: Settings) -> str:
     if (keys := settings.sampling) is None:
         return "unknown"
     return ", ".join(
-        ["greedy"] * ("temperature" not in keys) + [f"{key} {value:g}" for key, value in keys.items()]
+        ([] if "temperature" in keys else ["greedy"]) + [f"{key} {value:g}" for key, value in keys.items()]
     )
 
 
 def _scoring(settings: Settings) -> str:
     is_lenient = not settings.scoring.keys().isdisjoint(_LENIENT)
-    return rules_text(settings.scoring) + ", which is lenient" * is_lenient or "the default rules"
+    if is_lenient:
+        return f"{rules_text(settings.scoring)}, which is lenient"
+    return rules_text(settings.scoring) or "the default rules"
 
 
 SETTINGS: dict[str, Callable[[Settings], str]] = {

@@ -8,7 +8,8 @@ from evaluator.report.verdict import Names, headline, reason, seeds_sentence
 
 
 def table_verdicts(table: Table) -> list[str]:
-    """The tests are the table's own, so that each sentence agrees with a mark in it."""
+    """Returns the verdict on each recipe."""
+    # The tests are the table's own, so that each sentence agrees with a mark in it.
     said = []
     for rows in table.recipes.values():
         tested = [row for row in rows if table.average_of(row).test]
@@ -21,7 +22,9 @@ def _verdict(table: Table, row: str) -> list[str]:
     pair = pair_of(table.contender(table.baseline), table.contender(row), common=True)
     test = table.average_of(row).test if len(table.columns) > 1 else table.cells_of(row)[0].test
     assert test
-    names, before, after = Names(table.baseline, row), pair.baseline.scores, pair.run.scores
+    names = Names(table.baseline, row)
+    before = pair.baseline.scores
+    after = pair.run.scores
     problems = counted(after.problems.height, "problem")
     if len(table.columns) > 1:
         problems = f"the average of {len(table.columns)} benchmarks ({problems})"

@@ -136,7 +136,8 @@ def _joined(clauses: Sequence[str]) -> str:
 
 
 def _only_more_often(comparison: Comparison, names: Names) -> str:
-    """A model gains among the mistakes also by being right more often on what it could already solve."""
+    """Says so if pass@k shows no more problems solved."""
+    # A model gains among the mistakes also by being right more often on what it could already solve.
     gains = any(
         part.failure == "mistake" and part.is_clear and part.difference > 0 for part in comparison.why
     )
@@ -182,8 +183,9 @@ def _scope(comparison: Comparison, names: Names) -> str:
 
 
 def seeds_sentence(names: Names, accuracies: Sequence[Sequence[float]]) -> str:
-    """`accuracies` has each side's scores by seed."""
-    spreads, models = [], ""
+    """Says what the test over seeds allows for. `accuracies` has each side's scores by seed."""
+    spreads = []
+    models = ""
     for name, own in zip(names, accuracies, strict=True):
         if len(own) > 1:
             spreads.append(f"{name}: {', '.join(f'{each:.1%}' for each in own)}")

@@ -25,7 +25,8 @@ from evaluator.report.plotting import LinearSegmentedColormap, MaxNLocator, Perc
 from evaluator.report.series import Point
 from evaluator.report.verdict import FAILURES
 
-_RIGHT, _WRONG = "#0072b2", "#e69f00"
+_RIGHT = "#0072b2"
+_WRONG = "#e69f00"
 _MOST_SUBJECTS = 20
 
 Lines = Mapping[str, Sequence[tuple[Any, Point]]]  # by name: each step or date, and its figures
@@ -61,7 +62,7 @@ def draw_charts(
     lengths: Mapping[str, Lengths | None],
     grids: Mapping[str, Sequence[Group]],
 ) -> list[Chart]:
-    """`lengths` and `grids` hold, by title, a length distribution and a table by subject and level."""
+    """Draws the charts of some runs. `lengths` and `grids` hold distributions and tables, by title."""
     labels = labels_of(runs)
     drawn = [
         Drawn(labels[name] if len(runs) > 1 else None, f"C{index}", figures.summary, figures)
@@ -96,9 +97,12 @@ def step_charts(table: Table) -> list[Chart]:
         }
         for recipe, rows in table.recipes.items()
     }
-    formats, lengths, charts = {}, {}, []
+    formats = {}
+    lengths = {}
+    charts = []
     for recipe, by_step in summaries.items():
-        steps, found = list(by_step), by_step.values()
+        steps = list(by_step)
+        found = by_step.values()
         if not steps:
             continue
         formats[recipe] = Curve(steps, [each.strict_format_valid / each.score.scored for each in found])
@@ -134,11 +138,12 @@ def step_charts(table: Table) -> list[Chart]:
 def cost_charts(table: Table) -> list[Chart]:
     """Draws accuracy against cost for the average of a table's rows, and for each of its columns."""
     groups: dict[str, list[tuple[str, float, float, Interval]]] = defaultdict(list)
-    for each in table.averages if len(table.columns) > 1 else ():
-        if each.accuracy is not None and each.accuracy_ci95 and each.output_tokens_mean is not None:
-            groups["the average"].append(
-                (each.row, each.output_tokens_mean, each.accuracy, each.accuracy_ci95)
-            )
+    if len(table.columns) > 1:
+        for each in table.averages:
+            if each.accuracy is not None and each.accuracy_ci95 and each.output_tokens_mean is not None:
+                groups["the average"].append(
+                    (each.row, each.output_tokens_mean, each.accuracy, each.accuracy_ci95)
+                )
     for cell in table.cells:
         if cell.score and cell.output_tokens_mean is not None:
             groups[cell.column].append(
@@ -155,7 +160,8 @@ def _points(axes: Any, figure: tuple[Sequence[str], Sequence[tuple[str, float, f
     points = []
     for row, tokens, accuracy, ends in cells:
         # There are ten colours, so each ten rows take another marker.
-        colour, marker = f"C{rows.index(row)}", "os^Dv"[rows.index(row) // 10 % 5]
+        colour = f"C{rows.index(row)}"
+        marker = "os^Dv"[rows.index(row) // 10 % 5]
         points += axes.plot(tokens, accuracy, marker, color=colour, clip_on=False)
         axes.vlines(tokens, *ends, color=colour, alpha=0.5)
     # Names beside the points would cover each other wherever two rows are close.
@@ -178,7 +184,8 @@ def _chart(title: str, draw: Callable[[Any, Any], None], figures: Any) -> Chart:
 def _budget(axes: Any, runs: Sequence[Drawn]) -> None:
     for run in runs:
         curve = run.figures.budget_curve or []
-        budgets, ends = [point.budget for point in curve], [point.score.accuracy_ci95 for point in curve]
+        budgets = [point.budget for point in curve]
+        ends = [point.score.accuracy_ci95 for point in curve]
         axes.plot(budgets, [point.score.accuracy for point in curve], "o-", color=run.colour, label=run.name)
         axes.fill_between(budgets, *zip(*ends, strict=True), color=run.colour, alpha=0.15, linewidth=0)
         axes.set_xscale("log", base=2)
@@ -188,8 +195,10 @@ def _budget(axes: Any, runs: Sequence[Drawn]) -> None:
 
 def _cost(axes: Any, runs: Sequence[Drawn]) -> None:
     for name, colour, summary, figures in runs:
-        accuracy, (low, high) = summary.score.accuracy, summary.score.accuracy_ci95
-        cost, errors = summary.per_answer(summary.total_tokens), [[accuracy - low], [high - accuracy]]
+        accuracy = summary.score.accuracy
+        (low, high) = summary.score.accuracy_ci95
+        cost = summary.per_answer(summary.total_tokens)
+        errors = [[accuracy - low], [high - accuracy]]
         axes.errorbar(cost, accuracy, errors, fmt="o", capsize=3, color=colour, label=name)
         if curve := figures.cost_curve:  # the same run, with less
             costs = [(point.total_tokens or 0) / summary.score.problems for point in curve]
@@ -199,7 +208,8 @@ def _cost(axes: Any, runs: Sequence[Drawn]) -> None:
 
 
 def _samples(axes: Any, report: Report) -> None:
-    chosen, label = report.vote_at_k, "vote of k"
+    chosen = report.vote_at_k
+    label = "vote of k"
     if report.summary.method.selects:  # The curve is that of the run's own method, and ends at its score.
         chosen = {point.value or 0: point.score.accuracy for point in report.cost_curve or ()}
         label = f"{report.summary.strategy} of k"

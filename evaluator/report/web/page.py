@@ -55,7 +55,8 @@ _SHARES = {
 
 
 def report_page(run: StoredRun, report: Report) -> str:
-    name, charts = report.summary.name, []
+    name = report.summary.name
+    charts = []
     if report.summary.score.problems:
         lengths = {f"{kind.capitalize()} length": report.lengths[kind] for kind in ("output", "input")}
         charts = [as_chart(report_figure(report))]
@@ -111,7 +112,10 @@ def comparison_page(pairs: Sequence[Pair], result: Comparisons) -> str:
 
 
 def table_page(table: Table) -> str:
-    """Each figure links to the problems that it counts, for which the runs share a part of a page's room."""
+    """Returns a table's page.
+
+    Each figure links to the problems that it counts, for which the runs share a part of a page's room.
+    """
     runs = [run for cell in table.counted.values() for run in cell.runs]
     sets = []
     for (row, column), cell in table.counted.items():
@@ -119,7 +123,8 @@ def table_page(table: Table) -> str:
         contender = Contender(cell_address(table, row, column), {column: cell})
         sets.append(browser_data([contender], one_line(title), _TABLE_SHARE * len(cell.runs) / len(runs)))
     subject = " ".join(dict.fromkeys(run.record.contract.partition(".")[0] for run in runs))
-    figure, steps = table_figure(table), steps_in(table)
+    figure = table_figure(table)
+    steps = steps_in(table)
     charts = [as_chart(figure)] if figure else []
     charts += step_charts(table) if table.has_steps else cost_charts(table)
     blocks = [step_block(steps)] if steps and table.has_steps else [table_block(table), seeds_block(table)]

@@ -22,7 +22,8 @@ from evaluator.scoring.selection import BEST_OF_N, MAJORITY_VOTE, WEIGHTED_VOTE,
 _MOST_PROBLEMS = 20_000
 _MOST_CALLS = 60_000
 _MOST_CHARACTERS = 24_000_000
-_MINUS, _SIGN_REACH = re.compile(f"[{DASHES}]"), 16
+_MINUS = re.compile(f"[{DASHES}]")
+_SIGN_REACH = 16
 _METHODS = {MAJORITY_VOTE: "vote", WEIGHTED_VOTE: "weighted vote", BEST_OF_N: "best"}
 _READ = [
     *COLUMNS,
@@ -145,7 +146,8 @@ def _longest_kept(lengths: list[int], room: int) -> int:
 
 
 def _answer(calls: Sequence[Row], run: StoredRun, longest: int) -> dict[str, Any]:
-    samples, rules = [call for call in calls if call["role"] == "answer"], run.rules
+    samples = [call for call in calls if call["role"] == "answer"]
+    rules = run.rules
     return {
         "samples": len(samples),
         "right": sum(call["correct"] for call in samples),
@@ -191,7 +193,8 @@ def _call(row: Row, rules: ScoringRules, method: Method, longest: int) -> dict[s
 def _answer_span(row: Row, rules: ScoringRules) -> tuple[int, int]:
     """Returns the answer's place in the prefill and the output, with a minus that stands before the number or box."""
     found = extract(row["output"], rules, row["problem"] or "", row["finish_reason"])
-    text, (start, end) = found.text, found.span
+    text = found.text
+    (start, end) = found.span
     lacks_sign = (found.answer or "").startswith("-") and not _MINUS.match(text[start:end].lstrip())
     signs = list(_MINUS.finditer(text, max(0, start - _SIGN_REACH), start)) if lacks_sign else []
     return found.offset + (signs[-1].start() if signs else start), found.offset + end
