@@ -316,7 +316,8 @@ def _extent(plan: Plan) -> dict[str, Any]:
 
 
 def _start(job: Job, writer: RunWriter, *, is_resumed: bool, is_quiet: bool) -> None:
-    conditions, log_file = job.sampler.conditions, writer.folder.log_file
+    conditions = job.sampler.conditions
+    log_file = writer.folder.log_file
     if not is_quiet:
         engine = job.plan.contract.generation.engine
         log.info("%s: %s on %s, logging to %s", job.plan.title, engine, conditions.device, log_file)
@@ -333,7 +334,8 @@ def _start(job: Job, writer: RunWriter, *, is_resumed: bool, is_quiet: bool) -> 
 
 
 def _record_observed(job: Job, writer: RunWriter, *, has_rows: bool) -> None:
-    observed, before = job.sampler.observed, writer.record.served_model
+    observed = job.sampler.observed
+    before = writer.record.served_model
     if has_rows and before and (now := observed.get("served_model")) not in (None, before):
         raise EngineError(
             f"{writer.folder.path} cannot be resumed: its replies came from {before}, and now they come from {now}. "

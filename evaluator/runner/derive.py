@@ -29,7 +29,8 @@ def derive(
     out: Path,
 ) -> RunFolder:
     """Copies a run with some columns changed. `changes` has them, and row_id, for each of its rows in order."""
-    row_ids, start = changes["row_id"].unique().to_pylist(), 0
+    row_ids = changes["row_id"].unique().to_pylist()
+    start = 0
     with RunWriter.create(out, row_ids, contract_for(out / record.run_id), record, corrections) as writer:
         for rows in source.read_batches():
             writer.add_changed(rows, changes.slice(start, len(rows)))
@@ -48,7 +49,8 @@ def with_current_labels(folder: RunFolder, plan: Plan) -> RunFolder:
     if current.equals(stored):
         return folder
     log.info("%s has other subjects or levels now, so its outputs are copied to a new run.", plan.title)
-    old, contract = folder.read_record(), folder.contract_file.read_bytes().decode()
+    old = folder.read_record()
+    contract = folder.contract_file.read_bytes().decode()
     record = old.rescored(old.contract, scoring_hash=old.scoring_hash, **provenance())
     corrections = stored_corrections(folder.path, old.verdicts)
     return derive(folder, current.to_arrow(), record, lambda _: contract, corrections, folder.path.parent)

@@ -75,7 +75,8 @@ class Extension:
 
     def apply(self, job: Job) -> Job:
         """Returns the job with the stored calls, and with what its record must say of them."""
-        record, environment = self.record, job.sampler.conditions.environment
+        record = self.record
+        environment = job.sampler.conditions.environment
         if self.plan.contract.is_served and (
             changed := differences(record.environment["server"], environment["server"])
         ):
@@ -83,7 +84,8 @@ class Extension:
                 f"{self.folder.path} cannot be extended: the server has another {', '.join(changed)}, and nothing "
                 "else pins its weights. Serve the same model at the same address, or start anew with `run`."
             )
-        stored, repeatable = calls_in(self.folder, continues=self._continues), self._count_cold_problems(job)
+        stored = calls_in(self.folder, continues=self._continues)
+        repeatable = self._count_cold_problems(job)
         if repeatable is not None:
             if (again := min(record.problems, len(self.plan.problems)) - repeatable) > 0:
                 log.info("The last batch had only %d problems, so it is generated again, whole.", again)
@@ -121,7 +123,8 @@ class Extension:
 
     def _count_cold_problems(self, job: Job) -> int | None:
         """Returns how many stored problems can be kept for a cold run's digest, or None if that cannot be had."""
-        record, contract = self.record, self.plan.contract
+        record = self.record
+        contract = self.plan.contract
         count = min(record.problems, len(self.plan.problems))
         if record.may_differ_from_cold_run or record.environment != job.sampler.conditions.environment:
             return None

@@ -39,7 +39,8 @@ def tasks_for(job: Job, wanted: Sequence[int]) -> list[list[int]]:
 
     Each has as many calls as a whole batch of a new run, so one whose problems are partly stored has more of them.
     """
-    contract, chosen = job.plan.contract, set(wanted)
+    contract = job.plan.contract
+    chosen = set(wanted)
     size = contract.generation.batch_size if contract.has_fixed_batches else job.sampler.window
     tasks: list[list[int]] = []
     room = 0
@@ -55,10 +56,8 @@ def tasks_for(job: Job, wanted: Sequence[int]) -> list[list[int]]:
 
 def kept_attempts(job: Job, wanted: Sequence[int]) -> Iterator[Generated]:
     """Yields the wanted positions that are stored whole, and need no engine."""
-    contract, positions = (
-        job.plan.contract,
-        [position for position in wanted if not job.calls_to_make(position)],
-    )
+    contract = job.plan.contract
+    positions = [position for position in wanted if not job.calls_to_make(position)]
     size = max(1, _KEPT_TOKENS_AT_ONCE // (contract.calls_per_problem * contract.generation.max_new_tokens))
     for start in range(0, len(positions), size):
         attempts = _stored(job, positions[start : start + size])
@@ -69,9 +68,11 @@ def generate_attempts(
     job: Job, wanted: Sequence[int], progress: Progress
 ) -> Generator[Generated, None, None]:
     """Yields once each wanted position that needs the engine. Its batch or window is generated whole."""
-    plan, sampler = job.plan, job.sampler
+    plan = job.plan
+    sampler = job.sampler
     generation = plan.contract.generation
-    is_fixed, questions = plan.contract.has_fixed_batches, plan.questions
+    is_fixed = plan.contract.has_fixed_batches
+    questions = plan.questions
     thinking = job.rules().thought
 
     def reply_of(output: str) -> str:

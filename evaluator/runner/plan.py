@@ -60,7 +60,8 @@ class Plan:
     @property
     def batches(self) -> list[range]:
         """Returns the positions of each batch's problems."""
-        positions, size = range(len(self.problems)), self.contract.generation.batch_size
+        positions = range(len(self.problems))
+        size = self.contract.generation.batch_size
         return [positions[start : start + size] for start in positions[::size]]
 
     @property

@@ -16,7 +16,9 @@ from evaluator.store.writer import RunWriter
 _MOST_WAITING = 512
 _GATHERING_SECONDS = 0.05
 # Once a run has many parts, rows that the engine made within this time share one. A kill loses no more than that.
-_MANY_PARTS, _SECONDS_A_PART, _MOST_HELD_ROWS = 64, 0.1, 1024
+_MANY_PARTS = 64
+_SECONDS_A_PART = 0.1
+_MOST_HELD_ROWS = 1024
 
 
 def overlaps_scoring(job: Job) -> bool:
@@ -27,12 +29,16 @@ class Recorder:
     """Scores and stores results: in a thread beside a GPU, and inline on a CPU, where the engine needs every core."""
 
     def __init__(self, job: Job, writer: RunWriter, progress: Progress) -> None:
-        self._job, self._writer, self._progress = job, writer, progress
-        self._rules, self._is_fixed = job.rules(), job.plan.contract.has_fixed_batches
+        self._job = job
+        self._writer = writer
+        self._progress = progress
+        self._rules = job.rules()
+        self._is_fixed = job.plan.contract.has_fixed_batches
         self._has_cold_batches = self._is_fixed and not writer.record.stages
         self._waiting: Queue[Generated | None] = Queue(1 if self._is_fixed else _MOST_WAITING)
         self._held: list[dict[str, Any]] = []
-        self._held_seconds, self._parts = 0.0, 0
+        self._held_seconds = 0.0
+        self._parts = 0
         self._failure: BaseException | None = None
         self._thread = (
             Thread(target=self._store_each, name="recorder", daemon=True) if overlaps_scoring(job) else None
@@ -86,27 +92,33 @@ class Recorder:
         ):
             self._write()
         self._writer.add_time("score_and_store_seconds", perf_counter() - started)
-        scores, stored = problem_scores(rows, self._job.plan.contract.strategy.method), self._job.stored
+        scores = problem_scores(rows, self._job.plan.contract.strategy.method)
+        stored = self._job.stored
         kept = sum(stored.tokens[row_id] for row_id in scores if row_id in stored.finished)
         self._progress.advance(
             len(scores), sum(scores.values()), sum(row["output_tokens"] or 0 for row in rows) - kept
         )
 
     def _write(self) -> None:
-        rows, seconds, self._held, self._held_seconds = self._held, self._held_seconds, [], 0.0
+        rows = self._held
+        seconds = self._held_seconds
+        self._held = []
+        self._held_seconds = 0.0
         if rows:
             self._writer.add(rows, seconds)
             self._parts += 1
 
     def _rows(self, position: int, attempt: Attempt) -> list[dict[str, Any]]:
-        contract, problem = self._job.plan.contract, self._job.plan.problems[position]
+        contract = self._job.plan.contract
+        problem = self._job.plan.problems[position]
         generation = contract.generation
         shared = problem.columns() | {
             "batch_index": position // generation.batch_size if self._has_cold_batches else None,
             "refinement_end": attempt.refinement_end,
         }
         completions = [call.completion for call in attempt.calls]
-        outputs, logprobs = [each.text for each in completions], [each.mean_logprob for each in completions]
+        outputs = [each.text for each in completions]
+        logprobs = [each.mean_logprob for each in completions]
         scores = (
             [call.score for call in attempt.calls]
             if contract.strategy.method.refines

@@ -25,7 +25,8 @@ def refine(
     strategy = contract.strategy
 
     def scored(position: int, call: Call) -> Call:
-        text, logprob = call.completion.text, call.completion.mean_logprob
+        text = call.completion.text
+        logprob = call.completion.mean_logprob
         [score] = selection_scores(strategy, scorer, problems[position].text, [text], [logprob])
         return replace(call, score=score)
 
@@ -34,7 +35,7 @@ def refine(
     going = sorted(problems)
 
     def shown(call: Call) -> str:
-        """A later prompt gets the reply without the thought, unless there is nothing else."""
+        """Returns a call's reply as a later prompt gets it: without the thought, unless there is nothing else."""
         return (reply_of(call.completion.text) or call.completion.text).strip()
 
     def step(template: str | None, role: Literal["critique", "revision"]) -> Iterator[dict[int, Call]]:
@@ -50,11 +51,12 @@ def refine(
             if fits(request):
                 requests[position] = request
         going[:] = requests
-        for finished in generate(list(requests.values())) if going else ():
-            yield {
-                going[index]: Call(completion, call_index=len(calls[going[index]]), role=role)
-                for index, completion in finished
-            }
+        if going:
+            for finished in generate(list(requests.values())):
+                yield {
+                    going[index]: Call(completion, call_index=len(calls[going[index]]), role=role)
+                    for index, completion in finished
+                }
 
     for rounds_left in reversed(range(strategy.rounds or 0)):
         for critiques in step(strategy.critique_template, "critique"):

@@ -22,7 +22,8 @@ def draw_samples(
     outputs: dict[int, dict[int, Completion]] = {position: {} for position in problems}
     requests: dict[tuple[int, int], Request] = {}
     for position, problem in problems.items():
-        prompt, calls = prompt_for(problem.text), stored[position].calls if position in stored else ()
+        prompt = prompt_for(problem.text)
+        calls = stored[position].calls if position in stored else ()
         starts = {call.sample: call.completion for call in calls}
         for sample in range(generation.samples):
             if (start := starts.get(sample)) and not (continues and start.finish_reason == "length"):
