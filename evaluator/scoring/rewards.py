@@ -39,7 +39,8 @@ class _Reward:
 
     @property
     def __name__(self) -> str:
-        """TRL logs each reward under its name, so rewards that differ must differ here."""
+        """A name that follows from the reward's settings."""
+        # TRL logs each reward under its name, so rewards that differ must differ here.
         name = f"reward_correct{self.correct:g}_format{self.format:g}"
         name += f"_thought{self.thought:g}" if self.thought else ""
         name += "" if self.rules.fallback == "none" else "_fallback"
@@ -104,7 +105,8 @@ class _Reward:
         )
 
     def _rules_after(self, prompt: TextOrChat, prefill: str) -> ScoringRules:
-        """A prompt may open the thought, and a chat may end in the start of the model's reply."""
+        """Returns the rules for the completions of one prompt."""
+        # A prompt may open the thought, and a chat may end in the start of the model's reply.
         if isinstance(prompt, str):
             thinking = self.rules.thought._replace(prefill=prefill).after(prompt)
             return self.rules.changed(

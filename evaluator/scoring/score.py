@@ -77,7 +77,8 @@ def score(
     row_id: str = "",
 ) -> Score:
     found = extract(output, rules, problem or "", finish_reason)
-    answer, box = found.answer, found.box
+    answer = found.answer
+    box = found.box
     status = "no_box" if found.is_in_thought else format_status(found.text, found.last_box)
     verdict = None if answer is None else corrected(reference, answer, problem, row_id, rules)
     category = _category(verdict, status)

@@ -37,7 +37,7 @@ def _first(candidates: Sequence[Candidate]) -> int:
 
 
 def scores_of(candidates: Sequence[Candidate]) -> list[float]:
-    """A call without a score, such as one that a filter blocked, ranks with the lowest."""
+    """Returns each call's score. One without, such as a call that a filter blocked, ranks with the lowest."""
     scores = [candidate.selection_score for candidate in candidates]
     lowest = min((score for score in scores if score is not None), default=0.0)
     # No sum may overflow. Scaling by a power of two changes no order.

@@ -49,7 +49,9 @@ def stops(
 
 def first_box_end(output: str, thinking: Thinking) -> int | None:
     """Returns the end of the first usable box outside a thought. Without braces, a box has no sure end."""
-    text, start, in_thought = thinking.prefill + output, 0, thinking.is_opened
+    text = thinking.prefill + output
+    start = 0
+    in_thought = thinking.is_opened
     while True:
         tags = (pair.closing if in_thought else pair.opening for pair in thinking.pairs)
         found, tag = min(((at, tag) for tag in tags if (at := text.find(tag, start)) >= 0), default=(-1, ""))
@@ -61,7 +63,8 @@ def first_box_end(output: str, thinking: Thinking) -> int | None:
                     return end
         if found < 0:
             return None
-        start, in_thought = found + len(tag), not in_thought
+        start = found + len(tag)
+        in_thought = not in_thought
 
 
 def ends_in_token_loop(token_ids: Sequence[int]) -> bool:
@@ -73,7 +76,8 @@ def _loops(packed: bytes, end: int) -> bool:
     """Returns whether the tokens up to a byte offset end in enough exact repeats of one unit."""
     # In any such loop the last few tokens also stand one unit earlier, so only their places are tried.
     probe = packed[max(0, end - _SHORTEST_LOOP // _REPEATS * _TOKEN_BYTES) : end]
-    earliest, before = max(0, end - len(probe) - _LONGEST_UNIT * _TOKEN_BYTES), end - 1
+    earliest = max(0, end - len(probe) - _LONGEST_UNIT * _TOKEN_BYTES)
+    before = end - 1
     while (found := packed.rfind(probe, earliest, before)) >= 0:
         unit = end - len(probe) - found
         span = max(_REPEATS * unit, _SHORTEST_LOOP * _TOKEN_BYTES)

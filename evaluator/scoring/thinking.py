@@ -74,7 +74,7 @@ class Thinking(NamedTuple):
         return max(self.pairs, key=lambda tags: (self.prefill + output).rfind(tags.opening))
 
     def after(self, prompt: str) -> "Thinking":
-        """Returns it for the outputs of a prompt. One that only speaks of a tag opens nothing."""
+        """Returns the rules for the outputs of a prompt. A prompt that only speaks of a tag opens nothing."""
         ending = prompt.removesuffix(self.prefill).rstrip()
         opened = tuple(tags for tags in self.pairs if ending.endswith(tags.opening.rstrip()))
         return self._replace(pairs=tuple(dict.fromkeys((*opened, *self.pairs))), is_opened=bool(opened))
@@ -87,7 +87,7 @@ class Thinking(NamedTuple):
         return self.closes(text) and not self.opens(text)
 
     def is_one_thought(self, output: str) -> bool:
-        """Returns whether it is exactly one thought and then a reply, neither of them empty."""
+        """Returns whether an output is exactly one thought and then a reply, neither of them empty."""
         for opening, closing, _ in self.pairs:
             text = ((opening if self.is_opened else "") + self.prefill + before_end_token(output)).lstrip()
             if text.startswith(opening) and text.count(opening) == text.count(closing) == 1:
@@ -114,7 +114,8 @@ def _has_tag(pairs: tuple[Tags, ...], text: str) -> bool:
 
 @lru_cache(maxsize=64)
 def _searches(pairs: tuple[Tags, ...]) -> tuple[re.Pattern[str], set[str]]:
-    """Most tags begin with <, and one search finds any of those."""
+    """Returns the searches that find the tags."""
+    # Most tags begin with <, and one search finds any of those.
     tags = {tag for pair in pairs for tag in pair[:2]}
     rests = [re.escape(tag[1:]) for tag in tags if tag[0] == "<"] or ["(?!)"]
     return re.compile(f"<(?:{'|'.join(rests)})"), {tag for tag in tags if tag[0] != "<"}

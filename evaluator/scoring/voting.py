@@ -26,8 +26,9 @@ def vote_groups(answers: Iterable[str | None]) -> list[int | None]:
             ]
             near = sorted({group for key in keys for group in groups_in.get(key, ())})
             group_of[answer] = next((first for first in near if _agree(str(texts[first]), answer)), sample)
-            for key in keys if group_of[answer] == sample else ():
-                groups_in[key].append(sample)
+            if group_of[answer] == sample:
+                for key in keys:
+                    groups_in[key].append(sample)
     return [None if answer is None else group_of[answer] for answer in texts]
 
 
@@ -48,7 +49,7 @@ def vote_winner(answers: Iterable[str | None], *tallies: Sequence[float]) -> int
 
 
 def vote_weights(scores: Sequence[float]) -> list[float]:
-    """A problem's scores are its weights. If any is negative, each is put through the logistic function."""
+    """Returns a problem's scores as weights. If any is negative, each is put through the logistic function."""
     if min(scores) >= 0:
         return list(scores)
     return [exp(min(score, 0)) / (1 + exp(-abs(score))) for score in scores]

@@ -46,11 +46,13 @@ def final_group(reply: str, boxes: Sequence[Box], problem: str) -> list[Box]:
     boxes = [box for box in boxes if _is_asserted(reply, box)]
     if not boxes:
         return []
-    group, start = [boxes[-1]], boxes[-1].start
+    group = [boxes[-1]]
+    start = boxes[-1].start
     for box in reversed(boxes[:-1]):
         if start - box.end > _LONGEST_GAP:
             break
-        gap, start = _DELIMITERS.sub("", reply[box.end : start]), box.start
+        gap = _DELIMITERS.sub("", reply[box.end : start])
+        start = box.start
         if not _HEDGE.search(gap) and (_SUPERSEDES.search(gap) or _is_unasked_part(reply, box, gap, problem)):
             break
         is_hedge = _HEDGE.search(gap) and len(gap) < 40
@@ -64,7 +66,8 @@ def final_group(reply: str, boxes: Sequence[Box], problem: str) -> list[Box]:
 
 def hedges_beside(reply: str, boxes: Sequence[Box]) -> list[str]:
     r"""Returns the other values that "or" sets beside the boxes, as in `\boxed{5} or 3`. A rounding is none."""
-    first, last = boxes[0], boxes[-1]
+    first = boxes[0]
+    last = boxes[-1]
     found = _OR_AFTER.match(reply, last.end), _OR_BEFORE.search(reply[max(0, first.start - 40) : first.start])
     return [
         each[1]
@@ -75,7 +78,7 @@ def hedges_beside(reply: str, boxes: Sequence[Box]) -> list[str]:
 
 
 def signed_content(reply: str, box: Box) -> str:
-    """A minus just before a box belongs to it, unless it subtracts or is a bullet."""
+    """Returns a box's content, with a minus just before it unless that subtracts or is a bullet."""
     content = box.content(reply)
     if not _MINUS.search(reply[max(0, box.start - 8) : box.start]):
         return content

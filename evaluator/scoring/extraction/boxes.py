@@ -58,10 +58,16 @@ class Box(NamedTuple):
         return output[self.content_start : self.content_end].strip()
 
 
+class _OpenBox(NamedTuple):
+    start: int
+    content_start: int
+    depth: int  # of the braces around it
+
+
 def find_boxes(output: str) -> Iterator[Box]:
     """Boxes in the order in which they close, and then the last one opened, if it never does."""
     # The start of each open box, of its content, and the brace depth around it.
-    unclosed: deque[tuple[int, int, int]] = deque(maxlen=_DEEPEST_BOXES)
+    unclosed: deque[_OpenBox] = deque(maxlen=_DEEPEST_BOXES)
     depth = position = last_end = 0
     last_brace = output.rfind("}")
     while found := (_INSIDE_A_BOX if unclosed else _OUTSIDE_A_BOX).search(output, position):
@@ -69,23 +75,24 @@ def find_boxes(output: str) -> Iterator[Box]:
         if found["brace"]:
             if position > last_brace:  # Nothing from here on can close, so only the last opening matters.
                 start = max(found.start(), output.rfind("\\boxed{"))
-                unclosed.append((start, output.index("{", start) + 1, depth))
+                unclosed.append(_OpenBox(start, output.index("{", start) + 1, depth))
                 break
-            unclosed.append((found.start(), position, depth))
+            unclosed.append(_OpenBox(found.start(), position, depth))
             depth += 1
         elif found["box"]:
             if bare := _BARE.match(output, position):
                 position = last_end = bare.end()
                 yield Box(found.start(), position, bare.start(), position)
             elif position == len(output):
-                unclosed.append((found.start(), position, depth))
+                unclosed.append(_OpenBox(found.start(), position, depth))
         elif found["open"]:
             depth += len(found[0])
         elif found["close"]:
-            depth_before, depth = depth, max(0, depth - len(found[0]))
-            while unclosed and unclosed[-1][2] >= depth:
+            depth_before = depth
+            depth = max(0, depth - len(found[0]))
+            while unclosed and unclosed[-1].depth >= depth:
                 start, content_start, around = unclosed.pop()
                 last_end = found.start() + depth_before - around
                 yield Box(start, last_end, content_start, last_end - 1)
-    if unclosed and unclosed[-1][0] >= last_end:
-        yield Box(unclosed[-1][0], len(output), unclosed[-1][1], len(output), is_closed=False)
+    if unclosed and unclosed[-1].start >= last_end:
+        yield Box(unclosed[-1].start, len(output), unclosed[-1].content_start, len(output), is_closed=False)

@@ -139,18 +139,23 @@ def _closes_on_answer(found: Extraction) -> bool:
 
 
 def _in_text(text: str, rules: ScoringRules, problem: str, is_cut_off: bool | None) -> Extraction:
-    """The rules `last`, `first` and `last_number` are literal. The others read only the reply to this problem."""
+    """Extracts the answer from a thought or a reply.
+
+    The rules `last`, `first` and `last_number` are literal. The others read only the reply to this problem.
+    """
     start, end = (0, len(text)) if rules.is_literal else reply_span(text, problem)
     found = _in_boxes(Extraction(text, end=end, runs_on=end < len(text)), start, rules, problem)
     if found.answer is not None:
         return found
     if rules.fallback == "last_number" and (number := last_number_match(text)):
         return found._replace(answer=signed(number), method="last_number", span=number.span())
-    reply, stated = text[start:end], None
+    reply = text[start:end]
+    stated = None
     if rules.fallback == "stated_answer":
         is_cut_off = False if found.runs_on else is_cut_off
         if (short := without_loop(reply)) != reply:  # It had nothing more to say.
-            reply, is_cut_off = short, not short.rstrip().endswith((".", "。"))
+            reply = short
+            is_cut_off = not short.rstrip().endswith((".", "。"))
         if is_cut_off is None:
             is_cut_off = breaks_off(reply)
         stated = stated_answer(reply, problem, is_cut_off, prefers_first=rules.box == "first")

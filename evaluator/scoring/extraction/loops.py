@@ -16,7 +16,8 @@ _LONGEST_COUNTED = 3000  # characters
 def loop_period(output: str) -> int:
     """Returns the length of what it ends in three exact repeats of, over at least 48 characters, or 0."""
     text = output.rstrip("\ufffd")
-    probe, start = text[-_PROBE:], len(text) - _PROBE
+    probe = text[-_PROBE:]
+    start = len(text) - _PROBE
     for _ in range(_PERIODS_TRIED):
         start = text.rfind(probe, 0, max(0, start + _PROBE - 1))
         period = len(text) - _PROBE - start
@@ -29,7 +30,10 @@ def loop_period(output: str) -> int:
 
 
 def ends_in_loop(output: str, finish_reason: str | None) -> bool:
-    """Padding after the text is no loop, unless the model wrote it up to its limit."""
+    """Returns whether an output ends by repeating itself.
+
+    Padding after the text is no loop, unless the model wrote it up to its limit.
+    """
     period = loop_period(output)
     if period and finish_reason != "length" and (padding := _PADDING.match(output[::-1])):
         period = loop_period(output[: len(output) - padding.end()])
@@ -37,7 +41,7 @@ def ends_in_loop(output: str, finish_reason: str | None) -> bool:
 
 
 def ends_in_counting_loop(output: str) -> bool:
-    """Returns whether it ends in repeats that differ only in numbers that count upwards, each by a fixed step."""
+    """Returns whether an output ends in repeats whose numbers only count upwards, each by a fixed step."""
     ending = output[-_LONGEST_COUNTED:].rstrip("0123456789")  # The last number may be cut short.
     pattern = _DIGITS.sub("0", ending)
     if not (period := loop_period(pattern)) or not (size := pattern[-period:].count("0")):

@@ -58,7 +58,10 @@ def without_echo(output: str, prompt: str) -> str:
 
 
 def reply_span(text: str, problem: str) -> tuple[int, int]:
-    """A heading such as `Question:` ends the reply once something has been answered."""
+    """Returns where the reply to this problem begins and ends.
+
+    A heading such as `Question:` ends the reply once something has been answered.
+    """
     headings = list(islice(_headings(text), _MOST_HEADINGS))
     start, end = 0, len(text)
     # It may open by repeating the prompt, or with its own numbered parts.
@@ -96,20 +99,21 @@ def before_invented_thought(output: str, problem: str, thinking: Thinking) -> st
 
 def _bare_question(text: str, start: int, end: int, problem: str) -> int | None:
     """Returns where, after an answer, the text states other numbers and asks for one, in nobody's voice."""
-    for asks in islice(_ASKS.finditer(text, start, end), 2 * _MOST_HEADINGS) if problem else ():
-        earliest = max(start, asks.start() - _LONGEST_QUESTION, text.rfind("\n", start, asks.start()))
-        for first in _SENTENCE_START.finditer(text, earliest, asks.start() + 1):
-            at = first.start()
-            # "Find" also opens a step of a solution, so it counts only in a paragraph of its own.
-            if not (asks[0].endswith("?") or text.endswith("\n\n", 0, at)):
-                break
-            words = set(_WORD.findall(lower := text[at : asks.end()].lower()))
-            new = words.difference(_WORD.findall(problem.lower()))
-            is_other = 3 * len(new) > len(words) and any(map(str.isdigit, new))
-            if asks[0].endswith("?") and text.endswith("\n\n", 0, at):  # Its numbers may follow.
-                is_other |= 2 * len(new) > len(words)
-            if is_other and not _OWN_VOICE.search(lower) and _is_answered(text[start:at]):
-                return at
+    if problem:
+        for asks in islice(_ASKS.finditer(text, start, end), 2 * _MOST_HEADINGS):
+            earliest = max(start, asks.start() - _LONGEST_QUESTION, text.rfind("\n", start, asks.start()))
+            for first in _SENTENCE_START.finditer(text, earliest, asks.start() + 1):
+                at = first.start()
+                # "Find" also opens a step of a solution, so it counts only in a paragraph of its own.
+                if not (asks[0].endswith("?") or text.endswith("\n\n", 0, at)):
+                    break
+                words = set(_WORD.findall(lower := text[at : asks.end()].lower()))
+                new = words.difference(_WORD.findall(problem.lower()))
+                is_other = 3 * len(new) > len(words) and any(map(str.isdigit, new))
+                if asks[0].endswith("?") and text.endswith("\n\n", 0, at):  # Its numbers may follow.
+                    is_other |= 2 * len(new) > len(words)
+                if is_other and not _OWN_VOICE.search(lower) and _is_answered(text[start:at]):
+                    return at
     return None
 
 

@@ -17,7 +17,8 @@ _MOST_FORMULAS = 64
 _OPERATIONS = {"plus": "+", "minus": "-", "times": "*", "multiplied by": "*", "divided by": "/", "x": "*"}
 _IN_WORDS = re.compile(rf"(?<=\d)\$? ({'|'.join(_OPERATIONS)}) \$?(?=\d)")
 _SIDES = re.compile(r"(?<![<>!])=|\\approx|≈")
-_POWER, _MIXED = ("power", "number", "number"), ("add", "multiply", "invert", "number", "number", "number")
+_POWER = ("power", "number", "number")
+_MIXED = ("add", "multiply", "invert", "number", "number", "number")
 _NO_WORK = ("negate", "invert", "unit", "degrees", "percent", "currency", "base", "set", "choice")
 _RATIONAL = ("number", "add", "multiply", "negate", "invert")
 _SCALE = re.compile(r"1(?:000){2,}")  # as in "2 million"
@@ -34,7 +35,8 @@ def restates_problem(reference: str, answer: str, problem: str, matches: Matches
     """
     if not problem or reference == answer or answer.isdecimal():
         return False
-    given, wanted = _tree(answer), _tree(reference)
+    given = _tree(answer)
+    wanted = _tree(reference)
     if given is None or given == wanted:
         return False
     for text, formula in _formulas(problem):
@@ -60,7 +62,7 @@ def has_work_left(reference: str, answer: str, matches: Matches) -> bool:
 
 
 def _work(text: str, *, counts_divisors: bool = False) -> int | None:
-    """Counts its numbers, letters and functions of numbers. A fraction or a root is one, and a coefficient none."""
+    """Counts a text's numbers, letters and functions. A fraction or a root is one, and a coefficient none."""
 
     def count(tree: Node) -> int:
         if _is_numeral(tree) or not tree.args:
@@ -120,7 +122,10 @@ def _holds_any(tree: Node, parts: list[Node]) -> bool:
 
 
 def _holds(tree: Node, part: Node) -> bool:
-    """A sum or a product is also held by a longer one that has all of its terms."""
+    """Returns whether a tree contains a part.
+
+    A sum or a product is also held by a longer one that has all of its terms.
+    """
     terms = Counter(part.args) if part.op in ("add", "multiply") else None
     return any(
         each == part or (terms and each.op == part.op and terms <= Counter(each.args)) for each in walk(tree)

@@ -20,7 +20,8 @@ class Case(NamedTuple):
 
     @classmethod
     def of(cls, problem: str | None, row_id: str, reference: str, answer: str) -> "Case":
-        """Spacing does not count, as a spreadsheet may change line ends."""
+        """Returns the key under which a verdict is corrected."""
+        # Spacing does not count, as a spreadsheet may change line ends.
         text, row_id, reference, answer = (
             " ".join(as_cell(each).split()) for each in (problem or "", row_id, reference, answer)
         )
@@ -70,4 +71,5 @@ def as_cell(text: str) -> str:
     text = text[:_LONGEST_CELL]
     if text.replace("\n", "").isprintable():
         return text
-    return "".join(each if each.isprintable() or each == "\n" else " " * each.isspace() for each in text)
+    kept = (each for each in text if each.isprintable() or each.isspace())
+    return "".join(each if each.isprintable() or each == "\n" else " " for each in kept)

@@ -49,7 +49,10 @@ _NO_NAME = re.compile(
 def announced_answer(
     reply: str, problem: str = "", *, is_cut_off: bool = False, prefers_first: bool = False
 ) -> Stated | None:
-    """Tags count before `####`, and that before words. Of several `####`, the first counts, as in GSM8K."""
+    """Returns the answer that a reply announces.
+
+    Tags count before `####`, and that before words. Of several `####`, the first counts, as in GSM8K.
+    """
     for marker, is_first in ((_TAGS, prefers_first), (_HASHES, True), (_PHRASE, prefers_first)):
         for stated in _after(marker, reply, problem, is_first):
             # The token limit may have cut the value itself short.

@@ -101,7 +101,7 @@ class Sentence:
 
     @cached_property
     def words(self) -> str:
-        """Its text with all formulas masked."""
+        """The sentence's text with all formulas masked."""
         return _masked(self.plain, self.formulas, self.start)
 
     def between(self, start: int, end: int | None = None) -> str:

@@ -77,5 +77,7 @@ def _as_prose(answer: str) -> str:
     if len(parts) == 1:
         return f"${answer}$" if _IMPLIES.search(answer) and "$" not in answer else answer
     maths = (part.strip().removesuffix("\\").strip() for part in parts[::2])
-    pieces = (f" ${part.rstrip('.')}$" + "." * part.endswith(".") + " " if part else " " for part in maths)
+    pieces = (
+        f" ${part.rstrip('.')}$" + (". " if part.endswith(".") else " ") if part else " " for part in maths
+    )
     return " ".join("".join(map("".join, zip(pieces, [*parts[1::2], ""], strict=True))).split())

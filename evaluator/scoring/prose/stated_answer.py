@@ -64,8 +64,10 @@ def _conclusion(reply: str, said: Sequence[Sentence], problem: str) -> Stated | 
     is_summed_up = False  # by the next sentence
     for sentence in reversed(said):
         lower = sentence.plain.lower()
-        concludes, stems = _CONCLUDES.match(lower), set(_STEM.findall(lower)) & asked_words
-        is_checked, is_summed_up = is_summed_up, _is_check(lower) or bool(concludes and not sentence.is_ended)
+        concludes = _CONCLUDES.match(lower)
+        stems = set(_STEM.findall(lower)) & asked_words
+        is_checked = is_summed_up
+        is_summed_up = _is_check(lower) or bool(concludes and not sentence.is_ended)
         is_named = asked_name and asked_name in squeezed(reply[sentence.start : sentence.end])
         if not (sentence.is_ended and (is_checked or concludes or stems or is_named)):
             continue

@@ -81,7 +81,9 @@ def value_in(text: str, sentence: Sentence, problem: str, *, is_answer: bool = F
 
     `is_answer` says that the sentence follows "the answer is" or the like.
     """
-    best, best_rank, after_best = None, 0, sentence.start
+    best = None
+    best_rank = 0
+    after_best = sentence.start
     for value, group, rank in _ranked(text, sentence, problem, is_answer=is_answer):
         gap = _LABEL.sub("", sentence.between(after_best, group[0].start))
         if best and _GOES_ON_TO.search(gap) and rank >= 2 and not is_answer:
@@ -93,7 +95,9 @@ def value_in(text: str, sentence: Sentence, problem: str, *, is_answer: bool = F
                 answer=f"{best.answer}, {value.answer}", span=(best.span[0], value.span[1])
             )
         if best is None or rank > best_rank or (rank == best_rank and (value.is_asserted or not is_answer)):
-            best, best_rank, after_best = value, rank, group[-1].end
+            best = value
+            best_rank = rank
+            after_best = group[-1].end
     return best
 
 
@@ -152,7 +156,10 @@ def _ranked(
 
 
 def _listed(answers: list[str]) -> str:
-    """Two spellings of one value, as in "3/4 or 0.75", are that value."""
+    """Joins several values into one answer.
+
+    Two spellings of one value, as in "3/4 or 0.75", are that value.
+    """
     return (
         answers[" x " in answers[0]]
         if len(answers) == 2 and verify(answers[0].replace(" x ", " * "), answers[1])
@@ -200,8 +207,12 @@ def _groups(sentence: Sentence) -> list[list[Formula]]:
 
 
 def _value(text: str, formula: Formula, problem: str, *, is_answer: bool) -> Stated:
-    """Of a calculation, the value is its last side. An equation that is itself the answer stays whole."""
-    (start, end), name = formula.span, ""
+    """Returns the value that a formula states.
+
+    Of a calculation, the value is its last side. An equation that is itself the answer stays whole.
+    """
+    (start, end) = formula.span
+    name = ""
     if formula.is_bare and _JOINED_UNIT.search(text, start, end):
         text = text[:start] + _without_units(text[start:end], problem) + text[end:]
     signs = [
