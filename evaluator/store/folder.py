@@ -60,7 +60,7 @@ class RunFolder:
         return self.answers_file.exists()
 
     def read_record(self) -> RunRecord:
-        """As `parse_record`, and refuses a complete run that has lost its rows."""
+        """Returns the record, and refuses a complete run that has lost its rows."""
         record = self.parse_record()
         if record.status == "complete" and not self.parts.exists() and not self.is_complete:
             raise InputError(f"{self.answers_file} is missing. Restore it, or run the contract again.")
@@ -116,11 +116,13 @@ class RunFolder:
 
     def extend_command(self, assignments: Iterable[str] = ()) -> str:
         flags = [part for assignment in assignments for part in ("--set", assignment)]
-        return self.command("extend", *flags, *["--reuse"] * (self.parse_record().device == "server"))
+        reuse = ["--reuse"] if self.parse_record().device == "server" else []
+        return self.command("extend", *flags, *reuse)
 
     def near(self) -> list[Path]:
         """Returns the folders in which the manifests of the run's problems may be."""
-        data, record = self.read_contract().get("data", {}), self.read_record()
+        data = self.read_contract().get("data", {})
+        record = self.read_record()
         files = [self.path / data[key] for key in ("file", "split") if key in data]
         files += map(Path, filter(None, (*record.paths.values(), (record.source_file or {}).get("path"))))
         return [self.path.parent, *(file.parent for file in files)]
@@ -134,17 +136,17 @@ class RunFolder:
         return self.answers_file
 
     def read_batches(self, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
-        """The rows of a complete run, in order, a few megabytes at a time."""
+        """Yields the rows of a complete run, in order, a few megabytes at a time."""
         path = self.checked_answers()
         with self.reading():
             yield from _batches(path, columns)
 
     def read_rows(self, columns: list[str] | None = None) -> Iterator[list[dict[str, Any]]]:
-        """A column that an older run lacks is left out."""
+        """Yields the rows in batches, as dicts. A column that an older run lacks is left out."""
         return map(python_rows, self.read_batches(columns))
 
     def read_problems(self, columns: list[str] | None = None) -> Iterator[list[dict[str, Any]]]:
-        """The rows of each problem of a complete run, in order."""
+        """Yields the rows of each problem of a complete run, in order."""
         rows = chain.from_iterable(self.read_rows(columns and list(dict.fromkeys(["row_id", *columns]))))
         return (list(calls) for _, calls in groupby(rows, itemgetter("row_id")))
 
@@ -161,7 +163,7 @@ class RunFolder:
         return sum(seconds_of(part) for part in map(read_part, list_parts(self.parts)) if part is not None)
 
     def scan(self) -> pl.LazyFrame:
-        """Every row; of an unfinished run, those of the parts that are whole at this moment."""
+        """Returns every row. Of an unfinished run, it has those of the parts that are whole at this moment."""
         rows = self._stored_rows()
         return rows.with_columns(failure=self._failures()) if self.lacks_failures else rows
 
@@ -180,7 +182,8 @@ class RunFolder:
         """Works out the column for an older run. polars does so only for a query that reads it."""
 
         def failures(batch: pl.Series) -> pl.Series:
-            record, keys = self.parse_record(), with_defaults(self.read_contract())["scoring"]
+            record = self.parse_record()
+            keys = with_defaults(self.read_contract())["scoring"]
             rules = ScoringRules.from_table(keys, record.opens_thought, record.prefill)
             found = [
                 failure_of_row(row, rules) if row["correct"] is False else None for row in batch.to_list()
@@ -192,7 +195,7 @@ class RunFolder:
 
 
 def python_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
-    """A list of tokens comes as an array."""
+    """Returns a batch's rows as dicts, with each list of tokens as an array."""
     values = [
         column.to_numpy(zero_copy_only=False) if pa.types.is_nested(column.type) else column.to_pylist()
         for column in batch.columns

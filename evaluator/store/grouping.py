@@ -16,7 +16,7 @@ class CellSlots(NamedTuple):
 
     @property
     def place(self) -> Place | None:
-        """Its place in a sweep, unless its runs were put together from several."""
+        """The cell's place in a sweep, unless its runs were put together from several."""
         places = [slot.place for slot in self.slots if slot.place]
         is_shared = len(places) == len(self.slots) and len({place.cell for place in places}) == 1
         return places[0] if is_shared else None

@@ -50,7 +50,8 @@ class Entry:
 
     @property
     def is_unfinished(self) -> bool:
-        """A damaged run is not unfinished, so that no older run stands in for it."""
+        """Whether the run was begun and not completed."""
+        # A damaged run is not unfinished, so that no older run stands in for it.
         is_lost = self.record is None or (self.record.status == "complete" and not self.folder.parts.exists())
         return not (is_lost or self.folder.is_complete)
 
@@ -211,7 +212,8 @@ class RunIndex:
         entry = self._with_id(run)
         if entry is None or entry.record is None:
             return entry
-        outputs, run_ids = {entry.record.first_run_id}, {entry.record.run_id}
+        outputs = {entry.record.first_run_id}
+        run_ids = {entry.record.run_id}
         for each in self.named(entry.name):
             record = each.record
             if record and (
@@ -224,7 +226,8 @@ class RunIndex:
 
     def _ancestors(self, record: RunRecord) -> set[str]:
         """Returns the ids of the runs that a run was extended or rescored from."""
-        records, found = {each.run_id: each for each in self.records}, set[str]()
+        records = {each.run_id: each for each in self.records}
+        found = set[str]()
         while (parent := records.get(record.source_run_id or "")) and parent.run_id not in found:
             found.add((record := parent).run_id)
         return found
@@ -304,7 +307,8 @@ def _is_whole_of(stopped: Entry, other: Entry) -> bool:
 
 
 def _has_outputs_of(whole: RunFolder, part: RunFolder) -> bool:
-    """Nothing pins a server's weights, so equal rules do not make equal outputs."""
+    """Returns whether one run has all the outputs of another."""
+    # Nothing pins a server's weights, so equal rules do not make equal outputs.
     columns = ["row_id", "sample", "call_index", "output"]
     with suppress(InputError), part.reading():
         others = part.scan().select(columns).join(whole.scan().select(columns), on=columns, how="anti")
@@ -313,7 +317,8 @@ def _has_outputs_of(whole: RunFolder, part: RunFolder) -> bool:
 
 
 def _have_same_rules(*entries: Entry) -> bool:
-    """Corrected verdicts do not count as rules, though they are in the scoring hash."""
+    """Returns whether runs were made and scored under the same rules."""
+    # Corrected verdicts do not count as rules, though they are in the scoring hash.
     with suppress(InputError):
         first, second = (
             (

@@ -42,7 +42,8 @@ def list_parts(folder: Path) -> list[Path]:
 
 def read_part(part: Path, columns: list[str] | None = None) -> pa.Table | None:
     """Returns a part's rows, or None if it is damaged."""
-    name, content = _NAME.fullmatch(part.name), part.read_bytes()
+    name = _NAME.fullmatch(part.name)
+    content = part.read_bytes()
     if name is None or name[1] != _checksum(content):
         return None
     return pq.ParquetFile(pa.BufferReader(content), pre_buffer=False).read(columns, use_threads=False)
@@ -98,7 +99,8 @@ class Merge:
             # No later part has a row before its own first problem, so those rows are in their final order.
             limit = len(self._positions) if following is None else int(following.name[:9])
             ready = int((rows[_POSITION].to_numpy() < limit).sum())
-            held, new_bytes = [rows.slice(ready)], 0
+            held = [rows.slice(ready)]
+            new_bytes = 0
             if ready:
                 yield rows.slice(0, ready).drop_columns(_POSITION).replace_schema_metadata(None)
 

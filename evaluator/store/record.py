@@ -81,7 +81,8 @@ class OutputFacts(BaseModel):
     @field_validator("environment")
     @classmethod
     def _has_our_version(cls, environment: dict[str, Any]) -> dict[str, Any]:
-        """Only 0.1.0 left its version out."""
+        """Puts our version into an environment that lacks it."""
+        # Only 0.1.0 left its version out.
         if "versions" not in environment:
             return environment
         return environment | {"versions": {"evaluator": "0.1.0"} | environment["versions"]}
@@ -166,7 +167,7 @@ class RunRecord(OutputFacts):
 
     @property
     def is_stopped(self) -> bool:
-        """Whether its scores made a race stop it before its last problem."""
+        """Whether a race stopped the run before its last problem."""
         return self.raced is not None and self.raced.stopped_at < self.raced.looks[-1]
 
     @property
@@ -188,5 +189,6 @@ class RunRecord(OutputFacts):
         return differences(recorded, {key: effective.get(key) for key in recorded})
 
     def to_json(self) -> str:
-        """A key that was never set is left out, so an imported run says nothing of an engine."""
+        """Returns the text of run.json."""
+        # A key that was never set is left out, so an imported run says nothing of an engine.
         return json.dumps(self.model_dump(exclude_unset=True), indent=2) + "\n"

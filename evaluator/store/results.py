@@ -14,7 +14,7 @@ from evaluator.store.record import RunRecord
 
 
 def load_results(results: str | os.PathLike[str] = "results", *, partial: bool = False) -> pl.LazyFrame:
-    """One row per model call, over every complete run in the folder, or over one run's own folder.
+    """Returns a row for each model call of every complete run in a folder, or of one run's own folder.
 
     The column `scored` marks the rows that a run's score counts. A run that was copied counts once.
     With `partial`, unfinished runs are included,

@@ -33,7 +33,8 @@ class SweepRecord(BaseModel):
         self.cells[place.position] = place, run_id
 
     def write(self, out: Path) -> None:
-        write_atomically(_file(out, self.cells[0][0].name), self.model_dump_json() + "\n")
+        place, _ = self.cells[0]
+        write_atomically(_file(out, place.name), self.model_dump_json() + "\n")
 
 
 def _file(out: Path, name: str) -> Path:

@@ -133,11 +133,13 @@ class RunWriter:
 
     def add_changed(self, rows: pa.RecordBatch, changes: pa.Table) -> None:
         """Stores another run's rows with some columns changed. The others never become Python values."""
-        names, columns = (*rows.schema.names, *changes.schema.names), (*rows.columns, *changes.columns)
+        names = (*rows.schema.names, *changes.schema.names)
+        columns = (*rows.columns, *changes.columns)
         self._add_columns(dict(zip(names, columns, strict=True)), 0.0)
 
     def _add_columns(self, columns: Mapping[str, Any], generate_seconds: float) -> None:
-        shared, count = self.record.columns(), len(columns["row_id"])
+        shared = self.record.columns()
+        count = len(columns["row_id"])
         whole = [
             columns[field.name]
             if field.name in columns and field.name not in shared
@@ -201,7 +203,8 @@ class RunWriter:
             self._mark_complete(digest, scratch)
 
     def _with_data_hash(self, table: pa.Table) -> pa.Table:
-        """The parts of a run that a race stopped have the hash of all its planned problems."""
+        """Returns the rows with the record's data_hash."""
+        # The parts of a run that a race stopped have the hash of all its planned problems.
         hashes = pa.repeat(self.record.data_hash, len(table))
         return table.set_column(table.schema.get_field_index("data_hash"), SCHEMA.field("data_hash"), hashes)
 
