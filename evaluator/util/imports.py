@@ -11,7 +11,8 @@ from typing import Any
 
 def import_quietly(module: str, name: str) -> Any:
     """Returns a name from a module. On import, rich draws a random number, and polars and torch set variables."""
-    state, variables = random.getstate(), dict(os.environ)
+    state = random.getstate()
+    variables = dict(os.environ)
     try:
         return getattr(import_module(module), name)
     finally:
