@@ -77,7 +77,8 @@ def verify(
 
 
 def _plain_verdict(reference: str, candidate: str, tolerance: Tolerance) -> Verdict | None:
-    """Two plain numbers have no other reading, so only a tolerance can bring them together."""
+    """Compares two plain numbers. Returns None for any other pair."""
+    # Two plain numbers have no other reading, so only a tolerance can bring them together.
     if (first := plain_value(reference)) is None or (second := plain_value(candidate)) is None:
         return None
     if first == second:
@@ -109,8 +110,9 @@ def _other_pairs(left: Reading, right: Reading, generous: bool) -> Iterator[Pair
     yield from (("", first.value, second.value) for first, second in readings if first.value and second.value)
     if left.value and right.value and (products := as_products(left.value, right.value)):
         yield "", *products
-    for first, second in readings if generous else ():
-        yield from generous_pairs(first, second)
+    if generous:
+        for first, second in readings:
+            yield from generous_pairs(first, second)
 
 
 def reference_fault(reference: Answer) -> str:

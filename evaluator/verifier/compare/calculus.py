@@ -131,7 +131,8 @@ def _sequence(side: _Sum) -> Iterator[Node]:
 
 
 def _same_series(left: _Sum, right: _Sum, budget: Budget) -> bool:
-    """Two series are equal if their partial sums keep meeting, whatever their indices."""
+    """Compares two series."""
+    # Two series are equal if their partial sums keep meeting, whatever their indices.
     if any(side.has_dots and len(side.terms) < _FEWEST_SHOWN for side in (left, right)):
         return left.has_dots == right.has_dots and _meet(left.terms, right.terms, budget)
     first, second = (list(islice(_sequence(side), 3 * _TERMS_COMPARED)) for side in (left, right))
@@ -147,7 +148,8 @@ def _same_series(left: _Sum, right: _Sum, budget: Budget) -> bool:
         )
         if (step := next(steps, None)) is None:
             return False
-        here, there = here + step[0], there + step[1]
+        here = here + step[0]
+        there = there + step[1]
         if left.has_dots or right.has_dots:
             if (left.has_dots and here == len(first)) or (right.has_dots and there == len(second)):
                 return True
@@ -215,7 +217,8 @@ def _same(left: Node, right: Node, budget: Budget) -> bool:
 
 
 def _differ_by_constant(left: Node, right: Node, budget: Budget) -> bool:
-    """The constant may change from one stretch of the domain to the next, so each point is set beside a near one."""
+    """Returns whether two expressions differ only by a constant."""
+    # The constant may change from one stretch of the domain to the next, so each point is set beside a near one.
     difference = minus(left, right)
     moving = variables(difference) & INTEGRATION_VARIABLES
     if not moving or any(part.op in ("floor", "ceil", "sign") for part in walk(difference)):

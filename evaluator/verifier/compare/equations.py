@@ -44,7 +44,7 @@ def _same_law(left: Condition, right: Condition, budget: Budget) -> bool:
 
 
 def is_rational(tree: Node) -> bool:
-    """Returns whether its variables meet only sums, products, quotients and whole powers."""
+    """Returns whether a tree's variables meet only sums, products, quotients and whole powers."""
     if not tree.args or not variables(tree):
         return True
     if tree.op == "power":

@@ -22,7 +22,8 @@ class Outcome(NamedTuple):
 
 def all_of(attempts: Iterable[Outcome | Unsupported], method: str) -> Outcome:
     """Combines the entries' results. One entry that differs decides, even if another cannot be settled."""
-    unsettled, reported = None, method
+    unsettled = None
+    reported = method
     for attempt in attempts:
         if isinstance(attempt, Unsupported):
             unsettled = attempt

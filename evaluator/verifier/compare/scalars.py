@@ -29,7 +29,9 @@ _INFINITE = (INFINITY, MINUS_INFINITY)
 
 class ScalarComparison:
     def __init__(self, budget: Budget, tolerance: Tolerance, roundings: frozenset[str]) -> None:
-        self._budget, self._tolerance, self._roundings = budget, tolerance, roundings
+        self._budget = budget
+        self._tolerance = tolerance
+        self._roundings = roundings
 
     def values(self, left: Scalar, right: Scalar) -> Outcome:
         if right.unit and not left.unit:

@@ -25,7 +25,8 @@ _CONSTANT_OF_INTEGRATION = re.compile("[cCKD](?:_[0-9])?")
 
 def constant_renamings(left: Node, right: Node) -> Iterator[dict[str, Node]]:
     """Yields ways to give the left side's constants the right side's names."""
-    ours, theirs = _constants(left), _constants(right)
+    ours = _constants(left)
+    theirs = _constants(right)
     if 0 < len(ours) == len(theirs) <= _MOST_CONSTANTS:
         for order in permutations(theirs):
             yield dict(zip(ours, map(symbol, order), strict=True))
@@ -34,7 +35,8 @@ def constant_renamings(left: Node, right: Node) -> Iterator[dict[str, Node]]:
 
 def as_antiderivatives(left: Node, right: Node) -> Iterator[tuple[Scalar, Scalar]]:
     """Yields both without their constants, if each adds one. A small c on both sides may be a given quantity."""
-    ours, theirs = _constant_of_integration(left), _constant_of_integration(right)
+    ours = _constant_of_integration(left)
+    theirs = _constant_of_integration(right)
     if ours and theirs and not (ours == theirs and ours.islower()):
         yield (
             Scalar(node("antiderivative", substitute(left, ours, ZERO))),
@@ -65,10 +67,12 @@ def _absorptions(left: Node, right: Node) -> Iterator[dict[str, Node]]:
     A letter that both sides use may be a given quantity, so it absorbs nothing.
     """
     shared = variables(left) & variables(right)
-    ours, theirs = variables(left) - shared, variables(right) - shared
+    ours = variables(left) - shared
+    theirs = variables(right) - shared
     if shared not in ({"x"}, {"t"}) or len(ours) != 1 or len(theirs) != 1:
         return
-    [variable], [constant] = shared, ours
+    [variable] = shared
+    [constant] = ours
     if _is_added_constant(constant, left) and _is_added_constant(min(theirs), right):
         here, there = (at_point(side, {variable: scatter(variable, -1)}) for side in (left, right))
         start, end = (substitute(here, constant, value) for value in (ZERO, ONE))
@@ -76,7 +80,7 @@ def _absorptions(left: Node, right: Node) -> Iterator[dict[str, Node]]:
 
 
 def _is_added_constant(name: str, tree: Node) -> bool:
-    """Returns whether it is a C that occurs once, in a sum, with only sums and products around it."""
+    """Returns whether a name is a C that occurs once, in a sum, with only sums and products around it."""
     around = [part for part in walk(tree) if name in variables(part)]
     ops = [part.op for part in around]
     is_linear = ops.count("symbol") == 1 and set(ops) <= {"symbol", "add", "multiply", "negate"}

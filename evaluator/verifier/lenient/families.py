@@ -56,7 +56,8 @@ def renamed_parameters(left: Named, right: Named) -> Iterator[tuple[Value, Value
     if not found or left.names != right.names:
         return
     first, second = (variables_in(side.value) - {found[1]} for side in (left, right))
-    ours, theirs = sorted(first - second), sorted(second - first)
+    ours = sorted(first - second)
+    theirs = sorted(second - first)
     if 0 < len(ours) == len(theirs) <= _MOST_PARAMETERS and all(map(_PARAMETER.fullmatch, ours + theirs)):
         for order in permutations(theirs):
             yield renamed(left.value, dict(zip(ours, map(symbol, order), strict=True))), right.value
@@ -119,7 +120,8 @@ def _progressions(value: Value, budget: Budget) -> list[tuple[Node, Fraction, No
         return []
     found = []
     for item in (part for part in parts if isinstance(part, Scalar)):
-        letters, unit = variables(item.tree), ONE if item.unit == DEGREES else PI
+        letters = variables(item.tree)
+        unit = ONE if item.unit == DEGREES else PI
         if len(letters) != 1 or not letters <= {"n", "k"} | (_COUNTERS - {"t"} if stems else set()):
             return []
         [counter] = letters
@@ -136,7 +138,7 @@ def _progressions(value: Value, budget: Budget) -> list[tuple[Node, Fraction, No
 
 
 def _as_fraction(tree: Node, budget: Budget) -> Fraction | None:
-    """Returns its value, if that is a modest multiple of 1/720."""
+    """Returns a tree's value, if that is a modest multiple of 1/720."""
     scaled = node("multiply", tree, number(720))
     whole = value_of(node("floor", scaled), budget)
     is_plain = abs(whole) < 10**7 and is_zero(minus(scaled, rational(whole.p)), budget)

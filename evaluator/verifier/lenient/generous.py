@@ -145,7 +145,7 @@ def _bounds(reading: Reading) -> list[str]:
 
 
 def _is_narrowed(reading: Reading) -> bool:
-    """Returns whether its condition claims the answer for some cases only, as in `n if n is prime`."""
+    """Returns whether a condition claims the answer for some cases only, as in `n if n is prime`."""
     _, condition = split_condition(reading.tokens) or ([], [])
     return not _NARROWING.isdisjoint(token.text.lower() for token in condition)
 

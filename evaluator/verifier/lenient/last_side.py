@@ -22,11 +22,10 @@ def last_side(tokens: Sequence[Token]) -> list[Token] | None:
     signs = signs or [index for index, token in outer if token.text == "approx"]
     if not signs or any(token.text in _OBSTACLES for _, token in outer):
         return None
-    before, last = (
-        list(tokens[signs[-2] + 1 if len(signs) > 1 else 0 : signs[-1]]),
-        list(tokens[signs[-1] + 1 :]),
-    )
-    name, value = read_tokens(before).value, read_tokens(last).value
+    before = list(tokens[signs[-2] + 1 if len(signs) > 1 else 0 : signs[-1]])
+    last = list(tokens[signs[-1] + 1 :])
+    name = read_tokens(before).value
+    value = read_tokens(last).value
     if not (isinstance(name, Scalar) and isinstance(value, Scalar)):
         return last
     if name.tree.op == value.tree.op == "symbol" and len(signs) == 1:

@@ -19,7 +19,8 @@ def split_condition(tokens: Sequence[Token]) -> tuple[list[Token], list[Token]] 
     """Returns the answer and its one condition. That starts at a word, or is a bound after a comma or in brackets."""
     outer = list(top_level(tokens))
     start = next((index for index, _ in outer if index and _starts_condition(tokens, index, outer[-1][0])), 0)
-    head, tail = list(tokens[:start]), list(tokens[start:])
+    head = list(tokens[:start])
+    tail = list(tokens[start:])
     while head and head[-1].text in (",", ";", "quad", "row", "."):
         head.pop()
     words = [token.text.lower() for token in tail]
@@ -74,7 +75,9 @@ def _starts_condition(tokens: Sequence[Token], index: int, last_outer: int) -> b
 
 
 def _letters(token: Token) -> Sequence[str]:
-    return token.text if token.kind == "letters" else [token.text] * (token.kind == "symbol")
+    if token.kind == "letters":
+        return token.text
+    return [token.text] if token.kind == "symbol" else []
 
 
 def _has_case(tail: Sequence[Token]) -> bool:

@@ -70,7 +70,8 @@ def _without_aside(tokens: list[Token]) -> list[Token]:
         depth += (tokens[start].text == ")") - (tokens[start].text == "(")
         if depth == 0:
             break
-    before, inside = tokens[:start], tokens[start + 1 : -1]
+    before = tokens[:start]
+    inside = tokens[start + 1 : -1]
     if not before or not inside or not (before[-1].kind == "number" or before[-1].text in ("}", "pi", "%")):
         return tokens
     if inside[0].text in ("=", "approx", "or"):

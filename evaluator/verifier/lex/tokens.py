@@ -65,7 +65,8 @@ _SINGLE_BACKSLASH = re.compile(r"(?<!\\)\\(?:\\\\)*+(?!\\)")
 _DOUBLED = re.compile(r"(?<!\\)\\\\(?=[a-zA-Z]{2}|[%${}(),!])")
 _TRAILING = frozenset((".", ",", "quad", "row", "square", "blacksquare", "qed"))
 _TAKES_ARGUMENT = ("^", "_", "frac", "binom", "sqrt")
-_OPENING, _CLOSING = ("(", "[", "\\{", "langle"), (")", "]", "\\}", "rangle")
+_OPENING = ("(", "[", "\\{", "langle")
+_CLOSING = (")", "]", "\\}", "rangle")
 
 
 def tokenize(answer: str) -> list[Token]:
@@ -133,7 +134,8 @@ class _Tokenizer:
             self._position = found.end()
             match found.lastgroup:
                 case "space":
-                    self._spaced, self._set_off = True, self._in_text or not found[0].isspace()
+                    self._spaced = True
+                    self._set_off = self._in_text or not found[0].isspace()
                 case "number":
                     self._number(found.start())
                 case "letters":
@@ -165,7 +167,9 @@ class _Tokenizer:
         if len(self._tokens) >= MAX_TOKENS:
             raise OverLimit(f"more than {MAX_TOKENS:,} tokens")
         self._tokens.append(Token(kind, text, self._spaced, self._in_text, self._set_off))
-        self._spaced, self._set_off, self._pending_mode = False, False, None
+        self._spaced = False
+        self._set_off = False
+        self._pending_mode = None
 
     def _is_argument(self) -> bool:
         return bool(self._tokens) and self._tokens[-1].text in _TAKES_ARGUMENT
@@ -185,7 +189,8 @@ class _Tokenizer:
             self._position += 1
         exponent = None if self._is_argument() else _EXPONENT.match(self._text, self._position)
         if exponent and not self._is_euler(digits, exponent[0]):
-            digits, self._position = digits + exponent[0].lower(), exponent.end()
+            digits = digits + exponent[0].lower()
+            self._position = exponent.end()
         elif ordinal := _ORDINAL.match(self._text, self._position):
             closing = "}" * ordinal[0].count("{")
             if self._text.startswith(closing, ordinal.end()):

@@ -11,7 +11,8 @@ def spell_units(tokens: list[Token]) -> list[Token]:
     if _SIGNS.isdisjoint(token.text for token in tokens):
         return tokens
     done: list[Token] = []
-    index, outer = 0, {place for place, _ in top_level(tokens)}
+    index = 0
+    outer = {place for place, _ in top_level(tokens)}
     while index < len(tokens):
         follows_value = bool(done) and (
             done[-1].kind in ("number", "word") or done[-1].text in ("}", "/", "*")

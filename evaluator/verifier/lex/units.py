@@ -33,7 +33,9 @@ def known_unit(word: str) -> str | None:
 def read_unit(parts: Sequence[str]) -> Unit:
     """Reads a unit. `parts` are words, "/" and powers such as "^2"."""
     powers: Counter[str] = Counter()
-    sign, next_power, last = 1, 1, None
+    sign = 1
+    next_power = 1
+    last = None
     for written in parts:
         part = written.lower()
         if part in ("/", "per"):

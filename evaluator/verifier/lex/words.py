@@ -72,7 +72,7 @@ def classify(tokens: list[Token]) -> list[Token]:
 
 
 def _is_unit_in_brackets(before: list[Token], token: Token, following: list[Token]) -> bool:
-    """Returns whether it is the first word of `12 (pears)` or `5 (cm)`."""
+    """Returns whether a token is the first word in brackets, as in `12 (pears)` or `5 (cm)`."""
     if len(before) < 2 or before[-1].text != "(" or not _ends_operand(before[-2]) or len(token.text) < 2:
         return False
     if token.text in vocabulary.FUNCTIONS and following[0].text not in (")", "/"):
@@ -85,13 +85,12 @@ def _is_unit_in_brackets(before: list[Token], token: Token, following: list[Toke
 def _wide_space(previous: Token, following: list[Token]) -> list[Token]:
     r"""Reads a \quad as a separator between two answers, and elsewhere as a space."""
     if following[1].text == "=" and following[0].kind != "op":
-        return [Token("op", ",")] * _ends_operand(previous)
+        return [Token("op", ",")] if _ends_operand(previous) else []
     is_aside = following[0].text == "(" and following[1].text in ("=", "approx")
     starts_answer = following[0].kind == "number" or following[0].text in ("frac", "sqrt", "pi", "-", "(")
     may_be_option = previous.text == ")" and following[0].text != "("
-    return [Token("op", "or")] * (
-        starts_answer and _ends_operand(previous) and not is_aside and not may_be_option
-    )
+    joins_answers = starts_answer and _ends_operand(previous) and not is_aside and not may_be_option
+    return [Token("op", "or")] if joins_answers else []
 
 
 def _ends_operand(token: Token) -> bool:
@@ -99,7 +98,8 @@ def _ends_operand(token: Token) -> bool:
 
 
 def _pieces(token: Token, previous: Token, following: list[Token], has_variable: bool) -> Iterator[Token]:
-    run, lower = token.text, token.text.lower()
+    run = token.text
+    lower = token.text.lower()
     is_last = following[0].kind == "end" or following[0].text in (*_STARTS_ITEM, ".", ")")
     if lower in _PLAIN_OPERATORS:
         yield token._replace(kind="op", text=_PLAIN_OPERATORS[lower])

@@ -60,7 +60,9 @@ class Evaluation:
     """Evaluates trees at FLINT's current precision, which the caller sets."""
 
     def __init__(self, point: Point, precision: int, budget: Budget) -> None:
-        self._point, self._precision, self._budget = point, precision, budget
+        self._point = point
+        self._precision = precision
+        self._budget = budget
         # The bits in every size met on the way. No difference that a short answer can spell is far
         # below 2**-weight without also showing here.
         self.weight = 0
@@ -96,14 +98,17 @@ class Evaluation:
         """Returns the value with any part that may be zero made exactly zero, which `doubt` records."""
         if is_exact(value):
             return value
-        real, imaginary = self._zeroed(value.real), self._zeroed(value.imag)
+        real = self._zeroed(value.real)
+        imaginary = self._zeroed(value.imag)
         return fmpq(0) if real.is_zero() and imaginary.is_zero() else acb(real, imaginary)
 
     def _series(self, op: str, index: Node, low: Node, high: Node, term: Node) -> Number:
-        first, last = self.value(low), self.value(high)
+        first = self.value(low)
+        last = self.value(high)
         if not all(is_exact(bound) and bound.q == 1 for bound in (first, last)) or last < first:
             raise Undefined("a sum or a product whose bounds are not whole numbers in order")
-        result, outer = fmpq(int(op == "prod")), self._indices
+        result = fmpq(int(op == "prod"))
+        outer = self._indices
         for place in range(int(first.p), int(last.p) + 1):
             self._indices = outer | {index.text: fmpq(place)}
             result = self._combine("add" if op == "sum" else "multiply", result, self.value(term))
@@ -216,7 +221,8 @@ class Evaluation:
         if name in _OF_RECIPROCAL:
             return self._elementary(_OF_RECIPROCAL[name], argument, self._invert(value))
         if name in ("tan", "cot"):
-            sine, cosine = self._transcendental("sin", value), self._transcendental("cos", value)
+            sine = self._transcendental("sin", value)
+            cosine = self._transcendental("cos", value)
             return (
                 self._ball(self._invert(cosine)) * sine
                 if name == "tan"
@@ -242,7 +248,8 @@ class Evaluation:
         return self._transcendental({"ln": "log"}.get(name, name.replace("arc", "a")), value)
 
     def _power(self, tree: Node, base: Number, exponent: Number) -> Number:
-        base, exponent = self.settled(base), self._whole_if_it_may_be(exponent)
+        base = self.settled(base)
+        exponent = self._whole_if_it_may_be(exponent)
         if self._sign(base) == 0:
             if self._sign(exponent) != 1:
                 raise Undefined("zero to a power that is not positive")

@@ -77,7 +77,8 @@ def _steps(tree: Node) -> set[Node]:
 
 
 def _parts_at_a_step(difference: Node, budget: Budget) -> bool:
-    """A floor and a ceiling of one argument differ only where that is whole, which a fixed point may never meet."""
+    """Returns whether a difference is not zero where a floor or a ceiling steps."""
+    # A floor and a ceiling of one argument differ only where that is whole, which a fixed point may never meet.
     steps = _steps(difference)
     for step in sorted(steps):
         if step.op == "floor" and node("ceil", *step.args) in steps:
@@ -104,7 +105,8 @@ def constant_ratio(left: Node, right: Node, budget: Budget) -> int:
         if zeros[0] != zeros[1]:
             return 0
         if not zeros[0]:
-            left_there, right_there = at_point(left, point), at_point(right, point)
+            left_there = at_point(left, point)
+            right_there = at_point(right, point)
             if not agree(node("multiply", left, right_there), node("multiply", right, left_there), budget):
                 return 0
             ratio = over(left_there, right_there)

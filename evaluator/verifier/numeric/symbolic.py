@@ -61,7 +61,8 @@ def _require_small(tree: Node) -> None:
 
 
 def _undoes_to_a_small_power(parts: list[Node]) -> bool:
-    """Undoing a logarithm puts the other numbers in an exponent."""
+    """Returns whether undoing a logarithm gives only a small power."""
+    # Undoing a logarithm puts the other numbers in an exponent.
     sizes = [max(size, 1 / size) for part in parts if part.op == "number" and (size := float(part.text))]
     return prod(sizes) <= _LARGEST_EXPONENT and all(
         variables(part) for part in parts if part.op in ("power", "exp")
@@ -90,7 +91,8 @@ def _is_at_most_quadratic(tree: Node, kernels: set[Node]) -> bool:
 
 
 def _has_small_weights(tree: Node, kernels: set[Node]) -> bool:
-    """A factor of a logarithm, or a number in an exponent, becomes a degree when they are cleared."""
+    """Returns whether clearing logarithms and exponents gives only small degrees."""
+    # A factor of a logarithm, or a number in an exponent, becomes a degree when they are cleared.
     logarithms = {part for part in walk(tree) if part.op == "ln"}
     outside = rewrite(tree, lambda part: PI if part.op == "ln" else part)
     products = [part for part in walk(outside) if part.op == "multiply" and PI in walk(part)]

@@ -27,7 +27,8 @@ def value_of(tree: Node, budget: Budget, point: Point = _NO_VARIABLES) -> Number
     precision = _FIRST_PRECISION
     while True:
         evaluation = Evaluation(point, precision, budget)
-        value, undefined = None, None
+        value = None
+        undefined = None
         with _LOCK, ctx.workprec(precision):
             try:
                 value = evaluation.settled(evaluation.value(tree))

@@ -109,9 +109,9 @@ class CalculusParser(Cursor, ABC):
             inner += token.text == "int"
             if token.text == "d" and after.kind == "symbol" and (inner := inner - 1) < 0:
                 is_alone = place == self.position or self.tokens[place - 1].text in ("{", "(", "*")
-                self.tokens[place : place + 2] = [Token("number", "1")] * is_alone + [
-                    Token("op", _END_OF_INTEGRAND)
-                ] * (not depth)
+                one = [Token("number", "1")] if is_alone else []
+                end = [] if depth else [Token("op", _END_OF_INTEGRAND)]
+                self.tokens[place : place + 2] = one + end
                 return after.text, not depth
         raise Unsupported("an integral without a differential")
 

@@ -158,7 +158,8 @@ class ExpressionParser(CalculusParser):
             return Node("currency", (self._signed_factor(),), CURRENCIES[op])
         if op := self.accept("|", *_FENCES):
             closing, name = _FENCES.get(op, ("|", "abs"))
-            outer, self._open_bars = self._open_bars, int(op == "|")
+            outer = self._open_bars
+            self._open_bars = int(op == "|")
             inside = self.sum()
             self._open_bars = outer
             self.expect(closing)
@@ -174,7 +175,8 @@ class ExpressionParser(CalculusParser):
         return self._enclosed_atom()
 
     def _enclosed_atom(self) -> Node:
-        outer, self._open_bars = self._open_bars, 0
+        outer = self._open_bars
+        self._open_bars = 0
         inside = self.enclosed()
         self._open_bars = outer
         return inside
@@ -207,14 +209,16 @@ class ExpressionParser(CalculusParser):
         if name == "C" and self._is_before_binomial():
             return self._call("binomial", self.enclosed())
         if name in ("f", "g", "h") and [self.peek(offset).text for offset in range(6)] == list("^{-1}("):
-            name, self.position = f"{name}^-1", self.position + 5
+            name = f"{name}^-1"
+            self.position = self.position + 5
         if self.op() == "(" and (applied := self._applied(name, starts_item)):
             return applied
         return Node("constant", text=name) if name in ("e", "i") else symbol(name)
 
     def _combination(self) -> Node | None:
         """Parses C_n^k as a binomial. C_1^2 and C_p^2 are squares of constants."""
-        start, tokens = self.position, list(self.tokens)
+        start = self.position
+        tokens = list(self.tokens)
         with suppress(Unsupported):
             self.expect("_")
             top = self._plain_number() if self.peek().kind == "number" else self.argument()
@@ -225,7 +229,8 @@ class ExpressionParser(CalculusParser):
                     part.op == "invert" for part in walk(bottom)
                 )  # Only the top can be a fraction.
                 return node("binomial", *((bottom, top) if is_swapped else (top, bottom)))
-        self.position, self.tokens = start, tokens
+        self.position = start
+        self.tokens = tokens
         return None
 
     def _is_before_binomial(self) -> bool:
@@ -309,7 +314,8 @@ class ExpressionParser(CalculusParser):
         if power == node("negate", ONE):
             if name not in TRIGONOMETRIC | HYPERBOLIC:
                 raise Unsupported(f"the inverse of {name}")
-            name, power = f"arc{name}", None
+            name = f"arc{name}"
+            power = None
         argument = self._function_argument(name)
         result = self._call(name, argument) if base is None else over(node("ln", argument), node("ln", base))
         return result if power is None else node("power", result, power)

@@ -88,11 +88,17 @@ def _proper_fraction(cursor: Cursor) -> Node | None:
     shape = tuple("#" if token.kind == "number" and token.text.isdigit() else token.text for token in ahead)
     digits = [token.text for token, kind in zip(ahead, shape, strict=True) if kind == "#"]
     if shape[:2] == ("frac", "#") and len(digits[0]) == 2:
-        length, top, bottom = 2, digits[0][0], digits[0][1]
+        length = 2
+        top = digits[0][0]
+        bottom = digits[0][1]
     elif shape[:3] == ("frac", "#", "#") and len(digits[0] + digits[1]) == 2:
-        length, top, bottom = 3, digits[0], digits[1]
+        length = 3
+        top = digits[0]
+        bottom = digits[1]
     elif form := next((form for form in _MIXED_FORMS if shape[: len(form)] == form), None):
-        length, top, bottom = len(form), digits[0], digits[1]
+        length = len(form)
+        top = digits[0]
+        bottom = digits[1]
     else:
         return None
     width = max(len(top), len(bottom))

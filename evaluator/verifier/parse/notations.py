@@ -52,7 +52,8 @@ def _numeral(spelling: str) -> Node | None:
     found = next(filter(None, (pattern.fullmatch(spelling) for pattern in _NUMERALS)), None)
     if found is None:
         return None
-    digits, name = found["digits"], found["base"]
+    digits = found["digits"]
+    name = found["base"]
     if not name:
         return Node("numeral", text=found["sign"] + digits)
     base = int(name) if name.isdigit() else _BASE_NAMES.get(name, 0)

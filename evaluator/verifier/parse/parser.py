@@ -55,7 +55,8 @@ class _Parser(ExpressionParser):
 
     def items(self) -> Node:
         """Parses one item, or a `list` whose text is the separators between its items."""
-        items, separators = [self._item()], []
+        items = [self._item()]
+        separators = []
         while separator := self.accept(*_SEPARATORS):
             separators.append(self.accept("and", "or") or separator.replace(";", ","))
             items.append(self._item())
@@ -70,7 +71,8 @@ class _Parser(ExpressionParser):
             return node("dots")
         if self.position == 0:
             self.accept("=", "approx", "sim")
-        operands, relations = [self._union()], []
+        operands = [self._union()]
+        relations = []
         while relation := self._relation():
             relations.append(relation)
             operands.append(self._union())
@@ -116,13 +118,15 @@ class _Parser(ExpressionParser):
 
     def _option_text(self) -> Node:
         """Parses all the rest, which may name no other option. Where it cannot be read, the letter still counts."""
-        start, rest = self.position, self.tokens[self.position :]
+        start = self.position
+        rest = self.tokens[self.position :]
         if _DENIAL.search(" ".join(token.text.lower() for token in rest if token.kind == "word")):
             raise Unsupported("a choice followed by a denial")
         if _ANOTHER_OPTION.search(" ".join(token.text for token in rest)):
             with self.nested():
                 return self._item()
-        text, self.position = _Parser(rest), start + len(rest)
+        text = _Parser(rest)
+        self.position = start + len(rest)
         with self.nested(), suppress(Unsupported):
             text.depth = self.depth
             tree = text.items()
@@ -133,7 +137,8 @@ class _Parser(ExpressionParser):
         return node("unread")
 
     def _union(self) -> Node:
-        operands, operators = [self._ratio()], []
+        operands = [self._ratio()]
+        operators = []
         while operator := self.accept("cup", "cap", "setminus"):
             operators.append(operator)
             operands.append(self._ratio())

@@ -36,7 +36,8 @@ def rational(numerator: object, denominator: object = 1) -> Node:
     return node("negate", size) if str(numerator).startswith("-") else size
 
 
-ZERO, ONE = number(0), number(1)
+ZERO = number(0)
+ONE = number(1)
 PI = Node("constant", text="pi")
 INFINITY = Node("infinity")
 MINUS_INFINITY = node("negate", INFINITY)
@@ -54,7 +55,8 @@ def walk(tree: Node) -> Iterator[Node]:
 
 
 def variables(tree: Node) -> set[str]:
-    found, pending = set(), [tree]
+    found = set()
+    pending = [tree]
     for part in pending:
         if part.args:
             pending += part.args
@@ -68,7 +70,7 @@ def is_calculus(tree: Node) -> bool:
 
 
 def in_order(tree: Node) -> Node:
-    """Returns it with each sum and product flat and sorted, and with no factor of 1."""
+    """Returns a tree with each sum and product flat and sorted, and with no factor of 1."""
     if not tree.args:
         return tree
     args = [in_order(arg) for arg in tree.args]

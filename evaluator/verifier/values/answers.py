@@ -100,7 +100,8 @@ def _parsed(tokens: Sequence[Token]) -> Node:
 
 def _read_whole(tokens: Sequence[Token]) -> Reading:
     try:
-        permuted, budget = without_permutations(tokens), Budget()
+        permuted = without_permutations(tokens)
+        budget = Budget()
         value = read_value(_parsed(permuted or tokens), budget)
         return Reading(in_every_order(value, budget) if permuted else value, tokens)
     except Unsupported as error:

@@ -58,7 +58,8 @@ def named_like(named: Named, model: Named) -> Named:
     """Returns `f(m) = m` as `f(n) = n`, or `y(x) = x` as `y = x`, if that is how the model names it."""
     if len(named.names) != 1 or len(model.names) != 1:
         return named
-    (function, bound), (model_function, model_bound) = _applied(named.names[0]), _applied(model.names[0])
+    (function, bound) = _applied(named.names[0])
+    (model_function, model_bound) = _applied(model.names[0])
     if function != model_function:
         return named
     if not (bound and model_bound):

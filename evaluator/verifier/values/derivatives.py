@@ -28,8 +28,9 @@ _FORMS = [
 def name_derivatives(tokens: list[Token]) -> list[Token]:
     if _MARKS.isdisjoint(token.text for token in tokens):
         return tokens
-    spelt = ["@" * (token.kind == "symbol") + token.text.replace(" ", "") + " " for token in tokens]
-    done, index = [], 0
+    spelt = [("@" if token.kind == "symbol" else "") + token.text.replace(" ", "") + " " for token in tokens]
+    done = []
+    index = 0
     while index < len(tokens):
         ahead = "".join(spelt[index : index + _LONGEST])
         if found := next(filter(None, (form.match(ahead) for form in _FORMS)), None):

@@ -98,7 +98,8 @@ def _both_signs(tree: Node, budget: Budget) -> list[Node]:
 def _signs_in(tree: Node) -> list[str]:
     if tree.op in _SETS:  # A set expands its own.
         return []
-    return [tree.op] * (tree.op in _SIGNS) + [op for arg in tree.args for op in _signs_in(arg)]
+    own = [tree.op] if tree.op in _SIGNS else []
+    return own + [op for arg in tree.args for op in _signs_in(arg)]
 
 
 def _with_signs(tree: Node, flips: list[bool], budget: Budget) -> Node:

@@ -43,7 +43,8 @@ def as_real_set(value: Value, budget: Budget) -> RealSet | None:
         ):
             if order(low, high, budget) > (0 if brackets == "[]" else -1):
                 return None
-            includes_low, includes_high = brackets[0] == "[", brackets[1] == "]"
+            includes_low = brackets[0] == "["
+            includes_high = brackets[1] == "]"
             # [0, ∞] is not [0, ∞): a closed end is kept as it was written.
             return RealSet((Interval(low, high, includes_low, includes_high),))
         case Collection(items):

@@ -61,7 +61,8 @@ def _is_capitals(value: Value) -> bool:
 
 
 def _equalities(sides: Sequence[Value], relations: Sequence[str], budget: Budget) -> Value:
-    first, last = sides[0], sides[-1]
+    first = sides[0]
+    last = sides[-1]
     if isinstance(last, Scalar) and is_calculus(last.tree) and len(sides) <= 3:
         return Named(_names(first), last) if _names(first) else last  # a function and its expansion
     if isinstance(first, Scalar) and first.tree == Node("constant", text="e") and len(sides) == 2:

@@ -43,9 +43,11 @@ def read_scalar(tree: Node) -> Scalar:
     marks: list[str] = []
     words: list[str] = []
     if tree.op == "unit":
-        words, tree = tree.text.split(), tree.args[0]
+        words = tree.text.split()
+        tree = tree.args[0]
     if bare := _without_percent(tree):
-        marks, tree = ["percent"], bare
+        marks = ["percent"]
+        tree = bare
     tree = _plain(tree, marks, in_angle=False)
     if len(set(marks)) > 1:
         raise Unsupported(f"a mix of {' and '.join(sorted(set(marks)))}")

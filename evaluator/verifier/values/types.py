@@ -151,7 +151,7 @@ def variables_in(value: Value) -> set[str]:
 
 
 def names_in(value: Value) -> set[str]:
-    """Returns its variables, and the names that it gives."""
+    """Returns a value's variables, and the names that it gives."""
     return variables_in(value).union(*(part.names for part in parts_of(value) if isinstance(part, Named)))
 
 
