@@ -16,7 +16,7 @@ _UNSUPPORTED_LISTED = 1000
 
 
 @dataclass(frozen=True)
-class Group:
+class Breakdown:
     labels: dict[str, Any] = inline(dict)  # its subject, its level or both
     score: Estimate = inline(Estimate)
 
@@ -42,15 +42,15 @@ class VerifyCount:
 
 
 @dataclass(frozen=True)
-class Unsupported:
+class UnjudgedAnswer:
     row_id: str
     extracted_answer: str
     verify_detail: str | None
 
 
-def accuracy_by(run: StoredRun, keys: Sequence[str]) -> list[Group]:
+def accuracy_by(run: StoredRun, keys: Sequence[str]) -> list[Breakdown]:
     labels = run.rows.filter("selected").select(*keys, key=pl.col("row_id").hash())
-    return [Group(values, scores.estimate) for values, scores in run.scores.split_by(labels.collect())]
+    return [Breakdown(values, scores.estimate) for values, scores in run.scores.split_by(labels.collect())]
 
 
 def lengths(runs: Sequence[StoredRun], column: str) -> Lengths | None:
@@ -82,9 +82,9 @@ def verify_methods(run: StoredRun) -> list[VerifyCount]:
     ]
 
 
-def unsupported(run: StoredRun) -> list[Unsupported]:
+def unsupported(run: StoredRun) -> list[UnjudgedAnswer]:
     rows = run.scored.filter(error_category="unsupported_expression").head(_UNSUPPORTED_LISTED)
     return [
-        Unsupported(*row)
+        UnjudgedAnswer(*row)
         for row in rows.select("row_id", "extracted_answer", "verify_detail").collect().rows()
     ]

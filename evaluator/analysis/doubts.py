@@ -31,7 +31,7 @@ _COLUMNS = (
     "verify_detail",
 )
 
-Problem = tuple[str, str]  # its text or else its row id, and its reference
+ProblemKey = tuple[str, str]  # its text or else its row id, and its reference
 
 
 @dataclass(frozen=True)
@@ -126,13 +126,13 @@ def _doubt(row: Mapping[str, Any], others: Mapping[str, ScoringRules]) -> str | 
     return "near miss: the units differ" if method == "unit" else None
 
 
-def _problem(row: Mapping[str, Any]) -> Problem:
+def _problem(row: Mapping[str, Any]) -> ProblemKey:
     return row["problem"] or row["row_id"], row["reference"]
 
 
-def _agreed_answers(runs: Sequence[StoredRun]) -> dict[tuple[Problem, str], str]:
+def _agreed_answers(runs: Sequence[StoredRun]) -> dict[tuple[ProblemKey, str], str]:
     """Finds the wrong answers that most samples of a run give, or that most runs do."""
-    given: dict[Problem, dict[int, list[str | None]]] = defaultdict(dict)
+    given: dict[ProblemKey, dict[int, list[str | None]]] = defaultdict(dict)
     for index, run in enumerate(runs):
         wrong = pl.when(~pl.col("correct")).then("extracted_answer")
         rows = run.rows.filter(run.is_scored if run.method.refines else pl.lit(True))
@@ -140,7 +140,7 @@ def _agreed_answers(runs: Sequence[StoredRun]) -> dict[tuple[Problem, str], str]
             rows.group_by("row_id", "problem", "reference").agg(answers=wrong).collect().iter_rows(named=True)
         ):
             given[_problem(row)].setdefault(index, []).extend(row["answers"])
-    agreed: dict[tuple[Problem, str], str] = {}
+    agreed: dict[tuple[ProblemKey, str], str] = {}
     for problem, by_run in given.items():
         answers = [answer for each in by_run.values() for answer in each]
         if len(answers) - answers.count(None) < 2:

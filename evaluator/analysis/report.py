@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from evaluator.analysis import breakdowns
-from evaluator.analysis.breakdowns import Group, Lengths, Unsupported, VerifyCount
+from evaluator.analysis.breakdowns import Breakdown, Lengths, UnjudgedAnswer, VerifyCount
 from evaluator.analysis.cost_curves import CostPoint, cost_curve, method_settings
 from evaluator.analysis.json_form import inline
 from evaluator.analysis.outputs.budget import BudgetPoint, WithinBudgets
@@ -27,10 +27,10 @@ class Report:
     """docs/analysis.md has each key. `left_out` says why a figure is None."""
 
     summary: Summary = inline(Summary)
-    by: list[Group] | None
+    by: list[Breakdown] | None
     lengths: dict[str, Lengths | None]
     verify_methods: list[VerifyCount]
-    unsupported: list[Unsupported]
+    unsupported: list[UnjudgedAnswer]
     diagnostics: dict[str, SignCount] | None = None
     tokens_after_last_box: int | None = None
     stop_after: dict[str, StopEffect] | None = None

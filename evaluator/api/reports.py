@@ -29,7 +29,7 @@ from evaluator.report.table import as_csv, table_block, table_json
 from evaluator.store.grouping import cells_named
 from evaluator.store.index import RunIndex
 
-Side = PathLike | Sequence[PathLike]  # Several runs are a group of training seeds.
+RunOrGroup = PathLike | Sequence[PathLike]  # Several runs are a group of training seeds.
 
 log = logging.getLogger(__name__)
 
@@ -67,9 +67,9 @@ def report_run(
 
 
 def compare_runs(
-    baseline: Side,
-    run: Side | None = None,
-    *more: Side,
+    baseline: RunOrGroup,
+    run: RunOrGroup | None = None,
+    *more: RunOrGroup,
     common: bool = False,
     rescore: bool = False,
     detect: float = DETECT,
@@ -89,8 +89,8 @@ def compare_runs(
 
 
 def table_runs(
-    run: PathLike | Sequence[Side],
-    *more: Side,
+    run: PathLike | Sequence[RunOrGroup],
+    *more: RunOrGroup,
     baseline: PathLike | None = None,
     common: bool = False,
     out: PathLike = "results",
@@ -172,7 +172,7 @@ def _name_of(side: Any) -> str:
     return os.fspath(side) if _is_one(side) else ",".join(map(os.fspath, side))
 
 
-def open_pairs(sides: Sequence[Side], out: PathLike, *, common: bool, rescore: bool) -> list[Pair]:
+def open_pairs(sides: Sequence[RunOrGroup], out: PathLike, *, common: bool, rescore: bool) -> list[Pair]:
     return pairs_named(RunIndex(Path(out)), list(map(_name_of, sides)), common=common, rescore=rescore)
 
 

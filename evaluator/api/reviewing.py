@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 def review(
     names: Sequence[str],
     target: Path,
-    judge: Path | None,
+    judge_file: Path | None,
     out: Path,
     open_engine: Callable[[], AbstractContextManager[Engine]],
 ) -> Review:
@@ -30,7 +30,7 @@ def review(
     if target.suffix.lower() != ".csv":
         raise InputError(f"--to {target}: a review is a CSV file. Give a name that ends in .csv.")
     require_new(target)
-    asked = judge and (judge, *judge_contract(judge))
+    asked = judge_file and (judge_file, *judge_contract(judge_file))
     index = RunIndex(out)
     slots = (slot for name in names for slot in slots_named(index, name, every_step=False))
     entries = {slot.entry.folder: slot.entry for slot in slots if slot.entry}
@@ -46,4 +46,4 @@ def review(
             log.warning("%s has the verdicts that the judge gave before it stopped.", target)
         raise
     write_review(target, rows)
-    return Review(target, len(rows), sum(map(ne, rows, listed)) if judge else None, ranges)
+    return Review(target, len(rows), sum(map(ne, rows, listed)) if judge_file else None, ranges)

@@ -22,7 +22,7 @@ from evaluator.store.index import RunIndex
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CommandRuns:
     """The runs of one command, in the order that was asked for."""
 
     out: Path
@@ -58,7 +58,7 @@ def carry_out(
     options: RunOptions,
     engine: Engine,
     on_done: Callable[[Done], None] = lambda done: None,
-) -> Outcome:
+) -> CommandRuns:
     """Runs contracts. A failed cell of a sweep stops no other, and is returned as the outcome's failure."""
     finished = []
     failure = None
@@ -72,7 +72,7 @@ def carry_out(
                 on_done(done)
         except FailedCells as error:
             failure = error
-    return Outcome(options.out, sorted(finished, key=lambda done: done.position), failure)
+    return CommandRuns(options.out, sorted(finished, key=lambda done: done.position), failure)
 
 
 def opened(done: Done) -> StoredRun:

@@ -12,7 +12,7 @@ from time import sleep
 from evaluator.analysis.cells import Contender
 from evaluator.analysis.comparing.comparison import Comparisons, compare
 from evaluator.analysis.comparing.pairing import DifferentProblems, pair_of
-from evaluator.api.running import Outcome, carry_out, opened
+from evaluator.api.running import CommandRuns, carry_out, opened
 from evaluator.contract.files import lineage
 from evaluator.contract.model_pin import MODEL_FILES
 from evaluator.contract.weight_files import ADAPTER_FILES
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 def watch(
     paths: Sequence[Path], options: RunOptions, engine: Engine, on_done: Callable[[Done], None]
-) -> Iterator[tuple[Outcome, Comparisons | None] | Exception]:
+) -> Iterator[tuple[CommandRuns, Comparisons | None] | Exception]:
     """Yields each outcome with its difference from the one before, or the error that kept it from running."""
     last: dict[Path, Done] = {}
     for path in saved_contracts(paths, options.checkpoints):

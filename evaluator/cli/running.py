@@ -31,7 +31,7 @@ from evaluator.engines.endpoint.client import ServerRequest
 from evaluator.engines.local.sizing.hardware import DeviceRequest
 
 if TYPE_CHECKING:
-    from evaluator.api.running import Outcome
+    from evaluator.api.running import CommandRuns
     from evaluator.engines.engines import Engines
     from evaluator.runner.advance import Done
     from evaluator.runner.options import RunOptions
@@ -164,7 +164,7 @@ def _summary_printer(options: "RunOptions", as_json: bool) -> Callable[["Done"],
 
 
 def _show_tables(
-    outcome: "Outcome", options: "RunOptions", chart: Path | None, as_json: bool
+    outcome: "CommandRuns", options: "RunOptions", chart: Path | None, as_json: bool
 ) -> Sequence[object]:
     """Prints the table of the steps or of the sweeps, and returns the summaries that --json prints."""
     from evaluator.report.document import as_terminal

@@ -14,7 +14,7 @@ from evaluator.contract.model_pin import pin_adapter, pin_model, pin_scorer, pin
 from evaluator.contract.overrides import with_overrides
 from evaluator.contract.paths import portable
 from evaluator.contract.schema import SCORER_KEYS, Contract, Model, ScoringContract
-from evaluator.contract.sweeps import Cell, cells_of, reject_overrides_of_swept_keys
+from evaluator.contract.sweeps import Variant, cells_of, reject_overrides_of_swept_keys
 from evaluator.errors import InputError
 from evaluator.scoring.selection import BEST_OF_N, METHODS, SELF_REFINE, SINGLE
 
@@ -29,11 +29,11 @@ def load_contract(path: Path, overrides: Mapping[str, object] | None = None) -> 
     return resolve(only_cell(path), path, overrides or {})
 
 
-def read_cells(path: Path) -> list[Cell]:
+def read_cells(path: Path) -> list[Variant]:
     return cells_of(read_values(path), str(path))
 
 
-def only_cell(path: Path) -> Cell:
+def only_cell(path: Path) -> Variant:
     [cell, *_] = read_cells(path)
     if cell.place:
         raise InputError(
@@ -42,7 +42,9 @@ def only_cell(path: Path) -> Cell:
     return cell
 
 
-def resolve(cell: Cell, path: Path, overrides: Mapping[str, object], *, pins_scorer: bool = True) -> Contract:
+def resolve(
+    cell: Variant, path: Path, overrides: Mapping[str, object], *, pins_scorer: bool = True
+) -> Contract:
     """Returns the contract overridden and validated, with its files pinned."""
     reject_overrides_of_swept_keys(cell, overrides, str(path))
     values = with_overrides(cell.values, overrides)

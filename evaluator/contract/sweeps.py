@@ -59,7 +59,7 @@ class Place(NamedTuple):
         }
 
 
-class Cell(NamedTuple):
+class Variant(NamedTuple):
     values: dict[str, Any]
     variants: tuple[str, ...] = ()
     place: Place | None = None
@@ -90,11 +90,11 @@ def require_axes(axes: object, where: str) -> dict[str, dict[str, dict[str, Any]
     return axes
 
 
-def cells_of(values: Mapping[str, Any], where: str) -> list[Cell]:
+def cells_of(values: Mapping[str, Any], where: str) -> list[Variant]:
     """Expands a sweep into its cells. A contract that is no sweep is one cell, with no place."""
     base = dict(values)
     if (axes := base.pop("sweep", None)) is None:
-        return [Cell(base)]
+        return [Variant(base)]
     if (size := prod(map(len, axes.values()))) > MOST_CELLS:
         sizes = " × ".join(f"{len(variants)} of {axis}" for axis, variants in axes.items())
         raise InputError(
@@ -115,14 +115,14 @@ def cells_of(values: Mapping[str, Any], where: str) -> list[Cell]:
             for side in (False, True)
         )
         place = Place(str(base.get("name")), position, row, column, chosen.get(_SEED), axes=chosen)
-        cells.append(Cell(with_variants(merged, chosen), variants, place, axes))
+        cells.append(Variant(with_variants(merged, chosen), variants, place, axes))
     [(name, count)] = Counter(".".join(cell.variants) for cell in cells).most_common(1)
     if count > 1:
         raise InputError(f"{where}: {count} cells would be named {name}. Rename a variant that has a dot.")
     return cells
 
 
-def reject_overrides_of_swept_keys(cell: Cell, overrides: Collection[str], where: str) -> None:
+def reject_overrides_of_swept_keys(cell: Variant, overrides: Collection[str], where: str) -> None:
     """Refuses an override of what an axis varies: its models, its problems, or its only keys."""
     for axis, variants in cell.axes.items():
         keys = {key for layer in variants.values() for key in dotted_keys(layer)}

@@ -16,7 +16,7 @@ from evaluator.data.formats.row import Row, RowFault
 from evaluator.data.problems.problem import Problem
 from evaluator.data.problems.problem_file import require_readable
 from evaluator.data.rows.bad_rows import BadRow, describe_rows, warn_of_rows
-from evaluator.data.rows.output_row import Group, Output, OutputRow
+from evaluator.data.rows.output_row import ModelStep, Output, OutputRow
 from evaluator.data.rows.problem_row import ProblemReader, RowIds, plain_id
 from evaluator.data.rows.references import may_have_decimal_comma
 from evaluator.data.rows.resolver import FieldResolver
@@ -57,7 +57,7 @@ class _Entry(NamedTuple):
 class Survey:
     """What is known of one run before its outputs are scored."""
 
-    group: Group
+    group: ModelStep
     offsets: "array[int]"
     has_unopened_thought: bool = False  # whether any output closes a thought that it never opened
     prompts_open: Counter[bool] = field(default_factory=Counter)  # whether each prompt ends in an opening tag
@@ -106,12 +106,12 @@ class OutputFile:
         for row_id, entry in self._entries(survey.offsets):
             yield from ((entry.place, row_id, output) for output in entry.outputs)
 
-    def _sort(self, rows: Iterable[Row]) -> dict[Group, "array[int]"]:
+    def _sort(self, rows: Iterable[Row]) -> dict[ModelStep, "array[int]"]:
         """Returns where in the scratch file each run's rows are, without those that only repeat an earlier one.
 
         Of copies that differ in their verdict, as lm-eval's filters do, one that is accepted stands for all.
         """
-        places: defaultdict[tuple[Group, int | None], array[int]] = defaultdict(lambda: array("q"))
+        places: defaultdict[tuple[ModelStep, int | None], array[int]] = defaultdict(lambda: array("q"))
         digests: dict[int, int] = {}
         steps: dict[int, int | None] = {}
         copies: dict[int, bool] = {}
@@ -147,7 +147,9 @@ class OutputFile:
         runs = defaultdict(list)
         for (group, any_step), offsets in places.items():
             model = group.model if group.model in usable else min(usable, key=str, default=None)
-            runs[Group(model, any_step if by_any_step and group.step is None else group.step)].append(offsets)
+            runs[ModelStep(model, any_step if by_any_step and group.step is None else group.step)].append(
+                offsets
+            )
         return {
             group: array(
                 "q", (stand_ins.get(each, each) for each in sorted(chain(*offsets)) if each not in left_out)

@@ -11,7 +11,7 @@ from evaluator.report.document import Block
 from evaluator.report.layout import amount, number, p_value, points, share, verdict_words
 from evaluator.report.next_steps import plan_blocks, race_block
 from evaluator.report.summary import copy_notes, seal_notes
-from evaluator.report.verdict import FAILURES, Names, verdict_sentences
+from evaluator.report.verdict import FAILURES, SideNames, verdict_sentences
 
 # The names of each test and of its interval.
 _TESTS = {
@@ -22,7 +22,7 @@ _TESTS = {
 }
 
 
-def run_names(result: Comparisons) -> list[str]:
+def side_names(result: Comparisons) -> list[str]:
     """Names the baseline and then each run. Runs that share a name and a step go by their folders."""
     summaries = [
         result.comparisons[0].sides["baseline"].summary,
@@ -38,11 +38,11 @@ def run_names(result: Comparisons) -> list[str]:
 
 
 def verdicts(result: Comparisons) -> list[str]:
-    baseline, *runs = run_names(result)
+    baseline, *runs = side_names(result)
     each_run = zip(result.comparisons, runs, strict=True)
     return list(
         dict.fromkeys(
-            said for each, run in each_run for said in verdict_sentences(each, Names(baseline, run))
+            said for each, run in each_run for said in verdict_sentences(each, SideNames(baseline, run))
         )
     )
 
@@ -54,11 +54,11 @@ def comparison_blocks(
 
     With `plans`, a comparison that has no verdict is followed by the size that would give one.
     """
-    baseline, *runs = run_names(result)
+    baseline, *runs = side_names(result)
     blocks = [Block("", notes=verdicts(result)), *([_ranking(result)] if len(runs) > 1 else [])]
     cautions: list[str] = []
     for run, comparison in zip(runs, result.comparisons, strict=True):
-        names = Names(baseline, run)
+        names = SideNames(baseline, run)
         details = [_by_column(comparison, names)]
         if full or len(runs) == 1:
             details.append(_parts(comparison, names))
@@ -88,7 +88,7 @@ def comparison_blocks(
     return [block for block in blocks if (block.rows or block.notes) and not block.is_empty]
 
 
-def _by_column(comparison: Comparison, names: Names) -> Block:
+def _by_column(comparison: Comparison, names: SideNames) -> Block:
     rows = [
         (
             each.column,
@@ -104,7 +104,7 @@ def _by_column(comparison: Comparison, names: Names) -> Block:
     return Block("By benchmark", ("", *names, "points", "p", ""), rows, links=links)
 
 
-def _parts(comparison: Comparison, names: Names) -> Block:
+def _parts(comparison: Comparison, names: SideNames) -> Block:
     parts = [part for part in comparison.why if part.gained or part.lost]
     rows = []
     links = {}
@@ -124,7 +124,7 @@ def _parts(comparison: Comparison, names: Names) -> Block:
     return Block("Where the difference comes from", headings, rows, notes, links=links)
 
 
-def _over_k(comparison: Comparison, names: Names) -> Block:
+def _over_k(comparison: Comparison, names: SideNames) -> Block:
     rows = [
         (
             str(each.k),
@@ -138,7 +138,7 @@ def _over_k(comparison: Comparison, names: Names) -> Block:
     return Block("pass@k", ("k", *names, "points", ""), rows, text_columns=0)
 
 
-def _in_short(comparison: Comparison, names: Names) -> list[str]:
+def _in_short(comparison: Comparison, names: SideNames) -> list[str]:
     things = comparison.things_changed
     equal = comparison.equal_budget
     said = (
@@ -191,7 +191,7 @@ def _ranking(result: Comparisons) -> Block:
     measure = _shared_measure([summary for summary, _, _ in entries])
     # Runs may count different problems, so the differences give the order.
     leads = [0.0, *(each.test.difference for each in comparisons)]
-    named = list(zip(run_names(result), entries, strict=True))
+    named = list(zip(side_names(result), entries, strict=True))
     rows = [
         (
             name,
@@ -214,7 +214,7 @@ def _shared_measure(summaries: Sequence[Summary]) -> str | None:
     return measures.pop() if len(measures) == 1 else None
 
 
-def _paired(result: Comparisons, comparison: Comparison, names: Names) -> Block:
+def _paired(result: Comparisons, comparison: Comparison, names: SideNames) -> Block:
     test = comparison.test
     runs = len(result.comparisons)
     (low, high) = test.difference_ci95
@@ -259,7 +259,7 @@ def _paired(result: Comparisons, comparison: Comparison, names: Names) -> Block:
     )
 
 
-def _equal_budget(comparison: Comparison, names: Names) -> list[Block]:
+def _equal_budget(comparison: Comparison, names: SideNames) -> list[Block]:
     if (equal := comparison.equal_budget) is None:
         return []
     rows = [
@@ -276,7 +276,7 @@ def _equal_budget(comparison: Comparison, names: Names) -> list[Block]:
     return [Block(title, headings, rows, [_budget_sentence(comparison, names)], text_columns=2)]
 
 
-def _budget_sentence(comparison: Comparison, names: Names) -> str:
+def _budget_sentence(comparison: Comparison, names: SideNames) -> str:
     equal = comparison.equal_budget
     assert equal
     dearer, cheaper = sorted(comparison.sides, key=lambda side: side != equal.dearer)
@@ -298,7 +298,7 @@ def _budget_sentence(comparison: Comparison, names: Names) -> str:
     return f"{said} At an equal budget, neither is ahead."
 
 
-def _side_by_side(comparison: Comparison, names: Names) -> Block:
+def _side_by_side(comparison: Comparison, names: SideNames) -> Block:
     summaries = [side.summary for side in comparison.sides.values()]
     measure = _shared_measure(summaries)
     totals = {summary.score.scored for summary in summaries}
@@ -361,7 +361,7 @@ def _moves(comparison: Comparison) -> Block:
     )
 
 
-def _changes(comparison: Comparison, names: Names) -> Block:
+def _changes(comparison: Comparison, names: SideNames) -> Block:
     changes = comparison.changes
     things = comparison.things_changed
     rows = [(key, *(shorten(str(value), 100) for value in values)) for key, values in (changes or {}).items()]

@@ -1,9 +1,9 @@
 """A call's verdict and a problem's vote in plain words, for the terminal and the page alike."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+from evaluator.analysis.outputs.scan import CallRow
 from evaluator.errors import shorten
 from evaluator.report.layout import counted
 from evaluator.scoring.rules import ScoringRules
@@ -12,8 +12,6 @@ from evaluator.scoring.selection import WEIGHTED_VOTE, Candidate, Method, scores
 from evaluator.scoring.voting import vote_groups, vote_weights
 from evaluator.verifier.compare.outcome import LENIENT_METHODS
 from evaluator.verifier.lenient.generous import GENEROUS_METHODS
-
-Call = Mapping[str, Any]
 
 _VOTES_SHOWN = 5  # and the right answer, wherever it comes
 _LONGEST_ANSWER = 400  # characters
@@ -28,7 +26,7 @@ _SOURCES = {
 }
 
 
-def call_name(call: Call, method: Method) -> str:
+def call_name(call: CallRow, method: Method) -> str:
     if call["refinement_end"] is None:
         name = f"Sample {call['sample']}"
     elif call["call_index"] == 0:
@@ -40,7 +38,7 @@ def call_name(call: Call, method: Method) -> str:
     return f"{name} (selected)" if call["selected"] and method.selects else name
 
 
-def verdict_sentence(call: Call, rules: ScoringRules) -> str:
+def verdict_sentence(call: CallRow, rules: ScoringRules) -> str:
     if call["role"] == "critique":
         return ""
     reference = f"the reference is {shorten(call['reference'])}"
@@ -63,7 +61,7 @@ def verdict_sentence(call: Call, rules: ScoringRules) -> str:
     return f"{said} The units differ." if call["verify_method"] == "unit" else said
 
 
-def vote_sentence(calls: Sequence[Call], method: Method, form: str = "{}") -> str:
+def vote_sentence(calls: Sequence[CallRow], method: Method, form: str = "{}") -> str:
     """Returns how the samples vote, whether or not the run selects by it. Each answer is put into the `form`."""
     samples = [call for call in calls if call["role"] == "answer"]
     if len(samples) < 2:
@@ -93,7 +91,7 @@ def vote_sentence(calls: Sequence[Call], method: Method, form: str = "{}") -> st
     return f"{right} of {len(samples)} samples are right. The {kind}: {'; '.join(tallies) or 'none has an answer'}."
 
 
-def thought_label(call: Call, thought: str) -> str:
+def thought_label(call: CallRow, thought: str) -> str:
     size = (
         f"{call['thinking_tokens']:,} tokens" if call["thinking_tokens"] else f"{len(thought):,} characters"
     )

@@ -15,7 +15,7 @@ from evaluator.analysis.comparing.comparison import Comparisons
 from evaluator.analysis.comparing.table import Table
 from evaluator.analysis.report import Report
 from evaluator.analysis.statistics.scores import Interval
-from evaluator.report.comparison_blocks import run_names
+from evaluator.report.comparison_blocks import side_names
 from evaluator.report.document import one_line
 from evaluator.report.paper_table import paper_names
 from evaluator.report.plotting import Figure, Line2D, MaxNLocator, PercentFormatter, rc_context
@@ -100,7 +100,7 @@ def comparison_figure(result: Comparisons) -> Drawing:
 
 
 def parts_figure(result: Comparisons) -> Drawing:
-    baseline, *runs = run_names(result)
+    baseline, *runs = side_names(result)
     parts = {
         name: {"in all": (each.test.difference, each.test.difference_ci95)}
         | {
@@ -114,7 +114,7 @@ def parts_figure(result: Comparisons) -> Drawing:
 
 
 def pass_at_k_figures(result: Comparisons) -> list[Drawing]:
-    baseline, *runs = run_names(result)
+    baseline, *runs = side_names(result)
     curves: dict[str, dict[int, float]] = {}
     for name, each in zip(runs, result.comparisons, strict=True):
         if each.pass_at_k:

@@ -10,7 +10,7 @@ from evaluator.errors import listed, shorten
 from evaluator.report.document import Block, one_line
 from evaluator.report.layout import counted, points
 from evaluator.report.summary import seal_notes
-from evaluator.report.verdict import Names, reason
+from evaluator.report.verdict import SideNames, reason
 
 _RESULTS = {True: "pass", False: "FAIL", None: "n/a"}
 
@@ -21,7 +21,7 @@ def with_cause(gate: GateResult) -> GateResult:
         return gate
     difference = sum(part.difference for part in gate.why)
     said = []
-    if parts := reason(gate.why, Names("the baseline", "the run")):
+    if parts := reason(gate.why, SideNames("the baseline", "the run")):
         said.append(f"The score moved by {points(difference, 1)} points. {parts}")
     if rejudged := gate.changes.verdicts_on_same_outputs:
         said.append(f"The same outputs got other verdicts on {counted(len(rejudged), 'problem')}.")

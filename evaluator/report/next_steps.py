@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from evaluator.analysis.comparing.comparison import Comparison, Comparisons
-from evaluator.analysis.comparing.power import Size
+from evaluator.analysis.comparing.power import PlannedSize
 from evaluator.report.document import Block
 from evaluator.report.layout import number, points, verdict_words
 from evaluator.store.folder import RunFolder
@@ -13,7 +13,7 @@ def plan_blocks(comparison: Comparison, *, full: bool) -> list[Block]:
     if (plan := comparison.plan) is None:
         return []
     aim = f"a difference of {100 * plan.detect:g} points"
-    best = Size(plan.problems, plan.samples, plan.tokens)
+    best = PlannedSize(plan.problems, plan.samples, plan.tokens)
     most = plan.available_problems
     if best == plan.by_problems == plan.by_samples:
         said = f"These runs are large enough to show {aim} {plan.power:.0%} of the time, so any is likely smaller."

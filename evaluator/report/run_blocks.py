@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from evaluator.analysis.breakdowns import QUANTILES, Group, Lengths
+from evaluator.analysis.breakdowns import QUANTILES, Breakdown, Lengths
 from evaluator.analysis.outputs.diagnostics import DIAGNOSTICS
 from evaluator.analysis.report import Report
 from evaluator.analysis.statistics.scores import Estimate
@@ -87,7 +87,7 @@ def detail_blocks(report: Report) -> list[Block]:
     return [block for block in blocks if block and (block.rows or block.notes)]
 
 
-def accuracy_block(groups: Sequence[Group], measure: str) -> Block:
+def accuracy_block(groups: Sequence[Breakdown], measure: str) -> Block:
     keys = list(groups[0].labels)
     rows = [
         (

@@ -13,7 +13,7 @@ from evaluator.report.summary import seal_notes
 
 
 @dataclass(frozen=True)
-class Point:
+class SeriesPoint:
     """The figures of a run that a series plots."""
 
     accuracy: float

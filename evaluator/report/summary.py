@@ -11,7 +11,7 @@ from evaluator.report.layout import GUARANTEES, WIDTH, counted, interval, labell
 from evaluator.report.verdict import score_sentences
 from evaluator.store.ledger import SealedSet
 
-Rows = list[tuple[str, str]]
+LabelledLines = list[tuple[str, str]]
 
 
 def summary_text(summary: Summary) -> str:
@@ -24,7 +24,7 @@ def summary_text(summary: Summary) -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def headline(score: Estimate) -> str:
+def score_text(score: Estimate) -> str:
     """Returns a score as text, with its interval."""
     # Problems with unequal numbers of samples weigh the same, so the count then gives another share.
     kind = "Wilson 95%" if score.scored == score.problems else "95%, by problem"
@@ -43,7 +43,7 @@ def unit(score: Estimate) -> str:
 
 def figure_rows(
     summary: Summary, lost_in_thought: int | None = None, *, with_categories: bool = True
-) -> list[Rows]:
+) -> list[LabelledLines]:
     if not (scored := summary.score.scored):
         return []
     extracted = summary.extraction_methods
@@ -51,7 +51,7 @@ def figure_rows(
     speed = summary.output_tokens_per_second
     sources = {"last_boxed": "from a box", "stated_answer": "as stated", "last_number": "by last number"}
 
-    def shares(*counts: tuple[str, int | None]) -> Rows:
+    def shares(*counts: tuple[str, int | None]) -> LabelledLines:
         return [(label, share(count, scored)) for label, count in counts if count]
 
     tokens = {
@@ -61,7 +61,7 @@ def figure_rows(
     }
     return [
         [
-            (summary.score.measure, headline(summary.score)),
+            (summary.score.measure, score_text(summary.score)),
             *_without_verdicts(summary),
             *(
                 (f"  right, {source}", f"{right[name]:,} of {extracted[name]:,}")
@@ -88,7 +88,7 @@ def figure_rows(
     ]
 
 
-def _without_verdicts(summary: Summary) -> Rows:
+def _without_verdicts(summary: Summary) -> LabelledLines:
     if summary.corrected is None:
         return []
     return [
@@ -131,7 +131,7 @@ def title(summary: Summary) -> str:
     )
 
 
-def heading_rows(summary: Summary) -> Rows:
+def heading_rows(summary: Summary) -> LabelledLines:
     source = summary.extended_from
     return [
         ("model", model_name(summary.model_id, summary.model_revision)),
@@ -153,7 +153,7 @@ def _guarantee(summary: Summary) -> str:
     return guarantee
 
 
-def _sample_rows(summary: Summary) -> Rows:
+def _sample_rows(summary: Summary) -> LabelledLines:
     if summary.method.refines:
         return [("model calls", f"{summary.calls:,}; token totals count them all")]
     if (bounds := summary.pass_at_k) is None:
@@ -175,7 +175,7 @@ def _sample_rows(summary: Summary) -> Rows:
     return [*rows, *((f"  pass^{k} (all {k} right)", f"{always[k]:.2%}") for k in shown[-1:])]
 
 
-def _thinking_rows(summary: Summary, lost: int | None) -> Rows:
+def _thinking_rows(summary: Summary, lost: int | None) -> LabelledLines:
     statuses = summary.thinking_statuses
     scored = summary.score.scored
     if not statuses or statuses["none"] == scored:
@@ -189,7 +189,7 @@ def _thinking_rows(summary: Summary, lost: int | None) -> Rows:
     ]
 
 
-def _lengths(summary: Summary) -> Rows:
+def _lengths(summary: Summary) -> LabelledLines:
     mean = summary.output_tokens_mean
     median = summary.output_tokens_median
     return [] if mean is None else [("output length", f"mean {mean:,.1f}, median {median:,.1f} tokens")]

@@ -4,7 +4,7 @@ from evaluator.analysis.comparing.pairing import pair_of
 from evaluator.analysis.comparing.table import Table
 from evaluator.analysis.comparing.why import parts_of
 from evaluator.report.layout import counted
-from evaluator.report.verdict import Names, headline, reason, seeds_sentence
+from evaluator.report.verdict import SideNames, headline, reason, seeds_sentence
 
 
 def table_verdicts(table: Table) -> list[str]:
@@ -22,7 +22,7 @@ def _verdict(table: Table, row: str) -> list[str]:
     pair = pair_of(table.contender(table.baseline), table.contender(row), common=True)
     test = table.average_of(row).test if len(table.columns) > 1 else table.cells_of(row)[0].test
     assert test
-    names = Names(table.baseline, row)
+    names = SideNames(table.baseline, row)
     before = pair.baseline.scores
     after = pair.run.scores
     problems = counted(after.problems.height, "problem")

@@ -12,19 +12,19 @@ from evaluator.analysis.summary import Summary
 from evaluator.report.layout import amount, counted, interval, p_value, points
 
 
-class Failure(NamedTuple):
+class FailureWords(NamedTuple):
     label: str  # in a table or a chart
     did: str  # what a model did
 
 
 FAILURES = {
-    "misread": Failure("right, but misread", "was right but misread by the contract's rule"),
-    "looped": Failure("looped", "looped"),
-    "cut_off": Failure("cut off", "was cut off"),
-    "no_answer": Failure("ended unanswered", "ended without answering"),
-    "unsupported": Failure("cannot be judged", "gave an answer that cannot be judged"),
-    "no_working": Failure("no working", "answered without working"),
-    "mistake": Failure("mistake", "made a mistake"),
+    "misread": FailureWords("right, but misread", "was right but misread by the contract's rule"),
+    "looped": FailureWords("looped", "looped"),
+    "cut_off": FailureWords("cut off", "was cut off"),
+    "no_answer": FailureWords("ended unanswered", "ended without answering"),
+    "unsupported": FailureWords("cannot be judged", "gave an answer that cannot be judged"),
+    "no_working": FailureWords("no working", "answered without working"),
+    "mistake": FailureWords("mistake", "made a mistake"),
 }
 _VERDICTS = {
     "better": "{run} is better than {baseline}",
@@ -35,7 +35,7 @@ _WEIGHTS = ("model.id", "model.revision", "model.adapter_revision", "model.weigh
 _LEAST_SHOWN = 0.0005  # A smaller share is printed as 0.0 points.
 
 
-class Names(NamedTuple):
+class SideNames(NamedTuple):
     baseline: str
     run: str
 
@@ -56,7 +56,7 @@ def score_sentences(summary: Summary) -> str:
     return said
 
 
-def verdict_sentences(comparison: Comparison, names: Names) -> list[str]:
+def verdict_sentences(comparison: Comparison, names: SideNames) -> list[str]:
     before, after = (side.summary.score.accuracy for side in comparison.sides.values())
     problems = counted(comparison.problems, "problem")
     if comparison.by_column:
@@ -70,7 +70,7 @@ def verdict_sentences(comparison: Comparison, names: Names) -> list[str]:
     return list(filter(None, paragraphs))
 
 
-def headline(test: PairedTest, names: Names, before: float, after: float, problems: str) -> str:
+def headline(test: PairedTest, names: SideNames, before: float, after: float, problems: str) -> str:
     low, high = test.difference_ci95
     return (
         f"{_VERDICTS[test.verdict].format(**names._asdict())} ({points(test.difference, 1)} points, "
@@ -79,7 +79,7 @@ def headline(test: PairedTest, names: Names, before: float, after: float, proble
     )
 
 
-def reason(why: Sequence[Part], names: Names) -> str:
+def reason(why: Sequence[Part], names: SideNames) -> str:
     """Names the parts of a difference whose intervals leave out zero, and what the others take from it."""
     total = sum(part.difference for part in why)
     if abs(total) < 1e-12:
@@ -118,7 +118,7 @@ def _opening(part: Part, total: float, *, is_alone: bool) -> str:
     return f"Most of that ({_size(part)})" if share > 0.5 else f"Of that, {_size(part)}"
 
 
-def _clause(part: Part, names: Names) -> str:
+def _clause(part: Part, names: SideNames) -> str:
     return f"{_size(part)} {_where(part, names)}"
 
 
@@ -126,7 +126,7 @@ def _size(part: Part) -> str:
     return f"{100 * abs(part.difference):.1f}"
 
 
-def _where(part: Part, names: Names) -> str:
+def _where(part: Part, names: SideNames) -> str:
     return f"is where {names.baseline if part.difference > 0 else names.run} {FAILURES[part.failure].did}"
 
 
@@ -135,7 +135,7 @@ def _joined(clauses: Sequence[str]) -> str:
     return f"{', '.join(others)}, and {last}." if others else f"{last}."
 
 
-def _only_more_often(comparison: Comparison, names: Names) -> str:
+def _only_more_often(comparison: Comparison, names: SideNames) -> str:
     """Says so if pass@k shows no more problems solved."""
     # A model gains among the mistakes also by being right more often on what it could already solve.
     gains = any(
@@ -152,7 +152,7 @@ def _only_more_often(comparison: Comparison, names: Names) -> str:
     return f"{names.run} is right more often, but {what} problems in {most.k} tries."
 
 
-def _over_k(comparison: Comparison, names: Names) -> str:
+def _over_k(comparison: Comparison, names: SideNames) -> str:
     if not any(each.difference for each in comparison.pass_at_k or ()):
         return ""
     ranges: dict[str, list[str]] = defaultdict(list)
@@ -170,7 +170,7 @@ def _over_k(comparison: Comparison, names: Names) -> str:
     return f"In pass@k, {'; '.join(clauses)}."
 
 
-def _scope(comparison: Comparison, names: Names) -> str:
+def _scope(comparison: Comparison, names: SideNames) -> str:
     """Says what the verdict is about: two recipes, a recipe and one model, or only two models."""
     sides = comparison.sides.values()
     if comparison.test.test == "seeds":
@@ -182,7 +182,7 @@ def _scope(comparison: Comparison, names: Names) -> str:
     return ""
 
 
-def seeds_sentence(names: Names, accuracies: Sequence[Sequence[float]]) -> str:
+def seeds_sentence(names: SideNames, accuracies: Sequence[Sequence[float]]) -> str:
     """Says what the test over seeds allows for. `accuracies` has each side's scores by seed."""
     spreads = []
     models = ""

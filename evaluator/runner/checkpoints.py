@@ -16,7 +16,7 @@ from typing import Any
 from evaluator.contract.document import read_cells, resolve
 from evaluator.contract.model_pin import adapter_in, has_model, read_config
 from evaluator.contract.overrides import with_overrides
-from evaluator.contract.sweeps import Cell, reject_overrides_of_swept_keys
+from evaluator.contract.sweeps import Variant, reject_overrides_of_swept_keys
 from evaluator.contract.templates import fill
 from evaluator.contract.weight_files import has_whole_weights
 from evaluator.data.problems.loading import ProblemSet
@@ -65,7 +65,7 @@ def checkpoint_plans(
     return plans
 
 
-def _job_folder(template: Path, cell: Cell) -> Path:
+def _job_folder(template: Path, cell: Variant) -> Path:
     seeds = cell.axes.get("seed", {})
     if len(seeds) > 1 and not any(seeds.values()) and "{seed}" not in str(template):
         raise InputError(
@@ -109,7 +109,9 @@ def with_checkpoint(overrides: Mapping[str, object], checkpoint: Path) -> dict[s
     }
 
 
-def _is_start(cell: Cell, path: Path, overrides: Mapping[str, object], checkpoints: Sequence[Path]) -> bool:
+def _is_start(
+    cell: Variant, path: Path, overrides: Mapping[str, object], checkpoints: Sequence[Path]
+) -> bool:
     """Returns whether the contract's own model can be the one that the job began with."""
     first = next(iter(checkpoints), None)
     try:

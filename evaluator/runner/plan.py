@@ -13,7 +13,7 @@ from evaluator.contract.hashes import generation_hash, output_keys, scoring_hash
 from evaluator.contract.keys import with_defaults
 from evaluator.contract.paths import anchored
 from evaluator.contract.schema import Contract
-from evaluator.contract.sweeps import VARIES_WITH_SEED, Cell, Place
+from evaluator.contract.sweeps import VARIES_WITH_SEED, Place, Variant
 from evaluator.data.leakage.held_out import Overlap
 from evaluator.data.problems.examples import Examples, draw_examples
 from evaluator.data.problems.loading import ProblemSet, load_problems
@@ -139,11 +139,11 @@ def make_plan(path: Path, overrides: Mapping[str, object]) -> Plan:
     return plan_of(only_cell(path), path, overrides, {})
 
 
-def stored_cell(folder: "RunFolder") -> Cell:
+def stored_cell(folder: "RunFolder") -> Variant:
     """Returns a run's contract as it ran, with absolute paths."""
     values = folder.read_contract()
     values["scoring"] = with_defaults(values)["scoring"]
-    return Cell(anchored(values, folder.path, folder.read_record().paths))
+    return Variant(anchored(values, folder.path, folder.read_record().paths))
 
 
 def plan_from_run(folder: "RunFolder", overrides: Mapping[str, object]) -> Plan:
@@ -189,7 +189,9 @@ def require_sound_cells(plans: Sequence[Plan]) -> None:
             )
 
 
-def plan_of(cell: Cell, path: Path, overrides: Mapping[str, object], loaded: dict[str, ProblemSet]) -> Plan:
+def plan_of(
+    cell: Variant, path: Path, overrides: Mapping[str, object], loaded: dict[str, ProblemSet]
+) -> Plan:
     contract = resolve(cell, path, overrides)
     data = contract.data
     if (key := data.model_dump_json()) not in loaded:

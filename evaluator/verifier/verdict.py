@@ -9,9 +9,9 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Literal
 
-from evaluator.verifier.compare.equivalence import Comparison, is_sentence
+from evaluator.verifier.compare.equivalence import Comparer, is_sentence
 from evaluator.verifier.compare.paraphrases import say_the_same
-from evaluator.verifier.lenient.generous import Pair, generous_pairs
+from evaluator.verifier.lenient.generous import ValuePair, generous_pairs
 from evaluator.verifier.lenient.tolerance import Tolerance
 from evaluator.verifier.lex.capitals import split_capitals
 from evaluator.verifier.limits import MAX_CHARACTERS, OutOfWork, OverLimit, Unsupported
@@ -63,7 +63,7 @@ def verify(
         return verdict
     # All the further readings share one budget.
     spelt = (token.text.partition("e")[0] for token in readings[0].tokens if token.kind == "number")
-    comparison = Comparison(tolerance, frozenset(spelt))
+    comparison = Comparer(tolerance, frozenset(spelt))
     for rule, first, second in _other_pairs(left, right, generous):
         try:
             outcome = comparison.answers(*in_one_notation((first, second)))
@@ -95,14 +95,14 @@ def _exact_verdict(readings: tuple[Reading, Reading], left: Reading, right: Read
         detail = "; ".join(f"{side}: {reading.fault}" for side, reading in unread)
         return Verdict("unsupported", min(reading.method for _, reading in unread), detail)
     try:
-        outcome = Comparison().answers(left.value, right.value)
+        outcome = Comparer().answers(left.value, right.value)
     except Unsupported as error:
         method = "over_limit" if isinstance(error, OverLimit) else "undecided"
         return Verdict("unsupported", method, f"{_sides_at_fault(readings, error)}: {error}")
     return Verdict("equivalent" if outcome.is_same else "different", outcome.method)
 
 
-def _other_pairs(left: Reading, right: Reading, generous: bool) -> Iterator[Pair]:
+def _other_pairs(left: Reading, right: Reading, generous: bool) -> Iterator[ValuePair]:
     readings = [(left, right)]
     split = split_capitals(left.tokens, right.tokens), split_capitals(right.tokens, left.tokens)
     if split != (list(left.tokens), list(right.tokens)):
@@ -130,7 +130,7 @@ def _sides_at_fault(readings: tuple[Reading, Reading], error: Unsupported) -> st
         assert reading.value is not None
         if not isinstance(error, OutOfWork):
             try:
-                Comparison().answers(reading.value, Scalar(ZERO))
+                Comparer().answers(reading.value, Scalar(ZERO))
             except Unsupported as alone:
                 at_fault += [side] if type(alone) is type(error) else []
     return " and ".join(at_fault or _SIDES)

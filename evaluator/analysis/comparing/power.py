@@ -15,7 +15,7 @@ _MOST_SAMPLES = 1024
 
 
 @dataclass(frozen=True)
-class Size:
+class PlannedSize:
     """`samples` is that of each run that can take more, and `tokens` what both runs would add."""
 
     problems: int
@@ -36,8 +36,8 @@ class PowerPlan:
     samples: int
     tokens: int | None
     available_problems: int | None
-    by_problems: Size
-    by_samples: Size | None
+    by_problems: PlannedSize
+    by_samples: PlannedSize | None
     commands: list[str]
 
 
@@ -84,9 +84,9 @@ def power_plan(baseline: StoredRun, other: StoredRun, detect: float, comparisons
     needed = {k: max(now, variance.problems_needed(k, detect, ALPHA / comparisons)) for k in choices}
     costs = list(map(_Cost.of, runs))
 
-    def size(samples: int) -> Size:
+    def size(samples: int) -> PlannedSize:
         tokens = [cost.added(needed[samples], samples) for cost in costs if cost]
-        return Size(needed[samples], samples, round(sum(tokens)) if all(costs) else None)
+        return PlannedSize(needed[samples], samples, round(sum(tokens)) if all(costs) else None)
 
     sizes = list(map(size, choices))
     within = [each for each in sizes if each.problems <= (available or each.problems)]
@@ -148,7 +148,7 @@ def _available(run: StoredRun) -> int | None:
     return run.record.eligible_problems or (None if is_filtered else run.record.source_problems)
 
 
-def _command(run: StoredRun, size: Size) -> str | None:
+def _command(run: StoredRun, size: PlannedSize) -> str | None:
     keys = {"data.subset": size.problems} if size.problems > run.folder.read_record().problems else {}
     keys |= {"generation.samples": size.samples} if 1 < _samples(run.scores) < size.samples else {}
     return (

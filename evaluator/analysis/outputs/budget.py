@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evaluator.analysis.json_form import inline
-from evaluator.analysis.outputs.scan import Row, is_right, scan
+from evaluator.analysis.outputs.scan import CallRow, is_right, scan
 from evaluator.analysis.statistics.scores import Estimate, Scores
 from evaluator.analysis.stored_run import StoredRun
 
@@ -42,7 +42,7 @@ class WithinBudgets:
         doublings = (_FIRST_BUDGET << n for n in range(limit.bit_length()))
         return cls(run, [*(budget for budget in doublings if budget < limit), limit])
 
-    def add(self, row: Row) -> None:
+    def add(self, row: CallRow) -> None:
         self._right[row["row_id"]] += [
             is_right(row, self._rules, cut_at=int(row["output_token_ends"][budget - 1]), ending="length")
             if row["output_tokens"] > budget

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from evaluator.analysis.outputs.scan import Row, is_right
+from evaluator.analysis.outputs.scan import CallRow, is_right
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.scoring.stopping import RULES, stops
 
@@ -34,7 +34,7 @@ class EarlyStops:
             if rule not in run.contract["generation"].get("stop_after", ())
         }
 
-    def add(self, row: Row) -> None:
+    def add(self, row: CallRow) -> None:
         output = row["output"]
         ids = row["output_token_ids"]
         thinking = self._rules.thought

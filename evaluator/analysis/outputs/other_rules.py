@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evaluator.analysis.outputs.scan import Row, is_right
+from evaluator.analysis.outputs.scan import CallRow, is_right
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.scoring.score import corrected
 
@@ -41,7 +41,7 @@ class OtherRules:
             if getattr(rules, key) != value and (key != "tolerance" or rules.tolerance == "none")
         }
 
-    def add(self, row: Row) -> None:
+    def add(self, row: CallRow) -> None:
         answer = row["extracted_answer"]
         was_right = row["correct"]
         has_two_boxes = row["output"].count("\\boxed") + row["output"].count("\\fbox") > 1

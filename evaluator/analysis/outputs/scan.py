@@ -11,7 +11,7 @@ from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import SCORED_COLUMNS, corrected
 from evaluator.store.folder import python_rows
 
-Row = Mapping[str, Any]
+CallRow = Mapping[str, Any]
 
 _ALWAYS = (*SCORED_COLUMNS, "correct", "extracted_answer", "role", "selected")
 
@@ -20,7 +20,7 @@ class Reader(Protocol):
     columns: Sequence[str]  # beside those that scoring reads, and `correct`
     where: pl.Expr
 
-    def add(self, row: Row) -> None: ...
+    def add(self, row: CallRow) -> None: ...
 
 
 def scan(run: StoredRun, readers: Sequence[Reader]) -> None:
@@ -33,7 +33,9 @@ def scan(run: StoredRun, readers: Sequence[Reader]) -> None:
                 reader.add(rows[index])
 
 
-def is_right(row: Row, rules: ScoringRules, *, cut_at: int | None = None, ending: str | None = None) -> bool:
+def is_right(
+    row: CallRow, rules: ScoringRules, *, cut_at: int | None = None, ending: str | None = None
+) -> bool:
     """Scores an output under other rules of extraction, or as if it had ended sooner."""
     output = row["output"][:cut_at]
     ending = ending or row["finish_reason"]

@@ -20,7 +20,7 @@ from evaluator.scoring.voting import vote_groups, vote_weights
 MOST_SAMPLES = 1024  # Past this, the number of subsets does not fit in a float.
 
 _ORDERS = 1024
-Group = tuple[int, float]  # its number of samples, and the share of them that are right
+Tally = tuple[int, float]  # its number of samples, and the share of them that are right
 
 
 def best_of_k(candidates: Sequence[Candidate], verdicts: Sequence[bool]) -> Floats:
@@ -75,7 +75,7 @@ def _orders(count: int) -> NDArray[np.int_]:
     return np.array([np.roll(order, shift) for order in orders for shift in range(count)])
 
 
-def _groups(keys: Iterable[float | None], verdicts: Sequence[bool]) -> list[Group]:
+def _groups(keys: Iterable[float | None], verdicts: Sequence[bool]) -> list[Tally]:
     """Groups the samples that have a key, in ascending order of it."""
     members: dict[float, list[bool]] = defaultdict(list)
     for key, verdict in zip(keys, verdicts, strict=True):
@@ -85,7 +85,7 @@ def _groups(keys: Iterable[float | None], verdicts: Sequence[bool]) -> list[Grou
 
 
 @lru_cache(maxsize=4096)
-def _vote_of_k(groups: tuple[Group, ...], samples: int) -> Floats:
+def _vote_of_k(groups: tuple[Tally, ...], samples: int) -> Floats:
     wins = np.zeros(samples + 1)
     for index, (size, share) in enumerate(groups):
         if share:

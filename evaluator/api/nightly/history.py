@@ -12,7 +12,7 @@ from typing import NamedTuple
 from evaluator.analysis.comparing.gate import GateResult
 from evaluator.analysis.summary import Summary
 from evaluator.errors import InputError
-from evaluator.report.series import Point
+from evaluator.report.series import SeriesPoint
 from evaluator.store.folder import RunFolder
 from evaluator.store.index import RunIndex
 from evaluator.util.files import write_atomically
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Outcome:
+class NightResult:
     contract: str
     summary: Summary | None = None
     gate: GateResult | None = None
@@ -41,7 +41,7 @@ class Outcome:
 class PastNight(NamedTuple):
     when: datetime
     result: str
-    point: Point | None
+    point: SeriesPoint | None
 
 
 @dataclass(frozen=True)
@@ -77,11 +77,11 @@ class History:
             try:
                 when = datetime.strptime(file.parent.name, STAMP)
                 for each in json.loads(file.read_bytes()):
-                    result = Outcome(
+                    result = NightResult(
                         each["contract"], failures=each["failures"], is_first=each["is_first"]
                     ).result
                     found[each["contract"]].append(
-                        PastNight(when, result, each["summary"] and Point.of(each["summary"]))
+                        PastNight(when, result, each["summary"] and SeriesPoint.of(each["summary"]))
                     )
             except (ValueError, TypeError, KeyError):
                 log.warning("%s is damaged, so the trend leaves it out.", file)

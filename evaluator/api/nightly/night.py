@@ -18,7 +18,7 @@ from evaluator.analysis.report import build_report
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.analysis.summary import summarise
 from evaluator.api.doctor import examine
-from evaluator.api.nightly.history import STAMP, History, Outcome
+from evaluator.api.nightly.history import STAMP, History, NightResult
 from evaluator.api.nightly.reports import write_broken_machine, write_reports
 from evaluator.api.nightly.steps import step
 from evaluator.api.replay import replay
@@ -85,7 +85,7 @@ def run_night(paths: Sequence[Path], kept: History, options: NightOptions) -> Ni
 
 
 def _night(paths: Sequence[Path], kept: History, tonight: Path, options: NightOptions) -> Night:
-    outcomes: list[Outcome] = []
+    outcomes: list[NightResult] = []
     contracts: dict[Path, list[Contract]] = {}
     for path in paths:
         try:
@@ -97,11 +97,11 @@ def _night(paths: Sequence[Path], kept: History, tonight: Path, options: NightOp
                 )
             contracts[path] = cells
         except EvaluatorError as error:
-            outcomes.append(Outcome(path.stem, failures=[str(error)]))
+            outcomes.append(NightResult(path.stem, failures=[str(error)]))
     if faults := _machine_faults(contracts, kept, options):
         return Night(write_broken_machine(faults, kept, tonight), 3)
     for name, made in _run_all(contracts, kept, options).items():
-        outcomes.append(outcome := Outcome(name))
+        outcomes.append(outcome := NightResult(name))
         try:
             if isinstance(made, EvaluatorError):
                 raise made
@@ -159,7 +159,7 @@ def _run_all(
 
 
 def _replay_and_gate(
-    folder: RunFolder, outcome: Outcome, kept: History, tonight: Path, options: NightOptions
+    folder: RunFolder, outcome: NightResult, kept: History, tonight: Path, options: NightOptions
 ) -> None:
     name = outcome.contract
     minutes = options.step_minutes

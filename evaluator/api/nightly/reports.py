@@ -8,11 +8,11 @@ from pathlib import Path
 from urllib.parse import quote
 
 from evaluator.analysis.json_form import as_json
-from evaluator.api.nightly.history import History, Outcome
+from evaluator.api.nightly.history import History, NightResult
 from evaluator.report.document import Block, as_markdown, one_line
 from evaluator.report.gate import gate_blocks
 from evaluator.report.layout import number
-from evaluator.report.series import Point
+from evaluator.report.series import SeriesPoint
 from evaluator.report.web.page import trend_page
 from evaluator.util.files import write_atomically
 
@@ -25,10 +25,14 @@ def write_broken_machine(faults: Sequence[str], kept: History, tonight: Path) ->
     return _write_summary([], [Block(f"Night {tonight.name}", notes=[said, *faults])], kept, tonight)
 
 
-def write_reports(outcomes: Sequence[Outcome], kept: History, tonight: Path) -> str:
+def write_reports(outcomes: Sequence[NightResult], kept: History, tonight: Path) -> str:
     write_atomically(tonight / "night.json", json.dumps(as_json(outcomes), indent=1))
     rows = [
-        (each.contract, each.result, *_figures(Point.of(as_json(each.summary)) if each.summary else None))
+        (
+            each.contract,
+            each.result,
+            *_figures(SeriesPoint.of(as_json(each.summary)) if each.summary else None),
+        )
         for each in outcomes
     ]
     blocks = [Block(f"Night {tonight.name}", ("contract", *_HEADINGS), rows, text_columns=2)]
@@ -37,7 +41,9 @@ def write_reports(outcomes: Sequence[Outcome], kept: History, tonight: Path) -> 
     return _write_summary([each for each in outcomes if each.failures], blocks, kept, tonight)
 
 
-def _write_summary(failed: Sequence[Outcome], blocks: Sequence[Block], kept: History, tonight: Path) -> str:
+def _write_summary(
+    failed: Sequence[NightResult], blocks: Sequence[Block], kept: History, tonight: Path
+) -> str:
     """Writes the summary to the night's folder and the history's, each with its own relative links."""
     for folder in (tonight, kept.folder):
         summary = (
@@ -47,7 +53,7 @@ def _write_summary(failed: Sequence[Outcome], blocks: Sequence[Block], kept: His
     return summary
 
 
-def _failure(outcome: Outcome, kept: History, folder: Path) -> str:
+def _failure(outcome: NightResult, kept: History, folder: Path) -> str:
     cause = [outcome.gate.cause] if outcome.gate and outcome.gate.cause else []
     parts = [as_markdown([Block(f"{outcome.contract} FAILED", notes=[*cause, *outcome.failures])])]
     if page := outcome.comparison_page:
@@ -95,7 +101,7 @@ def _write_trend(kept: History) -> None:
     )
 
 
-def _figures(point: Point | None) -> tuple[str, ...]:
+def _figures(point: SeriesPoint | None) -> tuple[str, ...]:
     if point is None:
         return ("-",) * 4
     shares = f"{point.accuracy:.1%}", f"{point.strict_format:.1%}"

@@ -15,7 +15,7 @@ from evaluator.data.rows.bad_rows import BadRow
 from evaluator.data.rows.references import may_have_decimal_comma
 from evaluator.data.splits.benchmarks import manifest_file
 from evaluator.data.splits.manifest import load_split, read_manifest
-from evaluator.data.splits.sources import Source
+from evaluator.data.splits.sources import SourceFile
 from evaluator.errors import InputError, listed
 from evaluator.util.hashing import file_sha256
 
@@ -108,7 +108,7 @@ def _read_file(path: Path, data: Data, near: Sequence[Path]) -> ProblemFile:
     return file
 
 
-def _as_known_source(path: Path, near: Sequence[Path]) -> Source | None:
+def _as_known_source(path: Path, near: Sequence[Path]) -> SourceFile | None:
     sha256 = file_sha256(path)
     manifests = known_manifests(near, ("validation", "test"))
     return next((each.source for each in manifests if each.source.sha256 == sha256), None)

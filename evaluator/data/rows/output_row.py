@@ -45,7 +45,7 @@ class Output(NamedTuple):
         return thinking.joined(self.thought, self.text, self.finish_reason)
 
 
-class Group(NamedTuple):
+class ModelStep(NamedTuple):
     model: str | None
     step: int | None
 
@@ -65,9 +65,9 @@ class OutputRow:
     def number(self, part: str) -> int | None:
         return self._fields.optional(part, lambda: self._count(part, self.value(part)))
 
-    def group(self) -> Group:
+    def group(self) -> ModelStep:
         model = self._as_text("model")
-        return Group(model if isinstance(model, str) and model else None, self.number("step"))
+        return ModelStep(model if isinstance(model, str) and model else None, self.number("step"))
 
     def any_step(self) -> int | None:
         """Returns a step that counts only if problems repeat under it, as it may describe the problem."""

@@ -9,7 +9,7 @@ from evaluator.contract.keys import validate
 from evaluator.data.problems.problem import select
 from evaluator.data.problems.problem_file import read_problems
 from evaluator.data.splits.manifest import Manifest, make_manifest, read_manifest
-from evaluator.data.splits.sources import Source, fetch
+from evaluator.data.splits.sources import SourceFile, fetch
 from evaluator.errors import InputError, listed, nearest
 from evaluator.util.section import Section
 from evaluator.util.shipped import SHIPPED_SPLITS
@@ -26,7 +26,7 @@ class Benchmark(Section):
     title: str
     licence: str
     protocol: str
-    source: Source | None = None
+    source: SourceFile | None = None
     split: str | None = None
     scoring: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies it.
     scoring_reason: str = ""
@@ -50,7 +50,7 @@ def benchmark_manifest(name: str) -> Manifest:
     return read_manifest(manifest_file(name)).model_copy(update={"name": name})
 
 
-def build_manifest(name: str, source: Source) -> dict[str, Any]:
+def build_manifest(name: str, source: SourceFile) -> dict[str, Any]:
     """Builds a benchmark's manifest. A damaged row stays in, as it does in published scores, and is listed."""
     file = read_problems(fetch(source), source)
     problems = select(source.trimmed([*file.problems, *(row.problem for row in file.bad_rows)]))

@@ -12,7 +12,7 @@ from evaluator.data.problems.problem import Problem, select
 from evaluator.data.problems.problem_file import ProblemFile, read_problems
 from evaluator.data.splits.manifest import EXCLUDED, Role, make_manifest, to_json
 from evaluator.data.splits.recipe import Recipe, read_recipe
-from evaluator.data.splits.sources import Source, fetch
+from evaluator.data.splits.sources import SourceFile, fetch
 from evaluator.data.splits.strata import share_out
 from evaluator.errors import InputError
 from evaluator.util.files import require_writable, write_atomically
@@ -57,7 +57,7 @@ def build_splits(recipe_file: Path, folder: Path, *, replace: bool = False) -> d
     return counts | {"excluded": len(excluded)}
 
 
-def _open(source: Source, recipe_file: Path, folder: Path) -> tuple[Source, ProblemFile]:
+def _open(source: SourceFile, recipe_file: Path, folder: Path) -> tuple[SourceFile, ProblemFile]:
     """Returns the source as a manifest in the folder will name it, and its rows."""
     path = fetch(source, recipe_file.parent)
     file = read_problems(path, source)

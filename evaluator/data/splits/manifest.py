@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 from evaluator.data.leakage.fingerprints import PATTERN, fingerprint
 from evaluator.data.problems.problem import Problem, data_hash
 from evaluator.data.problems.problem_file import ProblemFile, read_problems
-from evaluator.data.splits.sources import Source, fetch
+from evaluator.data.splits.sources import SourceFile, fetch
 from evaluator.errors import InputError
 
 EXCLUDED = "excluded.json"
@@ -32,7 +32,7 @@ class Manifest(BaseModel, frozen=True):
     name: str
     role: Role
     sealed: bool
-    source: Source
+    source: SourceFile
     recipe: dict[str, Any]
     content_sha256: str
     row_ids: list[str]
@@ -50,7 +50,7 @@ class Manifest(BaseModel, frozen=True):
 
 
 def make_manifest(
-    name: str, role: Role, source: Source, recipe: dict[str, Any], problems: Sequence[Problem]
+    name: str, role: Role, source: SourceFile, recipe: dict[str, Any], problems: Sequence[Problem]
 ) -> dict[str, Any]:
     return Manifest(
         format_version=1,
@@ -122,7 +122,7 @@ def source_rows(manifest: Manifest, path: Path, *, with_solutions: bool = False)
 
 
 def _read(file: Path, source_json: str, listed: frozenset[str], with_solutions: bool) -> ProblemFile:
-    source = Source.model_validate_json(source_json)
+    source = SourceFile.model_validate_json(source_json)
     return read_problems(
         file, source, with_solutions=with_solutions, with_parts=bool(source.has_parts), listed_ids=listed
     )

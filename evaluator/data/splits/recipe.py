@@ -9,10 +9,10 @@ from evaluator.contract.files import read_toml
 from evaluator.contract.keys import validate
 from evaluator.contract.schema import FormatVersion, Name
 from evaluator.data.leakage.similarity import GRAM, TwinRule
-from evaluator.data.splits.sources import Source
+from evaluator.data.splits.sources import SourceFile
 from evaluator.util.section import Section
 
-Stratum = Literal["subject", "level"]
+StratumKey = Literal["subject", "level"]
 
 
 class Recipe(Section):
@@ -20,10 +20,10 @@ class Recipe(Section):
     name: Name | None = None
     validation_size: Annotated[int, Field(ge=1)]
     train_size: Annotated[int, Field(ge=1)] | None = None
-    strata: list[Stratum] = Field(default=[])
+    strata: list[StratumKey] = Field(default=[])
     seed: int = 42
-    pool: Source
-    sealed: Source | None = None
+    pool: SourceFile
+    sealed: SourceFile | None = None
     twins: TwinRule = TwinRule()
 
     def describe(self) -> dict[str, Any]:

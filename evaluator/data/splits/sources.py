@@ -16,7 +16,7 @@ from evaluator.util.hashing import file_sha256
 DATA_DIR = "EVALUATOR_DATA_DIR"
 
 
-class Source(FileLayout):
+class SourceFile(FileLayout):
     """The file that a split's problems come from.
 
     With a URL, `file` is the name that the download is kept under. Without, it is a path.
@@ -43,7 +43,7 @@ class Source(FileLayout):
         return self
 
 
-def fetch(source: Source, base: Path = Path()) -> Path:
+def fetch(source: SourceFile, base: Path = Path()) -> Path:
     """Returns the source's file, and downloads it if need be.
 
     `base` is the folder of the recipe or manifest that names the source.

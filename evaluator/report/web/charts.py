@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evaluator.analysis.breakdowns import Group, Lengths
+from evaluator.analysis.breakdowns import Breakdown, Lengths
 from evaluator.analysis.comparing.comparison import Side
 from evaluator.analysis.comparing.table import Table
 from evaluator.analysis.report import Report
@@ -22,14 +22,14 @@ from evaluator.report.document import one_line
 from evaluator.report.figures import Curve, Drawing, draw_curves, labels_of
 from evaluator.report.layout import amount
 from evaluator.report.plotting import LinearSegmentedColormap, MaxNLocator, PercentFormatter
-from evaluator.report.series import Point
+from evaluator.report.series import SeriesPoint
 from evaluator.report.verdict import FAILURES
 
 _RIGHT = "#0072b2"
 _WRONG = "#e69f00"
 _MOST_SUBJECTS = 20
 
-Lines = Mapping[str, Sequence[tuple[Any, Point]]]  # by name: each step or date, and its figures
+Lines = Mapping[str, Sequence[tuple[Any, SeriesPoint]]]  # by name: each step or date, and its figures
 
 
 class Drawn(NamedTuple):
@@ -43,7 +43,7 @@ class Drawn(NamedTuple):
 
 @dataclass(frozen=True)
 class Measure:
-    of: Callable[[Point], float | None]
+    of: Callable[[SeriesPoint], float | None]
     is_share: bool = False
     has_interval: bool = False
 
@@ -60,7 +60,7 @@ class Chart:
 def draw_charts(
     runs: Mapping[str, Report | Side],
     lengths: Mapping[str, Lengths | None],
-    grids: Mapping[str, Sequence[Group]],
+    grids: Mapping[str, Sequence[Breakdown]],
 ) -> list[Chart]:
     """Draws the charts of some runs. `lengths` and `grids` hold distributions and tables, by title."""
     labels = labels_of(runs)
@@ -258,7 +258,7 @@ def _histogram(axes: Any, lengths: Lengths) -> None:
     axes.legend()
 
 
-def _grid(axes: Any, cells: Sequence[Group]) -> None:
+def _grid(axes: Any, cells: Sequence[Breakdown]) -> None:
     subjects = list(dict.fromkeys(cell.labels["subject"] for cell in cells))[:_MOST_SUBJECTS]
     levels = sorted({cell.labels["level"] for cell in cells}, key=lambda level: (level is None, level or 0))
     levels = levels[:_MOST_SUBJECTS]

@@ -11,7 +11,7 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from evaluator.analysis import breakdowns
-from evaluator.analysis.breakdowns import Group
+from evaluator.analysis.breakdowns import Breakdown
 from evaluator.analysis.cells import Cell, Contender
 from evaluator.analysis.comparing.comparison import Comparisons
 from evaluator.analysis.comparing.pairing import Pair
@@ -19,7 +19,7 @@ from evaluator.analysis.comparing.steps import steps_in
 from evaluator.analysis.comparing.table import Table
 from evaluator.analysis.report import Report
 from evaluator.analysis.stored_run import StoredRun
-from evaluator.report.comparison_blocks import comparison_blocks, run_names
+from evaluator.report.comparison_blocks import comparison_blocks, side_names
 from evaluator.report.document import Block, as_markdown, one_line
 from evaluator.report.figures import (
     parts_figure,
@@ -89,7 +89,7 @@ def _totals(run: StoredRun, suffix: str = "") -> list[Block]:
 
 
 def comparison_page(pairs: Sequence[Pair], result: Comparisons) -> str:
-    names = run_names(result)
+    names = side_names(result)
     contenders = [pairs[0].baseline, *(pair.run for pair in pairs)]
     contenders = [replace(each, name=name) for each, name in zip(contenders, names, strict=True)]
     runs = {each.name: each.run for each in contenders if each.run}
@@ -142,7 +142,7 @@ def trend_page(lines: Lines, blocks: Sequence[Block]) -> str:
     )
 
 
-def _grid(run: StoredRun) -> list[Group]:
+def _grid(run: StoredRun) -> list[Breakdown]:
     return breakdowns.accuracy_by(run, ["subject", "level"])
 
 

@@ -1,7 +1,7 @@
 """The data behind the problem browser. It is cut down to what a browser opens quickly, and says how."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ import polars as pl
 
 from evaluator.analysis.cells import Contender
 from evaluator.analysis.outputs.diagnostics import COLUMNS, DIAGNOSTICS, diagnose
+from evaluator.analysis.outputs.scan import CallRow
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.report.explanation import call_name, thought_label, verdict_sentence, vote_sentence
 from evaluator.report.verdict import FAILURES
@@ -48,8 +49,6 @@ _READ = [
     ),
     *("failure", "output_tokens", "thinking_status", "thinking_tokens"),
 ]
-
-Row = Mapping[str, Any]
 
 
 class _Reading(NamedTuple):
@@ -145,7 +144,7 @@ def _longest_kept(lengths: list[int], room: int) -> int:
     return room
 
 
-def _answer(calls: Sequence[Row], run: StoredRun, longest: int) -> dict[str, Any]:
+def _answer(calls: Sequence[CallRow], run: StoredRun, longest: int) -> dict[str, Any]:
     samples = [call for call in calls if call["role"] == "answer"]
     rules = run.rules
     return {
@@ -157,7 +156,7 @@ def _answer(calls: Sequence[Row], run: StoredRun, longest: int) -> dict[str, Any
     }
 
 
-def _call(row: Row, rules: ScoringRules, method: Method, longest: int) -> dict[str, Any]:
+def _call(row: CallRow, rules: ScoringRules, method: Method, longest: int) -> dict[str, Any]:
     _, thought, reply = rules.thought.split(row["output"])
     start, end = (0, 0) if row["role"] == "critique" else _answer_span(row, rules)
     loop = loop_span(thought + reply) if row["failure"] == "looped" else None
@@ -190,7 +189,7 @@ def _call(row: Row, rules: ScoringRules, method: Method, longest: int) -> dict[s
     }
 
 
-def _answer_span(row: Row, rules: ScoringRules) -> tuple[int, int]:
+def _answer_span(row: CallRow, rules: ScoringRules) -> tuple[int, int]:
     """Returns the answer's place in the prefill and the output, with a minus that stands before the number or box."""
     found = extract(row["output"], rules, row["problem"] or "", row["finish_reason"])
     text = found.text

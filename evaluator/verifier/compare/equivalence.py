@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from evaluator.verifier.compare.equations import same_condition
-from evaluator.verifier.compare.outcome import Outcome, all_of
+from evaluator.verifier.compare.outcome import Decision, all_of
 from evaluator.verifier.compare.scalars import ScalarComparison, is_short_integer
 from evaluator.verifier.lenient.tolerance import Tolerance
 from evaluator.verifier.lex.vocabulary import MONTHS
@@ -57,16 +57,16 @@ _ORDER = (
 )
 
 
-_UNLIKE = Outcome(False, "kind")
+_UNLIKE = Decision(False, "kind")
 
 
-class Comparison:
+class Comparer:
     def __init__(self, tolerance: Tolerance = "none", roundings: frozenset[str] = frozenset()) -> None:
         """`roundings` are the reference's numbers, as they are spelt."""
         self._budget = Budget()
         self._scalars = ScalarComparison(self._budget, tolerance, roundings)
 
-    def answers(self, left: Value, right: Value) -> Outcome:
+    def answers(self, left: Value, right: Value) -> Decision:
         """Compares two whole answers. Here a lone value also matches a list of one."""
         if isinstance(right, Collection) and not isinstance(left, Collection):
             left, right = right, left
@@ -76,7 +76,7 @@ class Comparison:
             right = Collection((right,), counts_repeats=True)
         return self.values(left, right)
 
-    def values(self, left: Value, right: Value) -> Outcome:
+    def values(self, left: Value, right: Value) -> Decision:
         self._budget.spend()
         if type(left) is Scalar and type(right) is Scalar:
             return self._scalars.values(left, right)
@@ -95,7 +95,7 @@ class Comparison:
                 raise Unsupported("a condition that the other side does not have")
             case Residue(), Residue() if self._scalars.trees(left.modulus, right.modulus).is_same:
                 turns = over(minus(left.tree, right.tree), left.modulus)
-                return Outcome(agree(turns, node("floor", turns), self._budget), "congruence")
+                return Decision(agree(turns, node("floor", turns), self._budget), "congruence")
             case Residue(), _:
                 raise Unsupported("a modulus that the other side does not have")
             case Choice(), _:
@@ -113,7 +113,7 @@ class Comparison:
                 return self._unordered(left, right)
             case Matrix(), Matrix():
                 if [len(row) for row in left.rows] != [len(row) for row in right.rows]:
-                    return Outcome(False, "matrix")
+                    return Decision(False, "matrix")
                 return self._ordered(_cells(left), _cells(right), "matrix")
             case Matrix(), Tuple() if 1 in (len(left.rows), len(left.rows[0])) and right.brackets not in (
                 "(]",
@@ -124,55 +124,55 @@ class Comparison:
                 # With two entries the brackets may be an interval's ends.
                 kinds = {side.brackets.replace("<>", "()") for side in (left, right)}
                 if len(left.items) == 2 and len(kinds) > 1:
-                    return Outcome(False, "tuple")
+                    return Decision(False, "tuple")
                 return self._ordered(left.items, right.items, "tuple")
             case Time(), Time():
-                return Outcome(_same_time(left, right), "time")
+                return Decision(_same_time(left, right), "time")
             case Time(), Ratio(as_time=Time() as time):
-                return Outcome(_same_time(left, time), "time")
+                return Decision(_same_time(left, time), "time")
             case Time(), Scalar():
-                return Outcome(
+                return Decision(
                     not left.minute and not left.second and spelling_of(right) == str(left.hour), "time"
                 )
             case Ratio(), Ratio():
                 return self._ratios(left, right)
             case Numeral(), Numeral() if left.base and right.base:
-                return Outcome(
+                return Decision(
                     (_trimmed(left.digits), left.base) == (_trimmed(right.digits), right.base), "base"
                 )
             case Numeral(), Numeral() | Scalar() | Words():
                 digits = right.digits if isinstance(right, Numeral) else spelling_of(right).upper()
                 has_base = left.base or (isinstance(right, Numeral) and right.base)
-                return Outcome(
+                return Decision(
                     _trimmed(left.digits) == _trimmed(digits), "base_omitted" if has_base else "word"
                 )
             case Words(), Words():
-                return Outcome(left == right, "word")
+                return Decision(left == right, "word")
             case Words(), Scalar():
-                return Outcome(spelling_of(left) == spelling_of(right).casefold(), "word")
+                return Decision(spelling_of(left) == spelling_of(right).casefold(), "word")
         return _UNLIKE
 
-    def _real_sets(self, left: RealSet, right: RealSet) -> Outcome:
+    def _real_sets(self, left: RealSet, right: RealSet) -> Decision:
         shapes = (
             [(part.includes_low, part.includes_high) for part in side.intervals] for side in (left, right)
         )
         if next(shapes) != next(shapes):
-            return Outcome(False, "real_set")
+            return Decision(False, "real_set")
         first, second = (
             [Scalar(end) for part in side.intervals for end in (part.low, part.high)]
             for side in (left, right)
         )
         return self._ordered(first, second, "real_set")
 
-    def _choice(self, left: Choice, right: Value) -> Outcome:
+    def _choice(self, left: Choice, right: Value) -> Decision:
         letter = right.letter if isinstance(right, Choice) else spelling_of(right).upper()
         if len(letter) == 1 and letter.isalpha():
-            return Outcome(left.letter == letter, "choice")
+            return Decision(left.letter == letter, "choice")
         if left.has_unread_text:
             raise Unsupported("an option whose text cannot be read")
         return _UNLIKE if left.content is None else self.answers(left.content, right)
 
-    def _named(self, left: Named, right: Value) -> Outcome:
+    def _named(self, left: Named, right: Value) -> Decision:
         if isinstance(right, Collection) and (assigned := as_assignment(right)):
             if isinstance(left.value, Collection) and len(left.names) == 1 and are_roots(assigned.names):
                 return self.answers(left.value, Collection(tuple(entries(assigned)), counts_repeats=True))
@@ -198,21 +198,21 @@ class Comparison:
         first, second = as_condition(left), right if isinstance(right, Condition) else as_condition(right)
         if first and second:
             return self._conditions(first, second)
-        return self.values(left.value, right) if isinstance(right, Condition) else Outcome(False, "equation")
+        return self.values(left.value, right) if isinstance(right, Condition) else Decision(False, "equation")
 
-    def _conditions(self, left: Condition, right: Condition) -> Outcome:
-        return Outcome(
+    def _conditions(self, left: Condition, right: Condition) -> Decision:
+        return Decision(
             same_condition(left, right, self._budget), "equation" if left.relation == "=" else "inequality"
         )
 
-    def _ratios(self, left: Ratio, right: Ratio) -> Outcome:
+    def _ratios(self, left: Ratio, right: Ratio) -> Decision:
         if len(left.terms) != len(right.terms):
-            return Outcome(False, "ratio")
+            return Decision(False, "ratio")
         if left.terms == right.terms:
-            return Outcome(True, "ratio")
+            return Decision(True, "ratio")
         zeros = [[agree(term, number(0), self._budget) for term in side.terms] for side in (left, right)]
         if zeros[0] != zeros[1] or all(zeros[0]):
-            return Outcome(False, "ratio")
+            return Decision(False, "ratio")
         pivot = zeros[0].index(False)
         is_same = all(
             agree(
@@ -222,14 +222,14 @@ class Comparison:
         )
         if is_same and left.as_time and right.as_time:
             raise Unsupported("values that are equal as ratios but not as times")
-        return Outcome(is_same, "ratio")
+        return Decision(is_same, "ratio")
 
-    def _ordered(self, left: Sequence[Value], right: Sequence[Value], method: str) -> Outcome:
+    def _ordered(self, left: Sequence[Value], right: Sequence[Value], method: str) -> Decision:
         if len(left) != len(right):
-            return Outcome(False, method)
+            return Decision(False, method)
         return all_of((self._attempt(a, b) for a, b in zip(left, right, strict=True)), method)
 
-    def _unordered(self, left: Collection, right: Collection) -> Outcome:
+    def _unordered(self, left: Collection, right: Collection) -> Decision:
         for one, other in ((left, right), (right, left)):
             if not (assigned := as_assignment(one)):
                 continue
@@ -242,25 +242,25 @@ class Comparison:
                 return in_order
         return self._as_sets(left, right)
 
-    def _as_sets(self, left: Collection, right: Collection) -> Outcome:
+    def _as_sets(self, left: Collection, right: Collection) -> Decision:
         if all(isinstance(item, Scalar) and is_short_integer(item.tree) for item in left.items + right.items):
             tally = Counter if left.counts_repeats and right.counts_repeats else set
             if tally(left.items) == tally(right.items):  # A long range would use up the budget.
-                return Outcome(True, "set")
+                return Decision(True, "set")
         if not (left.counts_repeats and right.counts_repeats):
             pairs = ((left, right), (right, left))
             return all_of(
                 (self._find(item, list(other.items)) for one, other in pairs for item in one.items), "set"
             )
         if len(left.items) != len(right.items):
-            return Outcome(False, "set")
+            return Decision(False, "set")
         unmatched = list(right.items)
         return all_of((self._find(item, unmatched) for item in left.items), "set")
 
-    def _find(self, item: Value, candidates: list[Value]) -> Outcome | Unsupported:
+    def _find(self, item: Value, candidates: list[Value]) -> Decision | Unsupported:
         """Takes the item's match out of the candidates. One spelt alike is tried first."""
         self._budget.spend(len(candidates) // 4)
-        result: Outcome | Unsupported = _UNLIKE
+        result: Decision | Unsupported = _UNLIKE
         for candidate in sorted(candidates, key=lambda candidate: candidate != item):
             attempt = self._attempt(item, candidate)
             if isinstance(attempt, Unsupported):
@@ -270,7 +270,7 @@ class Comparison:
                 return attempt
         return result
 
-    def _attempt(self, left: Value, right: Value) -> Outcome | Unsupported:
+    def _attempt(self, left: Value, right: Value) -> Decision | Unsupported:
         try:
             return self.values(left, right)
         except OutOfWork:

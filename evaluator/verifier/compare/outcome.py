@@ -15,12 +15,12 @@ LENIENT_METHODS = (
 )
 
 
-class Outcome(NamedTuple):
+class Decision(NamedTuple):
     is_same: bool
     method: str
 
 
-def all_of(attempts: Iterable[Outcome | Unsupported], method: str) -> Outcome:
+def all_of(attempts: Iterable[Decision | Unsupported], method: str) -> Decision:
     """Combines the entries' results. One entry that differs decides, even if another cannot be settled."""
     unsettled = None
     reported = method
@@ -28,9 +28,9 @@ def all_of(attempts: Iterable[Outcome | Unsupported], method: str) -> Outcome:
         if isinstance(attempt, Unsupported):
             unsettled = attempt
         elif not attempt.is_same:
-            return Outcome(False, method)
+            return Decision(False, method)
         elif attempt.method in LENIENT_METHODS:
             reported = attempt.method
     if unsettled is not None:
         raise unsettled
-    return Outcome(True, reported)
+    return Decision(True, reported)

@@ -1,7 +1,7 @@
 """Comparing two numbers or expressions, with their units."""
 
 from evaluator.verifier.compare.calculus import same_in_calculus
-from evaluator.verifier.compare.outcome import Outcome, all_of
+from evaluator.verifier.compare.outcome import Decision, all_of
 from evaluator.verifier.lenient.tolerance import Tolerance, is_close
 from evaluator.verifier.lex.units import DEGREES, PERCENT, known_unit, units_agree
 from evaluator.verifier.limits import Budget, OverLimit
@@ -33,13 +33,13 @@ class ScalarComparison:
         self._tolerance = tolerance
         self._roundings = roundings
 
-    def values(self, left: Scalar, right: Scalar) -> Outcome:
+    def values(self, left: Scalar, right: Scalar) -> Decision:
         if right.unit and not left.unit:
             left, right = right, left
         if not units_agree(left.unit, right.unit):
-            return Outcome(False, "unit")
+            return Decision(False, "unit")
         if left.unit == DEGREES and not right.unit and self._is_multiple_of_pi(left.tree):
-            return Outcome(False, "unit")  # The other side is in radians.
+            return Decision(False, "unit")  # The other side is in radians.
         if left.unit and not right.unit and right.tree.op == "multiply":
             right = _letter_as_unit(right, left)
         outcome = self.trees(left.tree, right.tree)
@@ -52,42 +52,42 @@ class ScalarComparison:
         as_fraction = self.trees(left.tree, node("multiply", right.tree, number(100)))
         return all_of([as_fraction], "percent_as_fraction") if as_fraction.is_same else outcome
 
-    def trees(self, left: Node, right: Node) -> Outcome:
+    def trees(self, left: Node, right: Node) -> Decision:
         if left.op == "antiderivative":
-            return Outcome(True, same_in_calculus(left, right, self._budget))
+            return Decision(True, same_in_calculus(left, right, self._budget))
         try:
             return self._computed(left, right)
         except NotComputed:
-            return Outcome(
+            return Decision(
                 True, "same_text" if left == right else same_in_calculus(left, right, self._budget)
             )
 
-    def _computed(self, left: Node, right: Node) -> Outcome:
+    def _computed(self, left: Node, right: Node) -> Decision:
         if left in _INFINITE or right in _INFINITE:
-            return Outcome(left == right, "exact")
+            return Decision(left == right, "exact")
         if is_short_integer(left) and is_short_integer(right) and not isinstance(self._tolerance, float):
             self._budget.spend()
-            return Outcome(int(left.text) == int(right.text), "exact")
+            return Decision(int(left.text) == int(right.text), "exact")
         difference = minus(left, right)
         if variables(difference):
             is_same = in_order(left) == in_order(right) or agree(left, right, self._budget)
             numbers = None if is_same or self._tolerance == "none" else coefficients(left, right)
             if numbers and not any(map(is_whole, numbers)) and (close := self.trees(*numbers)).is_same:
                 return close
-            return Outcome(is_same, "expression")
+            return Decision(is_same, "expression")
         if left == right:
             try:
                 value_of(left, self._budget)  # Not even 1/0 equals 1/0.
             except OverLimit:
-                return Outcome(True, "same_text")
-            return Outcome(True, "exact")
+                return Decision(True, "same_text")
+            return Decision(True, "exact")
         is_same = is_zero(difference, self._budget)
         if not is_same and is_close(left, right, self._tolerance, self._roundings, self._budget):
-            return Outcome(True, "rounded" if self._tolerance == "rounded" else "relative_tolerance")
+            return Decision(True, "rounded" if self._tolerance == "rounded" else "relative_tolerance")
         is_rational = all(part.op in _RATIONAL_OPS for part in walk(difference)) or all(
             map(self._is_rational, (left, right))
         )
-        return Outcome(is_same, "exact" if is_rational else "numeric")
+        return Decision(is_same, "exact" if is_rational else "numeric")
 
     def _is_whole(self, tree: Node) -> bool:
         return not variables(tree) and is_zero(minus(tree, node("floor", tree)), self._budget)

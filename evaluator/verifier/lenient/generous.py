@@ -36,7 +36,7 @@ from evaluator.verifier.values.types import (
     variables_in,
 )
 
-Pair = tuple[str, Value, Value]
+ValuePair = tuple[str, Value, Value]
 
 GENEROUS_METHODS = words(
     "arbitrary_constant log_as_ln list_as_tuple expression_as_name trailing_condition prose renamed_variable "
@@ -52,7 +52,7 @@ _INTEGERS = words("n m k j N M K")
 _LIMITS = words("< <= > >= != notin - sqrt odd even positive negative nonnegative prime nonzero")
 
 
-def generous_pairs(left: Reading, right: Reading) -> Iterator[Pair]:
+def generous_pairs(left: Reading, right: Reading) -> Iterator[ValuePair]:
     """Yields each rule's name with the two values that it would compare."""
     yield from _pairs(left, right)
     for rule, respell in (
@@ -91,7 +91,7 @@ def _with_unit_letter(tokens: Sequence[Token]) -> list[Token]:
     ]
 
 
-def _pairs(left: Reading, right: Reading) -> Iterator[Pair]:
+def _pairs(left: Reading, right: Reading) -> Iterator[ValuePair]:
     for (left_rules, first), (right_rules, second) in product(_forms(left), _forms(right)):
         # An equation loses its left side only beside a bare value, and unlike conditions are never both dropped.
         if any(
@@ -154,7 +154,7 @@ def _has_relation(value: Value) -> bool:
     return any(isinstance(part, Named | Condition) for part in parts_of(value))
 
 
-def _value_pairs(left: Value, right: Value) -> Iterator[Pair]:
+def _value_pairs(left: Value, right: Value) -> Iterator[ValuePair]:
     if isinstance(left, Named) and isinstance(right, Named) and _may_be_renamed(left, right):
         yield "renamed_variable", left.value, right.value
     if isinstance(left, Named) and isinstance(right, Named):

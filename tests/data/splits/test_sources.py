@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pooch
 import pytest
 
-from evaluator.data.splits.sources import Source, fetch
+from evaluator.data.splits.sources import SourceFile, fetch
 from evaluator.errors import InputError
 
 CONTENT = b"[1, 2, 3]"
@@ -44,7 +44,7 @@ def source(tmp_path, monkeypatch, faults):
     with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/served"
-        yield Source(file="data.json", url=url, sha256=hashlib.sha256(CONTENT).hexdigest())
+        yield SourceFile(file="data.json", url=url, sha256=hashlib.sha256(CONTENT).hexdigest())
         server.shutdown()
 
 

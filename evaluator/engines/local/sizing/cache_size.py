@@ -55,7 +55,7 @@ def problems_to_fill(generation: Generation, device: str) -> int:
     return -(-_MOST_SEQUENCES["cuda"] // generation.samples) if is_card else 1
 
 
-class Size(NamedTuple):
+class CacheSize(NamedTuple):
     sequences: int
     blocks: int  # without the one that vLLM keeps for itself
     limit: int = 0  # in bytes
@@ -77,7 +77,7 @@ class Sizer:
         longest = round_up(max(self.room), _CONTEXT_STEP)
         return min(longest, self.facts.context_length or longest)
 
-    def fixed(self, padding: int) -> Size:
+    def fixed(self, padding: int) -> CacheSize:
         """Sizes the cache to hold a whole batch at its longest, so that nothing is ever preempted.
 
         Where memory is short, it does without rounding, and then without the `padding` that each room has.
@@ -88,14 +88,14 @@ class Sizer:
         fitting = filter(self._fits, (coarse, padded) if is_small else (padded,))
         return next(fitting, None) or self._whole_batch([tokens - padding for tokens in self.room])
 
-    def _whole_batch(self, room: Sequence[int]) -> Size:
+    def _whole_batch(self, room: Sequence[int]) -> CacheSize:
         samples = self.generation.samples
         size = self.generation.batch_size
         blocks = list(map(self._blocks, room))
         batch = samples * max(sum(blocks[start : start + size]) for start in range(0, len(blocks), size))
-        return Size(samples * min(size, len(blocks)), max(batch, self._blocks(self.max_model_len)))
+        return CacheSize(samples * min(size, len(blocks)), max(batch, self._blocks(self.max_model_len)))
 
-    def continuous(self) -> Size:
+    def continuous(self) -> CacheSize:
         """Sizes the cache to what the work can use, within a budget that is halved until it is free."""
         total = self.machine.total_bytes
         kind = self.machine.kind
@@ -107,7 +107,7 @@ class Sizer:
             budget //= 2
         return size
 
-    def cache_bytes(self, size: Size) -> int:
+    def cache_bytes(self, size: CacheSize) -> int:
         kind = self.machine.kind
         tokens = (size.blocks + 1) * BLOCK_SIZE[kind]
         return sum(
@@ -115,7 +115,7 @@ class Sizer:
             for per_token, window in self._layer_bytes
         )
 
-    def _within(self, budget: int) -> Size:
+    def _within(self, budget: int) -> CacheSize:
         generation = self.generation
         kind = self.machine.kind
         block_bytes = max(1, BLOCK_SIZE[kind] * sum(per_token for per_token, _ in self._layer_bytes))
@@ -133,9 +133,9 @@ class Sizer:
         )
         limit = max(1, budget - sequences * self._logit_bytes)
         blocks = max(min(power_of_two(most), limit // block_bytes - 1), self._blocks(self.max_model_len))
-        return Size(sequences, blocks, 0 if self.facts.has_only_full_attention else limit)
+        return CacheSize(sequences, blocks, 0 if self.facts.has_only_full_attention else limit)
 
-    def _fits(self, size: Size) -> bool:
+    def _fits(self, size: CacheSize) -> bool:
         needed = (
             self._base_bytes + size.sequences * self._logit_bytes + max(self.cache_bytes(size), size.limit)
         )

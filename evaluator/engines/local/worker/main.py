@@ -23,7 +23,7 @@ _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 
 
-class Message(NamedTuple):
+class Reply(NamedTuple):
     kind: Literal["result", "end", "error"]
     value: Any = None
 
@@ -49,20 +49,20 @@ def serve(owner: int) -> None:
     faulthandler.enable()
     _tune_process()
 
-    def reply(message: Message) -> None:
+    def reply(message: Reply) -> None:
         replies.write(pickle.dumps(message))
         replies.flush()
 
     from evaluator.engines.local.worker.service import EngineService
 
-    service = EngineService(lambda count: reply(Message("result", count)))
+    service = EngineService(lambda count: reply(Reply("result", count)))
     with suppress(EOFError, BrokenPipeError):
         failure = None
         while True:
             request, wants_reply = pickle.load(requests)
             failure = failure or _answer(service, request, reply if wants_reply else lambda message: None)
             if wants_reply:
-                reply(Message("error", failure) if failure else Message("end"))
+                reply(Reply("error", failure) if failure else Reply("end"))
                 failure = None
     os._exit(0)
 
@@ -90,13 +90,13 @@ def _describe(error: BaseException) -> str:
     return shorten(f"{type(error).__name__}: {' '.join(text.split())}".rstrip(":. "), 600)
 
 
-def _answer(service: object, request: bytes, reply: Callable[[Message], None]) -> Exception | None:
+def _answer(service: object, request: bytes, reply: Callable[[Reply], None]) -> Exception | None:
     """Sends a call's results, and returns its failure if it has one."""
     try:
         method, arguments = pickle.loads(request)
         result = getattr(service, method)(*arguments)
         for value in result if isinstance(result, Generator) else [result]:
-            reply(Message("result", value))
+            reply(Reply("result", value))
     except Exception as error:  # noqa: BLE001 - It is raised again in the owner.
         traceback.print_exc()
         return as_failure(error)

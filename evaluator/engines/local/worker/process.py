@@ -14,7 +14,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO, Any, cast
 
-from evaluator.engines.local.worker.main import READY, Message, WorkerFailure
+from evaluator.engines.local.worker.main import READY, Reply, WorkerFailure
 from evaluator.errors import EngineError, shorten
 
 # multiprocessing would import the caller's script again, and a fork would inherit its CUDA state.
@@ -42,7 +42,7 @@ class WorkerProcess:
         self._requests, self._replies = (
             cast(IO[bytes], pipe) for pipe in (self._process.stdin, self._process.stdout)
         )
-        self._messages: SimpleQueue[Message | Exception] = SimpleQueue()
+        self._messages: SimpleQueue[Reply | Exception] = SimpleQueue()
         self._reader = threading.Thread(target=self._receive, name="engine-replies", daemon=True)
         self._reader.start()
         self._is_busy = False
@@ -136,7 +136,7 @@ class WorkerProcess:
             pickle.dump((request, wants_reply), self._requests)
             self._requests.flush()
 
-    def _read(self) -> Message:
+    def _read(self) -> Reply:
         """Returns the next message. It polls, since polars makes the system restart a read that Ctrl-C interrupts."""
         while True:
             with suppress(Empty):
@@ -144,7 +144,7 @@ class WorkerProcess:
                 break
             if self._process.poll() is not None:
                 self._kill()  # A child that it forked may hold the pipe open.
-        if isinstance(message, Message):
+        if isinstance(message, Reply):
             return message
         self._messages.put(message)  # Nothing follows it, so any later call fails in the same way.
         raise self._death() if isinstance(message, EOFError | pickle.UnpicklingError) else message
