@@ -16,7 +16,7 @@ from evaluator.errors import InputError
 from evaluator.util.files import atomic_path, require_writable
 
 if TYPE_CHECKING:
-    from evaluator.report.figures import Drawing
+    from evaluator.report.charts import Drawing
 
 PathLike = str | os.PathLike[str]
 
@@ -54,7 +54,7 @@ class Files:
 
             _save(self.html, report_page(run, report).encode())
         if self.chart is not None:
-            from evaluator.report.figures import report_figure
+            from evaluator.report.charts import report_figure
 
             _draw(self.chart, report_figure(report))
 
@@ -64,7 +64,7 @@ class Files:
 
             _save(self.html, comparison_page(pairs, result).encode())
         if self.chart is not None:
-            from evaluator.report.figures import comparison_figure
+            from evaluator.report.charts import comparison_figure
 
             _draw(self.chart, comparison_figure(result))
 
@@ -74,7 +74,7 @@ class Files:
 
             _save(self.html, table_page(table).encode())
         if self.chart is not None:
-            from evaluator.report.figures import table_figure
+            from evaluator.report.charts import table_figure
 
             _draw(self.chart, table_figure(table))
 

@@ -19,7 +19,7 @@ from evaluator.contract.document import read_cells
 from evaluator.engines.interface import Engine
 from evaluator.engines.local.sizing.cache_size import problems_to_fill
 from evaluator.errors import InputError
-from evaluator.report.layout import points
+from evaluator.report.document import points
 from evaluator.report.progress import TerminalProgress
 from evaluator.runner.advance import ActiveRun
 from evaluator.runner.execute import plans_of, racing_runs

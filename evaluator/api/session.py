@@ -30,7 +30,7 @@ from evaluator.engines.local.open_host import open_host
 from evaluator.engines.local.sizing.hardware import DeviceRequest
 from evaluator.errors import InputError
 from evaluator.report.comparison_blocks import comparison_blocks
-from evaluator.report.escape import printable
+from evaluator.report.document import printable
 from evaluator.report.summary import summary_text
 from evaluator.runner.options import RunOptions
 from evaluator.store.folder import RunFolder

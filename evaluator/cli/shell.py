@@ -18,7 +18,7 @@ import click
 from evaluator.analysis.json_form import as_json as to_json
 from evaluator.cli.completion import complete_contract, complete_key
 from evaluator.errors import NEEDS_REUSE, EvaluatorError, InputError, first_line
-from evaluator.report.escape import printable
+from evaluator.report.document import printable
 from evaluator.util.redaction import without_secrets
 
 Command = TypeVar("Command", bound=Callable[..., None])

@@ -13,10 +13,8 @@ from evaluator.analysis.browsing import ListedRun, UnreadableRun
 from evaluator.analysis.outputs.diagnostics import DIAGNOSTICS
 from evaluator.analysis.stored_run import StoredRun
 from evaluator.errors import shorten
-from evaluator.report.document import Block, as_terminal, one_line
-from evaluator.report.escape import printable
+from evaluator.report.document import WIDTH, Block, as_terminal, number, one_line, printable
 from evaluator.report.explanation import call_name, thought_label, verdict_sentence, vote_sentence
-from evaluator.report.layout import WIDTH, number
 from evaluator.util.hashing import text_sha256
 
 _SHOWN = ("name", "model.id", "data.subset", "data.benchmark")

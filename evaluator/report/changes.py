@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from evaluator.analysis.comparing.rescore_changes import Change
 from evaluator.analysis.doubts import Review
-from evaluator.report.document import Block, as_terminal
-from evaluator.report.layout import counted, number
+from evaluator.report.document import Block, as_terminal, counted, number
 from evaluator.store.folder import RunFolder
 
 

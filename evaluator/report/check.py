@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from evaluator.analysis.checks import ContractCheck, MemoryNeeded
 from evaluator.errors import listed, shorten
-from evaluator.report.document import Block, as_terminal
-from evaluator.report.layout import counted, labelled, model_name, number
+from evaluator.report.document import Block, as_terminal, counted, labelled, model_name, number
 
 _IDS_SHOWN = 8
 _REFERENCES_SHOWN = 20

@@ -7,8 +7,7 @@ from evaluator.analysis.comparing.comparison import Comparison, Comparisons
 from evaluator.analysis.cost_curves import BUDGET_SLACK
 from evaluator.analysis.summary import Summary
 from evaluator.errors import listed, shorten
-from evaluator.report.document import Block
-from evaluator.report.layout import amount, number, p_value, points, share, verdict_words
+from evaluator.report.document import Block, amount, number, p_value, points, share, verdict_words
 from evaluator.report.next_steps import plan_blocks, race_block
 from evaluator.report.summary import copy_notes, seal_notes
 from evaluator.report.verdict import FAILURES, SideNames, verdict_sentences

@@ -1,7 +1,7 @@
 """The result of `evaluator doctor` as text."""
 
 from evaluator.analysis.checks import DoctorReport
-from evaluator.report.layout import labelled
+from evaluator.report.document import labelled
 
 
 def doctor_text(report: DoctorReport) -> str:

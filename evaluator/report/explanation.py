@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from evaluator.analysis.outputs.scan import CallRow
 from evaluator.errors import shorten
-from evaluator.report.layout import counted
+from evaluator.report.document import counted
 from evaluator.scoring.rules import ScoringRules
 from evaluator.scoring.score import OVERRIDE
 from evaluator.scoring.selection import WEIGHTED_VOTE, Candidate, Method, scores_of

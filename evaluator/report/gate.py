@@ -7,8 +7,7 @@ from xml.etree import ElementTree
 
 from evaluator.analysis.comparing.gate import Changes, GateResult
 from evaluator.errors import listed, shorten
-from evaluator.report.document import Block, one_line
-from evaluator.report.layout import counted, points
+from evaluator.report.document import Block, counted, one_line, points
 from evaluator.report.summary import seal_notes
 from evaluator.report.verdict import SideNames, reason
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from evaluator.analysis.comparing.comparison import Comparison, Comparisons
 from evaluator.analysis.comparing.power import PlannedSize
-from evaluator.report.document import Block
-from evaluator.report.layout import number, points, verdict_words
+from evaluator.report.document import Block, number, points, verdict_words
 from evaluator.store.folder import RunFolder
 
 

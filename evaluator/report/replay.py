@@ -2,7 +2,7 @@
 
 from evaluator.analysis.checks import DifferingOutput, Replay
 from evaluator.errors import shorten
-from evaluator.report.layout import GUARANTEES, labelled
+from evaluator.report.document import GUARANTEES, labelled
 
 _SHOWN = 20
 

@@ -7,8 +7,7 @@ from evaluator.analysis.outputs.diagnostics import DIAGNOSTICS
 from evaluator.analysis.report import Report
 from evaluator.analysis.statistics.scores import Estimate
 from evaluator.errors import shorten
-from evaluator.report.document import Block
-from evaluator.report.layout import amount, interval, number
+from evaluator.report.document import Block, amount, interval, number
 from evaluator.report.summary import figure_rows, heading_rows, notes, title, unit
 from evaluator.report.verdict import FAILURES, score_sentences
 

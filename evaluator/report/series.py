@@ -7,8 +7,7 @@ from typing import Any, Self
 from evaluator.analysis.comparing.steps import Step
 from evaluator.analysis.statistics.paired_test import PairedTest
 from evaluator.analysis.statistics.scores import Interval
-from evaluator.report.document import Block
-from evaluator.report.layout import MARKS, interval, number, points
+from evaluator.report.document import MARKS, Block, interval, number, points
 from evaluator.report.summary import seal_notes
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from evaluator.report.document import Block, as_terminal
-from evaluator.report.layout import counted, labelled
+from evaluator.report.document import Block, as_terminal, counted, labelled
 
 
 def manifests_text(result: Mapping[str, Any]) -> str:

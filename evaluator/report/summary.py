@@ -7,7 +7,16 @@ from typing import Any
 from evaluator.analysis.statistics.scores import Estimate
 from evaluator.analysis.summary import Summary
 from evaluator.errors import listed
-from evaluator.report.layout import GUARANTEES, WIDTH, counted, interval, labelled, model_name, number, share
+from evaluator.report.document import (
+    GUARANTEES,
+    WIDTH,
+    counted,
+    interval,
+    labelled,
+    model_name,
+    number,
+    share,
+)
 from evaluator.report.verdict import score_sentences
 from evaluator.store.ledger import SealedSet
 

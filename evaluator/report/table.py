@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from evaluator.analysis.comparing.table import Average, Table, TableCell
 from evaluator.analysis.json_form import as_json
-from evaluator.report.document import Block, one_line
-from evaluator.report.layout import MARKS, WIDTH, number
+from evaluator.report.document import MARKS, WIDTH, Block, number, one_line
 from evaluator.report.table_legend import SETTINGS, legend
 
 _TITLE = "Accuracy, its 95% interval and mean output tokens"

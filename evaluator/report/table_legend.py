@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from evaluator.analysis.comparing.table import Settings, Table, TableCell
-from evaluator.report.layout import counted
+from evaluator.report.document import counted
 from evaluator.report.summary import rules_text, seal_notes, unreadable_text
 
 _LENIENT = ("tolerance", "generous", "thinking")

@@ -3,7 +3,7 @@
 from evaluator.analysis.comparing.pairing import pair_of
 from evaluator.analysis.comparing.table import Table
 from evaluator.analysis.comparing.why import parts_of
-from evaluator.report.layout import counted
+from evaluator.report.document import counted
 from evaluator.report.verdict import SideNames, headline, reason, seeds_sentence
 
 

@@ -9,7 +9,7 @@ from evaluator.analysis.comparing.comparison import Comparison
 from evaluator.analysis.comparing.why import Part
 from evaluator.analysis.statistics.paired_test import PairedTest
 from evaluator.analysis.summary import Summary
-from evaluator.report.layout import amount, counted, interval, p_value, points
+from evaluator.report.document import amount, counted, interval, p_value, points
 
 
 class FailureWords(NamedTuple):

@@ -9,9 +9,8 @@ from urllib.parse import quote
 
 from evaluator.analysis.json_form import as_json
 from evaluator.api.nightly.history import History, NightResult
-from evaluator.report.document import Block, as_markdown, one_line
+from evaluator.report.document import Block, as_markdown, number, one_line
 from evaluator.report.gate import gate_blocks
-from evaluator.report.layout import number
 from evaluator.report.series import SeriesPoint
 from evaluator.report.web.page import trend_page
 from evaluator.util.files import write_atomically

@@ -19,30 +19,28 @@ from evaluator.analysis.comparing.steps import steps_in
 from evaluator.analysis.comparing.table import Table
 from evaluator.analysis.report import Report
 from evaluator.analysis.stored_run import StoredRun
-from evaluator.report.comparison_blocks import comparison_blocks, side_names
-from evaluator.report.document import Block, as_markdown, one_line
-from evaluator.report.figures import (
-    parts_figure,
-    pass_at_k_figures,
-    report_figure,
-    table_figure,
-)
-from evaluator.report.latex import block_as_latex
-from evaluator.report.run_blocks import accuracy_block, report_blocks
-from evaluator.report.series import step_block
-from evaluator.report.summary import title
-from evaluator.report.table import cell_address, seeds_block, table_block
-from evaluator.report.table_verdicts import table_verdicts
-from evaluator.report.web.charts import (
+from evaluator.report.charts import (
     Chart,
     Lines,
     Measure,
     as_chart,
     cost_charts,
     draw_charts,
+    parts_figure,
+    pass_at_k_figures,
+    report_figure,
     series_charts,
     step_charts,
+    table_figure,
 )
+from evaluator.report.comparison_blocks import comparison_blocks, side_names
+from evaluator.report.document import Block, as_markdown, one_line
+from evaluator.report.latex import block_as_latex
+from evaluator.report.run_blocks import accuracy_block, report_blocks
+from evaluator.report.series import step_block
+from evaluator.report.summary import title
+from evaluator.report.table import cell_address, seeds_block, table_block
+from evaluator.report.table_verdicts import table_verdicts
 from evaluator.report.web.problems import browser_data
 
 _HERE = Path(__file__).parent
