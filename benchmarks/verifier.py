@@ -4,9 +4,11 @@ python -m benchmarks.verifier PAIRS.jsonl
 
 Each line of the file has `reference`, `candidate`, `equivalent` and, if wanted, `origin` and `tolerance`.
 A file of whole outputs has `problem`, `reference`, `output`, `right` and `set` instead.
+Of a gzipped corpus whose rows have a `basis`, it takes those that were "read": on the others all scorers agree.
 Lenient is `generous`, and `rounded` where a pair has `tolerance` or its set is minerva.
 """
 
+import gzip
 import json
 import os
 import statistics
@@ -15,30 +17,37 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import click
+
 from benchmarks.peers.install import ROOT, peer_python
 
-_ROUNDS = 3
 
-
-def one_pass(name: str, pairs_file: str) -> Any:
+def one_pass(name: str, pairs: list[Any]) -> Any:
     python = sys.executable if name != "math-verify" else peer_python()
     # Installed on its own, Math-Verify would not have FLINT under its SymPy.
     environment = os.environ | ({} if name != "math-verify" else {"SYMPY_GROUND_TYPES": "python"})
-    command = [python, str(ROOT / "benchmarks/peers/time_verifier.py"), name, pairs_file]
-    return json.loads(subprocess.run(command, env=environment, capture_output=True, check=True).stdout)
+    command = [python, str(ROOT / "benchmarks/peers/time_verifier.py"), name]
+    return json.loads(
+        subprocess.run(
+            command, input=json.dumps(pairs).encode(), env=environment, capture_output=True, check=True
+        ).stdout
+    )
 
 
-def main() -> None:
-    [pairs_file] = sys.argv[1:]
-    pairs = [json.loads(line) for line in Path(pairs_file).read_bytes().splitlines()]
+@click.command()
+@click.argument("file", type=click.Path(exists=True, path_type=Path))
+@click.option("--rounds", default=3, show_default=True)
+def main(file: Path, rounds: int) -> None:
+    content = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+    pairs = [pair for pair in map(json.loads, content.splitlines()) if pair.get("basis", "read") == "read"]
     pairs = [{"equivalent": pair.get("right"), "origin": pair.get("set", "pairs")} | pair for pair in pairs]
     peer_python()
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     passes: dict[str, list[Any]] = {"evaluator": [], "evaluator, lenient": [], "math-verify": []}
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         for name, results in passes.items():
-            results.append(one_pass(name, pairs_file))
+            results.append(one_pass(name, pairs))
 
     speeds = []
     for name, results in passes.items():

@@ -1,12 +1,11 @@
 """One pass of a verifier over labelled pairs, in a process whose caches are cold.
 
-python time_verifier.py evaluator|"evaluator, lenient"|math-verify PAIRS.jsonl
+python time_verifier.py evaluator|"evaluator, lenient"|math-verify < PAIRS.json
 """
 
 import json
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -21,6 +20,7 @@ def load(name: str) -> Callable[[Any], bool]:
             lenient: dict[str, Any] = {"generous": True, "tolerance": "rounded" if is_rounded else "none"}
             rules = lenient if name == "evaluator, lenient" else {}
             if "output" in pair:
+                rules = rules | {key: pair[key] for key in ("finish_reason", "prefill") if pair.get(key)}
                 return score_output(
                     pair["output"], pair["reference"], problem=pair["problem"], **rules
                 ).correct
@@ -41,7 +41,7 @@ def load(name: str) -> Callable[[Any], bool]:
 
 
 def main() -> None:
-    pairs = [json.loads(line) for line in Path(sys.argv[2]).read_bytes().splitlines()]
+    pairs = json.load(sys.stdin)
     is_same = load(sys.argv[1])
     started = perf_counter()
     verdicts = [is_same(pair) for pair in pairs]
