@@ -47,13 +47,14 @@ def fill_in_the_review():
 @pytest.mark.slow
 def test_the_recipes_run_in_order_at_a_tiny_size(byte_model, script, real_data, monkeypatch):
     assert cli("init").exit_code == 0
-    text = Path("contracts/baseline.toml").read_text()
-    text = re.sub(r"(?m)^id = .*\nrevision = .*", f'id = "{byte_model}"', text).replace("bfloat16", "float32")
-    Path("contracts/baseline.toml").write_text(text)
-    shrink("contracts/baseline.toml", data={"subset": 32}, generation={"batch_size": 4})
-    shrink("contracts/sweeps/base_suite.toml", generation={"max_new_tokens": 16})
-    seeds = [f"models/{way}-{seed}" for way in ("sft", "rl") for seed in "123"]
-    for folder in ("outputs/checkpoint-10", "outputs/final", *seeds):
+    for file in map(
+        Path("contracts").joinpath, ("baseline.toml", "boxed_direct.toml", "implicit_direct.toml")
+    ):
+        text = re.sub(r"(?m)^id = .*\nrevision = .*", f'id = "{byte_model}"', file.read_text())
+        file.write_text(text.replace("bfloat16", "float32"))
+        shrink(file, data={"subset": 16}, generation={"batch_size": 4})
+    jobs = [f"outputs/{way}-{seed}/checkpoint-10" for way in ("sft", "rl") for seed in "123"]
+    for folder in ("outputs/final", *jobs):
         shutil.copytree(byte_model, folder)
         Path(folder, "generation_config.json").write_text(json.dumps({"saved": folder}))
     write_jsonl(Path("outputs.jsonl"), [{"answer": 4, "output": "It is 4."}])
@@ -73,4 +74,5 @@ def test_the_recipes_run_in_order_at_a_tiny_size(byte_model, script, real_data, 
                 result = cli(*words[1:])
                 assert result.exit_code == 0, (line, result.output)
                 ran.add(words[1])
-    assert ran >= {"race", "extend", "review", "table", "splits", "score", "nightly"}
+    assert ran >= {"race", "extend", "review", "table", "splits", "score", "nightly", "replay"}
+    assert all(Path(name).stat().st_size for name in ("curves.pdf", "why.pdf", "study.html"))
