@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from safetensors import SafetensorError, safe_open
 
-from evaluator.errors import InputError
+from evaluator.errors import EvaluatorError, InputError
 
 ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 _SHARD = re.compile(r"(?P<stem>.+)-[0-9]{5}-of-(?P<count>[0-9]{5})\.safetensors")
@@ -45,9 +45,9 @@ def read_weights(folder: Path) -> dict[str, Tensor]:
     return tensors
 
 
-def require_weights(folder: Path, missing: Sequence[str]) -> None:
+def require_weights(folder: Path, missing: Sequence[str], error: type[EvaluatorError] = InputError) -> None:
     if missing:
-        raise InputError(
+        raise error(
             f"{folder} lacks the weight {missing[0]}. Save the whole model again, with save_pretrained."
         )
 

@@ -15,6 +15,7 @@ from evaluator.engines.local.backend import (
     TokenRequest,
     require_placed,
 )
+from evaluator.errors import EngineError
 
 _PADDING = 0  # masked out, so any token serves
 
@@ -43,7 +44,9 @@ class TransformersBackend:
             trust_remote_code=False,
             output_loading_info=True,
         )
-        require_weights(settings.model_folder, sorted(loading["missing_keys"]))  # These would be random.
+        require_weights(
+            settings.model_folder, sorted(loading["missing_keys"]), EngineError
+        )  # These would be random.
         # generate() takes every setting that it is not given from here, so the model's own must go.
         model.generation_config = transformers.GenerationConfig()
         self._model = model.to(settings.device).eval()

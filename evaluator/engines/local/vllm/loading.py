@@ -8,6 +8,7 @@ from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
 
 from evaluator.contract.weight_files import read_weights, require_weights
 from evaluator.engines.local.model.missing_weights import missing_weights
+from evaluator.errors import EngineError
 
 # A quantised layer has further parameters, which vLLM may compute.
 _ALWAYS_STORED = (".weight", ".qweight", ".weight_packed", ".weight_scale_inv", ".scales")
@@ -36,6 +37,6 @@ class CheckingLoader(DefaultModelLoader):  # type: ignore[misc]
         if getattr(text_config, "num_kv_shared_layers", 0) or getattr(text_config, "attention_k_eq_v", False):
             fused.pop("qkv_proj", None)  # Some of its layers store no keys or values of their own.
         filled = set(parameters) if loaded is None else loaded
-        require_weights(folder, missing_weights(parameters, filled, read_weights(folder), fused))
+        require_weights(folder, missing_weights(parameters, filled, read_weights(folder), fused), EngineError)
         if not quantized:
             super().track_weights_loading(model, loaded)

@@ -91,5 +91,5 @@ def test_a_later_checkpoint_that_lacks_a_weight_is_refused(project, forked_worke
     save_file({key: value for key, value in load_file(file).items() if key != lost}, file, {"format": "pt"})
     project.write(model={"id": str(whole)}, generation={"engine": engine, "max_new_tokens": 2})
     result = project.run("--checkpoints=job")
-    assert (result.exit_code, f"lacks the weight {lost}" in result.stderr) == (2, True), result.stderr
+    assert (result.exit_code, f"lacks the weight {lost}" in result.stderr) == (3, True), result.stderr
     assert len(list(project.out.glob("*/answers.parquet"))) == 1
