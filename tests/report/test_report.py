@@ -197,7 +197,7 @@ def test_each_documented_query_gives_the_same_in_polars_and_duckdb(varied, proje
         results.append(names["result"].collect())
         assert results[-1].rows() == database.execute(sql).fetchall() != []
     made = results[0].filter(pl.col("contract") == "made")
-    assert (len(results), made.select("problems", "accuracy").row(0)) == (7, (2, 0.5))
+    assert (len(results), made.select("problems", "accuracy").row(0)) == (6, (2, 0.5))
 
 
 def test_an_answer_from_an_open_thought_is_called_so():
