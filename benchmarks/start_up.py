@@ -41,6 +41,8 @@ def main(release: str, rounds: int) -> None:
     with closing(open_host(DeviceRequest())) as host:
         [sampler] = prepare_samplers([plan.workload], host)
     work = describe_work(sampler)
+    if "kv_cache_memory_bytes" in work["vllm"]:  # vLLM's own blocks are larger than ours, and it keeps one.
+        work["vllm"]["kv_cache_memory_bytes"] *= 2
     with tempfile.TemporaryDirectory() as scratch:
         released = check_out(release, Path(scratch))
         contenders = {
